@@ -1,0 +1,57 @@
+package plan
+
+// NodePools rolls the nodes of one or more pools.
+type NodePools struct {
+	Order     Order    `json:"order,omitempty"`
+	ZoneOrder []string `json:"zoneOrder,omitempty"`
+	ZoneLabel string   `json:"zoneLabel,omitempty"`
+	// MaxSurge defaults to 1 where the provider can surge, else 0.
+	MaxSurge *Amount `json:"maxSurge,omitempty"`
+	// MaxUnavailable defaults to 0 with surge, else 1.
+	MaxUnavailable *Amount `json:"maxUnavailable,omitempty"`
+	Drain          Drain   `json:"drain,omitzero"`
+	Pools          []Pool  `json:"pools"`
+}
+
+// Drain says which pods may be taken off a node, and how.
+type Drain struct {
+	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
+	// StopFirst selects pods that must be gone before their replacements start.
+	StopFirst string `json:"stopFirst,omitempty"`
+}
+
+// Pool is a group of nodes. Exactly one provider is set.
+type Pool struct {
+	Name       string          `json:"name"`
+	AWS        *AWSPool        `json:"aws,omitempty"`
+	ClusterAPI *ClusterAPIPool `json:"clusterAPI,omitempty"`
+	Karpenter  *KarpenterPool  `json:"karpenter,omitempty"`
+	InPlace    *InPlacePool    `json:"inPlace,omitempty"`
+}
+
+// AWSPool is an Auto Scaling group, found by name or by tags.
+type AWSPool struct {
+	AutoScalingGroup string            `json:"autoScalingGroup,omitempty"`
+	Tags             map[string]string `json:"tags,omitempty"`
+	// LaunchTemplateVersion is a number, $Latest or $Default.
+	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
+}
+
+// ClusterAPIPool is a MachineDeployment under OnDelete.
+type ClusterAPIPool struct {
+	// MachineDeployment is namespace/name.
+	MachineDeployment string `json:"machineDeployment"`
+	// ManagementCluster names the cluster that holds it, if that is another one.
+	ManagementCluster string `json:"managementCluster,omitempty"`
+}
+
+// KarpenterPool is the drifted NodeClaims of a NodePool.
+type KarpenterPool struct {
+	NodePool string `json:"nodePool"`
+}
+
+// InPlacePool is a set of nodes that each get a node action from the settings.
+type InPlacePool struct {
+	Selector string `json:"selector"`
+	Action   string `json:"action"`
+}

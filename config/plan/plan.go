@@ -1,0 +1,89 @@
+// Package plan defines what users write: the plan's types, its strict decoding, its validation and its JSON Schema.
+// It does no I/O.
+//
+// A decoded plan is stored in workflow histories as JSON, so a field's name and meaning never change.
+package plan
+
+// APIVersion is the version of the plan format.
+const APIVersion = "stagger/v1"
+
+// Plan describes one rollout.
+type Plan struct {
+	APIVersion string `json:"apiVersion"`
+	// Name identifies the rollout and is its workflow ID.
+	Name      string    `json:"name"`
+	OnFailure OnFailure `json:"onFailure,omitempty"`
+	// Windows are the only times at which units start. A rollback ignores them.
+	Windows []Window `json:"windows,omitempty"`
+	// Notify names endpoints in the settings.
+	Notify []string `json:"notify,omitempty"`
+	// Steps widen the set of clusters. Without them the plan rolls the default cluster.
+	Steps []Step `json:"steps,omitempty"`
+	Tiers []Tier `json:"tiers"`
+}
+
+// OnFailure is what a rollout does when something fails.
+type OnFailure string
+
+// The reactions to a failure. The empty value means Halt.
+const (
+	Halt     OnFailure = "Halt"
+	Rollback OnFailure = "Rollback"
+)
+
+// Window is a weekly span of time. One whose To is not after From ends on the next day.
+type Window struct {
+	// Days are the days on which the window opens. None means every day.
+	Days     []Day  `json:"days,omitempty"`
+	From     string `json:"from"`
+	To       string `json:"to"`
+	TimeZone string `json:"timeZone,omitempty"`
+}
+
+// Day is a day of the week, as its first three letters.
+type Day string
+
+// Step widens a rollout to more clusters, or moves a canary on.
+type Step struct {
+	Name string `json:"name"`
+	// ExtendTo holds cluster names and label selectors.
+	ExtendTo []string `json:"extendTo,omitempty"`
+	// MaxParallelClusters defaults to 1.
+	MaxParallelClusters int `json:"maxParallelClusters,omitempty"`
+	// Capacity is each side's share of the replicas, in percent. Without it the step rolls its clusters fully.
+	Capacity *Shares `json:"capacity,omitempty"`
+	// Traffic is each side's weight in the route.
+	Traffic *Shares `json:"traffic,omitempty"`
+	Before  []Hold  `json:"before,omitempty"`
+	During  []Hold  `json:"during,omitempty"`
+	After   []Hold  `json:"after,omitempty"`
+}
+
+// Shares divides something between the two sides of a canary.
+type Shares struct {
+	Incumbent int `json:"incumbent"`
+	Contender int `json:"contender"`
+}
+
+// Hold is something to wait for. Exactly one field is set.
+type Hold struct {
+	// Approval is a name, unique in the plan.
+	Approval string   `json:"approval,omitempty"`
+	Soak     Duration `json:"soak,omitempty"`
+	Check    *Check   `json:"check,omitempty"`
+}
+
+// Check asks an endpoint in the settings whether the rollout may go on.
+type Check struct {
+	Prometheus string   `json:"prometheus,omitempty"`
+	Query      string   `json:"query,omitempty"`
+	Min        *float64 `json:"min,omitempty"`
+	Max        *float64 `json:"max,omitempty"`
+	Webhook    string   `json:"webhook,omitempty"`
+	// For is how long the samples must stay good.
+	For Duration `json:"for,omitempty"`
+	// Timeout is how long to wait for that. Without it the first bad sample fails the check.
+	Timeout Duration `json:"timeout,omitempty"`
+	// Interval is the time between samples.
+	Interval Duration `json:"interval,omitempty"`
+}

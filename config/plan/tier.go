@@ -1,0 +1,87 @@
+package plan
+
+import "time"
+
+// Tier is one thing to roll in a cluster. Exactly one of Workloads, NodePools and Vitess is set.
+type Tier struct {
+	Name string `json:"name"`
+	// Clusters narrows the tier to these of the clusters reached, by name or label selector.
+	Clusters []string `json:"clusters,omitempty"`
+	// Irreversible makes a rollback stop short of this tier.
+	Irreversible bool `json:"irreversible,omitempty"`
+	// ProgressTimeout is the time allowed for one unit.
+	ProgressTimeout Duration `json:"progressTimeout,omitempty"`
+
+	Workloads *Workloads `json:"workloads,omitempty"`
+	NodePools *NodePools `json:"nodePools,omitempty"`
+	Vitess    *Vitess    `json:"vitess,omitempty"`
+
+	Before         []Hold `json:"before,omitempty"`
+	During         []Hold `json:"during,omitempty"`
+	BetweenUnits   []Hold `json:"betweenUnits,omitempty"`
+	AfterFirstWave []Hold `json:"afterFirstWave,omitempty"`
+	BetweenWaves   []Hold `json:"betweenWaves,omitempty"`
+	After          []Hold `json:"after,omitempty"`
+}
+
+// Kind names what a tier rolls, as the plan spells it.
+type Kind string
+
+// The tier kinds.
+const (
+	KindWorkloads Kind = "workloads"
+	KindNodePools Kind = "nodePools"
+	KindVitess    Kind = "vitess"
+)
+
+// Kind reports what the tier rolls.
+func (t Tier) Kind() Kind {
+	switch {
+	case t.NodePools != nil:
+		return KindNodePools
+	case t.Vitess != nil:
+		return KindVitess
+	default:
+		return KindWorkloads
+	}
+}
+
+// Timeout is the time allowed for one unit, with the default filled in.
+func (t Tier) Timeout() time.Duration {
+	switch {
+	case t.ProgressTimeout > 0:
+		return time.Duration(t.ProgressTimeout)
+	case t.NodePools != nil:
+		return 30 * time.Minute
+	default:
+		return 10 * time.Minute
+	}
+}
+
+// IsCanary reports whether the steps' capacity and traffic apply to the tier.
+func (t Tier) IsCanary() bool {
+	return t.Workloads != nil && t.Workloads.Strategy == Canary
+}
+
+// Lean returns the tier without its manifests, which are too large to send with every activity.
+func (t Tier) Lean() Tier {
+	if t.Workloads != nil {
+		workloads := *t.Workloads
+		workloads.Manifests = nil
+		t.Workloads = &workloads
+	}
+	return t
+}
+
+// Order is how the units of a tier are grouped into waves.
+type Order string
+
+// The orders. The empty value means AvailabilityZone.
+const (
+	AvailabilityZone Order = "AvailabilityZone"
+	Sequential       Order = "Sequential"
+	Parallel         Order = "Parallel"
+)
+
+// DefaultZoneLabel is the node label that gives a unit's zone unless the tier names another.
+const DefaultZoneLabel = "topology.kubernetes.io/zone"

@@ -1,0 +1,65 @@
+package plan
+
+// Workloads rolls StatefulSets, Deployments and DaemonSets.
+type Workloads struct {
+	// Namespace defaults to "default".
+	Namespace string `json:"namespace,omitempty"`
+	// Selector matches the workloads' own labels.
+	Selector string `json:"selector,omitempty"`
+	// Names holds kind/name pairs, such as statefulset/ingester-a.
+	Names []string `json:"names,omitempty"`
+
+	Images    Images     `json:"images,omitempty"`
+	Patch     Document   `json:"patch,omitempty"`
+	Manifests []Manifest `json:"manifests,omitempty"`
+	Restart   bool       `json:"restart,omitempty"`
+	// Expect waits for a change that something else makes, in place of making one.
+	Expect *Expect `json:"expect,omitempty"`
+	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
+	OverrideGitOps bool `json:"overrideGitOps,omitempty"`
+
+	Order     Order    `json:"order,omitempty"`
+	ZoneOrder []string `json:"zoneOrder,omitempty"`
+	ZoneLabel string   `json:"zoneLabel,omitempty"`
+	// MaxUnavailable counts per workload, within the wave. It defaults to 1.
+	MaxUnavailable          *Amount `json:"maxUnavailable,omitempty"`
+	IgnoreDisruptionBudgets bool    `json:"ignoreDisruptionBudgets,omitempty"`
+
+	Strategy Strategy `json:"strategy,omitempty"`
+	// RequiredRollout is full, none, maxUnavailable or a percentage.
+	RequiredRollout string      `json:"requiredRollout,omitempty"`
+	BeforeStop      *BeforeStop `json:"beforeStop,omitempty"`
+	// HTTPRoute names the Gateway API route whose weights follow the steps' traffic.
+	HTTPRoute string `json:"httpRoute,omitempty"`
+}
+
+// Images maps container names to images.
+type Images map[string]string
+
+// Expect is the template to wait for.
+type Expect struct {
+	Images Images `json:"images"`
+}
+
+// Manifest is one entry of manifests: an object, or the path of a file or folder that the command line inlines.
+type Manifest struct {
+	Object Document `json:"object,omitempty"`
+	Path   string   `json:"path,omitempty"`
+}
+
+// Strategy overrides how workloads are rolled.
+type Strategy string
+
+// The strategies. The empty value keeps each workload's own.
+const (
+	Recreate Strategy = "Recreate"
+	Canary   Strategy = "Canary"
+	Watch    Strategy = "Watch"
+)
+
+// BeforeStop is a POST that a pod gets before it is stopped.
+type BeforeStop struct {
+	Port    int      `json:"port"`
+	Path    string   `json:"path,omitempty"`
+	Timeout Duration `json:"timeout,omitempty"`
+}

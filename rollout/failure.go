@@ -1,0 +1,31 @@
+package rollout
+
+import "fmt"
+
+// Failure is why a rollout halts. As an error it is permanent: activities return it instead of retrying.
+type Failure struct {
+	// Cluster and Tier are filled in by the engine.
+	Cluster string `json:"cluster,omitempty"`
+	Tier    string `json:"tier,omitempty"`
+	// Object is what failed: "pod/ingester-a-3".
+	Object string `json:"object,omitempty"`
+	// Unit is the name that `resume --skip-unit` takes, if one unit is at fault.
+	Unit  string `json:"unit,omitempty"`
+	Cause string `json:"cause"`
+	// Evidence is further lines for the report, such as events and the tail of a log.
+	Evidence []string `json:"evidence,omitempty"`
+	// TimedOut tells a slow unit from a hopeless one.
+	TimedOut bool `json:"timedOut,omitempty"`
+}
+
+// Fail returns a failure of an object.
+func Fail(object, format string, args ...any) *Failure {
+	return &Failure{Object: object, Cause: fmt.Sprintf(format, args...)}
+}
+
+func (f *Failure) Error() string {
+	if f.Object == "" {
+		return f.Cause
+	}
+	return f.Object + ": " + f.Cause
+}

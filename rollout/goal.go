@@ -1,0 +1,86 @@
+package rollout
+
+import "stagger.dev/stagger/config/plan"
+
+// Goal is the state that a tier is led to. The zero value is the plan's change, rolled fully.
+type Goal struct {
+	// Undo is the state before the rollout, as the rollback record has it.
+	Undo bool `json:"undo,omitempty"`
+	// Capacity and Traffic stop a Canary tier part of the way. The tier may come to them from any state, a promoted one
+	// included. Traffic is zero if the step gives none.
+	Capacity plan.Shares `json:"capacity,omitzero"`
+	Traffic  plan.Shares `json:"traffic,omitzero"`
+}
+
+// Partial reports whether the goal leaves a canary standing.
+func (g Goal) Partial() bool { return g.Capacity != plan.Shares{} }
+
+// Stop is a step of the plan with its clusters resolved.
+type Stop struct {
+	plan.Step
+	// Adds names the clusters that this step is the first to reach.
+	Adds []string `json:"adds,omitempty"`
+}
+
+// Route is the steps of a rollout, in order. A plan without steps has one, which has no name.
+type Route []Stop
+
+// Reached names the clusters reached once a step has begun, oldest first.
+func (r Route) Reached(step int) []string {
+	var names []string
+	for _, stop := range r[:step+1] {
+		names = append(names, stop.Adds...)
+	}
+	return names
+}
+
+// Goals gives the goal of each of a cluster's tiers at the end of a step. A tier that is still untouched then has the
+// goal Undo, as all have at step -1. The result depends only on the plan, so it serves both directions.
+func (r Route) Goals(step int, cluster string, tiers []plan.Tier) []Goal {
+	canary := r.canaryGoal(step, cluster)
+	untouched := canary.Undo
+	goals := make([]Goal, len(tiers))
+	for i, tier := range tiers {
+		switch {
+		case untouched:
+			goals[i] = Goal{Undo: true}
+		case tier.IsCanary():
+			goals[i] = canary
+			untouched = canary.Partial()
+		}
+	}
+	return goals
+}
+
+// canaryGoal is the furthest goal that any step since the cluster's first has set, so that none moves it backwards.
+func (r Route) canaryGoal(step int, cluster string) Goal {
+	goal, reached := Goal{Undo: true}, false
+	for _, stop := range r[:step+1] {
+		for _, added := range stop.Adds {
+			reached = reached || added == cluster
+		}
+		if !reached {
+			continue
+		}
+		if stop.Capacity == nil {
+			return Goal{}
+		}
+		next := Goal{Capacity: *stop.Capacity}
+		if stop.Traffic != nil {
+			next.Traffic = *stop.Traffic
+		}
+		if goal.Undo || !next.behind(goal) {
+			goal = next
+		}
+	}
+	return goal
+}
+
+func (g Goal) behind(other Goal) bool {
+	share, otherShare := g.Traffic, other.Traffic
+	if share == (plan.Shares{}) || otherShare == (plan.Shares{}) {
+		return g.Capacity.Contender < other.Capacity.Contender
+	}
+	return g.Capacity.Contender < other.Capacity.Contender ||
+		share.Contender*otherShare.Incumbent < otherShare.Contender*share.Incumbent
+}

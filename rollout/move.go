@@ -1,0 +1,90 @@
+package rollout
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Move is one act of the engine: apply a change, replace a unit, add a surge node, reparent, shift traffic.
+type Move struct {
+	// ID is the same in every survey that offers the move, and unique within the tier.
+	ID string `json:"id"`
+	// Summary is an imperative line for people: "Replace ingester-a-3 in zone a".
+	Summary string `json:"summary"`
+	// Wave is the wave that the move belongs to. A move with none prepares or finishes the tier, and passes no hold.
+	Wave string `json:"wave,omitempty"`
+	// Unit names the unit that the move replaces, as `resume --skip-unit` takes it. It is empty for other moves.
+	Unit string `json:"unit,omitempty"`
+	// Disrupts marks a move that takes something healthy out of service. It waits for betweenUnits holds, and while a
+	// unit of another wave is down.
+	Disrupts bool `json:"disrupts,omitempty"`
+	// Claims are what the move takes of each budget while it is in flight.
+	Claims []Claim `json:"claims,omitempty"`
+	// Lock is how the move needs the cluster's disruption lock.
+	Lock LockMode `json:"lock,omitempty"`
+	// Object is what the move changes. A Kubernetes Event is recorded on it.
+	Object Object `json:"object,omitzero"`
+	// Timeout replaces the tier's progress timeout for this move.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Detail is the tier kind's own account of the move. Keep it small: it travels with every activity.
+	Detail Opaque `json:"detail,omitempty"`
+}
+
+// Claim is a share of a budget, such as "1 of statefulset/ingester".
+type Claim struct {
+	Of    string `json:"of"`
+	Count int    `json:"count"`
+	// Limit is how much all moves in flight may claim together, this one included. A survey lowers it by whatever is
+	// down for another cause than a move in flight.
+	Limit int `json:"limit"`
+}
+
+// Object identifies a Kubernetes object.
+type Object struct {
+	APIVersion string `json:"apiVersion,omitempty"`
+	Kind       string `json:"kind,omitempty"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name,omitempty"`
+	UID        string `json:"uid,omitempty"`
+}
+
+// Flight is a move that has been started and is not complete. It holds its claims.
+type Flight struct {
+	Move
+	// Unconfirmed says that the outcome of its start is unknown. A survey reads live state, not a cache, before it
+	// reports such a move as Untouched.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Outgrown says that it was started for an earlier goal. A survey reports it Done as soon as the survey accounts for
+	// its effect without it, or leads it to a safe end. It never fails for missing the earlier goal.
+	Outgrown bool `json:"outgrown,omitempty"`
+	// Failed says that it halted the rollout. It is looked at again on resume.
+	Failed bool `json:"failed,omitempty"`
+	// Waited is the time that counts toward its timeout.
+	Waited   time.Duration `json:"waited,omitempty"`
+	WaitsFor string        `json:"waitsFor,omitempty"`
+}
+
+// Opaque is a value that only one tier kind reads.
+type Opaque = json.RawMessage
+
+// Pack stores a tier kind's own value. T must be plain data that JSON can hold.
+func Pack[T any](value T) Opaque {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(fmt.Sprintf("rollout.Pack: %T is not plain data: %v", value, err))
+	}
+	return data
+}
+
+// Unpack reads what Pack stored. Nothing stored gives the zero value.
+func Unpack[T any](data Opaque) (T, error) {
+	var value T
+	if len(data) == 0 {
+		return value, nil
+	}
+	if err := json.Unmarshal(data, &value); err != nil {
+		return value, fmt.Errorf("read stored %T: %w", value, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,151 @@
+package rollout
+
+import (
+	"time"
+
+	"stagger.dev/stagger/config/plan"
+)
+
+// Owner identifies a rollout to the clusters that it changes.
+type Owner struct {
+	// Installation identifies the Temporal namespace that runs the rollout.
+	Installation string `json:"installation"`
+	// Name is the workflow ID.
+	Name string `json:"name"`
+	// ID tells this rollout from others of the same name. It survives --replace and the rollback of a closed rollout,
+	// and marks the rollback record.
+	ID string `json:"id"`
+}
+
+// Cluster is a cluster of the settings, as a rollout pinned it at its start.
+type Cluster struct {
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// Identity is the UID of the cluster's kube-system namespace. It is empty until the preflight.
+	Identity string `json:"identity,omitempty"`
+	// TaskQueue is set if a worker of its own serves the cluster.
+	TaskQueue string `json:"taskQueue,omitempty"`
+}
+
+// Request asks a tier kind about one tier in one cluster.
+type Request struct {
+	Owner   Owner   `json:"owner"`
+	Cluster Cluster `json:"cluster"`
+	// Tier has ${cluster} and ${labels.KEY} filled in by the time a tier kind sees it.
+	Tier plan.Tier `json:"tier"`
+	Goal Goal      `json:"goal"`
+	// Began is when this plan began to run. It is the value of a restart, and what "already restarted" is judged by.
+	Began   time.Time `json:"began"`
+	Flights []Flight  `json:"flights,omitempty"`
+	// Skip names units to leave alone. They count as neither outdated nor down.
+	Skip []string `json:"skip,omitempty"`
+	// Memo is what the tier kind last returned as such. It is empty at first and after --replace, is kept when the goal
+	// changes, and misses whatever a lost activity returned.
+	Memo Opaque `json:"memo,omitempty"`
+}
+
+// Survey compares a tier in the live cluster with a goal.
+type Survey struct {
+	// Done says that the goal is reached, judged from live pods and nodes.
+	Done bool `json:"done,omitempty"`
+	// Waves lists every wave of the tier, finished ones too, in the plan's order.
+	Waves []Wave `json:"waves,omitempty"`
+	// Moves are the moves that could come next, best first, without those in flight. Admit picks among them, so a survey
+	// need not list more of a wave than its budgets could admit.
+	Moves []Move `json:"moves,omitempty"`
+	// Progress has an entry for each move in flight.
+	Progress []Progress `json:"progress,omitempty"`
+	// Blocker says what the tier waits for when no move is in flight or on offer.
+	Blocker *Blocker `json:"blocker,omitempty"`
+	// Failure halts the rollout for a cause that is not one move's.
+	Failure *Failure `json:"failure,omitempty"`
+	// Irreversible says why a rollback can't undo this tier. The rollback stops short of it.
+	Irreversible string `json:"irreversible,omitempty"`
+	// Notes are facts for the result, such as what is pending and left alone.
+	Notes []string `json:"notes,omitempty"`
+	// Lean says that requests for this goal no longer need to carry the tier's manifests.
+	Lean bool `json:"lean,omitempty"`
+	// Memo, if set, replaces the request's. It is small, and never a list of all units.
+	Memo Opaque `json:"memo,omitempty"`
+}
+
+// Wave is a group of units that may be down together.
+type Wave struct {
+	// Name reads well after "in": "zone a".
+	Name  string `json:"name"`
+	Units int    `json:"units"`
+	// Done counts the units that are at the goal and available.
+	Done int `json:"done"`
+	// Outdated counts the units that still need a move to be started. The wave is finished once this is zero and none of
+	// its moves is in flight.
+	Outdated int `json:"outdated,omitempty"`
+	// Broken counts outdated units that are down and that a move could repair. Such a wave goes first.
+	Broken int `json:"broken,omitempty"`
+	// Down names one unit of the wave that is down or missing, and why: "ingester-a-3 is not ready". It keeps other
+	// waves from disrupting anything.
+	Down string `json:"down,omitempty"`
+}
+
+// Progress is the state of one move in flight.
+type Progress struct {
+	ID   string `json:"id"`
+	Done bool   `json:"done,omitempty"`
+	// Untouched says that nothing shows that an unconfirmed move began. The engine forgets the move, and it may be
+	// offered again.
+	Untouched bool `json:"untouched,omitempty"`
+	// WaitsFor reads well after "waits for": "the new pod to be ready". It holds no clock time or countdown, since each
+	// change of it is recorded in the history.
+	WaitsFor string `json:"waitsFor,omitempty"`
+	// Next is the move's next stage, under the same ID, when that is due. The engine starts it with no further
+	// admission, also while paused, because moves in flight finish.
+	Next *Move `json:"next,omitempty"`
+	// Failure says that the move is hopeless.
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Blocker is something that a tier waits for.
+type Blocker struct {
+	// WaitsFor is worded like the field of Progress.
+	WaitsFor string `json:"waitsFor"`
+	// Patient marks a wait for people or the calendar. It counts against no timeout, and the rollout reads Waiting.
+	Patient bool `json:"patient,omitempty"`
+}
+
+// Outcome is the result of starting one move, or one stage of it. With no field set, it was started.
+type Outcome struct {
+	// Move, if set, replaces the move in flight: for example with the generation that the write produced.
+	Move *Move `json:"move,omitempty"`
+	// Declined says that nothing was done, and why. It is worded like Progress.WaitsFor.
+	Declined string `json:"declined,omitempty"`
+	// Unknown holds an error after which the move may or may not have begun.
+	Unknown string   `json:"unknown,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Preview is what a tier kind finds before anything is changed.
+type Preview struct {
+	// Problems refuse the rollout. Each names the object, what was seen and what to do.
+	Problems []string `json:"problems,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Targets are what the tier would change, as the names of their locks: "statefulset/default/ingester-a".
+	Targets []string `json:"targets,omitempty"`
+	// Changes are shown by `stagger plan`, and never enter a history.
+	Changes []Change `json:"-"`
+	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one.
+	Revision string `json:"revision,omitempty"`
+}
+
+// Change is the difference that a plan makes to one object.
+type Change struct {
+	Target string
+	// Before and After are YAML. Before is empty for a new object.
+	Before, After string
+}
+
+// Leftovers is what stays after a tier is cleaned up.
+type Leftovers struct {
+	// Changed names the targets that carry the change.
+	Changed []string `json:"changed,omitempty"`
+	// Left describes each mark that was unsafe to remove.
+	Left []string `json:"left,omitempty"`
+}

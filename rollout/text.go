@@ -1,0 +1,60 @@
+package rollout
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Plain makes text from a plan or a cluster safe for one line of a terminal: it can neither move the cursor, nor forge
+// another line, nor reorder what stands around it.
+func Plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case unicode.IsControl(r), unicode.Is(unicode.Bidi_Control, r):
+			return utf8.RuneError
+		}
+		return r
+	}, text)
+}
+
+// Markdown makes such text stay text in a line or a table cell of Markdown.
+func Markdown(text string) string {
+	var out strings.Builder
+	for _, r := range Plain(text) {
+		// The colon keeps a URL from becoming a link.
+		if strings.ContainsRune("\\`*_[]<>|!#~&$:", r) {
+			out.WriteByte('\\')
+		}
+		out.WriteRune(r)
+	}
+	return out.String()
+}
+
+// Clip shortens text to at most limit bytes, at a character boundary.
+func Clip(text string, limit int) string {
+	const ellipsis = "…"
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:max(0, limit-len(ellipsis))], "") + ellipsis
+}
+
+// Enumerate joins up to limit items with commas, and counts the rest: "a, b and 3 more".
+func Enumerate(items []string, limit int) string {
+	if len(items) <= limit {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
+}
+
+// Count gives a number with its noun: "1 unit", "3 units".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
