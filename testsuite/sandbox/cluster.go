@@ -1,0 +1,163 @@
+// Package sandbox runs a real Kubernetes control plane on loopback, with a node agent in place of the kubelets.
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"stagger.dev/stagger/testsuite/process"
+	"stagger.dev/stagger/testsuite/programs"
+)
+
+// StaggerUser is the user in Cluster.Kubeconfig. Nothing in the sandbox itself acts under this name.
+const StaggerUser = "stagger"
+
+// Options configure a sandbox. The zero value gives zones a, b and c with one node each.
+type Options struct {
+	// Name names the kubeconfig context. The default is "sandbox".
+	Name string
+	// Zones get nodes named node-ZONE-0, node-ZONE-1 and so on.
+	Zones        []string
+	NodesPerZone int
+	// NoNodes leaves all nodes to AddNode.
+	NoNodes bool
+	// Audit turns on the audit log that Requests reads.
+	Audit bool
+	// Seed picks each pod's start and stop times from its script's spans.
+	Seed uint64
+	// Kubernetes137 asks for the control plane that is built from source.
+	Kubernetes137 bool
+	// Controllers are run as well as the usual ones, for example "resourcequota".
+	Controllers []string
+}
+
+// A Cluster is a running sandbox.
+type Cluster struct {
+	Name string
+	// Dir holds the data and the logs of the control plane until Stop.
+	Dir string
+	// Kubeconfig is the file to give Stagger. Its user, StaggerUser, may do anything and signs in with a token.
+	Kubeconfig string
+	// AdminKubeconfig, Config, Client and Dynamic are for the test's own requests.
+	AdminKubeconfig string
+	Config          *rest.Config
+	Client          kubernetes.Interface
+	Dynamic         dynamic.Interface
+
+	options   Options
+	programs  programs.Paths
+	authority *authority
+	token     string
+	apiPort   process.Port
+	etcdURL   string
+	agent     *agent
+
+	mu        sync.Mutex
+	apiServer *process.Process
+	cleanups  []func()
+}
+
+// Start starts a sandbox, which runs until Stop. The context bounds only the start.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	c := &Cluster{Name: cmp.Or(options.Name, "sandbox"), options: options}
+	for _, stage := range []func(context.Context) error{
+		c.prepare, c.writeCredentials, c.connect, c.startEtcd, c.StartAPIServer,
+		c.startControllers, c.authorizeStagger, c.startAgent, c.addFirstNodes,
+	} {
+		if err := stage(ctx); err != nil {
+			c.Stop()
+			return nil, fmt.Errorf("start sandbox %s: %w", c.Name, err)
+		}
+	}
+	return c, nil
+}
+
+// Stop ends every process of the sandbox and removes its files.
+func (c *Cluster) Stop() {
+	c.mu.Lock()
+	cleanups := c.cleanups
+	c.cleanups = nil
+	c.mu.Unlock()
+	for _, cleanup := range slices.Backward(cleanups) {
+		cleanup()
+	}
+}
+
+func (c *Cluster) onStop(cleanup func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cleanups = append(c.cleanups, cleanup)
+}
+
+func (c *Cluster) prepare(ctx context.Context) (err error) {
+	bundle := programs.DefaultKubernetes()
+	if c.options.Kubernetes137 {
+		bundle = programs.KubernetesFromSource()
+	}
+	if c.programs, err = bundle.Find(ctx); err != nil {
+		return err
+	}
+	if c.Dir, err = os.MkdirTemp("", "stagger-sandbox-"); err != nil {
+		return err
+	}
+	c.onStop(func() { _ = os.RemoveAll(c.Dir) })
+	c.apiPort, err = c.reservePort()
+	return err
+}
+
+func (c *Cluster) reservePort() (process.Port, error) {
+	port, err := process.ReservePort()
+	if err == nil {
+		c.onStop(port.Release)
+	}
+	return port, err
+}
+
+func (c *Cluster) connect(context.Context) (err error) {
+	certificate, key, err := c.authority.issue("sandbox-admin", "system:masters")
+	if err != nil {
+		return err
+	}
+	c.Config = &rest.Config{
+		Host:            c.server(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.pem, CertData: certificate, KeyData: key},
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{},
+	}
+	if c.Dynamic, err = dynamic.NewForConfig(c.Config); err != nil {
+		return err
+	}
+	compact := rest.CopyConfig(c.Config)
+	compact.ContentType = runtime.ContentTypeProtobuf
+	c.Client, err = kubernetes.NewForConfig(compact)
+	return err
+}
+
+func (c *Cluster) server() string { return "https://" + c.apiPort.Address() }
+
+func (c *Cluster) addFirstNodes(ctx context.Context) error {
+	if c.options.NoNodes {
+		return nil
+	}
+	zones := c.options.Zones
+	if len(zones) == 0 {
+		zones = []string{"a", "b", "c"}
+	}
+	for _, zone := range zones {
+		for i := range cmp.Or(c.options.NodesPerZone, 1) {
+			if err := c.AddNode(ctx, Node{Name: fmt.Sprintf("node-%s-%d", zone, i), Zone: zone}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
