@@ -1,0 +1,30 @@
+# Every target uses the same compiler flags, so that one build cache serves them all.
+LDFLAGS := -s -w
+PROGRAMS := go run ./testsuite/cmd/programs
+
+# An end-to-end package runs a control plane, and its tests mostly wait: few packages at once, several tests in each.
+PACKAGES ?= ./...
+TESTFLAGS ?= -p 2 -parallel 4 -timeout 30m
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build bin/stagger
+	go build -ldflags='$(LDFLAGS)' -o bin/stagger .
+
+.PHONY: test
+test: build ## Install what the tests need, then run the unit and end-to-end tests
+	$(PROGRAMS)
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 $(TESTFLAGS) $(PACKAGES)
+
+.PHONY: lint
+lint: ## Run go vet, golangci-lint and workflowcheck
+	go vet $(PACKAGES)
+	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
+	check=$$($(PROGRAMS) workflowcheck) && "$$check" -test=false ./workflows/...
+
+.PHONY: sandbox
+sandbox: build ## Run a three-zone cluster with a sample job, until Ctrl-C
+	@go run ./testsuite/cmd/sandbox
