@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
 
 	"stagger.dev/stagger/testsuite/process"
 )
@@ -93,10 +94,6 @@ func (a *agent) start(ctx context.Context) error {
 			nodeIndex:            func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },
 		})
 	a.pods = informer.GetIndexer()
-	// Tests stop the API server on purpose, and the informer recovers by itself.
-	if err := informer.SetWatchErrorHandler(func(*cache.Reflector, error) {}); err != nil {
-		return err
-	}
 	if err := informer.SetTransform(dropManagedFields); err != nil {
 		return err
 	}
@@ -110,7 +107,8 @@ func (a *agent) start(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	go informer.RunWithContext(ctx)
+	// Tests stop the API server on purpose and the informer recovers by itself, so its complaints are discarded.
+	go informer.RunWithContext(klog.NewContext(ctx, klog.Logger{}))
 	for range agentWorkers {
 		a.running.Go(func() { a.work(ctx) })
 	}
