@@ -166,12 +166,13 @@ func TestARollingUpdateOverlapsAndRecreateDoesNot(t *testing.T) {
 func TestEachKindOfLitterIsCaught(t *testing.T) {
 	t.Parallel()
 	m := newMatch(t, db())
+	plan := "shop-" + m.ns
 	system := func(name string, labels map[string]string) metav1.ObjectMeta {
 		labels["app.kubernetes.io/managed-by"] = "stagger"
-		return metav1.ObjectMeta{Name: name, Labels: labels}
+		return metav1.ObjectMeta{Name: name + "-" + m.ns, Labels: labels}
 	}
 	record := func(name string) runtime.Object {
-		return &corev1.ConfigMap{ObjectMeta: system(name, map[string]string{"stagger.dev/record": "shop"})}
+		return &corev1.ConfigMap{ObjectMeta: system(name, map[string]string{"stagger.dev/record": plan})}
 	}
 	lease := func(holder string) runtime.Object {
 		return &coordinationv1.Lease{
@@ -181,14 +182,14 @@ func TestEachKindOfLitterIsCaught(t *testing.T) {
 	require.NoError(t, m.AddNode(t.Context(), sandbox.Node{Name: "spare", NotReady: true}))
 	require.NoError(t, m.Create(t.Context(), "kube-system", record("record-1"), lease("another-plan")))
 	clean := m.Mark(t)
-	m.Require(t, referee.NoLitter("shop"))
+	m.Require(t, referee.NoLitter(plan))
 
-	require.NoError(t, m.Create(t.Context(), "kube-system", record("record-2"), lease("shop")))
+	require.NoError(t, m.Create(t.Context(), "kube-system", record("record-2"), lease(plan)))
 	require.NoError(t, m.Create(t.Context(), m.ns, sandbox.Deployment("contender", 0, sandbox.Label("stagger.dev/side", "x"))))
 	_, err := m.Client.CoreV1().Nodes().Patch(t.Context(), "spare", types.MergePatchType,
 		[]byte(`{"spec":{"unschedulable":true,"taints":[{"key":"stagger.dev/outdated","effect":"PreferNoSchedule"}]}}`), metav1.PatchOptions{})
 	require.NoError(t, err)
-	verdict := m.Seen(t).Since(clean).Judge(referee.NoLitter("shop"))
+	verdict := m.Seen(t).Since(clean).Judge(referee.NoLitter(plan))
 	for _, litter := range []string{
 		"configmaps/record-2", "leases/lock-s", "deployments/contender has stagger.dev/side",
 		"nodes/spare is cordoned", "nodes/spare has stagger.dev/outdated",
