@@ -67,6 +67,8 @@ type Survey struct {
 	Lean bool `json:"lean,omitempty"`
 	// Memo, if set, replaces the request's. It is small, and never a list of all units.
 	Memo Opaque `json:"memo,omitempty"`
+	// Recheck asks for another survey after this long, for what can't be watched: a cloud API, vtctld, minReadySeconds.
+	Recheck time.Duration `json:"-"`
 }
 
 // Wave is a group of units that may be down together.
@@ -127,8 +129,6 @@ type Preview struct {
 	// Problems refuse the rollout. Each names the object, what was seen and what to do.
 	Problems []string `json:"problems,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
-	// Targets are what the tier would change, as the names of their locks: "statefulset/default/ingester-a".
-	Targets []string `json:"targets,omitempty"`
 	// Changes are shown by `stagger plan`, and never enter a history.
 	Changes []Change `json:"-"`
 	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one.

@@ -1,0 +1,90 @@
+// Package config reads the settings: the worker's own configuration of clusters, endpoints and node actions.
+package config
+
+// Settings is the configuration of one stagger process.
+type Settings struct {
+	// StateDir holds the embedded server's data.
+	StateDir  string   `mapstructure:"stateDir"`
+	TaskQueue string   `mapstructure:"taskQueue"`
+	Embedded  Embedded `mapstructure:"embedded"`
+	// Kubeconfig replaces the usual search for one.
+	Kubeconfig string `mapstructure:"kubeconfig"`
+	// LockNamespace holds locks, freezes and rollback records. All who roll a cluster must use the same one.
+	LockNamespace string `mapstructure:"lockNamespace"`
+	// Clusters, if empty, are the kubeconfig's contexts.
+	Clusters    []Cluster    `mapstructure:"clusters"`
+	Endpoints   []Endpoint   `mapstructure:"endpoints"`
+	NodeActions []NodeAction `mapstructure:"nodeActions"`
+}
+
+// Embedded has the ports of the embedded server. Zero picks a free one.
+type Embedded struct {
+	Port   int `mapstructure:"port"`
+	UIPort int `mapstructure:"uiPort"`
+}
+
+// Cluster is a Kubernetes cluster that plans may name.
+type Cluster struct {
+	Name string `mapstructure:"name"`
+	// Context is the kubeconfig context. It defaults to the name.
+	Context string `mapstructure:"context"`
+	// InCluster uses the service account of the worker's own pod.
+	InCluster bool              `mapstructure:"inCluster"`
+	Labels    map[string]string `mapstructure:"labels"`
+	PodAccess PodAccess         `mapstructure:"podAccess"`
+	// TaskQueue sends the cluster's activities to a worker of its own, which alone needs its credentials.
+	TaskQueue string `mapstructure:"taskQueue"`
+	AWS       AWS    `mapstructure:"aws"`
+}
+
+// PodAccess is how the worker reaches a pod's ports.
+type PodAccess string
+
+// The ways to reach a pod. The empty value means Direct in the worker's own cluster, else PortForward.
+const (
+	Direct      PodAccess = "Direct"
+	PortForward PodAccess = "PortForward"
+)
+
+// AWS adjusts the usual credential chain for one cluster.
+type AWS struct {
+	Region  string `mapstructure:"region"`
+	RoleARN string `mapstructure:"roleARN"`
+}
+
+// Endpoint is a service that plans may name. Exactly one of Prometheus, Webhook, Slack and Vtctld is set.
+type Endpoint struct {
+	Name string `mapstructure:"name"`
+	// Cluster scopes the endpoint, so that one name can mean another address in each cluster.
+	Cluster    string `mapstructure:"cluster"`
+	Prometheus string `mapstructure:"prometheus"`
+	Webhook    string `mapstructure:"webhook"`
+	Slack      *Slack `mapstructure:"slack"`
+	Vtctld     string `mapstructure:"vtctld"`
+	// TokenFile holds a bearer token. It is read for each request.
+	TokenFile string `mapstructure:"tokenFile"`
+	// Username and PasswordFile are basic authentication, or vtctld's static credentials.
+	Username     string `mapstructure:"username"`
+	PasswordFile string `mapstructure:"passwordFile"`
+	TLS          *TLS   `mapstructure:"tls"`
+}
+
+// Slack is an incoming webhook, whose URL is a credential.
+type Slack struct {
+	URLFile string `mapstructure:"urlFile"`
+}
+
+// TLS configures the connection to an endpoint.
+type TLS struct {
+	CAFile     string `mapstructure:"caFile"`
+	CertFile   string `mapstructure:"certFile"`
+	KeyFile    string `mapstructure:"keyFile"`
+	ServerName string `mapstructure:"serverName"`
+}
+
+// NodeAction is what an inPlace pool does to a drained node.
+type NodeAction struct {
+	Name string `mapstructure:"name"`
+	// Command runs on the worker, with no shell.
+	Command []string `mapstructure:"command"`
+}

@@ -1,0 +1,202 @@
+package rollout
+
+import (
+	"time"
+
+	"stagger.dev/stagger/config/plan"
+)
+
+// LoadRequest asks for a plan to be decoded and its clusters to be resolved.
+type LoadRequest struct {
+	Text []byte `json:"text"`
+}
+
+// Loaded is a plan with its names resolved against the settings.
+type Loaded struct {
+	// Problems refuse the plan. No other field is set then.
+	Problems []string `json:"problems,omitempty"`
+
+	Plan     plan.Plan   `json:"plan,omitzero"`
+	Digest   string      `json:"digest,omitempty"`
+	Route    Route       `json:"route,omitempty"`
+	Clusters []Itinerary `json:"clusters,omitempty"`
+	// Installation identifies the Temporal namespace.
+	Installation string `json:"installation,omitempty"`
+	// Searchable says that AttributeState is registered.
+	Searchable bool `json:"searchable,omitempty"`
+}
+
+// Itinerary is a cluster and the tiers that apply to it.
+type Itinerary struct {
+	Cluster Cluster `json:"cluster"`
+	// Tiers are indexes into the plan's tiers.
+	Tiers []int `json:"tiers"`
+}
+
+// PreflightRequest asks whether tiers can be rolled in a cluster.
+type PreflightRequest struct {
+	Owner   Owner       `json:"owner"`
+	Cluster Cluster     `json:"cluster"`
+	Tiers   []plan.Tier `json:"tiers"`
+	Began   time.Time   `json:"began"`
+	// Checks are the steps' checks, whose endpoints the cluster needs beside those of its tiers.
+	Checks []plan.Check `json:"checks,omitempty"`
+}
+
+// Preflight is what was found in one cluster before any change.
+type Preflight struct {
+	Identity string `json:"identity,omitempty"`
+	// Problems are the cluster's own, such as being unreachable.
+	Problems []string `json:"problems,omitempty"`
+	// Tiers has an entry for each tier asked about, unless the cluster has Problems.
+	Tiers []TierPreflight `json:"tiers,omitempty"`
+}
+
+// TierPreflight is what was found for one tier.
+type TierPreflight struct {
+	Preview
+	// Survey is taken toward the full goal, and cut down to what could start first.
+	Survey Survey `json:"survey"`
+}
+
+// LockRequest asks for the locks on a tier's targets.
+type LockRequest struct {
+	Request
+	// Others are the other clusters in which the rollout holds locks. They are marked while it waits, so that a cycle of
+	// waits across clusters is found.
+	Others []Cluster `json:"others,omitempty"`
+	// Known is the wait already reported. The activity returns when it has the locks or waits for something else.
+	Known string `json:"known,omitempty"`
+}
+
+// Locked answers a LockRequest. With no field set, the locks are held.
+type Locked struct {
+	Blocker *Blocker `json:"blocker,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+	// Watched is how long the activity waited.
+	Watched time.Duration `json:"watched,omitempty"`
+}
+
+// Turn is what, beside the survey, decides whether a move may start.
+type Turn struct {
+	// Wave is the wave last worked on.
+	Wave string `json:"wave,omitempty"`
+	// Finishing starts no move, and only leads those in flight to their end.
+	Finishing bool `json:"finishing,omitempty"`
+	// Gathering starts no disrupting move while another is in flight, so that a betweenUnits hold can follow.
+	Gathering bool `json:"gathering,omitempty"`
+	// Windows and freezes don't apply to a rollback.
+	RollingBack bool          `json:"rollingBack,omitempty"`
+	Windows     []plan.Window `json:"windows,omitempty"`
+	// Lock is how the disruption lock is known to be held.
+	Lock LockMode `json:"lock,omitempty"`
+}
+
+// AwaitRequest asks for a tier to be watched until the engine has something to do or to report.
+type AwaitRequest struct {
+	Request
+	Turn Turn `json:"turn"`
+	// Shown is the digest of the view last reported. Another view ends the wait, though not before ShowAfter.
+	Shown     string        `json:"shown,omitempty"`
+	ShowAfter time.Duration `json:"showAfter,omitempty"`
+	// Backoff is how long to leave moves unstarted, after a start that failed or was declined.
+	Backoff time.Duration `json:"backoff,omitempty"`
+	// Limit ends the wait after this much watching. Zero means none.
+	Limit time.Duration `json:"limit,omitempty"`
+}
+
+// Sighting is the result of Survey and of Await.
+type Sighting struct {
+	// Survey has only the moves that may start now. While the cluster can't be read, it has only a Blocker.
+	Survey Survey `json:"survey"`
+	// Blind says that the cluster could not be read.
+	Blind bool `json:"blind,omitempty"`
+	// View is a digest of what the status would show of the survey.
+	View string `json:"view,omitempty"`
+	// Watched is how long the activity ran. Time in which the process was stopped is left out.
+	Watched time.Duration `json:"watched,omitempty"`
+}
+
+// StartRequest asks for admitted moves, and stages that are due, to be started.
+type StartRequest struct {
+	Request
+	Turn  Turn   `json:"turn"`
+	Moves []Move `json:"moves"`
+}
+
+// Started has an Outcome for each move of a StartRequest.
+type Started struct {
+	Outcomes []Outcome `json:"outcomes"`
+	// Lock is how the disruption lock is now held.
+	Lock LockMode `json:"lock,omitempty"`
+}
+
+// ClusterRequest names a rollout and one of its clusters. Release lets go of the disruption lock there, and Unlock of
+// all the rollout's locks.
+type ClusterRequest struct {
+	Owner   Owner   `json:"owner"`
+	Cluster Cluster `json:"cluster"`
+}
+
+// CheckRequest asks for a check to be sampled for a while. A long check is a series of such requests.
+type CheckRequest struct {
+	Rollout string     `json:"rollout"`
+	Step    string     `json:"step,omitempty"`
+	Tier    string     `json:"tier,omitempty"`
+	Cluster Cluster    `json:"cluster"`
+	Check   plan.Check `json:"check"`
+	// Throughout marks a `during` check, which can fail but never passes.
+	Throughout bool `json:"throughout,omitempty"`
+	// Since is when the hold began. A sample that was taken earlier doesn't count.
+	Since time.Time `json:"since"`
+	// State is what the previous request returned.
+	State CheckState `json:"state,omitzero"`
+}
+
+// CheckState is how far a check has come. Its durations count only time that was watched.
+type CheckState struct {
+	// Good is the length of the current run of good samples.
+	Good time.Duration `json:"good,omitempty"`
+	// Waited counts toward the check's timeout.
+	Waited time.Duration `json:"waited,omitempty"`
+	// SampledAt is the time of the last sample.
+	SampledAt time.Time `json:"sampledAt,omitzero"`
+	// WaitsFor is worded like the field of Progress.
+	WaitsFor string `json:"waitsFor,omitempty"`
+}
+
+// Checked answers a CheckRequest. With neither Passed nor Failure, the check goes on.
+type Checked struct {
+	State   CheckState `json:"state,omitzero"`
+	Passed  bool       `json:"passed,omitempty"`
+	Failure *Failure   `json:"failure,omitempty"`
+}
+
+// Occasion is why a notice is sent.
+type Occasion string
+
+// The occasions for a notice.
+const (
+	OnApproval Occasion = "ApprovalAwaited"
+	OnHalt     Occasion = "Halted"
+	OnEnd      Occasion = "Ended"
+)
+
+// Notice is one notification. A webhook receives it as it is.
+type Notice struct {
+	Event    Occasion  `json:"event"`
+	Rollout  string    `json:"rollout"`
+	ID       string    `json:"id"`
+	At       time.Time `json:"at"`
+	State    State     `json:"state"`
+	Reason   string    `json:"reason"`
+	Approval string    `json:"approval,omitempty"`
+	Cluster  string    `json:"cluster,omitempty"`
+	Next     []string  `json:"next,omitempty"`
+}
+
+// NotifyRequest asks for a notice to be sent to an endpoint in the settings.
+type NotifyRequest struct {
+	Endpoint string `json:"endpoint"`
+	Notice   Notice `json:"notice"`
+}

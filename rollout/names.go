@@ -1,0 +1,56 @@
+package rollout
+
+// The names under which workflows, queries and updates are known to Temporal.
+const (
+	WorkflowRollout = "Rollout"
+	// WorkflowTier is the child that rolls one tier in one cluster.
+	WorkflowTier = "Tier"
+
+	QueryStatus = "status"
+	// QueryCheckpoint gives what a new run needs, as its second argument, to roll a closed rollout back.
+	QueryCheckpoint = "checkpoint"
+	// UpdateReplace takes a Replacement.
+	UpdateReplace = "replace"
+
+	// ErrorRefused is the type of the error with which a rollout ends when its plan or its preflight refuses it. Its
+	// details are the Status.
+	ErrorRefused = "Refused"
+
+	// MemoSummary is the key of a rollout's Summary in its memo, where it can be read with no worker.
+	MemoSummary = "summary"
+	// MemoIdempotencyKey is the key under which `stagger run --idempotency-key` is kept in the memo.
+	MemoIdempotencyKey = "idempotencyKey"
+	// AttributeState is a Keyword search attribute that follows the state, where it is registered.
+	AttributeState = "StaggerState"
+)
+
+// The names of the activities.
+const (
+	ActivityLoad      = "Load"
+	ActivityPreflight = "Preflight"
+	ActivityLock      = "Lock"
+	ActivitySurvey    = "Survey"
+	ActivityStart     = "Start"
+	ActivityAwait     = "Await"
+	ActivityRelease   = "Release"
+	ActivityCleanup   = "Cleanup"
+	ActivityUnlock    = "Unlock"
+	ActivityCheck     = "Check"
+	ActivityNotify    = "Notify"
+)
+
+// Summary is the little of a status that is kept in the memo.
+type Summary struct {
+	State      State  `json:"state"`
+	Reason     string `json:"reason"`
+	Changed    bool   `json:"changed"`
+	PlanDigest string `json:"planDigest,omitempty"`
+}
+
+// Replacement supersedes the plan of an open rollout.
+type Replacement struct {
+	// Plan is YAML or JSON text.
+	Plan   string `json:"plan"`
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
