@@ -1,6 +1,10 @@
 package rollout
 
-import "stagger.dev/stagger/config/plan"
+import (
+	"slices"
+
+	"stagger.dev/stagger/config/plan"
+)
 
 // Goal is the state that a tier is led to. The zero value is the plan's change, rolled fully.
 type Goal struct {
@@ -56,10 +60,7 @@ func (r Route) Goals(step int, cluster string, tiers []plan.Tier) []Goal {
 func (r Route) canaryGoal(step int, cluster string) Goal {
 	goal, reached := Goal{Undo: true}, false
 	for _, stop := range r[:step+1] {
-		for _, added := range stop.Adds {
-			reached = reached || added == cluster
-		}
-		if !reached {
+		if reached = reached || slices.Contains(stop.Adds, cluster); !reached {
 			continue
 		}
 		if stop.Capacity == nil {
@@ -83,4 +84,32 @@ func (g Goal) behind(other Goal) bool {
 	}
 	return g.Capacity.Contender < other.Capacity.Contender ||
 		share.Contender*otherShare.Incumbent < otherShare.Contender*share.Incumbent
+}
+
+// Checks lists the checks of the steps that a cluster takes part in.
+func (r Route) Checks(cluster string) []plan.Check {
+	var checks []plan.Check
+	reached := false
+	for _, stop := range r {
+		if reached = reached || slices.Contains(stop.Adds, cluster); reached {
+			checks = append(checks, ChecksIn(stop.Before, stop.During, stop.After)...)
+		}
+	}
+	return checks
+}
+
+// ChecksIn lists the checks among holds.
+func ChecksIn(holds ...[]plan.Hold) []plan.Check {
+	var checks []plan.Check
+	for _, hold := range slices.Concat(holds...) {
+		if hold.Check != nil {
+			checks = append(checks, *hold.Check)
+		}
+	}
+	return checks
+}
+
+// SameCluster is the problem of a cluster whose identity another name has too.
+func SameCluster(other string) string {
+	return "it is the same cluster as " + other + ", and would be rolled twice; name it once"
 }

@@ -109,12 +109,16 @@ type AwaitRequest struct {
 type Sighting struct {
 	// Survey has only the moves that may start now. While the cluster can't be read, it has only a Blocker.
 	Survey Survey `json:"survey"`
+	// Wave is the wave whose turn it is.
+	Wave string `json:"wave,omitempty"`
 	// Blind says that the cluster could not be read.
 	Blind bool `json:"blind,omitempty"`
 	// View is a digest of what the status would show of the survey.
 	View string `json:"view,omitempty"`
 	// Watched is how long the activity ran. Time in which the process was stopped is left out.
 	Watched time.Duration `json:"watched,omitempty"`
+	// Evidence is about the move that has waited longest, if the wait ended at its limit.
+	Evidence []string `json:"evidence,omitempty"`
 }
 
 // StartRequest asks for admitted moves, and stages that are due, to be started.

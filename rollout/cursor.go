@@ -1,0 +1,190 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/config/plan"
+)
+
+// Cursor is all that the engine remembers of one tier in one cluster. Everything else is read from the cluster.
+type Cursor struct {
+	Flights []Flight `json:"flights,omitempty"`
+	Skip    []string `json:"skip,omitempty"`
+	Memo    Opaque   `json:"memo,omitempty"`
+	Lean    bool     `json:"lean,omitempty"`
+
+	// Locked says that the targets' locks are held.
+	Locked bool `json:"locked,omitempty"`
+	// Lock is how the disruption lock is known to be held, and LockSought whether it may be.
+	Lock       LockMode `json:"lock,omitempty"`
+	LockSought bool     `json:"lockSought,omitempty"`
+
+	// Wave is the wave last worked on, and Entered lists those in which a unit has been started.
+	Wave    string   `json:"wave,omitempty"`
+	Entered []string `json:"entered,omitempty"`
+	// Boundaries counts the ends of waves whose holds have been handed to the root.
+	Boundaries int `json:"boundaries,omitempty"`
+	// Disturbed says that a unit has been started since the last betweenUnits holds.
+	Disturbed bool `json:"disturbed,omitempty"`
+
+	// Blocker is what the tier waits for while nothing is in flight, and Stalled how long that has counted.
+	Blocker *Blocker      `json:"blocker,omitempty"`
+	Stalled time.Duration `json:"stalled,omitempty"`
+	// Setbacks counts the starts in a row that achieved nothing, and Setback says why the last one did not.
+	Setbacks int    `json:"setbacks,omitempty"`
+	Setback  string `json:"setback,omitempty"`
+
+	// Touched says that a move may have been started.
+	Touched  bool          `json:"touched,omitempty"`
+	Replaced int           `json:"replaced,omitempty"`
+	Worked   time.Duration `json:"worked,omitempty"`
+}
+
+// Redirect prepares the cursor for another goal. Moves in flight keep their claims until a survey releases them.
+func (c *Cursor) Redirect() {
+	c.Retry()
+	for i := range c.Flights {
+		c.Flights[i].Outgrown = true
+	}
+	c.Lean, c.Entered, c.Boundaries, c.Blocker = false, nil, 0, nil
+	c.Disturbed = c.Touched
+}
+
+// Retry gives what has failed a new chance and a full timeout.
+func (c *Cursor) Retry() {
+	for i := range c.Flights {
+		c.Flights[i].Failed, c.Flights[i].Waited = false, 0
+	}
+	c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
+}
+
+// SkipUnit goes on without a unit.
+func (c *Cursor) SkipUnit(unit string) {
+	if !slices.Contains(c.Skip, unit) {
+		c.Skip = append(c.Skip, unit)
+	}
+	c.Flights = slices.DeleteFunc(c.Flights, func(f Flight) bool { return f.Unit == unit })
+}
+
+// Flying reports whether any move in flight has not failed.
+func (c *Cursor) Flying() bool {
+	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return !f.Failed })
+}
+
+// Spend counts watched time against the timeouts of what was waited for meanwhile.
+func (c *Cursor) Spend(watched time.Duration) {
+	for i := range c.Flights {
+		c.Flights[i].Waited += watched
+	}
+	switch {
+	case c.working():
+		c.Worked += watched
+	case !c.Patient():
+		c.Stalled += watched
+	}
+}
+
+// working reports whether a move is known to be under way.
+func (c *Cursor) working() bool {
+	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return !f.Unconfirmed })
+}
+
+// Patient reports whether the tier waits only for people or the calendar.
+func (c *Cursor) Patient() bool {
+	return len(c.Flights) == 0 && c.Blocker != nil && c.Blocker.Patient
+}
+
+// Absorb takes in a sighting, and returns the moves that it completes and the failures that it shows.
+func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
+	survey := sighting.Survey
+	c.Blocker = survey.Blocker
+	c.Lean = c.Lean || survey.Lean
+	if len(survey.Memo) > 0 {
+		c.Memo = survey.Memo
+	}
+	if survey.Failure != nil {
+		failures = append(failures, *survey.Failure)
+	}
+	if sighting.Blind {
+		for i := range c.Flights {
+			c.Flights[i].Failed = c.Flights[i].Failed || survey.Failure != nil
+			if survey.Blocker != nil {
+				c.Flights[i].WaitsFor = survey.Blocker.WaitsFor
+			}
+		}
+		return nil, failures
+	}
+
+	progress := survey.ProgressByID()
+	for _, flight := range c.Flights {
+		if progress[flight.ID].Done && !flight.Outgrown {
+			landed = append(landed, flight.Move)
+			c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
+			if flight.Unit != "" {
+				c.Replaced++
+			}
+		}
+	}
+	c.Flights = StillFlying(c.Flights, survey)
+	for i := range c.Flights {
+		flight, p := &c.Flights[i], progress[c.Flights[i].ID]
+		flight.Unconfirmed, flight.WaitsFor = false, p.WaitsFor
+		if p.Failure != nil && !flight.Failed {
+			failures = append(failures, flight.fail(*p.Failure))
+		}
+	}
+	return landed, failures
+}
+
+func (f *Flight) fail(failure Failure) Failure {
+	f.Failed = true
+	failure.Unit = cmp.Or(failure.Unit, f.Unit)
+	failure.Object = cmp.Or(failure.Object, f.Unit, f.Summary)
+	return failure
+}
+
+// Overdue fails whatever has used up its time.
+func (c *Cursor) Overdue(timeout time.Duration) []Failure {
+	timedOut := func(after time.Duration, waitsFor string) Failure {
+		return Failure{TimedOut: true, Cause: fmt.Sprintf("timed out after %s, waiting for %s", plan.Duration(after), waitsFor)}
+	}
+	var failures []Failure
+	for i := range c.Flights {
+		flight := &c.Flights[i]
+		if allowed := cmp.Or(flight.Timeout, timeout); !flight.Failed && flight.Waited >= allowed {
+			failures = append(failures, flight.fail(timedOut(allowed, cmp.Or(flight.WaitsFor, "it to finish"))))
+		}
+	}
+	if len(c.Flights) == 0 && !c.Patient() && c.Stalled >= timeout {
+		failures = append(failures, timedOut(timeout, cmp.Or(c.WaitsFor(), "a move to become possible")))
+	}
+	return failures
+}
+
+// TimeLeft is how much more watching makes something overdue. It is zero if no amount does.
+func (c *Cursor) TimeLeft(timeout time.Duration) time.Duration {
+	if c.Patient() {
+		return 0
+	}
+	left := timeout - c.Stalled
+	for i, flight := range c.Flights {
+		if own := cmp.Or(flight.Timeout, timeout) - flight.Waited; i == 0 || own < left {
+			left = own
+		}
+	}
+	return max(left, time.Millisecond)
+}
+
+// WaitsFor says what the tier waits for while nothing is in flight.
+func (c *Cursor) WaitsFor() string {
+	switch {
+	case len(c.Flights) > 0:
+		return ""
+	case c.Blocker != nil:
+		return c.Blocker.WaitsFor
+	}
+	return c.Setback
+}

@@ -1,0 +1,85 @@
+package rollout
+
+import (
+	"slices"
+
+	"stagger.dev/stagger/config/plan"
+)
+
+// Point is a place in a step or a tier where holds stand.
+type Point string
+
+// The points, as the plan spells them.
+const (
+	Before         Point = "before"
+	BetweenUnits   Point = "betweenUnits"
+	AfterFirstWave Point = "afterFirstWave"
+	BetweenWaves   Point = "betweenWaves"
+	After          Point = "after"
+)
+
+// Repeats reports whether a tier may come to the point more than once.
+func (p Point) Repeats() bool { return p == BetweenUnits || p == BetweenWaves }
+
+// Holds returns a tier's holds at the point. A rollback waits for nobody and judges no release. It keeps only what paces
+// the units, since a database that needs time between two restarts needs it in both directions.
+func (p Point) Holds(tier plan.Tier, rollingBack bool) []plan.Hold {
+	if rollingBack && p != BetweenUnits {
+		return nil
+	}
+	switch p {
+	case Before:
+		return tier.Before
+	case AfterFirstWave:
+		return tier.AfterFirstWave
+	case BetweenWaves:
+		return tier.BetweenWaves
+	case After:
+		return tier.After
+	case BetweenUnits:
+	}
+	return slices.DeleteFunc(slices.Clone(tier.BetweenUnits), func(hold plan.Hold) bool {
+		return rollingBack && (hold.Approval != "" || (hold.Check != nil && hold.Check.Timeout == 0))
+	})
+}
+
+// Next decides what follows a sighting: moves to start, or points whose holds must pass first. The cursor counts the
+// points as handed over, so the caller must not come back before they have passed.
+func (c *Cursor) Next(sighting Sighting, tier plan.Tier, rollingBack bool) (moves []Move, due []Point) {
+	stands := func(p Point) bool { return len(p.Holds(tier, rollingBack)) > 0 }
+	moves = sighting.Startable(c.Flights)
+
+	if sighting.Wave != "" && !slices.Contains(c.Entered, sighting.Wave) && c.Boundaries < len(c.Entered) {
+		if c.Boundaries == 0 && stands(AfterFirstWave) {
+			due = append(due, AfterFirstWave)
+		}
+		if stands(BetweenWaves) {
+			due = append(due, BetweenWaves)
+		}
+		c.Boundaries = len(c.Entered)
+		if len(due) > 0 {
+			return nil, due
+		}
+	}
+
+	if !c.Disturbed || !stands(BetweenUnits) {
+		return moves, nil
+	}
+	held := func(m Move) bool {
+		return m.Disrupts && !slices.ContainsFunc(c.Flights, func(f Flight) bool { return f.ID == m.ID })
+	}
+	// Repairs go first: the hold may be waiting for the very unit that they bring back.
+	if free := slices.DeleteFunc(slices.Clone(moves), held); len(free) > 0 || len(moves) == 0 {
+		return free, nil
+	}
+	c.Disturbed = false
+	return nil, []Point{BetweenUnits}
+}
+
+// Closing lists the points that follow a tier's last move. A tier of one wave still has its afterFirstWave holds.
+func (c *Cursor) Closing() []Point {
+	if len(c.Entered) > 0 && c.Boundaries == 0 {
+		return []Point{AfterFirstWave, After}
+	}
+	return []Point{After}
+}

@@ -1,0 +1,82 @@
+package rollout
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+)
+
+// Sight cuts a survey down to what this turn allows.
+func (t Turn) Sight(survey Survey, flights []Flight) Sighting {
+	flying := StillFlying(flights, survey)
+	admission := Admit(survey, flying, t.Wave)
+	survey.Moves = admission.Moves
+	if t.Finishing {
+		// The rollout is paused or halted already. What is wrong elsewhere must not strand a half-replaced unit.
+		survey.Moves, survey.Failure = nil, nil
+	}
+	if t.Gathering && slices.ContainsFunc(flying, func(f Flight) bool { return f.disturbs() }) {
+		survey.Moves = slices.DeleteFunc(survey.Moves, func(m Move) bool { return m.Disrupts })
+	}
+	if survey.Blocker == nil && admission.WaitsFor != "" {
+		survey.Blocker = &Blocker{WaitsFor: admission.WaitsFor}
+	}
+	if len(survey.Moves) > 0 {
+		survey.Blocker = nil
+	}
+	return Sighting{Survey: survey, Wave: admission.Wave}
+}
+
+// disturbs reports whether a unit is out of service while the move is in flight.
+func (m Move) disturbs() bool { return m.Disrupts || m.Unit != "" }
+
+// Startable lists the stages that are due, then the moves that are admitted.
+func (s Sighting) Startable(flights []Flight) []Move {
+	progress := s.Survey.ProgressByID()
+	var moves []Move
+	for _, flight := range StillFlying(flights, s.Survey) {
+		if next := progress[flight.ID].Next; next != nil && !flight.Failed {
+			moves = append(moves, *next)
+		}
+	}
+	return append(moves, s.Survey.Moves...)
+}
+
+// Settles reports whether the sighting ends the tier or a move in flight, for better or worse.
+func (s Sighting) Settles(flights []Flight) bool {
+	if s.Survey.Failure != nil || (len(flights) == 0 && (s.Survey.Done || s.Survey.Irreversible != "")) {
+		return true
+	}
+	progress := s.Survey.ProgressByID()
+	return slices.ContainsFunc(flights, func(f Flight) bool {
+		return progress[f.ID].Done || (progress[f.ID].Failure != nil && !f.Failed)
+	})
+}
+
+// Digest identifies what the status would show of the sighting.
+func (s Sighting) Digest() string {
+	shown := fmt.Appendln(nil, s.Wave, s.Blind)
+	for _, wave := range s.Survey.Waves {
+		shown = fmt.Appendln(shown, wave.Name, wave.Units, wave.Done)
+	}
+	for _, progress := range s.Survey.Progress {
+		shown = fmt.Appendln(shown, progress.ID, progress.WaitsFor)
+	}
+	if s.Survey.Blocker != nil {
+		shown = fmt.Appendln(shown, *s.Survey.Blocker)
+	}
+	sum := sha256.Sum256(shown)
+	return hex.EncodeToString(sum[:8])
+}
+
+// LockFor returns the weakest mode of the disruption lock that covers all the moves.
+func LockFor(moves []Move) LockMode {
+	var mode LockMode
+	for _, move := range moves {
+		if !mode.Covers(move.Lock) {
+			mode = move.Lock
+		}
+	}
+	return mode
+}

@@ -1,0 +1,104 @@
+package workflows
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// details is the Markdown that the web UI shows as a rollout's current details.
+func details(status rollout.Status) string {
+	const maxRows = 40
+	var rows, moves []string
+	hidden := 0
+	for _, cluster := range status.Clusters {
+		active := slices.ContainsFunc(cluster.Tiers, func(t rollout.TierStatus) bool { return t.Phase == rollout.Active })
+		if len(rows) >= maxRows || (!active && len(status.Clusters) > maxDetailedClusters) {
+			hidden++
+			continue
+		}
+		for _, tier := range cluster.Tiers {
+			rows = append(rows, tierRows(cluster.Name, tier)...)
+			moves = append(moves, waits(tier)...)
+		}
+	}
+	var holds, failures, events []string
+	for _, hold := range status.Holds {
+		holds = append(holds, hold.WaitsFor+holdPlace(hold))
+	}
+	for _, failure := range status.Failures {
+		failures = append(failures, locate(failure))
+	}
+	for _, event := range latest(status.Events, 8) {
+		events = append(events, event.At.UTC().Format("15:04:05 UTC ")+event.Text)
+	}
+
+	page := fmt.Sprintf("**%s**: %s\n", status.State, rollout.Markdown(status.Reason))
+	if len(rows) > 0 {
+		page += "\n| Cluster | Tier | Wave | Progress | Units |\n| --- | --- | --- | --- | --- |\n" + strings.Join(rows, "")
+	}
+	if hidden > 0 {
+		page += fmt.Sprintf("\nNot shown: %s.\n", rollout.Count(hidden, "cluster"))
+	}
+	return page + section("Failures", failures) + section("Waiting for", holds) + section("In flight", moves) +
+		section("Next", status.Next) + section("Warnings", status.Warnings) + section("Latest", events)
+}
+
+// tierDetails is the same for a Tier workflow.
+func tierDetails(tier rollout.TierStatus) string {
+	return fmt.Sprintf("**%s**: %s %d/%d\n", rollout.Markdown(tier.Name), bar(tier.Done, tier.Units), tier.Done, tier.Units) +
+		section("In flight", waits(tier))
+}
+
+func tierRows(cluster string, tier rollout.TierStatus) []string {
+	const maxWaves = 8
+	row := func(cluster, name, wave string, done, units int) string {
+		return fmt.Sprintf("| %s | %s | %s | %s | %d/%d |\n", rollout.Markdown(cluster), name, rollout.Markdown(wave), bar(done, units), done, units)
+	}
+	name := fmt.Sprintf("**%s** (%s)", rollout.Markdown(tier.Name), tier.Phase)
+	rows := []string{row(cluster, name, "", tier.Done, tier.Units)}
+	if tier.Phase != rollout.Active || len(tier.Waves) < 2 {
+		return rows
+	}
+	for _, wave := range tier.Waves {
+		if len(tier.Waves) <= maxWaves || wave.Name == tier.Wave {
+			rows = append(rows, row("", "", wave.Name, wave.Done, wave.Units))
+		}
+	}
+	return rows
+}
+
+func waits(tier rollout.TierStatus) []string {
+	var lines []string
+	for _, move := range tier.InFlight {
+		lines = append(lines, move.Summary+": waits for "+cmp.Or(move.WaitsFor, "the first sign of it"))
+	}
+	if tier.WaitsFor != "" {
+		lines = append(lines, tier.Name+" waits for "+tier.WaitsFor)
+	}
+	return lines
+}
+
+func bar(done, total int) string {
+	const width = 12
+	filled := 0
+	if total > 0 {
+		filled = min(max(done, 0), total) * width / total
+	}
+	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
+}
+
+func section(title string, lines []string) string {
+	const maxLines = 12
+	if len(lines) == 0 {
+		return ""
+	}
+	text := "\n**" + title + "**\n\n"
+	for _, line := range first(lines, maxLines) {
+		text += "- " + rollout.Markdown(line) + "\n"
+	}
+	return text
+}

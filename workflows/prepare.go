@@ -1,0 +1,102 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+const (
+	// fanOut is how many clusters are checked or cleaned up at once.
+	fanOut = 16
+	// maxFindings bounds each list of problems, warnings and leftovers.
+	maxFindings = 100
+)
+
+// load reads a plan. If it is refused, the program has only Problems.
+func (r *root) load(ctx workflow.Context, text []byte) program {
+	c := call{activity: rollout.ActivityLoad, summary: "Read the plan", attempts: attemptsFor(time.Minute), timeout: time.Minute}
+	loaded, err := execute[rollout.Loaded](ctx, c, rollout.LoadRequest{Text: text})
+	if err != nil {
+		loaded.Problems = []string{"could not read the plan: " + err.Error()}
+	}
+	if len(loaded.Problems) > 0 {
+		return program{Problems: first(loaded.Problems, maxFindings)}
+	}
+	r.Owner.Installation, r.Searchable = loaded.Installation, loaded.Searchable
+
+	p := program{Plan: loaded.Plan, Digest: loaded.Digest, Route: loaded.Route, Began: workflow.Now(ctx)}
+	if p.Plan.Name != r.Owner.Name {
+		p.Warnings = append(p.Warnings, fmt.Sprintf(
+			"the plan is named %s, but the rollout goes by its workflow ID, %s", p.Plan.Name, r.Owner.Name))
+	}
+	for _, itinerary := range loaded.Clusters {
+		c := &clusterRun{Cluster: itinerary.Cluster}
+		c.Step = slices.IndexFunc(p.Route, func(stop rollout.Stop) bool { return slices.Contains(stop.Adds, c.Cluster.Name) })
+		for _, index := range itinerary.Tiers {
+			c.Tiers = append(c.Tiers, &tierRun{Index: index, Phase: rollout.Pending})
+		}
+		p.Clusters = append(p.Clusters, c)
+	}
+	return p
+}
+
+func unchecked(c *clusterRun) bool { return !c.Checked }
+
+// preflight pins and checks every cluster, before the first change to any.
+func (r *root) preflight(ctx workflow.Context, p *program) {
+	inParallel(ctx, p.clustersWhere(unchecked), fanOut, func(ctx workflow.Context, c *clusterRun) bool {
+		request := rollout.PreflightRequest{
+			Owner: r.Owner, Cluster: c.Cluster, Tiers: p.specs(c), Began: p.Began, Checks: p.Route.Checks(c.Cluster.Name),
+		}
+		found, err := execute[rollout.Preflight](ctx, call{
+			activity: rollout.ActivityPreflight,
+			summary:  "Check cluster " + c.Cluster.Name,
+			cluster:  c.Cluster,
+			attempts: attemptsFor(time.Minute),
+			timeout:  10 * time.Minute,
+		}, request)
+		if ctx.Err() != nil {
+			return false
+		}
+		if err != nil {
+			found.Problems = []string{err.Error()}
+		}
+		p.record(c, found)
+		r.publish()
+		return true
+	})
+}
+
+func (p *program) record(c *clusterRun, found rollout.Preflight) {
+	c.Checked, c.Cluster.Identity = true, found.Identity
+	where := "cluster " + c.Cluster.Name
+	p.Problems = appendFindings(p.Problems, where, found.Problems)
+	for _, other := range p.Clusters {
+		if other != c && found.Identity != "" && other.Cluster.Identity == found.Identity {
+			p.Problems = appendFindings(p.Problems, where, []string{rollout.SameCluster(other.Cluster.Name)})
+		}
+	}
+	for i, tier := range found.Tiers {
+		name := p.spec(c.Tiers[i]).Name
+		c.Tiers[i].View = viewOf(name, tier.Survey)
+		if len(p.Clusters) > maxDetailedClusters {
+			c.Tiers[i].View.Waves = nil
+		}
+		p.Problems = appendFindings(p.Problems, where+", tier "+name, tier.Problems)
+		p.Warnings = appendFindings(p.Warnings, where+", tier "+name, tier.Warnings)
+	}
+}
+
+func appendFindings(list []string, where string, findings []string) []string {
+	for _, finding := range findings {
+		if line := rollout.Clip(where+": "+finding, 4*maxLine); len(list) < maxFindings && !slices.Contains(list, line) {
+			list = append(list, line)
+		}
+	}
+	return list
+}

@@ -1,0 +1,20 @@
+// Package workflows is the engine. The Rollout workflow owns steps, holds and controls; its Tier children lead one tier
+// of one cluster toward a goal. Workflows decide, and reach the world only through activities that they call by name.
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Register adds every workflow to a worker or a replayer, whose options must include Interceptor.
+func Register(registry Registry) {
+	registry.RegisterWorkflowWithOptions(runRollout, workflow.RegisterOptions{Name: rollout.WorkflowRollout})
+	registry.RegisterWorkflowWithOptions(runTier, workflow.RegisterOptions{Name: rollout.WorkflowTier})
+}
+
+// Registry is what a worker, a replayer and a test environment have in common.
+type Registry interface {
+	RegisterWorkflowWithOptions(definition any, options workflow.RegisterOptions)
+}

@@ -1,0 +1,80 @@
+package workflows
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// maxCheckpoint leaves room under Temporal's limit of 2 MiB for one payload.
+const maxCheckpoint = 1700 << 10
+
+// replace checks a new plan while the old one goes on, and supersedes it only if the new one passes.
+func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (rollout.Verdict, error) {
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	until(ctx, func() bool { return r.loaded })
+	next := r.load(ctx, []byte(replacement.Plan))
+	for _, c := range next.Clusters {
+		if old := r.cluster(c.Cluster.Name); old != nil {
+			c.Cluster.Identity = old.Cluster.Identity
+		}
+	}
+	r.preflight(ctx, &next)
+	if len(next.Problems) > 0 {
+		return rollout.Verdict{}, errors.New(strings.Join(next.Problems, "\n"))
+	}
+	if len(rollout.Pack(next))+len(rollout.Pack(r.checkpoint)) > maxCheckpoint {
+		return rollout.Verdict{}, errors.New("the two plans are too large to keep together; abort or roll back the open rollout, then run the new plan")
+	}
+
+	ending := func() bool { return r.Aborting || r.outcome != "" }
+	until(ctx, func() bool { return r.replacement == nil || ending() })
+	r.replacement = &next
+	r.interrupt()
+	until(ctx, func() bool { return r.replacement != &next || ending() })
+	if r.replacement == &next {
+		return rollout.Verdict{}, errors.New("the rollout ended first; run the plan again")
+	}
+	record := rollout.ControlRecord{Verb: rollout.UpdateReplace, Verdict: "the plan is superseded"}
+	record.By, record.Reason = replacement.By, replacement.Reason
+	r.audit(ctx, record)
+	return rollout.Verdict{Message: record.Verdict}, nil
+}
+
+// supersede cleans up after the current plan and takes up the replacement. The locks and the rollback record stay, and
+// so do the tiers that were touched, so that a rollback returns to the state before the first plan.
+func (r *root) supersede(ctx workflow.Context) {
+	// These give way to the new plan. A pause that comes during the cleanup stands.
+	r.Paused, r.Halted, r.Back, r.Failures = false, false, nil, nil
+	inParallel(ctx, r.Clusters, fanOut, func(ctx workflow.Context, c *clusterRun) bool {
+		r.tidy(ctx, c)
+		for _, t := range c.all() {
+			release(ctx, &t.Cursor, rollout.ClusterRequest{Owner: r.Owner, Cluster: c.Cluster})
+		}
+		return true
+	})
+
+	next := r.replacement
+	next.Former = slices.Concat(r.Former, r.Plan.Tiers)
+	for _, old := range r.clustersWhere(func(c *clusterRun) bool { return c.Locked }) {
+		c := next.cluster(old.Cluster.Name)
+		if c == nil {
+			c = &clusterRun{Cluster: old.Cluster, Step: beforeAll, Checked: true, Skipped: old.Skipped}
+			next.Clusters = append(next.Clusters, c)
+		}
+		c.Locked, c.Former = true, old.Former
+		for _, t := range old.Tiers {
+			if t.Cursor.Touched && t.Phase != rollout.Undone {
+				c.Former = append(c.Former, &tierRun{
+					Index: len(r.Former) + t.Index, Former: true, Phase: rollout.Done, Marked: t.Marked, Carrying: t.Carrying,
+					Cursor: rollout.Cursor{Touched: true, Memo: t.Cursor.Memo},
+				})
+			}
+		}
+	}
+	r.program, r.replacement = *next, nil
+}

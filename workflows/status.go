@@ -1,0 +1,106 @@
+package workflows
+
+import (
+	"cmp"
+
+	"stagger.dev/stagger/rollout"
+)
+
+const (
+	// maxDetailedClusters is the size up to which the status keeps the waves of tiers that are not active.
+	maxDetailedClusters = 10
+	maxShownHolds       = 50
+)
+
+func (r *root) status() rollout.Status {
+	status := rollout.Status{
+		Name: r.Owner.Name, ID: r.Owner.ID, PlanDigest: r.Digest,
+		StartedAt: r.StartedAt, EndedAt: r.endedAt, Changed: r.Changed,
+		Problems: r.Problems, Warnings: r.Warnings, Failures: r.Failures,
+		Steps: r.stepStatuses(), Controls: r.Controls, Events: r.Events, Skipped: r.Skipped, Left: r.Left,
+	}
+	status.State, status.Reason = r.standing()
+	status.Next = r.nextCommands(status.State)
+	if !status.State.Closed() {
+		status.Holds = first(r.holdStatuses(), maxShownHolds)
+	}
+	detailed := 0
+	for _, c := range r.Clusters {
+		cluster := r.clusterStatus(c, status.State)
+		for i := range cluster.Tiers {
+			if tier := &cluster.Tiers[i]; tier.Phase == rollout.Active {
+				if detailed++; detailed > maxDetailedClusters {
+					tier.MoreInFlight += len(tier.InFlight)
+					tier.Waves, tier.InFlight = nil, nil
+				}
+			}
+		}
+		status.Clusters = append(status.Clusters, cluster)
+	}
+	if status.State == rollout.Aborted || status.State == rollout.RolledBack {
+		r.eachTier(func(c *clusterRun, t *tierRun) {
+			if t.Cursor.Touched && t.Phase != rollout.Undone {
+				status.StillChanged = appendFindings(status.StillChanged, r.where(place{c, t}), t.Carrying)
+			}
+		})
+	}
+	return status
+}
+
+func (r *root) clusterStatus(c *clusterRun, state rollout.State) rollout.ClusterStatus {
+	status := rollout.ClusterStatus{Name: c.Cluster.Name, Skipped: c.Skipped, Tiers: []rollout.TierStatus{}}
+	if c.Step != beforeAll {
+		status.Step = r.Route[c.Step].Name
+	}
+	for _, t := range c.all() {
+		view := t.View
+		view.Name, view.Phase = r.spec(t).Name, t.Phase
+		if t.Former {
+			if !t.Goal.Undo {
+				continue
+			}
+			view.Name += " (superseded)"
+		}
+		if state.Closed() || t.Phase != rollout.Active {
+			view.InFlight, view.MoreInFlight, view.WaitsFor, view.Wave = nil, 0, "", ""
+		}
+		status.Tiers = append(status.Tiers, view)
+	}
+	return status
+}
+
+func (r *root) stepStatuses() []rollout.StepStatus {
+	var steps []rollout.StepStatus
+	for i, stop := range r.Route {
+		phase := rollout.Pending
+		switch {
+		case r.outcome == rollout.RolledBack && i <= r.Step:
+			phase = rollout.Undone
+		case i < r.Step || r.outcome == rollout.Completed:
+			phase = rollout.Done
+		case i == r.Step:
+			phase = rollout.Active
+		}
+		if stop.Name != "" {
+			steps = append(steps, rollout.StepStatus{Name: stop.Name, Phase: phase})
+		}
+	}
+	return steps
+}
+
+func (r *root) holdStatuses() []rollout.HoldStatus {
+	var holds []rollout.HoldStatus
+	for _, run := range r.openHolds() {
+		if len(run.Checks) == 0 {
+			holds = append(holds, *run.Shown)
+		}
+		for _, check := range run.Checks {
+			if !check.Passed {
+				hold := *run.Shown
+				hold.Cluster, hold.WaitsFor = check.Cluster, rollout.Clip(cmp.Or(check.State.WaitsFor, hold.WaitsFor), maxLine)
+				holds = append(holds, hold)
+			}
+		}
+	}
+	return holds
+}

@@ -1,0 +1,223 @@
+package workflows
+
+import (
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// A leg is one run of the Tier workflow. What it may do is fixed when it starts: to change that, the root asks it to
+// yield and starts another from the cursor. So the root knows that nothing can start once it has no leg open.
+type legInput struct {
+	Request rollout.Request    `json:"request"`
+	Cursor  rollout.Cursor     `json:"cursor"`
+	View    rollout.TierStatus `json:"view"`
+	// Finishing starts no move, and ends when those in flight have.
+	Finishing   bool              `json:"finishing,omitempty"`
+	RollingBack bool              `json:"rollingBack,omitempty"`
+	Windows     []plan.Window     `json:"windows,omitempty"`
+	Others      []rollout.Cluster `json:"others,omitempty"`
+	// ReportEvery spaces the progress signals, so that many legs at once don't flood the root's history.
+	ReportEvery time.Duration `json:"reportEvery"`
+}
+
+// legResult says why a leg ended. With only a cursor and a report, it yielded.
+type legResult struct {
+	Cursor   rollout.Cursor    `json:"cursor"`
+	Report   report            `json:"report"`
+	Reached  bool              `json:"reached,omitempty"`
+	Due      []rollout.Point   `json:"due,omitempty"`
+	Failures []rollout.Failure `json:"failures,omitempty"`
+	// Irreversible says why the tier can't be undone.
+	Irreversible string `json:"irreversible,omitempty"`
+	// Leftovers is set if the tier was cleaned up.
+	Leftovers *rollout.Leftovers `json:"leftovers,omitempty"`
+}
+
+const signalYield = "yield"
+
+type leg struct {
+	legInput
+	reporter reporter
+	result   legResult
+	// wait is cancelled when the root asks the leg to yield. Starts don't run under it: they are always seen through.
+	wait workflow.Context
+}
+
+func runTier(ctx workflow.Context, input legInput) (legResult, error) {
+	l := &leg{legInput: input}
+	var yield workflow.CancelFunc
+	l.wait, yield = workflow.WithCancel(ctx)
+	signals := workflow.GetSignalChannelWithOptions(ctx, signalYield, workflow.SignalChannelOptions{
+		Description: "Internal: the rollout asks for this tier's cursor. Send controls to the parent workflow.",
+	})
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		signals.Receive(ctx, nil)
+		yield()
+	})
+
+	for l.wait.Err() == nil && !workflow.GetInfo(ctx).GetContinueAsNewSuggested() && l.advance(ctx) {
+		l.reportIfDue(ctx)
+	}
+	if l.wait.Err() == nil && !l.Cursor.Flying() {
+		l.release(ctx)
+	}
+	l.awaitReport(ctx)
+	l.result.Cursor, l.result.Report = l.Cursor, l.takeReport(ctx)
+	// Somebody may cancel a leg by hand. The root must learn of that, or it would start the next at once.
+	return l.result, ctx.Err()
+}
+
+// advance looks at the cluster once and acts on what it sees. It reports whether the leg goes on.
+func (l *leg) advance(ctx workflow.Context) bool {
+	if l.Finishing && !l.Cursor.Flying() {
+		return false
+	}
+	if !l.Finishing && !l.Cursor.Locked {
+		return l.lock(ctx)
+	}
+	sighting, ok := l.watch(ctx)
+	if !ok || !l.absorb(ctx, sighting) {
+		return false
+	}
+	if l.Finishing {
+		return l.start(ctx, sighting.Startable(l.Cursor.Flights))
+	}
+	if l.RollingBack && sighting.Survey.Irreversible != "" {
+		sighting.Survey.Done, sighting.Survey.Moves = true, nil
+	}
+	if sighting.Survey.Done && len(l.Cursor.Flights) == 0 {
+		l.finish(ctx, sighting.Survey)
+		return false
+	}
+	moves, due := l.Cursor.Next(sighting, l.Request.Tier, l.RollingBack)
+	if len(due) > 0 {
+		l.result.Due = due
+		return false
+	}
+	if len(moves) == 0 && len(l.Cursor.Flights) == 0 {
+		l.release(ctx)
+	}
+	return l.start(ctx, moves)
+}
+
+func (l *leg) lock(ctx workflow.Context) bool {
+	request := rollout.LockRequest{Request: l.request(), Others: l.Others, Known: l.Cursor.WaitsFor()}
+	c := l.call(rollout.ActivityLock, "Lock the targets of "+l.Request.Tier.Name)
+	c.writes = true
+	locked, err := execute[rollout.Locked](l.wait, c, request)
+	if l.wait.Err() != nil {
+		return false
+	}
+	sighting := rollout.Sighting{Blind: true, Watched: locked.Watched}
+	sighting.Survey.Blocker, sighting.Survey.Failure = locked.Blocker, locked.Failure
+	if err != nil {
+		sighting = unseen(err)
+	} else if locked.Blocker == nil && locked.Failure == nil {
+		l.Cursor.Locked, l.Cursor.Blocker, l.Cursor.Stalled = true, nil, 0
+		return true
+	}
+	defer l.report(ctx)
+	return l.absorb(ctx, sighting)
+}
+
+// watch surveys at once the first time, and afterwards waits until there is something to do or to report.
+func (l *leg) watch(ctx workflow.Context) (rollout.Sighting, bool) {
+	request := rollout.AwaitRequest{Request: l.request(), Turn: l.turn()}
+	c := l.call(rollout.ActivitySurvey, "Survey "+l.Request.Tier.Name)
+	if l.reporter.surveyed {
+		c = l.call(rollout.ActivityAwait, l.awaiting())
+		request.Backoff = l.Cursor.Backoff()
+		request.Shown, request.ShowAfter = l.reporter.shown, l.ReportEvery
+		if !l.Finishing {
+			request.Limit = l.Cursor.TimeLeft(l.Request.Tier.Timeout())
+		}
+	}
+	workflow.SetCurrentDetails(ctx, tierDetails(l.view()))
+	sighting, err := execute[rollout.Sighting](l.wait, c, request)
+	if err != nil {
+		sighting = unseen(err)
+	}
+	return sighting, l.wait.Err() == nil
+}
+
+// unseen is the sighting of an activity that gave none.
+func unseen(err error) rollout.Sighting {
+	if errors.Is(err, errUnserved) {
+		blocker := &rollout.Blocker{WaitsFor: "a worker: " + err.Error()}
+		return rollout.Sighting{Blind: true, Watched: queueTimeout, Survey: rollout.Survey{Blocker: blocker}}
+	}
+	return rollout.Sighting{Blind: true, Survey: rollout.Survey{Failure: &rollout.Failure{Cause: err.Error()}}}
+}
+
+// absorb moves the cursor on, and reports false if something has failed. Timeouts are judged only here, on a sighting
+// that was taken after the time had run out.
+func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
+	countWait(ctx, waitCause(&l.Cursor), sighting.Watched)
+	if !l.Finishing {
+		l.Cursor.Spend(sighting.Watched)
+	}
+	waitedFor := l.Cursor.WaitsFor()
+	landed, failures := l.Cursor.Absorb(sighting)
+	l.show(sighting)
+	countLanded(ctx, l.Request.Tier.Kind(), landed)
+	for _, move := range landed {
+		l.note(ctx, "Done: "+move.Summary)
+	}
+	if waitsFor := l.Cursor.WaitsFor(); waitsFor != "" && waitsFor != waitedFor {
+		l.note(ctx, "Waiting for "+waitsFor)
+	}
+	if len(failures) == 0 && !l.Finishing && !sighting.Survey.Done {
+		if failures = l.Cursor.Overdue(l.Request.Tier.Timeout()); len(failures) > 0 {
+			failures[0].Evidence = sighting.Evidence
+		}
+	}
+	l.result.Failures = failures
+	return len(failures) == 0
+}
+
+// start makes one attempt. If its outcome is unknown, the moves keep their claims and the next survey says what happened.
+func (l *leg) start(ctx workflow.Context, moves []rollout.Move) bool {
+	if len(moves) == 0 {
+		return true
+	}
+	c := l.call(rollout.ActivityStart, describe(moves))
+	c.attempts, c.writes, c.timeout = 1, true, 10*time.Minute
+	l.Cursor.LockSought = l.Cursor.LockSought || rollout.LockFor(moves) != ""
+	started, err := execute[rollout.Started](ctx, c, rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: moves})
+	if err != nil {
+		started = rollout.Started{Lock: l.Cursor.Lock}
+		for range moves {
+			started.Outcomes = append(started.Outcomes, rollout.Outcome{Unknown: err.Error()})
+		}
+	}
+	begun, failures := l.Cursor.Launch(moves, started)
+	for _, move := range begun {
+		l.note(ctx, move.Summary)
+	}
+	l.result.Failures = failures
+	return len(failures) == 0
+}
+
+func (l *leg) finish(ctx workflow.Context, survey rollout.Survey) {
+	l.release(ctx)
+	if !l.Request.Goal.Partial() {
+		leftovers, err := cleanUp(l.wait, l.request(), attemptsFor(l.Request.Tier.Timeout()))
+		if l.wait.Err() != nil {
+			return
+		}
+		if err != nil {
+			l.result.Failures = []rollout.Failure{{Cause: "could not clean up: " + err.Error()}}
+			return
+		}
+		l.result.Leftovers = &leftovers
+	}
+	if l.RollingBack {
+		l.result.Irreversible = survey.Irreversible
+	}
+	l.result.Reached = true
+}
