@@ -1,0 +1,111 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Budgets is a snapshot of disruption budgets. The zero value has none, and so allows every eviction.
+type Budgets struct {
+	byNamespace map[string][]budget
+}
+
+type budget struct {
+	*policyv1.PodDisruptionBudget
+	selector labels.Selector
+}
+
+// Allowance is what the Eviction API would say about one pod now.
+type Allowance struct {
+	// Covering names the budgets that select the pod.
+	Covering []string
+	// Spends is the budget from which the eviction would take one, as "poddisruptionbudget/NAMESPACE/NAME", and Left is
+	// how many evictions that allows now. Spends is empty if the eviction is free.
+	Spends string
+	Left   int
+	// WaitsFor is empty if the eviction would be accepted. Otherwise it reads well after "waits for".
+	WaitsFor string
+	// Never says why the eviction would be refused even with every pod healthy. It is for a preflight: during a rollout
+	// it can hold for a moment, while a replacement has not been created.
+	Never string
+}
+
+// Budgets reads the disruption budgets of a namespace, or with "" of all, from the cache.
+func (c *Cluster) Budgets(ctx context.Context, namespace string) (Budgets, error) {
+	all, err := c.DisruptionBudgets(namespace).List(ctx)
+	return NewBudgets(all...), err
+}
+
+// NewBudgets makes a snapshot of the given budgets.
+func NewBudgets(all ...*policyv1.PodDisruptionBudget) Budgets {
+	budgets := Budgets{byNamespace: map[string][]budget{}}
+	for _, pdb := range all {
+		// The API server too passes over a budget whose selector is not valid.
+		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
+			budgets.byNamespace[pdb.Namespace] = append(budgets.byNamespace[pdb.Namespace], budget{pdb, selector})
+		}
+	}
+	return budgets
+}
+
+// For judges the eviction of a pod by the API server's rules.
+func (b Budgets) For(pod *corev1.Pod) Allowance {
+	var allowance Allowance
+	var pdb budget
+	for _, candidate := range b.byNamespace[pod.Namespace] {
+		if candidate.selector.Matches(labels.Set(pod.Labels)) {
+			pdb, allowance.Covering = candidate, append(allowance.Covering, candidate.Name)
+		}
+	}
+	switch {
+	case len(allowance.Covering) == 0, bypassesBudgets(pod):
+	case len(allowance.Covering) > 1:
+		allowance.WaitsFor = waitForOneBudget(pod)
+		allowance.Never = fmt.Sprintf("the disruption budgets %s all cover pod %s/%s, and Kubernetes evicts no pod that has more than one",
+			strings.Join(allowance.Covering, ", "), pod.Namespace, pod.Name)
+	case readyCondition(pod) == nil && pdb.letsUnreadyPodsGo():
+	default:
+		allowance.Spends = "poddisruptionbudget/" + pdb.Namespace + "/" + pdb.Name
+		current := pdb.Status.ObservedGeneration >= pdb.Generation
+		if current {
+			allowance.Left = max(0, int(pdb.Status.DisruptionsAllowed))
+		}
+		if allowance.Left == 0 {
+			allowance.WaitsFor = waitForBudget(pdb.Name, pod)
+		}
+		if current && pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods {
+			allowance.Never = fmt.Sprintf("the disruption budget %s needs %d healthy pods of %d, so it never allows the eviction of pod %s/%s",
+				pdb.Name, pdb.Status.DesiredHealthy, pdb.Status.ExpectedPods, pod.Namespace, pod.Name)
+		}
+	}
+	return allowance
+}
+
+func bypassesBudgets(pod *corev1.Pod) bool {
+	phase := pod.Status.Phase
+	return pod.DeletionTimestamp != nil || phase == corev1.PodPending || phase == corev1.PodSucceeded || phase == corev1.PodFailed
+}
+
+func (b budget) letsUnreadyPodsGo() bool {
+	if policy := b.Spec.UnhealthyPodEvictionPolicy; policy != nil && *policy == policyv1.AlwaysAllow {
+		return true
+	}
+	return b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+}
+
+func waitForBudget(name string, pod *corev1.Pod) string {
+	if name == "" {
+		return fmt.Sprintf("a disruption budget to allow the eviction of %s/%s", pod.Namespace, pod.Name)
+	}
+	return fmt.Sprintf("the disruption budget %s to allow the eviction of %s/%s", name, pod.Namespace, pod.Name)
+}
+
+func waitForOneBudget(pod *corev1.Pod) string {
+	return fmt.Sprintf("%s/%s to be covered by no more than one disruption budget", pod.Namespace, pod.Name)
+}

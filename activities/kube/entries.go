@@ -1,0 +1,132 @@
+package kube
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+)
+
+const (
+	// maxKeyStem leaves room for a digest within the 253 characters of a ConfigMap's key.
+	maxKeyStem    = 230
+	maxEntryBytes = 64 << 20
+)
+
+// Entries is a rollback record seen as values of type T, which JSON must be able to hold. A key is any text; start it
+// with the tier's name, since all tiers share the record.
+//
+// Reads show whatever any worker stored before the activity began. Finding an entry costs no request. Finding none, and
+// listing, cost one for each context from Observe, or else one each time.
+type Entries[T any] struct{ record Record }
+
+// EntriesOf returns the entries of a record.
+func EntriesOf[T any](record Record) Entries[T] { return Entries[T]{record} }
+
+type entry[T any] struct {
+	Key   string `json:"key"`
+	Value T      `json:"value"`
+}
+
+// Put stores a value unless the key has one, and returns the value that the key then has. The first write wins, so
+// repeating it after the change that it guards, or under --replace, keeps the original.
+func (e Entries[T]) Put(ctx context.Context, key string, value T) (T, error) {
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	if err := json.NewEncoder(zipper).Encode(entry[T]{key, value}); err != nil {
+		return value, e.record.fail("can't hold %s: %v", key, err)
+	}
+	if err := zipper.Close(); err != nil {
+		return value, err
+	}
+	stored, err := e.record.add(ctx, storedKey(key), packed.Bytes())
+	if err != nil {
+		return value, err
+	}
+	first, err := e.unpack(stored)
+	return first.Value, err
+}
+
+// Get returns the value of a key, if it has one.
+func (e Entries[T]) Get(ctx context.Context, key string) (value T, found bool, err error) {
+	stored, err := e.record.cache().Get(ctx, e.record.name)
+	if err != nil {
+		return value, false, err
+	}
+	// An entry never changes, so only its absence can be stale.
+	entries, err := e.record.entriesIn(stored)
+	if err == nil && entries[storedKey(key)] == nil {
+		entries, err = e.all(ctx)
+	}
+	if err != nil || entries[storedKey(key)] == nil {
+		return value, false, err
+	}
+	unpacked, err := e.unpack(entries[storedKey(key)])
+	return unpacked.Value, err == nil, err
+}
+
+// List returns the entries whose keys start with a prefix, by their whole keys.
+func (e Entries[T]) List(ctx context.Context, prefix string) (map[string]T, error) {
+	entries, err := e.all(ctx)
+	if err != nil {
+		return nil, err
+	}
+	values, stem := map[string]T{}, keyStem(prefix)
+	for key, data := range entries {
+		if !strings.HasPrefix(key, stem) {
+			continue
+		}
+		unpacked, err := e.unpack(data)
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(unpacked.Key, prefix) {
+			values[unpacked.Key] = unpacked.Value
+		}
+	}
+	return values, nil
+}
+
+func (e Entries[T]) all(ctx context.Context) (map[string][]byte, error) {
+	stored, err := e.record.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.record.entriesIn(stored)
+}
+
+func (e Entries[T]) unpack(data []byte) (entry[T], error) {
+	var unpacked entry[T]
+	unzipper, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(unzipper, maxEntryBytes)).Decode(&unpacked)
+	}
+	if err != nil {
+		return unpacked, e.record.fail("has an entry that can't be read: %v", err)
+	}
+	return unpacked, nil
+}
+
+func storedKey(key string) string { return keyStem(key) + "." + digest(key) }
+
+// keyStem escapes a key into the characters that a ConfigMap allows. The stem of a prefix is a prefix of the stem.
+func keyStem(key string) string {
+	var stem strings.Builder
+	for _, b := range []byte(key) {
+		switch {
+		case b >= 'a' && b <= 'z', b >= 'A' && b <= 'Z', b >= '0' && b <= '9', b == '-':
+			stem.WriteByte(b)
+		case b == '/':
+			stem.WriteByte('.')
+			if stem.Len() == 1 {
+				stem.WriteByte('_')
+			}
+		default:
+			fmt.Fprintf(&stem, "_%02x", b)
+		}
+	}
+	return stem.String()[:min(stem.Len(), maxKeyStem)]
+}

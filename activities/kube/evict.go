@@ -1,0 +1,109 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Removal is what came of evicting or deleting a pod.
+type Removal struct {
+	Result RemovalResult
+	// Budget names the disruption budget that refused, where the API server says which.
+	Budget string
+	// WaitsFor is set for Refused, and is fit for Outcome.Declined.
+	WaitsFor string
+}
+
+// RemovalResult is the kind of a Removal.
+type RemovalResult int
+
+// The results. The zero value goes with an error, after which the pod may or may not be terminating.
+const (
+	// Removed says that the request was accepted, so the pod is terminating or gone.
+	Removed RemovalResult = iota + 1
+	// Gone says that the pod with that UID was terminating or gone already.
+	Gone
+	// Refused says that nothing was done.
+	Refused
+)
+
+var refusingBudget = regexp.MustCompile(`disruption budget (\S+)`)
+
+// Evict evicts the pod with this UID, and never its successor of the same name. It asks once and doesn't wait. The API
+// server spends the disruption budget before it checks the UID, so pass a pod that was read a moment ago.
+func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) (Removal, error) {
+	if pod.DeletionTimestamp != nil {
+		return Removal{Result: Gone}, nil
+	}
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+	}
+	// With retries, a budget's Retry-After would hold the call for up to 100 seconds.
+	err := c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(eviction).MaxRetries(0).Do(ctx).Error()
+	if refusal, refused := refusalOf(pod, err); refused {
+		return refusal, nil
+	}
+	return c.removal(ctx, "evict", pod, err)
+}
+
+// Delete is Evict with no regard for disruption budgets. The pod keeps its grace period.
+func (c *Cluster) Delete(ctx context.Context, pod *corev1.Pod) (Removal, error) {
+	if pod.DeletionTimestamp != nil {
+		return Removal{Result: Gone}, nil
+	}
+	err := c.Typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+	return c.removal(ctx, "delete", pod, err)
+}
+
+func refusalOf(pod *corev1.Pod, err error) (Removal, bool) {
+	refusal := Removal{Result: Refused}
+	cause, byBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
+	switch {
+	case byBudget:
+		if match := refusingBudget.FindStringSubmatch(cause.Message); match != nil {
+			refusal.Budget = match[1]
+		}
+		refusal.WaitsFor = waitForBudget(refusal.Budget, pod)
+	case apierrors.IsInternalError(err) && strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
+		refusal.WaitsFor = waitForOneBudget(pod)
+	case apierrors.IsForbidden(err) && strings.HasPrefix(err.Error(), "poddisruptionbudget"):
+		refusal.WaitsFor = waitForBudget("", pod)
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		refusal.WaitsFor = fmt.Sprintf("pod %s to go with its namespace %s", pod.Name, pod.Namespace)
+	default:
+		return Removal{}, false
+	}
+	return refusal, true
+}
+
+func (c *Cluster) removal(ctx context.Context, verb string, pod *corev1.Pod, err error) (Removal, error) {
+	result := Removed
+	switch {
+	case err == nil:
+	case apierrors.IsNotFound(err):
+		result = Gone
+	case apierrors.IsConflict(err):
+		// A conflict is either the UID precondition or a race with another writer of the pod or its budget.
+		live, err := c.Typed.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return Removal{}, fmt.Errorf("%s pod %s/%s: %w", verb, pod.Namespace, pod.Name, err)
+		}
+		if err == nil && live.UID == pod.UID && live.DeletionTimestamp == nil {
+			return Removal{Result: Refused, WaitsFor: fmt.Sprintf("another try to %s pod %s", verb, pod.Name)}, nil
+		}
+		result = Gone
+	default:
+		return Removal{}, fmt.Errorf("%s pod %s/%s: %w", verb, pod.Namespace, pod.Name, err)
+	}
+	c.mirrors.expect(write{resource: corev1.Resource("pods"), namespace: pod.Namespace, name: pod.Name, removed: pod.UID})
+	return Removal{Result: result}, nil
+}

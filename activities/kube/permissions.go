@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Need is a permission that a rollout will use.
+type Need struct {
+	// Verbs are separated by spaces: "list watch patch".
+	Verbs string
+	// Resource is written as for `kubectl auth can-i`: "pods", "pods/eviction", "deployments.apps/scale".
+	Resource string
+	// Namespace is empty for all namespaces, and for resources that have none.
+	Namespace string
+}
+
+// Missing returns a line, fit for Preview.Problems, for each need that the cluster's user lacks in whole or in part.
+func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) {
+	denied := make([][]string, len(needs))
+	group, reviewing := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, need := range needs {
+		if slices.Index(needs, need) < i {
+			continue
+		}
+		group.Go(func() (err error) {
+			denied[i], err = c.deniedVerbs(reviewing, need)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var lines []string
+	var user string
+	for i, need := range needs {
+		if len(denied[i]) == 0 {
+			continue
+		}
+		if user == "" {
+			user = c.user(ctx)
+		}
+		where := "cluster-wide"
+		if need.Namespace != "" {
+			where = "in namespace " + need.Namespace
+		}
+		lines = append(lines, fmt.Sprintf("%s may not %s %s %s; grant that permission", user, strings.Join(denied[i], ", "), need.Resource, where))
+	}
+	return lines, nil
+}
+
+func (c *Cluster) deniedVerbs(ctx context.Context, need Need) ([]string, error) {
+	qualified, subresource, _ := strings.Cut(need.Resource, "/")
+	resource, group, _ := strings.Cut(qualified, ".")
+	var denied []string
+	for verb := range strings.FieldsSeq(need.Verbs) {
+		review, err := c.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: need.Namespace,
+			}},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("check the permission to %s %s: %w", verb, need.Resource, err)
+		}
+		if !review.Status.Allowed {
+			denied = append(denied, verb)
+		}
+	}
+	return denied, nil
+}
+
+func (c *Cluster) user(ctx context.Context) string {
+	review, err := c.Typed.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return "Stagger's user"
+	}
+	return fmt.Sprintf("user %q", review.Status.UserInfo.Username)
+}

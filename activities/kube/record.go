@@ -1,0 +1,172 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/rollout"
+)
+
+const (
+	recordLabel        = "stagger.dev/record"
+	idAnnotation       = "stagger.dev/rollout-id"
+	formatAnnotation   = "stagger.dev/record-format"
+	replacedAnnotation = "stagger.dev/replaced-ids"
+
+	recordFormat = "1"
+	// maxReplaced is how many earlier rollouts of its name a record remembers.
+	maxReplaced = 50
+)
+
+// Record is what one rollout needs to undo its work in one cluster. It is a ConfigMap, of which each rollout name has
+// one. Read and write it through Entries.
+type Record struct {
+	cluster *Cluster
+	owner   rollout.Owner
+	name    string
+}
+
+// Record returns a rollout's rollback record. It makes no request.
+func (c *Cluster) Record(owner rollout.Owner) Record {
+	return Record{cluster: c, owner: owner, name: ObjectName("stagger-record", owner.Name)}
+}
+
+// RecordNeeds returns the permissions that rollback records use.
+func (c *Cluster) RecordNeeds() []Need {
+	return []Need{{Verbs: "get list watch create update", Resource: "configmaps", Namespace: c.LockNamespace}}
+}
+
+// Replaced reports whether a later rollout of the same name has replaced this one's record. Its entries then read as
+// absent, so a rollback must ask this before it concludes that there is nothing to undo.
+func (r Record) Replaced(ctx context.Context) (bool, error) {
+	stored, err := r.current(ctx)
+	return r.replacedIn(stored), err
+}
+
+func (r Record) cache() Cache[*corev1.ConfigMap] {
+	return Builtin[*corev1.ConfigMap](r.cluster, corev1.SchemeGroupVersion.WithResource("configmaps"), r.cluster.LockNamespace).Only(recordLabel)
+}
+
+// current returns the ConfigMap, or nil, with all that any worker wrote before this activity began. The cache alone may
+// not show another worker's write yet, so it is compared with the API server once for each Observe.
+func (r Record) current(ctx context.Context) (*corev1.ConfigMap, error) {
+	o := observerOf(ctx)
+	if o == nil {
+		return r.live(ctx)
+	}
+	if _, done := o.confirmed.Load(r); !done {
+		live, err := r.live(ctx)
+		if err == nil && live != nil {
+			err = r.cache().AwaitVersion(ctx, live.ResourceVersion)
+		}
+		if err != nil {
+			return nil, err
+		}
+		o.confirmed.Store(r, true)
+	}
+	return r.cache().Get(ctx, r.name)
+}
+
+func (r Record) live(ctx context.Context) (*corev1.ConfigMap, error) {
+	stored, err := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace).Get(ctx, r.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the rollback record: %w", err)
+	}
+	return stored, nil
+}
+
+// entriesIn returns this rollout's entries in a ConfigMap, which may be nil or another rollout's.
+func (r Record) entriesIn(stored *corev1.ConfigMap) (map[string][]byte, error) {
+	if stored == nil || stored.Annotations[idAnnotation] != r.owner.ID {
+		return nil, nil
+	}
+	if format := stored.Annotations[formatAnnotation]; format != recordFormat {
+		return nil, r.fail("has the format %q, which this version of Stagger can't read: use the version that wrote it", format)
+	}
+	return stored.BinaryData, nil
+}
+
+func (r Record) replacedIn(stored *corev1.ConfigMap) bool {
+	return stored != nil && slices.Contains(strings.Fields(stored.Annotations[replacedAnnotation]), digest(r.owner.ID))
+}
+
+// add stores data under a key unless something is there, and returns what the key then holds.
+func (r Record) add(ctx context.Context, key string, data []byte) ([]byte, error) {
+	r.cluster.recording.Lock()
+	defer r.cluster.recording.Unlock()
+	client := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace)
+	for {
+		stored, err := r.live(ctx)
+		if err != nil {
+			return nil, err
+		}
+		entries, err := r.entriesIn(stored)
+		if first, found := entries[key]; found || err != nil {
+			return first, err
+		}
+		next, err := r.with(stored, key, data)
+		if err != nil {
+			return nil, err
+		}
+		if stored == nil {
+			_, err = client.Create(ctx, next, metav1.CreateOptions{})
+		} else {
+			_, err = client.Update(ctx, next, metav1.UpdateOptions{})
+		}
+		if err == nil {
+			return data, nil
+		}
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			return nil, fmt.Errorf("write the rollback record: %w", err)
+		}
+	}
+}
+
+// with returns the ConfigMap that follows stored once an entry is added.
+func (r Record) with(stored *corev1.ConfigMap, key string, data []byte) (*corev1.ConfigMap, error) {
+	// A late attempt of a closed rollout must not wipe out the record of the one that followed it.
+	if r.replacedIn(stored) {
+		return nil, r.fail("now belongs to a later rollout named %s, so this one can't go on", r.owner.Name)
+	}
+	next := stored.DeepCopy()
+	if next == nil {
+		next = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: r.name}}
+	}
+	if id, marked := next.Annotations[idAnnotation]; !marked || id != r.owner.ID {
+		replaced := strings.Fields(next.Annotations[replacedAnnotation])
+		if marked {
+			replaced = append(replaced, digest(id))
+		}
+		next.Labels = map[string]string{ManagedByLabel: FieldManager, recordLabel: "true"}
+		next.Annotations = map[string]string{
+			RolloutAnnotation: r.owner.Name, idAnnotation: r.owner.ID, formatAnnotation: recordFormat,
+			replacedAnnotation: strings.Join(replaced[max(0, len(replaced)-maxReplaced):], " "),
+		}
+		next.BinaryData = nil
+	}
+	if next.BinaryData == nil {
+		next.BinaryData = map[string][]byte{}
+	}
+	next.BinaryData[key] = data
+	size := 0
+	for _, entry := range next.BinaryData {
+		size += len(entry)
+	}
+	if size > corev1.MaxSecretSize {
+		return nil, r.fail("would outgrow the 1 MiB that a ConfigMap holds: split the plan into several")
+	}
+	return next, nil
+}
+
+func (r Record) fail(format string, args ...any) *rollout.Failure {
+	return rollout.Fail("configmap/"+r.cluster.LockNamespace+"/"+r.name, "the rollback record "+format, args...)
+}

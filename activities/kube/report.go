@@ -1,0 +1,199 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// The bounds of a failure report, which is stored in the history.
+const (
+	reportTimeout = 4 * time.Second
+	logLines      = 25
+	maxLogBytes   = 256 << 10
+	maxLogs       = 4
+	maxEvents     = 8
+	maxLineBytes  = 300
+)
+
+// Explain reports why a pod is hopeless or not available. The evidence is the recent events of the pod and of related
+// objects, such as its workload, and the end of its containers' logs. It makes requests, for a few seconds at most, and
+// says so in the evidence if one fails. The caller fills in Unit.
+func (c *Cluster) Explain(ctx context.Context, pod *corev1.Pod, related ...metav1.Object) *rollout.Failure {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	containers := c.loggedContainers(pod)
+	parts := make([][]string, 1+len(containers))
+	var gathering sync.WaitGroup
+	gathering.Go(func() { parts[0] = c.Events(ctx, append([]metav1.Object{pod}, related...)...) })
+	for i, status := range containers {
+		gathering.Go(func() { parts[1+i] = c.logTail(ctx, pod, status) })
+	}
+	cause := c.cause(ctx, pod)
+	gathering.Wait()
+	return &rollout.Failure{Object: "pod/" + pod.Name, Cause: rollout.Clip(rollout.Plain(cause), maxCause), Evidence: slices.Concat(parts...)}
+}
+
+func (c *Cluster) cause(ctx context.Context, pod *corev1.Pod) string {
+	health := Judge(pod, 0, time.Now())
+	switch scheduling := unschedulable(pod); {
+	case health.Hopeless != "":
+		return health.Hopeless
+	case health.Available:
+		return "is ready"
+	case pod.DeletionTimestamp != nil:
+		return health.Why
+	case scheduling != nil:
+		return health.Why + ": " + cmp.Or(scheduling.Message, scheduling.Reason)
+	}
+	for _, status := range containerStatuses(pod) {
+		if waiting := status.State.Waiting; waiting != nil && waiting.Reason != "PodInitializing" {
+			return strings.TrimSuffix(fmt.Sprintf("%s: container %s: %s: %s", health.Why, status.Name, waiting.Reason, waiting.Message), ": ")
+		}
+		if status.State.Running != nil && !status.Ready {
+			return fmt.Sprintf("%s: container %s %s", health.Why, status.Name, c.failingProbe(ctx, pod, status))
+		}
+	}
+	return strings.TrimSuffix(health.Why+": "+pod.Status.Message, ": ")
+}
+
+// failingProbe reads the pod live, because cached pods have no probes.
+func (c *Cluster) failingProbe(ctx context.Context, pod *corev1.Pod, status corev1.ContainerStatus) string {
+	const unknown = "is running but not ready"
+	live, err := c.Typed.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	if err != nil || live.UID != pod.UID {
+		return unknown
+	}
+	for _, container := range slices.Concat(live.Spec.InitContainers, live.Spec.Containers) {
+		switch {
+		case container.Name != status.Name:
+		case container.StartupProbe != nil && (status.Started == nil || !*status.Started):
+			return "has not passed its startup probe" + describeProbe(container.StartupProbe)
+		case container.ReadinessProbe != nil:
+			return "fails its readiness probe" + describeProbe(container.ReadinessProbe)
+		}
+	}
+	return unknown
+}
+
+// describeProbe leaves out commands and headers, which may hold a password.
+func describeProbe(probe *corev1.Probe) string {
+	switch {
+	case probe.HTTPGet != nil:
+		path, _, _ := strings.Cut(probe.HTTPGet.Path, "?")
+		return fmt.Sprintf(" (GET %s on port %s)", path, probe.HTTPGet.Port.String())
+	case probe.TCPSocket != nil:
+		return fmt.Sprintf(" (TCP port %s)", probe.TCPSocket.Port.String())
+	case probe.GRPC != nil:
+		return fmt.Sprintf(" (gRPC port %d)", probe.GRPC.Port)
+	}
+	return ""
+}
+
+// loggedContainers picks the containers that have run, those that are not ready first.
+func (c *Cluster) loggedContainers(pod *corev1.Pod) []corev1.ContainerStatus {
+	var failing, others []corev1.ContainerStatus
+	for i, status := range containerStatuses(pod) {
+		exit := status.State.Terminated
+		switch {
+		case status.State.Running == nil && lastExit(status) == nil:
+		case i < len(pod.Status.InitContainerStatuses) && exit != nil && exit.ExitCode == 0:
+		case status.Ready:
+			others = append(others, status)
+		default:
+			failing = append(failing, status)
+		}
+	}
+	all := slices.Concat(failing, others)
+	return all[:min(len(all), maxLogs)]
+}
+
+func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, status corev1.ContainerStatus) []string {
+	options := corev1.PodLogOptions{Container: status.Name, TailLines: new(int64(logLines))}
+	options.Previous = !status.Ready && status.State.Terminated == nil && status.LastTerminationState.Terminated != nil
+	text, err := c.readLog(ctx, pod, options)
+	if err != nil && options.Previous {
+		options.Previous = false
+		text, err = c.readLog(ctx, pod, options)
+	}
+	heading := "log of container " + status.Name
+	if options.Previous {
+		heading += " before its last exit"
+	}
+	switch {
+	case err != nil:
+		return []string{evidence(heading + " can't be read: " + err.Error())}
+	case text == "":
+		return []string{heading + " is empty"}
+	}
+	lines := strings.Split(text, "\n")
+	report := []string{heading + ":"}
+	for _, line := range lines[max(0, len(lines)-logLines):] {
+		report = append(report, evidence("  "+line))
+	}
+	return report
+}
+
+func (c *Cluster) readLog(ctx context.Context, pod *corev1.Pod, options corev1.PodLogOptions) (string, error) {
+	stream, err := c.Typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &options).Stream(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer stream.Close()
+	text, err := io.ReadAll(io.LimitReader(stream, maxLogBytes))
+	return strings.TrimRight(string(text), "\r\n"), err
+}
+
+// Events returns, as evidence, the latest events of each object, less those of a routine start. Like Explain, it is
+// bounded and never fails.
+func (c *Cluster) Events(ctx context.Context, objects ...metav1.Object) []string {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	var lines []string
+	for _, object := range objects {
+		list, err := c.Typed.CoreV1().Events(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)).List(ctx, metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("involvedObject.uid", string(object.GetUID())).String(),
+		})
+		if err != nil {
+			return append(lines, evidence("events can't be read: "+err.Error()))
+		}
+		events := slices.DeleteFunc(list.Items, isRoutine)
+		slices.SortStableFunc(events, func(a, b corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+		for _, event := range events[max(0, len(events)-maxEvents):] {
+			line := fmt.Sprintf("event on %s/%s: %s: %s", strings.ToLower(event.InvolvedObject.Kind), object.GetName(), event.Reason, event.Message)
+			if event.Count > 1 {
+				line += fmt.Sprintf(" (%d times)", event.Count)
+			}
+			lines = append(lines, evidence(line))
+		}
+	}
+	return lines
+}
+
+func isRoutine(event corev1.Event) bool {
+	routine := []string{"Started", "Created", "SuccessfulCreate", "SuccessfulDelete", "Scheduled", "Pulling", "Pulled", "ScalingReplicaSet"}
+	return event.Source.Component == FieldManager || slices.Contains(routine, event.Reason)
+}
+
+func lastSeen(event corev1.Event) time.Time {
+	switch {
+	case event.Series != nil:
+		return event.Series.LastObservedTime.Time
+	case !event.LastTimestamp.IsZero():
+		return event.LastTimestamp.Time
+	}
+	return event.CreationTimestamp.Time
+}
+
+func evidence(line string) string { return rollout.Clip(rollout.Plain(line), maxLineBytes) }
