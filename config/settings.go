@@ -1,4 +1,7 @@
 // Package config reads the settings: the worker's own configuration of clusters, endpoints and node actions.
+//
+// To add a setting, give its field a mapstructure tag. Unless it is inside a list, it gets a STAGGER_* variable. One
+// whose key ends in File or Dir is a path, and is made absolute.
 package config
 
 // Settings is the configuration of one stagger process.
@@ -45,6 +48,9 @@ const (
 	Direct      PodAccess = "Direct"
 	PortForward PodAccess = "PortForward"
 )
+
+// Values lists the valid spellings.
+func (PodAccess) Values() []string { return []string{string(Direct), string(PortForward)} }
 
 // AWS adjusts the usual credential chain for one cluster.
 type AWS struct {

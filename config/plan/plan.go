@@ -1,6 +1,9 @@
 // Package plan defines what users write: the plan's types, its strict decoding, its validation and its JSON Schema.
 // It does no I/O.
 //
+// To add a field, give it a json tag, with omitempty or omitzero unless it is required, and a comment, which becomes its
+// description in the schema. Decoding and Expand follow the types. `go test ./config/plan -update` writes the schema.
+//
 // A decoded plan is stored in workflow histories as JSON, so a field's name and meaning never change.
 package plan
 
@@ -31,6 +34,9 @@ const (
 	Rollback OnFailure = "Rollback"
 )
 
+// Values lists the valid spellings.
+func (OnFailure) Values() []string { return []string{string(Halt), string(Rollback)} }
+
 // Window is a weekly span of time. One whose To is not after From ends on the next day.
 type Window struct {
 	// Days are the days on which the window opens. None means every day.
@@ -42,6 +48,9 @@ type Window struct {
 
 // Day is a day of the week, as its first three letters.
 type Day string
+
+// Values lists the valid spellings.
+func (Day) Values() []string { return []string{"Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"} }
 
 // Step widens a rollout to more clusters, or moves a canary on.
 type Step struct {

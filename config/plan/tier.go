@@ -83,5 +83,10 @@ const (
 	Parallel         Order = "Parallel"
 )
 
+// Values lists the valid spellings.
+func (Order) Values() []string {
+	return []string{string(AvailabilityZone), string(Sequential), string(Parallel)}
+}
+
 // DefaultZoneLabel is the node label that gives a unit's zone unless the tier names another.
 const DefaultZoneLabel = "topology.kubernetes.io/zone"

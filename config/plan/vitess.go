@@ -33,3 +33,6 @@ const (
 	TabletsFirst VitessOrder = "TabletsFirst"
 	GatesFirst   VitessOrder = "GatesFirst"
 )
+
+// Values lists the valid spellings.
+func (VitessOrder) Values() []string { return []string{string(TabletsFirst), string(GatesFirst)} }

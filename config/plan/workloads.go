@@ -41,12 +41,6 @@ type Expect struct {
 	Images Images `json:"images"`
 }
 
-// Manifest is one entry of manifests: an object, or the path of a file or folder that the command line inlines.
-type Manifest struct {
-	Object Document `json:"object,omitempty"`
-	Path   string   `json:"path,omitempty"`
-}
-
 // Strategy overrides how workloads are rolled.
 type Strategy string
 
@@ -56,6 +50,9 @@ const (
 	Canary   Strategy = "Canary"
 	Watch    Strategy = "Watch"
 )
+
+// Values lists the valid spellings.
+func (Strategy) Values() []string { return []string{string(Recreate), string(Canary), string(Watch)} }
 
 // BeforeStop is a POST that a pod gets before it is stopped.
 type BeforeStop struct {

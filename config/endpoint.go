@@ -1,0 +1,143 @@
+package config
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/strict"
+)
+
+// Endpoint finds an endpoint by name: the one scoped to the cluster, or else the one with no scope.
+func (s Settings) Endpoint(name, cluster string) (Endpoint, error) {
+	names := map[string]bool{}
+	for _, scope := range []string{cluster, ""} {
+		for _, endpoint := range s.Endpoints {
+			if endpoint.Name == name && endpoint.Cluster == scope {
+				return endpoint, nil
+			}
+			names[endpoint.Name] = true
+		}
+	}
+	switch {
+	case names[name] && cluster == "":
+		return Endpoint{}, fmt.Errorf("endpoint %q is scoped to a cluster; add one with no cluster to the settings", name)
+	case names[name]:
+		return Endpoint{}, fmt.Errorf("endpoint %q is scoped to other clusters than %s; add one for it to the settings", name, cluster)
+	case len(names) == 0:
+		return Endpoint{}, fmt.Errorf("the settings have no endpoint %q; add it under endpoints", name)
+	}
+	return Endpoint{}, fmt.Errorf("the settings have no endpoint %q; %s", name, strict.Hint(name, slices.Sorted(maps.Keys(names))))
+}
+
+// Token reads TokenFile. It is empty if there is none.
+func (e Endpoint) Token() (string, error) { return readCredential("tokenFile", e.TokenFile) }
+
+// Password reads PasswordFile. It is empty if there is none.
+func (e Endpoint) Password() (string, error) { return readCredential("passwordFile", e.PasswordFile) }
+
+// URL reads URLFile.
+func (s Slack) URL() (string, error) {
+	address, err := readCredential("slack.urlFile", s.URLFile)
+	if err == nil && !isHTTP(address) {
+		return "", errors.New("slack.urlFile holds no http or https URL")
+	}
+	return address, err
+}
+
+func readCredential(key, path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	text, err := readFile(key, path)
+	if err != nil {
+		return "", err
+	}
+	credential := string(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))))
+	if credential == "" || strings.ContainsAny(credential, "\r\n\x00") {
+		return "", fmt.Errorf("%s must hold one line of UTF-8 text", key)
+	}
+	return credential, nil
+}
+
+func readFile(key, path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", key, withoutPath(err))
+	}
+	return text, nil
+}
+
+// Config reads the files afresh, so that rotated certificates are picked up.
+func (t TLS) Config() (*tls.Config, error) {
+	config := &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
+	if t.CAFile != "" {
+		authorities, err := readFile("tls.caFile", t.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, errors.New("tls.caFile holds no PEM certificate")
+		}
+	}
+	if t.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("read tls.certFile and tls.keyFile: %w", withoutPath(err))
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (e Endpoint) validate(at strict.Field) {
+	plan.CheckName(at.Key("name"), e.Name)
+	at.ExactlyOne(
+		strict.If("prometheus", e.Prometheus != ""),
+		strict.If("webhook", e.Webhook != ""),
+		strict.If("slack", e.Slack != nil),
+		strict.If("vtctld", e.Vtctld != ""),
+	)
+	checkURL(at.Key("prometheus"), e.Prometheus)
+	checkURL(at.Key("webhook"), e.Webhook)
+	if e.Slack != nil && e.Slack.URLFile == "" {
+		at.Key("slack").Refuse("needs urlFile, a file that holds the incoming webhook's URL")
+	}
+	if _, port, err := net.SplitHostPort(e.Vtctld); e.Vtctld != "" && (err != nil || port == "" || strings.Contains(e.Vtctld, "/")) {
+		at.Key("vtctld").Refuse("must be a host and a port, such as vtctld.example.com:15999")
+	}
+	at.AtMostOne(strict.If("tokenFile", e.TokenFile != ""), strict.If("username", e.Username != ""))
+	if (e.Username == "") != (e.PasswordFile == "") {
+		at.Refuse("needs both username and passwordFile, or neither")
+	}
+	if e.TLS == nil {
+		return
+	}
+	if (e.TLS.CertFile == "") != (e.TLS.KeyFile == "") {
+		at.Key("tls").Refuse("needs both certFile and keyFile, or neither")
+	}
+	if strings.HasPrefix(strings.ToLower(e.Prometheus+e.Webhook), "http:") {
+		at.Key("tls").Refuse("has no effect on an http URL; use https")
+	}
+}
+
+func checkURL(at strict.Field, address string) {
+	if address != "" && !isHTTP(address) {
+		at.Refuse("must be a URL that begins with http:// or https://")
+	}
+}
+
+func isHTTP(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != ""
+}

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"strings"
+	"time"
+
+	"stagger.dev/stagger/config/strict"
+)
+
+const minInterval = Duration(100 * time.Millisecond)
+
+func validateHolds(at strict.Field, holds []Hold, approvals unique) {
+	for i, hold := range holds {
+		at := at.Index(i)
+		approval := at.Key("approval")
+		at.ExactlyOne(strict.If("approval", approval.Written()), strict.If("soak", at.Key("soak").Written()), strict.If("check", hold.Check != nil))
+		if approval.Written() {
+			CheckName(approval, hold.Approval)
+			approvals.add(approval, hold.Approval)
+		}
+		checkPositive(at.Key("soak"), hold.Soak)
+		if check := hold.Check; check != nil {
+			check.validate(at.Key("check"))
+			if check.Timeout > 0 && check.Timeout <= check.For {
+				at.Key("check").Key("timeout").Refuse("must be longer than `for` (%s), which it includes", check.For)
+			}
+		}
+	}
+}
+
+func validateDuring(at strict.Field, holds []Hold) {
+	for i, hold := range holds {
+		at := at.Index(i)
+		if hold.Check == nil || at.Key("approval").Written() || at.Key("soak").Written() {
+			at.Refuse("during takes only checks; put an approval or a soak under before or after")
+			continue
+		}
+		hold.Check.validate(at.Key("check"))
+	}
+}
+
+func (c Check) validate(at strict.Field) {
+	at.ExactlyOne(strict.If("prometheus", c.Prometheus != ""), strict.If("webhook", c.Webhook != ""))
+	checkPositive(at.Key("timeout"), c.Timeout)
+	if at.Key("interval").Written() && c.Interval < minInterval {
+		at.Key("interval").Refuse("must be at least %s", minInterval)
+	}
+	switch {
+	case c.Prometheus != "":
+		checkEndpoint(at.Key("prometheus"), c.Prometheus)
+		c.validateQuery(at)
+	case c.Webhook != "":
+		checkEndpoint(at.Key("webhook"), c.Webhook)
+		for _, key := range []string{"query", "min", "max"} {
+			if at.Key(key).Written() {
+				at.Key(key).Refuse("belongs to a prometheus check; a webhook passes on a 2xx answer")
+			}
+		}
+	}
+}
+
+func (c Check) validateQuery(at strict.Field) {
+	if strings.TrimSpace(c.Query) == "" {
+		at.Key("query").Refuse("is required in a prometheus check")
+	}
+	checkVariables(at.Key("query"), c.Query)
+	switch {
+	case c.Min == nil && c.Max == nil:
+		at.Refuse("needs min or max, or no value could fail it")
+	case c.Min != nil && c.Max != nil && *c.Min > *c.Max:
+		at.Key("min").Refuse("is more than max, so no value could pass")
+	}
+}
+
+func checkEndpoint(at strict.Field, name string) {
+	if strings.ContainsAny(name, ":/") {
+		at.Refuse("must name an endpoint in the settings; a plan holds no address")
+		return
+	}
+	CheckName(at, name)
+}

@@ -1,0 +1,176 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"stagger.dev/stagger/config/strict"
+)
+
+// Manifest is a Kubernetes object, or the path of a file or a folder that the command line inlines.
+type Manifest struct {
+	// Object is all that a decoded plan holds: one object, never a List.
+	Object Document
+	Path   string
+}
+
+// MarshalJSON writes the object, or the path as a string.
+func (m Manifest) MarshalJSON() ([]byte, error) {
+	if m.Object != nil {
+		return m.Object, nil
+	}
+	return json.Marshal(m.Path)
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (m *Manifest) UnmarshalJSON(data []byte) error {
+	*m = Manifest{}
+	if bytes.HasPrefix(data, []byte("{")) {
+		m.Object = slices.Clone(data)
+	} else if json.Unmarshal(data, &m.Path) != nil || m.Path == "" {
+		return errors.New("must be a Kubernetes object, or the path of a file or a folder")
+	}
+	return nil
+}
+
+// File is the text of a file of manifests, with the name by which problems refer to it.
+type File struct {
+	Name string
+	Text []byte
+}
+
+// ReadFiles returns the file at a path in a plan or, for a folder, its YAML and JSON files in order.
+type ReadFiles func(path string) ([]File, error)
+
+// inlineManifests validates all manifests, and replaces paths and Lists by the objects in them.
+func (p *Plan) inlineManifests(root strict.Field, read ReadFiles) {
+	for i, tier := range p.Tiers {
+		if tier.Workloads == nil {
+			continue
+		}
+		at := root.Key("tiers").Index(i).Key("workloads").Key("manifests")
+		set := manifestSet{seen: map[string]bool{}}
+		for j, manifest := range tier.Workloads.Manifests {
+			switch {
+			case manifest.Object != nil:
+				set.add(at.Index(j), manifest.Object)
+			case read == nil:
+				at.Index(j).Refuse("is a path, which a worker can't read; start the plan with `stagger run`, which inlines it, or put the objects here")
+			case manifest.Path != "":
+				set.addPath(at.Index(j), manifest.Path, read)
+			}
+		}
+		tier.Workloads.Manifests = set.objects
+	}
+}
+
+// manifestSet gathers the objects of one tier.
+type manifestSet struct {
+	objects []Manifest
+	seen    map[string]bool
+	offered int
+}
+
+func (s *manifestSet) addPath(at strict.Field, path string, read ReadFiles) {
+	files, err := read(path)
+	if err != nil {
+		at.Refuse("%v", err)
+		return
+	}
+	before, sound := s.offered, true
+	for _, file := range files {
+		for _, problem := range s.addFile(file.Text) {
+			at.Refuse("%s: %s", file.Name, problem)
+			sound = false
+		}
+	}
+	if sound && s.offered == before {
+		at.Refuse("%s holds no Kubernetes objects", strict.Quote(path))
+	}
+}
+
+func (s *manifestSet) addFile(text []byte) (problems Problems) {
+	documents, err := strict.ParseAll(text)
+	if errors.As(err, &problems) {
+		return problems
+	}
+	for _, document := range documents {
+		if object, ok := document.JSON(); ok {
+			s.add(document, object)
+		}
+		problems = append(problems, document.Problems()...)
+	}
+	return problems
+}
+
+func (s *manifestSet) add(at strict.Field, text Document) {
+	var object map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&object) != nil {
+		at.Refuse("must be a Kubernetes object")
+		return
+	}
+	s.addObject(at, object)
+}
+
+func (s *manifestSet) addObject(at strict.Field, object map[string]any) {
+	apiVersion, kind := textAt(object, "apiVersion"), textAt(object, "kind")
+	if items, isList := object["items"].([]any); isList && strings.HasSuffix(kind, "List") && kind != "SecretList" {
+		if len(items) == 0 {
+			at.Refuse("is a List with no items")
+		}
+		for i, item := range items {
+			fields, _ := item.(map[string]any)
+			s.addObject(at.Key("items").Index(i), fields)
+		}
+		return
+	}
+	s.offered++
+	metadata, _ := object["metadata"].(map[string]any)
+	group, _, _ := strings.Cut(apiVersion, "/")
+	identity := fmt.Sprint([]string{group, kind, textAt(metadata, "namespace"), textAt(metadata, "name")})
+	switch {
+	case isSecret(object) || holdsSecret(object):
+		at.Refuse("a Secret can't be in a plan, since plans are stored in the workflow's history; create it some other way")
+	case apiVersion == "" || kind == "" || textAt(metadata, "name") == "":
+		at.Refuse("a Kubernetes object needs apiVersion, kind and metadata.name")
+	case s.seen[identity]:
+		at.Refuse("%s %s is in the tier's manifests twice", kind, textAt(metadata, "name"))
+	default:
+		s.seen[identity] = true
+		// What was decoded from JSON encodes again.
+		text, _ := strict.Marshal(object)
+		s.objects = append(s.objects, Manifest{Object: text})
+	}
+}
+
+func isSecret(object map[string]any) bool {
+	kind := strings.ToLower(textAt(object, "kind"))
+	core := !strings.Contains(strings.TrimPrefix(textAt(object, "apiVersion"), "core/"), "/")
+	return core && (kind == "secret" || kind == "secretlist")
+}
+
+// holdsSecret finds a Secret that is wrapped in another object. A mere reference to one has no data.
+func holdsSecret(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		if isSecret(value) && (value["data"] != nil || value["stringData"] != nil || value["items"] != nil) {
+			return true
+		}
+		return slices.ContainsFunc(slices.Collect(maps.Values(value)), holdsSecret)
+	case []any:
+		return slices.ContainsFunc(value, holdsSecret)
+	}
+	return false
+}
+
+func textAt(object map[string]any, key string) string {
+	text, _ := object[key].(string)
+	return text
+}

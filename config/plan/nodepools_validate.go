@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"strconv"
+	"strings"
+
+	"stagger.dev/stagger/config/strict"
+)
+
+func (n *NodePools) validate(at strict.Field) {
+	checkZones(at, n.Order, n.ZoneOrder, n.ZoneLabel)
+	if n.MaxSurge != nil && n.MaxSurge.Value == 0 && n.MaxUnavailable != nil && n.MaxUnavailable.Value == 0 {
+		at.Key("maxUnavailable").Refuse("can't be zero while maxSurge is, or no node could be replaced")
+	}
+	checkSelector(at.Key("drain").Key("stopFirst"), n.Drain.StopFirst)
+	if len(n.Pools) == 0 {
+		at.Key("pools").Refuse("needs at least one pool")
+	}
+	names := unique{}
+	for i, pool := range n.Pools {
+		at := at.Key("pools").Index(i)
+		CheckName(at.Key("name"), withStandIns(pool.Name))
+		names.add(at.Key("name"), pool.Name)
+		pool.validate(at)
+	}
+}
+
+func (p Pool) validate(at strict.Field) {
+	at.ExactlyOne(
+		strict.If("aws", p.AWS != nil),
+		strict.If("clusterAPI", p.ClusterAPI != nil),
+		strict.If("karpenter", p.Karpenter != nil),
+		strict.If("inPlace", p.InPlace != nil),
+	)
+	if p.AWS != nil {
+		p.AWS.validate(at.Key("aws"))
+	}
+	if p.ClusterAPI != nil {
+		p.ClusterAPI.validate(at.Key("clusterAPI"))
+	}
+	if p.Karpenter != nil {
+		checkObjectName(at.Key("karpenter").Key("nodePool"), p.Karpenter.NodePool)
+	}
+	if p.InPlace != nil {
+		checkSelector(at.Key("inPlace").Key("selector"), p.InPlace.Selector)
+		CheckName(at.Key("inPlace").Key("action"), withStandIns(p.InPlace.Action))
+	}
+}
+
+func (a *AWSPool) validate(at strict.Field) {
+	at.ExactlyOne(strict.If("autoScalingGroup", a.AutoScalingGroup != ""), strict.If("tags", len(a.Tags) > 0))
+	version := at.Key("launchTemplateVersion")
+	if number, err := strconv.Atoi(withStandIns(a.LaunchTemplateVersion)); !version.Written() || err == nil && number > 0 {
+		return
+	}
+	word, err := strict.OneOf(a.LaunchTemplateVersion, []string{"$Latest", "$Default"})
+	if err != nil {
+		version.Refuse("%s is not a version's number, and %v", strict.Quote(a.LaunchTemplateVersion), err)
+		return
+	}
+	a.LaunchTemplateVersion = word
+}
+
+func (c ClusterAPIPool) validate(at strict.Field) {
+	at = at.Key("machineDeployment")
+	namespace, name, found := strings.Cut(withStandIns(c.MachineDeployment), "/")
+	if !found {
+		at.Refuse("%s has no namespace; write it like fleet/workers", strict.Quote(c.MachineDeployment))
+		return
+	}
+	checkNamespace(at, namespace)
+	checkObjectName(at, name)
+}

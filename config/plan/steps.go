@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/config/strict"
+)
+
+// maxWeight is the most that the Gateway API allows for a backend.
+const maxWeight = 1_000_000
+
+// IsSelector reports whether a term of extendTo or clusters is a label selector. A bare word is a cluster's name.
+func IsSelector(term string) bool { return strings.ContainsAny(term, "=!(<>") }
+
+// MatchesCluster reports whether a term of extendTo or clusters takes in a cluster.
+func MatchesCluster(term, name string, labels map[string]string) (bool, error) {
+	if !IsSelector(term) {
+		return term == name, nil
+	}
+	selector, err := k8slabels.Parse(term)
+	if err != nil {
+		return false, fmt.Errorf("%s is not a label selector such as region=eu: %w", strict.Quote(term), err)
+	}
+	return selector.Matches(k8slabels.Set(labels)), nil
+}
+
+func checkClusterTerms(at strict.Field, terms []string) {
+	for i, term := range terms {
+		_, err := MatchesCluster(term, "", nil)
+		switch {
+		case strings.Contains(term, "${"):
+			at.Index(i).Refuse("${...} is not filled in here")
+		case err != nil:
+			at.Index(i).Refuse("%v", err)
+		case strings.TrimSpace(term) == "", strings.ContainsFunc(term, unicode.IsControl):
+			at.Index(i).Refuse("%s is neither a cluster's name nor a label selector", strict.Quote(term))
+		}
+	}
+}
+
+func (p *Plan) validateSteps(at strict.Field, approvals unique) {
+	if at.Written() && len(p.Steps) == 0 {
+		at.Refuse("is empty; leave it out to roll the default cluster")
+	}
+	canary := slices.ContainsFunc(p.Tiers, Tier.IsCanary)
+	routed := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.IsCanary() && t.Workloads.HTTPRoute != "" })
+	names := unique{}
+	for i, step := range p.Steps {
+		at := at.Index(i)
+		CheckName(at.Key("name"), step.Name)
+		names.add(at.Key("name"), step.Name)
+		if i == 0 && len(step.ExtendTo) == 0 {
+			at.Key("extendTo").Refuse("the first step must reach a cluster; list names or label selectors")
+		}
+		checkClusterTerms(at.Key("extendTo"), step.ExtendTo)
+		checkPositive(at.Key("maxParallelClusters"), step.MaxParallelClusters)
+		step.validateCapacity(at.Key("capacity"), canary, i == len(p.Steps)-1)
+		step.validateTraffic(at.Key("traffic"), routed)
+		validateHolds(at.Key("before"), step.Before, approvals)
+		validateDuring(at.Key("during"), step.During)
+		validateHolds(at.Key("after"), step.After, approvals)
+	}
+}
+
+func (s Step) validateCapacity(at strict.Field, canary, last bool) {
+	switch {
+	case s.Capacity == nil:
+	case !canary:
+		at.Refuse("applies to tiers with strategy Canary, and the plan has none")
+	case last:
+		at.Refuse("the last step rolls its clusters fully, so it has no capacity; add a step after this one")
+	default:
+		s.Capacity.validate(at, 100)
+	}
+}
+
+func (s Step) validateTraffic(at strict.Field, routed bool) {
+	switch {
+	case s.Traffic == nil:
+	case s.Capacity == nil:
+		at.Refuse("needs capacity in the same step")
+	case !routed:
+		at.Refuse("needs a Canary tier with an httpRoute; without one, traffic follows capacity")
+	case s.Traffic.Incumbent > 0 && s.Capacity.Incumbent == 0:
+		at.Key("incumbent").Refuse("sends traffic to a side that has no capacity")
+	case s.Traffic.Contender > 0 && s.Capacity.Contender == 0:
+		at.Key("contender").Refuse("sends traffic to a side that has no capacity")
+	default:
+		s.Traffic.validate(at, maxWeight)
+	}
+}
+
+func (s Shares) validate(at strict.Field, limit int) {
+	if s == (Shares{}) {
+		at.Refuse("is zero on both sides, so nothing would serve")
+	}
+	if s.Incumbent < 0 || s.Incumbent > limit {
+		at.Key("incumbent").Refuse("must be from 0 to %d", limit)
+	}
+	if s.Contender < 0 || s.Contender > limit {
+		at.Key("contender").Refuse("must be from 0 to %d", limit)
+	}
+}

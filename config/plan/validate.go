@@ -1,0 +1,66 @@
+package plan
+
+import "stagger.dev/stagger/config/strict"
+
+// Validation walks the decoded values beside their fields. It also settles spellings that types alone can't.
+
+func (p *Plan) validate(root strict.Field) {
+	if p.APIVersion != APIVersion {
+		root.Key("apiVersion").Refuse("%s is not known; use %s", strict.Quote(p.APIVersion), APIVersion)
+	}
+	CheckName(root.Key("name"), p.Name)
+	for i := range p.Windows {
+		p.Windows[i].validate(root.Key("windows").Index(i))
+	}
+	endpoints := unique{}
+	for i, endpoint := range p.Notify {
+		checkEndpoint(root.Key("notify").Index(i), endpoint)
+		endpoints.add(root.Key("notify").Index(i), endpoint)
+	}
+	approvals := unique{}
+	p.validateSteps(root.Key("steps"), approvals)
+	p.validateTiers(root.Key("tiers"), approvals)
+}
+
+func (p *Plan) validateTiers(at strict.Field, approvals unique) {
+	if len(p.Tiers) == 0 {
+		at.Refuse("needs at least one tier")
+	}
+	names := unique{}
+	for i, tier := range p.Tiers {
+		at := at.Index(i)
+		CheckName(at.Key("name"), tier.Name)
+		names.add(at.Key("name"), tier.Name)
+		if at.Key("clusters").Written() && len(tier.Clusters) == 0 {
+			at.Key("clusters").Refuse("is empty; leave it out to roll the tier in every cluster reached")
+		}
+		checkClusterTerms(at.Key("clusters"), tier.Clusters)
+		checkPositive(at.Key("progressTimeout"), tier.ProgressTimeout)
+		tier.validateKind(at, i == len(p.Tiers)-1)
+
+		validateHolds(at.Key("before"), tier.Before, approvals)
+		validateDuring(at.Key("during"), tier.During)
+		validateHolds(at.Key("betweenUnits"), tier.BetweenUnits, approvals)
+		validateHolds(at.Key("afterFirstWave"), tier.AfterFirstWave, approvals)
+		validateHolds(at.Key("betweenWaves"), tier.BetweenWaves, approvals)
+		validateHolds(at.Key("after"), tier.After, approvals)
+	}
+}
+
+func (t Tier) validateKind(at strict.Field, last bool) {
+	at.ExactlyOne(
+		strict.If("workloads", t.Workloads != nil),
+		strict.If("nodePools", t.NodePools != nil),
+		strict.If("vitess", t.Vitess != nil),
+	)
+	t.checkVariables(at)
+	if t.Workloads != nil {
+		t.Workloads.validate(at.Key("workloads"), last)
+	}
+	if t.NodePools != nil {
+		t.NodePools.validate(at.Key("nodePools"))
+	}
+	if t.Vitess != nil {
+		t.Vitess.validate(at.Key("vitess"))
+	}
+}

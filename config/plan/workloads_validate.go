@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"stagger.dev/stagger/config/strict"
+)
+
+func (w *Workloads) validate(at strict.Field, lastTier bool) {
+	w.validateTargets(at)
+	w.validateChange(at)
+	checkZones(at, w.Order, w.ZoneOrder, w.ZoneLabel)
+	if w.MaxUnavailable != nil && w.MaxUnavailable.Value == 0 {
+		at.Key("maxUnavailable").Refuse("must be more than zero, or no pod could be replaced")
+	}
+	w.validateRequiredRollout(at.Key("requiredRollout"), lastTier)
+	checkObjectName(at.Key("httpRoute"), w.HTTPRoute)
+	if w.HTTPRoute != "" && w.Strategy != Canary {
+		at.Key("httpRoute").Refuse("needs strategy Canary")
+	}
+	if w.BeforeStop != nil {
+		w.BeforeStop.validate(at.Key("beforeStop"), w.Strategy)
+	}
+}
+
+func (w *Workloads) validateTargets(at strict.Field) {
+	checkNamespace(at.Key("namespace"), w.Namespace)
+	checkSelector(at.Key("selector"), w.Selector)
+	targets := []strict.Choice{strict.If("selector", at.Key("selector").Written()), strict.If("names", len(w.Names) > 0)}
+	if len(w.Manifests) > 0 {
+		at.AtMostOne(targets...)
+	} else {
+		at.ExactlyOne(targets...)
+	}
+	seen := unique{}
+	for i, name := range w.Names {
+		w.Names[i] = checkWorkloadName(at.Key("names").Index(i), name)
+		seen.add(at.Key("names").Index(i), w.Names[i])
+	}
+}
+
+// checkWorkloadName takes kubectl's spellings of a kind, and returns kind/name with the kind singular and in lower case.
+func checkWorkloadName(at strict.Field, text string) string {
+	shortNames := map[string]string{"statefulset": "sts", "deployment": "deploy", "daemonset": "ds"}
+	written, name, found := strings.Cut(text, "/")
+	if !found {
+		at.Refuse("%s has no kind; write it like statefulset/ingester or deployment/web", strict.Quote(text))
+		return text
+	}
+	checkObjectName(at, name)
+	spelling := strings.TrimSuffix(strings.ToLower(written), ".apps")
+	for kind, short := range shortNames {
+		if spelling == kind || spelling == kind+"s" || spelling == short {
+			return kind + "/" + name
+		}
+	}
+	at.Refuse("%s is not a kind of workload; %s", strict.Quote(written), strict.Hint(written, slices.Sorted(maps.Keys(shortNames))))
+	return text
+}
+
+func (w *Workloads) validateChange(at strict.Field) {
+	at.AtMostOne(
+		strict.If("images", len(w.Images) > 0),
+		strict.If("patch", w.Patch != nil),
+		strict.If("manifests", len(w.Manifests) > 0),
+		strict.If("restart", w.Restart),
+		strict.If("expect", w.Expect != nil),
+	)
+	w.Images.validate(at.Key("images"))
+	checkPatch(at.Key("patch"), w.Patch)
+	if at.Key("manifests").Written() && len(w.Manifests) == 0 {
+		at.Key("manifests").Refuse("is empty; leave it out to roll what is already pending")
+	}
+	if w.Expect == nil {
+		return
+	}
+	w.Expect.Images.validate(at.Key("expect").Key("images"))
+	if w.Strategy == Canary {
+		at.Key("expect").Refuse("can't be combined with strategy Canary, which has to make the change itself")
+	}
+}
+
+func (w *Workloads) validateRequiredRollout(at strict.Field, lastTier bool) {
+	if !at.Written() {
+		return
+	}
+	var share Amount
+	if share.UnmarshalText([]byte(w.RequiredRollout)) == nil && share.Percent {
+		w.RequiredRollout = share.String()
+	} else if word, err := strict.OneOf(w.RequiredRollout, []string{"full", "none", "maxUnavailable"}); err == nil {
+		w.RequiredRollout = word
+	} else {
+		at.Refuse(`%s is not a percentage such as "90%%", and %v`, strict.Quote(w.RequiredRollout), err)
+		return
+	}
+	if !lastTier && w.RequiredRollout != "full" {
+		at.Refuse("must be full, except on the last tier: the next tier starts only when this one is complete")
+	}
+}
+
+func (b BeforeStop) validate(at strict.Field, strategy Strategy) {
+	if strategy == Watch {
+		at.Refuse("has no effect under strategy Watch, which stops no pod")
+	}
+	if b.Port < 1 || b.Port > 65535 {
+		at.Key("port").Refuse("must be from 1 to 65535")
+	}
+	if b.Path != "" && (!strings.HasPrefix(b.Path, "/") || strings.ContainsFunc(b.Path, func(r rune) bool { return r <= ' ' })) {
+		at.Key("path").Refuse("must begin with / and hold no spaces")
+	}
+	checkPositive(at.Key("timeout"), b.Timeout)
+}

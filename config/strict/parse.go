@@ -1,0 +1,137 @@
+package strict
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// MaxSize is the most bytes that a text may have.
+const MaxSize = 1 << 20
+
+// Parse reads a text that holds one YAML or JSON document.
+func Parse(text []byte) (Field, error) {
+	documents, err := ParseAll(text)
+	switch {
+	case err != nil:
+		return Field{}, err
+	case len(documents) == 0:
+		return newDocument(&node{line: 1}), nil
+	case len(documents) > 1:
+		return Field{}, problemAt(documents[1].line, "a second document begins here; a file holds only one")
+	}
+	return documents[0], nil
+}
+
+// ParseAll reads a text that holds any number of documents, and leaves out the empty ones.
+func ParseAll(text []byte) ([]Field, error) {
+	if len(text) > MaxSize {
+		return nil, problemAt(0, "the text is larger than 1 MiB")
+	}
+	text, err := toUTF8(text)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := syntaxTrees(text)
+	if err != nil {
+		return nil, err
+	}
+	var documents []Field
+	var expansion expander
+	for _, root := range roots {
+		expanded, err := expansion.expand(root, 0)
+		if err != nil {
+			return nil, err
+		}
+		if expanded.kind != null || expanded.flaw != "" {
+			documents = append(documents, newDocument(expanded))
+		}
+	}
+	return documents, nil
+}
+
+func toUTF8(text []byte) ([]byte, error) {
+	if order, wide := utf16Order(text); wide {
+		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(text)
+		if err != nil || len(text)%2 != 0 {
+			return nil, problemAt(0, "the text is broken UTF-16; save it as UTF-8")
+		}
+		text = decoded
+	}
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, problemAt(i+1, "the text is neither UTF-8 nor UTF-16; save it as UTF-8")
+		}
+		if bytes.ContainsFunc(line, func(r rune) bool { return r < ' ' && r != '\t' }) {
+			return nil, problemAt(i+1, "the line holds a control character; remove it")
+		}
+	}
+	return text, nil
+}
+
+// utf16Order recognises UTF-16 by its BOM, or by the zero byte of a first character that is ASCII.
+func utf16Order(text []byte) (order unicode.Endianness, wide bool) {
+	switch {
+	case len(text) < 2:
+		return order, false
+	case text[0] == 0xFE && text[1] == 0xFF, text[0] == 0 && text[1] != 0:
+		return unicode.BigEndian, true
+	}
+	return unicode.LittleEndian, text[0] == 0xFF && text[1] == 0xFE || text[0] != 0 && text[1] == 0
+}
+
+func syntaxTrees(text []byte) ([]*yaml.Node, error) {
+	// The YAML parser knows neither JSON's \/ nor its surrogate pairs.
+	if json.Valid(text) {
+		root, err := parseJSON(text)
+		return []*yaml.Node{root}, err
+	}
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return roots, nil
+		}
+		if err != nil {
+			return nil, syntaxProblem(text, err)
+		}
+		roots = append(roots, document.Content...)
+	}
+}
+
+var (
+	jsonStart    = regexp.MustCompile(`^\s*\{\s*"`)
+	yamlError    = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	bareVariable = regexp.MustCompile(`[\[{,:]\s*[\w./=-]*\$\{`)
+	tabIndent    = regexp.MustCompile(`(?m)^ *\t`)
+)
+
+func syntaxProblem(text []byte, err error) Problems {
+	var syntax *json.SyntaxError
+	if jsonStart.Match(text) && errors.As(json.Unmarshal(text, new(json.RawMessage)), &syntax) {
+		return problemAt(lineOf(text, int(syntax.Offset)), "not valid JSON: %v", syntax)
+	}
+	parts := yamlError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	message := parts[2]
+	if at := tabIndent.FindIndex(text); at != nil && (strings.Contains(message, "tab") || strings.Contains(message, "any token")) {
+		return problemAt(lineOf(text, at[0]), "not valid YAML: the line is indented with a tab; use spaces")
+	}
+	if strings.Contains(message, "expected ','") && bareVariable.Match(text) {
+		message += "; inside {...} or [...], quote a value that holds ${...}"
+	}
+	return problemAt(line, "not valid YAML: %s", message)
+}
+
+func lineOf(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }

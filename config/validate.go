@@ -1,0 +1,91 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/strict"
+)
+
+// No message here repeats a value, since any may be a credential in the wrong place.
+
+func (s Settings) validate(root strict.Field) {
+	if s.StateDir == "" {
+		root.Key("stateDir").Refuse("is empty")
+	}
+	if strings.TrimSpace(s.TaskQueue) == "" {
+		root.Key("taskQueue").Refuse("is empty")
+	}
+	if len(validation.IsDNS1123Label(s.LockNamespace)) > 0 {
+		root.Key("lockNamespace").Refuse("is not a namespace: use up to 63 lower-case letters, digits and '-'")
+	}
+	s.Embedded.validate(root.Key("embedded"))
+	clusters, endpoints, actions := unique{}, unique{}, unique{}
+	for i, cluster := range s.Clusters {
+		at := root.Key("clusters").Index(i)
+		cluster.validate(at)
+		clusters.add(at.Key("name"), cluster.Name)
+	}
+	for i, endpoint := range s.Endpoints {
+		at := root.Key("endpoints").Index(i)
+		endpoint.validate(at)
+		endpoints.add(at.Key("name"), endpoint.Name+"/"+endpoint.Cluster)
+		if _, listed := clusters[endpoint.Cluster]; endpoint.Cluster != "" && len(clusters) > 0 && !listed {
+			at.Key("cluster").Refuse("is not among the clusters; %s", strict.Hint(endpoint.Cluster, slices.Sorted(maps.Keys(clusters))))
+		}
+	}
+	for i, action := range s.NodeActions {
+		at := root.Key("nodeActions").Index(i)
+		action.validate(at)
+		actions.add(at.Key("name"), action.Name)
+	}
+}
+
+// unique holds the line on which each name was first seen.
+type unique map[string]int
+
+func (u unique) add(at strict.Field, name string) {
+	if line, seen := u[name]; seen {
+		at.Refuse("is already used on line %d", line)
+		return
+	}
+	u[name] = at.Line()
+}
+
+func (e Embedded) validate(at strict.Field) {
+	checkPort(at.Key("port"), e.Port)
+	checkPort(at.Key("uiPort"), e.UIPort)
+}
+
+func checkPort(at strict.Field, port int) {
+	if port < 0 || port > 65535 {
+		at.Refuse("must be from 1 to 65535, or 0 for a free port")
+	}
+}
+
+func (c Cluster) validate(at strict.Field) {
+	// The name may be a kubeconfig context's, such as an ARN, so it is freer than other names.
+	if c.Name == "" || plan.IsSelector(c.Name) || strings.ContainsFunc(c.Name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
+		at.Key("name").Refuse("must be given, and hold no space and none of = ! ( < >, which make a label selector")
+	}
+	at.AtMostOne(strict.If("context", c.Context != ""), strict.If("inCluster", c.InCluster))
+	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
+		if len(validation.IsQualifiedName(key)) > 0 {
+			at.Key("labels").Key(key).Refuse("is not a label key such as region or example.com/role")
+		} else if len(validation.IsValidLabelValue(c.Labels[key])) > 0 {
+			at.Key("labels").Key(key).Refuse("is not a label value: use up to 63 letters, digits, '-', '_' and '.'")
+		}
+	}
+}
+
+func (a NodeAction) validate(at strict.Field) {
+	plan.CheckName(at.Key("name"), a.Name)
+	if len(a.Command) == 0 || a.Command[0] == "" {
+		at.Key("command").Refuse("needs a program and its arguments, such as [/usr/local/bin/reboot-node]")
+	}
+}
