@@ -19,7 +19,7 @@ type Admission struct {
 
 // Admit picks the moves of a survey that may start beside those in flight. current is the wave last worked on.
 func Admit(survey Survey, flights []Flight, current string) Admission {
-	admission := Admission{Wave: nextWave(survey.Waves, flights, current)}
+	admission := Admission{Wave: nextWave(survey, flights, current)}
 	down := downOutside(survey.Waves, admission.Wave)
 	claimed, taken := map[string]int{}, map[string]bool{}
 	take := func(move Move) {
@@ -64,11 +64,14 @@ func obstacleTo(move Move, claimed map[string]int, down *Wave) string {
 
 // nextWave never leaves a wave that has moves in flight. Otherwise repairs go first, since a broken unit keeps every
 // other wave from moving; then the current wave is finished; then the plan's order holds.
-func nextWave(waves []Wave, flights []Flight, current string) string {
+func nextWave(survey Survey, flights []Flight, current string) string {
 	for _, flight := range flights {
 		if flight.Wave != "" {
 			return flight.Wave
 		}
+	}
+	if survey.Due != "" {
+		return survey.Due
 	}
 	for _, wanted := range []func(Wave) bool{
 		func(w Wave) bool { return w.Broken > 0 && w.Name == current },
@@ -76,8 +79,8 @@ func nextWave(waves []Wave, flights []Flight, current string) string {
 		func(w Wave) bool { return w.Outdated > 0 && w.Name == current },
 		func(w Wave) bool { return w.Outdated > 0 },
 	} {
-		if i := slices.IndexFunc(waves, wanted); i >= 0 {
-			return waves[i].Name
+		if i := slices.IndexFunc(survey.Waves, wanted); i >= 0 {
+			return survey.Waves[i].Name
 		}
 	}
 	return ""
@@ -96,7 +99,7 @@ func downOutside(waves []Wave, name string) *Wave {
 func Forecast(waves []Wave) []Wave {
 	var order []Wave
 	for left := slices.Clone(waves); ; {
-		name := nextWave(left, nil, "")
+		name := nextWave(Survey{Waves: left}, nil, "")
 		if name == "" {
 			return order
 		}

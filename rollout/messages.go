@@ -117,8 +117,6 @@ type Sighting struct {
 	View string `json:"view,omitempty"`
 	// Watched is how long the activity ran. Time in which the process was stopped is left out.
 	Watched time.Duration `json:"watched,omitempty"`
-	// Evidence is about the move that has waited longest, if the wait ended at its limit.
-	Evidence []string `json:"evidence,omitempty"`
 }
 
 // StartRequest asks for admitted moves, and stages that are due, to be started.

@@ -60,7 +60,8 @@ type Flight struct {
 	Outgrown bool `json:"outgrown,omitempty"`
 	// Failed says that it halted the rollout. It is looked at again on resume.
 	Failed bool `json:"failed,omitempty"`
-	// Waited is the time that counts toward its timeout.
+	// Waited is the time that counts toward its timeout. The engine fails the move once that has passed, after one more
+	// survey. In that survey a tier kind may fail it first, to add evidence.
 	Waited   time.Duration `json:"waited,omitempty"`
 	WaitsFor string        `json:"waitsFor,omitempty"`
 }

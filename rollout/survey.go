@@ -50,6 +50,9 @@ type Survey struct {
 	Done bool `json:"done,omitempty"`
 	// Waves lists every wave of the tier, finished ones too, in the plan's order.
 	Waves []Wave `json:"waves,omitempty"`
+	// Due, if set, names the wave whose turn it is once no other has moves in flight. It is for kinds whose waves have a
+	// strict order.
+	Due string `json:"due,omitempty"`
 	// Moves are the moves that could come next, best first, without those in flight. Admit picks among them, so a survey
 	// need not list more of a wave than its budgets could admit.
 	Moves []Move `json:"moves,omitempty"`

@@ -172,9 +172,7 @@ func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
 		l.note(ctx, "Waiting for "+waitsFor)
 	}
 	if len(failures) == 0 && !l.Finishing && !sighting.Survey.Done {
-		if failures = l.Cursor.Overdue(l.Request.Tier.Timeout()); len(failures) > 0 {
-			failures[0].Evidence = sighting.Evidence
-		}
+		failures = l.Cursor.Overdue(l.Request.Tier.Timeout())
 	}
 	l.result.Failures = failures
 	return len(failures) == 0
