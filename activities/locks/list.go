@@ -1,0 +1,62 @@
+package locks
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Listing is the locks and the freeze of one cluster.
+type Listing struct {
+	Freeze *Freeze `json:"freeze,omitempty"`
+	// Locks has the disruption lock first, and then the targets by name.
+	Locks []Lock `json:"locks,omitempty"`
+}
+
+// Lock is a lock that is held.
+type Lock struct {
+	Kind Kind `json:"kind"`
+	// Target is set for a target's lock, and Mode for the disruption lock.
+	Target  string           `json:"target,omitempty"`
+	Mode    rollout.LockMode `json:"mode,omitempty"`
+	Holders []Holder         `json:"holders"`
+	Since   time.Time        `json:"since"`
+}
+
+func lockOf(l *lease) Lock {
+	lock := Lock{Kind: kindOf(l), Target: l.Annotations[targetAnnotation], Holders: holdersOf(l), Since: acquired(l)}
+	if lock.Kind == Disruption {
+		lock.Mode = modeOf(l)
+	}
+	return lock
+}
+
+// List reads a cluster's locks and its freeze.
+func (l *Locks) List(ctx context.Context, cluster rollout.Cluster) (Listing, error) {
+	s, err := l.open(ctx, cluster)
+	if err != nil {
+		return Listing{}, err
+	}
+	leases, err := s.list(ctx)
+	var listing Listing
+	for _, current := range leases {
+		if kindOf(current) == frozen {
+			listing.Freeze = freezeOf(current)
+		} else {
+			listing.Locks = append(listing.Locks, lockOf(current))
+		}
+	}
+	slices.SortFunc(listing.Locks, func(a, b Lock) int { return cmp.Compare(a.Target, b.Target) })
+	return listing, err
+}
+
+// Unlock takes a rollout's locks from it, whether or not it is still open, and returns them as they were. An empty
+// Installation stands for any.
+func (l *Locks) Unlock(ctx context.Context, cluster rollout.Cluster, holder Holder) ([]Lock, error) {
+	return l.release(ctx, cluster, func(h Holder) bool {
+		return h.Rollout == holder.Rollout && (holder.Installation == "" || h.Installation == holder.Installation)
+	})
+}

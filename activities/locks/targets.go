@@ -1,0 +1,160 @@
+package locks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/rollout"
+)
+
+// obstacle is a target's lock in other hands.
+type obstacle struct {
+	target string
+	holder Holder
+	lease  *lease
+}
+
+func targetLease(target string) string { return kube.ObjectName("stagger-lock", target) }
+
+// TryTargets takes the locks of all the targets, or of none that it didn't have and says what it waits for. Repeating it
+// is safe, and while it waits for the same thing makes no request to the cluster.
+//
+// While it waits, it marks the locks that the rollout holds, here and in others. If waits form a cycle, the rollout that
+// began to wait last gets a *rollout.Failure.
+func (l *Locks) TryTargets(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, targets []string, others []rollout.Cluster) (waitsFor string, err error) {
+	s, err := l.open(ctx, cluster)
+	if err != nil {
+		return "", err
+	}
+	// With one order for all, of two rollouts that want the same targets one gets them, and not each a half.
+	targets = slices.Compact(slices.Sorted(slices.Values(targets)))
+	me := holderOf(owner)
+	cached, err := s.cache.List(ctx)
+	if err != nil {
+		return "", err
+	}
+	blocked, err := l.firstObstacle(ctx, me, targets, byName(cached))
+	if blocked == nil && err == nil {
+		err = s.contend(ctx, func() (settled bool, err error) {
+			live, err := s.list(ctx)
+			if err != nil {
+				return false, err
+			}
+			leases := byName(live)
+			if blocked, err = l.firstObstacle(ctx, me, targets, leases); blocked != nil || err != nil {
+				return true, err
+			}
+			return s.takeAll(ctx, me, targets, leases)
+		})
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := l.trace(ctx, waitKey{me, s.cluster.Identity()}, blocked, append([]rollout.Cluster{cluster}, others...)); err != nil || blocked == nil {
+		return "", err
+	}
+	return fmt.Sprintf("the lock on %s, held by %s", blocked.target, blocked.holder.seenBy(me)), nil
+}
+
+func (l *Locks) firstObstacle(ctx context.Context, me Holder, targets []string, leases map[string]*lease) (*obstacle, error) {
+	passed := map[Holder]bool{me: true}
+	for _, target := range targets {
+		current := leases[targetLease(target)]
+		for _, holder := range holdersOf(current) {
+			if passed[holder] {
+				continue
+			}
+			if blocks, err := l.blocks(ctx, me, holder); err != nil {
+				return nil, err
+			} else if blocks {
+				return &obstacle{target, holder, current}, nil
+			}
+			passed[holder] = true
+		}
+	}
+	return nil, nil
+}
+
+// takeAll swaps each target's Lease for one of ours. If one swap fails, it gives back what was new.
+func (s store) takeAll(ctx context.Context, me Holder, targets []string, leases map[string]*lease) (bool, error) {
+	var taken []string
+	for _, target := range targets {
+		name := targetLease(target)
+		current, next := leases[name], newLease(name, Target)
+		next.Annotations[targetAnnotation] = target
+		if slices.Contains(holdersOf(current), me) {
+			next = current.DeepCopy()
+		} else {
+			// It is noted first, because a swap that ends in an error may have happened.
+			taken = append(taken, name)
+		}
+		setHolders(next, me)
+		if swapped, err := s.swap(ctx, current, next); !swapped {
+			for _, name := range slices.Backward(taken) {
+				if failed := s.leave(ctx, name, nil, me.is); failed != nil {
+					return false, errors.Join(err, failed)
+				}
+			}
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// ReleaseAll releases every lock that the rollout holds in a cluster. Repeating it is safe.
+func (l *Locks) ReleaseAll(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster) error {
+	_, err := l.release(ctx, cluster, holderOf(owner).is)
+	return err
+}
+
+// release takes some holders off all locks, and returns those locks as they were.
+func (l *Locks) release(ctx context.Context, cluster rollout.Cluster, leaves func(Holder) bool) ([]Lock, error) {
+	s, err := l.open(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	leases, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var released []Lock
+	for _, current := range leases {
+		if kindOf(current) == frozen || !slices.ContainsFunc(holdersOf(current), leaves) {
+			continue
+		}
+		if err := s.leave(ctx, current.Name, current, leaves); err != nil {
+			return released, err
+		}
+		released = append(released, lockOf(current))
+	}
+	return released, nil
+}
+
+// leave takes some holders off a Lease, and deletes it if they were the last.
+func (s store) leave(ctx context.Context, name string, guess *lease, leaves func(Holder) bool) error {
+	return s.change(ctx, name, guess, func(current *lease) (*lease, error) {
+		staying := slices.DeleteFunc(holdersOf(current), leaves)
+		switch len(staying) {
+		case 0:
+			return nil, nil
+		case len(holdersOf(current)):
+			return current, nil
+		}
+		next := current.DeepCopy()
+		setHolders(next, staying...)
+		return next, nil
+	})
+}
+
+func (h Holder) is(other Holder) bool { return h == other }
+
+func byName(leases []*lease) map[string]*lease {
+	named := make(map[string]*lease, len(leases))
+	for _, l := range leases {
+		named[l.Name] = l
+	}
+	return named
+}
