@@ -21,6 +21,13 @@ func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures [
 			if !isNew {
 				c.Flights[at].WaitsFor = outcome.Declined
 			}
+			// The moves of one Start are declined for one failure, so it is reported once.
+			if outcome.Failure != nil && len(failures) == 0 {
+				failures = append(failures, *outcome.Failure)
+			}
+			if outcome.Failure != nil && !isNew {
+				c.Flights[at].Failed = true
+			}
 			continue
 		}
 		if isNew {

@@ -48,7 +48,7 @@ type Preflight struct {
 	Identity string `json:"identity,omitempty"`
 	// Problems are the cluster's own, such as being unreachable.
 	Problems []string `json:"problems,omitempty"`
-	// Tiers has an entry for each tier asked about, unless the cluster has Problems.
+	// Tiers has an entry for each tier asked about, unless the cluster could not be read.
 	Tiers []TierPreflight `json:"tiers,omitempty"`
 }
 

@@ -9,6 +9,12 @@ import (
 
 // Sight cuts a survey down to what this turn allows.
 func (t Turn) Sight(survey Survey, flights []Flight) Sighting {
+	if !t.RollingBack {
+		survey.Irreversible = ""
+	}
+	if survey.Irreversible != "" {
+		survey.Done, survey.Moves = true, nil
+	}
 	flying := StillFlying(flights, survey)
 	admission := Admit(survey, flying, t.Wave)
 	survey.Moves = admission.Moves
@@ -45,7 +51,7 @@ func (s Sighting) Startable(flights []Flight) []Move {
 
 // Settles reports whether the sighting ends the tier or a move in flight, for better or worse.
 func (s Sighting) Settles(flights []Flight) bool {
-	if s.Survey.Failure != nil || (len(flights) == 0 && (s.Survey.Done || s.Survey.Irreversible != "")) {
+	if s.Survey.Failure != nil || (len(flights) == 0 && s.Survey.Done) {
 		return true
 	}
 	progress := s.Survey.ProgressByID()

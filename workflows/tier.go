@@ -87,9 +87,6 @@ func (l *leg) advance(ctx workflow.Context) bool {
 	if l.Finishing {
 		return l.start(ctx, sighting.Startable(l.Cursor.Flights))
 	}
-	if l.RollingBack && sighting.Survey.Irreversible != "" {
-		sighting.Survey.Done, sighting.Survey.Moves = true, nil
-	}
 	if sighting.Survey.Done && len(l.Cursor.Flights) == 0 {
 		l.finish(ctx, sighting.Survey)
 		return false
@@ -214,8 +211,5 @@ func (l *leg) finish(ctx workflow.Context, survey rollout.Survey) {
 		}
 		l.result.Leftovers = &leftovers
 	}
-	if l.RollingBack {
-		l.result.Irreversible = survey.Irreversible
-	}
-	l.result.Reached = true
+	l.result.Reached, l.result.Irreversible = true, survey.Irreversible
 }

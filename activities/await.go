@@ -1,0 +1,91 @@
+package activities
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/rollout"
+)
+
+// await surveys whenever the cluster changes, until the engine has something to do or to report. It only reads.
+func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
+	ctx, changed := kube.Observe(ctx)
+	pulse := pulseOf(ctx)
+	for {
+		// The time is read first, so that a timeout is judged on a survey that began after it had run out.
+		watched, began := pulse.elapsed(), time.Now()
+		sighting := a.look(ctx, aged(request, watched), request.Turn)
+		if err := ctx.Err(); err != nil {
+			return rollout.Sighting{}, err
+		}
+		sighting.Watched = watched
+		due := returnsAt(request, sighting)
+		if watched >= due {
+			return sighting, nil
+		}
+		pulse.tell(waitsOf(sighting.Survey))
+
+		wait := due - pulse.elapsed()
+		if recheck := sighting.Survey.Recheck; recheck > 0 {
+			wait = min(wait, recheck)
+		}
+		// A busy cluster changes all the time. Resting in proportion keeps surveys to a fraction of one core.
+		rest := min(3*time.Since(began), 500*time.Millisecond, wait)
+		sleep(ctx, rest, nil)
+		sleep(ctx, wait-rest, changed)
+	}
+}
+
+// aged brings the flights' waiting times up to date.
+func aged(request rollout.AwaitRequest, watched time.Duration) rollout.Request {
+	if request.Limit > 0 {
+		request.Flights = slices.Clone(request.Flights)
+		for i := range request.Flights {
+			request.Flights[i].Waited += watched
+		}
+	}
+	return request.Request
+}
+
+// returnsAt is the watched time from which this sighting ends the wait.
+func returnsAt(request rollout.AwaitRequest, sighting rollout.Sighting) time.Duration {
+	if sighting.Settles(request.Flights) {
+		return 0
+	}
+	due := 100 * 365 * 24 * time.Hour
+	if request.Limit > 0 {
+		due = request.Limit
+	}
+	if sighting.View != request.Shown {
+		due = min(due, max(request.ShowAfter, request.Backoff))
+	}
+	unconfirmed := slices.ContainsFunc(request.Flights, func(f rollout.Flight) bool { return f.Unconfirmed && !f.Failed })
+	if !sighting.Blind && (unconfirmed || len(sighting.Startable(request.Flights)) > 0) {
+		due = min(due, request.Backoff)
+	}
+	return due
+}
+
+func waitsOf(survey rollout.Survey) []string {
+	const maxWaits = 10
+	var waits []string
+	for _, progress := range survey.Progress[:min(len(survey.Progress), maxWaits)] {
+		waits = append(waits, progress.ID+" waits for "+progress.WaitsFor)
+	}
+	if survey.Blocker != nil {
+		waits = append(waits, "waits for "+survey.Blocker.WaitsFor)
+	}
+	return waits
+}
+
+func sleep(ctx context.Context, length time.Duration, wake <-chan struct{}) {
+	timer := time.NewTimer(length)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	case <-wake:
+	}
+}

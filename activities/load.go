@@ -1,0 +1,71 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// load only reads.
+func (a *Activities) load(ctx context.Context, request rollout.LoadRequest) (rollout.Loaded, error) {
+	loaded := a.Resolve(request.Text)
+	if len(loaded.Problems) > 0 {
+		return loaded, nil
+	}
+	installation, err := a.Installation(ctx)
+	loaded.Installation, loaded.Searchable = installation.ID, installation.Searchable
+	return loaded, err
+}
+
+// Resolve decodes a plan and resolves its names against the settings. It reaches neither a cluster nor Temporal.
+func (a *Activities) Resolve(text []byte) rollout.Loaded {
+	decoded, err := plan.Decode(text)
+	if err != nil {
+		return rollout.Loaded{Problems: problemsOf(err)}
+	}
+	known, err := a.Fleet.List()
+	if err != nil {
+		return rollout.Loaded{Problems: []string{err.Error()}}
+	}
+	steps := decoded.Steps
+	if len(steps) == 0 {
+		name, err := a.Fleet.Default()
+		if err != nil {
+			return rollout.Loaded{Problems: []string{err.Error()}}
+		}
+		steps = []plan.Step{{ExtendTo: []string{name}}}
+	}
+
+	loaded := rollout.Loaded{Plan: decoded, Digest: decoded.Digest()}
+	loaded.Route, loaded.Clusters, loaded.Problems = rollout.Chart(steps, decoded.Tiers, known)
+	for i, endpoint := range decoded.Notify {
+		if err := a.Notifier.Verify(endpoint); err != nil {
+			loaded.Problems = append(loaded.Problems, fmt.Sprintf("notify[%d]: %v", i, err))
+		}
+	}
+	if len(loaded.Problems) > 0 {
+		return rollout.Loaded{Problems: loaded.Problems}
+	}
+	// A tier starts only when the one before it is complete, so a workload's annotation may relax only the last.
+	for _, tier := range decoded.Tiers[:len(decoded.Tiers)-1] {
+		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "" {
+			tier.Workloads.RequiredRollout = "full"
+		}
+	}
+	return loaded
+}
+
+func problemsOf(err error) []string {
+	var problems plan.Problems
+	if !errors.As(err, &problems) {
+		return []string{err.Error()}
+	}
+	lines := make([]string, len(problems))
+	for i, problem := range problems {
+		lines[i] = problem.String()
+	}
+	return lines
+}

@@ -1,0 +1,61 @@
+package activities
+
+import (
+	"context"
+	"time"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/rollout"
+)
+
+// lock takes the locks on a tier's targets, and on the plan's name, which the rollback record goes by. It returns when
+// it has them or waits for something new. It is safe to repeat: a lock that the rollout holds already counts as taken.
+func (a *Activities) lock(ctx context.Context, request rollout.LockRequest) (rollout.Locked, error) {
+	// An outage is reported this often, so that the engine can count it against the timeout.
+	const outageSlice = 10 * time.Second
+	ctx, changed := kube.Observe(ctx)
+	pulse := pulseOf(ctx)
+	for {
+		var locked rollout.Locked
+		held, err := a.tryLock(ctx, request)
+		if ctx.Err() != nil {
+			return locked, ctx.Err()
+		}
+		if err != nil {
+			survey := blind(request.Cluster, err).Survey
+			locked.Blocker, locked.Failure = survey.Blocker, survey.Failure
+		} else if held != "" {
+			locked.Blocker = &rollout.Blocker{WaitsFor: held, Patient: true}
+		}
+		locked.Watched = pulse.elapsed()
+		if locked.Blocker == nil || locked.Blocker.WaitsFor != request.Known || (err != nil && locked.Watched >= outageSlice) {
+			return locked, nil
+		}
+		pulse.tell([]string{"waits for " + request.Known})
+		sleep(ctx, 100*time.Millisecond, nil)
+		sleep(ctx, lockRecheck, changed)
+	}
+}
+
+func (a *Activities) tryLock(ctx context.Context, request rollout.LockRequest) (string, error) {
+	kind, resolved, err := a.resolve(request.Request)
+	if err != nil {
+		return "", err
+	}
+	targets, err := kind.Targets(ctx, resolved)
+	if err != nil {
+		return "", err
+	}
+	targets = append(targets, "plan/"+request.Owner.Name)
+	return a.Locks.TryTargets(ctx, request.Owner, request.Cluster, targets, request.Others)
+}
+
+// release is safe to repeat: it removes only the rollout's own share.
+func (a *Activities) release(ctx context.Context, request rollout.ClusterRequest) (struct{}, error) {
+	return struct{}{}, a.Locks.ReleaseDisruption(ctx, request.Owner, request.Cluster)
+}
+
+// unlock is safe to repeat: it removes only the rollout's own locks.
+func (a *Activities) unlock(ctx context.Context, request rollout.ClusterRequest) (struct{}, error) {
+	return struct{}{}, a.Locks.ReleaseAll(ctx, request.Owner, request.Cluster)
+}

@@ -1,0 +1,106 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+const (
+	// outageRecheck is the pace of surveys while a cluster can't be read.
+	outageRecheck = time.Second
+	// lockRecheck is the pace at which a lock's holder is asked after: no cache shows that a workflow has closed.
+	lockRecheck = 2 * time.Second
+	// lookTimeout bounds one survey, the first filling of its caches included.
+	lookTimeout = 2 * time.Minute
+)
+
+// look surveys a tier and keeps the moves that may start now.
+func (a *Activities) look(ctx context.Context, request rollout.Request, turn rollout.Turn) rollout.Sighting {
+	sighting, err := a.sight(ctx, request, turn)
+	if err != nil {
+		sighting = blind(request.Cluster, err)
+	}
+	sighting.View = sighting.Digest()
+	return sighting
+}
+
+func (a *Activities) sight(ctx context.Context, request rollout.Request, turn rollout.Turn) (rollout.Sighting, error) {
+	kind, request, err := a.resolve(request)
+	if err != nil {
+		return rollout.Sighting{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	survey, err := kind.Survey(ctx, request)
+	if err != nil {
+		return rollout.Sighting{}, err
+	}
+	sighting := turn.Sight(survey, request.Flights)
+	if err := a.keepToCalendar(ctx, request, turn, &sighting.Survey); err != nil {
+		return rollout.Sighting{}, err
+	}
+	return sighting, a.keepToLock(ctx, request, turn, &sighting)
+}
+
+func blind(cluster rollout.Cluster, err error) rollout.Sighting {
+	survey := rollout.Survey{Failure: permanent(err), Recheck: outageRecheck}
+	if survey.Failure == nil {
+		survey.Blocker = &rollout.Blocker{WaitsFor: fmt.Sprintf("an outage in %s to end: %v", cluster.Name, err)}
+	}
+	return rollout.Sighting{Survey: survey, Blind: true}
+}
+
+// keepToCalendar withholds new moves outside the windows and during a freeze.
+func (a *Activities) keepToCalendar(ctx context.Context, request rollout.Request, turn rollout.Turn, survey *rollout.Survey) error {
+	if len(survey.Moves) == 0 || turn.RollingBack {
+		return nil
+	}
+	if open, change := plan.InWindow(turn.Windows, time.Now()); !open {
+		// A timer would oversleep with the machine, so the clock is read again every minute.
+		withhold(survey, "the next window, at "+change.Format("Mon 2 Jan 15:04 MST"), min(time.Until(change), time.Minute))
+		return nil
+	}
+	frozen, err := a.Locks.FreezeWait(ctx, request.Owner, request.Cluster)
+	if frozen != "" {
+		withhold(survey, frozen, time.Minute)
+	}
+	return err
+}
+
+// keepToLock withholds the moves and stages that need the disruption lock while others hold it.
+func (a *Activities) keepToLock(ctx context.Context, request rollout.Request, turn rollout.Turn, sighting *rollout.Sighting) error {
+	mode := rollout.LockFor(sighting.Startable(request.Flights))
+	if turn.Lock.Covers(mode) {
+		return nil
+	}
+	held, err := a.Locks.DisruptionWait(ctx, request.Owner, request.Cluster, mode)
+	if held == "" {
+		return err
+	}
+	survey := &sighting.Survey
+	withhold(survey, held, lockRecheck)
+	survey.Progress = slices.Clone(survey.Progress)
+	for i, progress := range survey.Progress {
+		if progress.Next != nil && !turn.Lock.Covers(progress.Next.Lock) {
+			survey.Progress[i].Next, survey.Progress[i].WaitsFor = nil, held
+		}
+	}
+	return nil
+}
+
+func withhold(survey *rollout.Survey, waitsFor string, recheck time.Duration) {
+	survey.Moves, survey.Blocker = nil, &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
+	if recheck = max(recheck, time.Millisecond); survey.Recheck == 0 || recheck < survey.Recheck {
+		survey.Recheck = recheck
+	}
+}
+
+// survey only reads.
+func (a *Activities) survey(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
+	return a.look(ctx, request.Request, request.Turn), ctx.Err()
+}

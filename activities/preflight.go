@@ -1,0 +1,78 @@
+package activities
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// Preflight pins a cluster and finds whatever would refuse or block its tiers. It writes nothing but dry runs.
+func (a *Activities) Preflight(ctx context.Context, request rollout.PreflightRequest) (rollout.Preflight, error) {
+	// A passing fault gets a second and a third try. A cluster that is down is named at once, not waited for.
+	const tries, pause = 3, 500 * time.Millisecond
+	for try := 1; ; try++ {
+		found, outage := a.preflight(ctx, request)
+		if !outage || try == tries || ctx.Err() != nil {
+			return found, ctx.Err()
+		}
+		sleep(ctx, pause, nil)
+	}
+}
+
+func (a *Activities) preflight(ctx context.Context, request rollout.PreflightRequest) (found rollout.Preflight, outage bool) {
+	cluster, err := a.Fleet.Connect(ctx, request.Cluster)
+	if err == nil {
+		found.Identity = cluster.Identity()
+		request.Cluster.Identity = found.Identity
+		found.Problems, err = a.Locks.Missing(ctx, request.Cluster)
+	}
+	if err != nil {
+		return rollout.Preflight{Problems: []string{err.Error()}}, permanent(err) == nil
+	}
+	found.Problems = append(found.Problems, a.verifyChecks(request.Cluster, request.Checks)...)
+	for _, tier := range request.Tiers {
+		result, err := a.preflightTier(ctx, rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began})
+		if err != nil {
+			result.Problems = append(result.Problems, err.Error())
+			outage = outage || permanent(err) == nil
+		}
+		checks := rollout.ChecksIn(tier.Before, tier.During, tier.BetweenUnits, tier.AfterFirstWave, tier.BetweenWaves, tier.After)
+		result.Problems = append(result.Problems, a.verifyChecks(request.Cluster, checks)...)
+		found.Tiers = append(found.Tiers, result)
+	}
+	return found, outage
+}
+
+func (a *Activities) preflightTier(ctx context.Context, request rollout.Request) (result rollout.TierPreflight, err error) {
+	kind, request, err := a.resolve(request)
+	if err != nil {
+		return result, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	if result.Preview, err = kind.Preview(ctx, request); err != nil || len(result.Problems) > 0 {
+		return result, err
+	}
+	survey, err := kind.Survey(ctx, request)
+	result.Survey = rollout.Turn{}.Sight(survey, nil).Survey
+	result.Survey.Moves = result.Survey.Moves[:min(len(result.Survey.Moves), 10)]
+	if survey.Failure != nil {
+		// An earlier tier may yet put it right, so it refuses nothing.
+		result.Warnings = append(result.Warnings, "as things stand, it would halt: "+survey.Failure.Error())
+		result.Survey.Failure = nil
+	}
+	return result, err
+}
+
+func (a *Activities) verifyChecks(cluster rollout.Cluster, checks []plan.Check) []string {
+	var problems []string
+	for _, check := range checks {
+		if err := a.Checks.Verify(check, cluster); err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	return slices.Compact(problems)
+}

@@ -1,0 +1,102 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"stagger.dev/stagger/rollout"
+)
+
+const startsAtOnce = 16
+
+// start begins the moves that a fresh look still admits. The decision that asked for them may be days old, if Temporal
+// was off in between. It is never retried: after an unknown outcome the engine surveys.
+func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (rollout.Started, error) {
+	ctx, cancel := cancelOn(ctx, pulseOf(ctx).stopped)
+	defer cancel()
+
+	turn := request.Turn
+	if mode := rollout.LockFor(request.Moves); !turn.Lock.Covers(mode) {
+		held, err := a.Locks.TryDisruption(ctx, request.Owner, request.Cluster, mode)
+		if err != nil {
+			return allOf(request, turn, refusal(blind(request.Cluster, err).Survey)), nil
+		}
+		if held != "" {
+			return allOf(request, turn, rollout.Outcome{Declined: held}), nil
+		}
+		turn.Lock = mode
+	}
+
+	sighting := a.look(ctx, request.Request, turn)
+	started := allOf(request, turn, refusal(sighting.Survey))
+	if sighting.Survey.Failure != nil {
+		return started, nil
+	}
+	admitted := sighting.Startable(request.Flights)
+	var group errgroup.Group
+	group.SetLimit(startsAtOnce)
+	for i, asked := range request.Moves {
+		at := slices.IndexFunc(admitted, func(m rollout.Move) bool { return m.ID == asked.ID && m.Disrupts == asked.Disrupts })
+		if at >= 0 {
+			group.Go(func() error {
+				started.Outcomes[i] = a.startMove(ctx, request.Request, admitted[at])
+				return nil
+			})
+		}
+	}
+	return started, group.Wait()
+}
+
+func allOf(request rollout.StartRequest, turn rollout.Turn, outcome rollout.Outcome) rollout.Started {
+	return rollout.Started{Lock: turn.Lock, Outcomes: slices.Repeat([]rollout.Outcome{outcome}, len(request.Moves))}
+}
+
+// refusal is the outcome of a move that a survey does not admit.
+func refusal(survey rollout.Survey) rollout.Outcome {
+	switch {
+	case survey.Failure != nil:
+		return rollout.Outcome{Declined: "a failure to be put right", Failure: survey.Failure}
+	case survey.Blocker != nil:
+		return rollout.Outcome{Declined: survey.Blocker.WaitsFor}
+	}
+	return rollout.Outcome{Declined: "the cluster to settle"}
+}
+
+func (a *Activities) startMove(ctx context.Context, request rollout.Request, move rollout.Move) rollout.Outcome {
+	// A worker that was frozen wakes up holding a decision that the engine may since have given to another.
+	if pulseOf(ctx).overslept() {
+		return rollout.Outcome{Declined: "a worker that keeps running"}
+	}
+	var outcome rollout.Outcome
+	kind, request, err := a.resolve(request)
+	if err == nil {
+		outcome, err = kind.Start(ctx, request, move)
+	}
+	if err != nil {
+		if outcome = (rollout.Outcome{Failure: permanent(err)}); outcome.Failure == nil {
+			outcome.Unknown = err.Error()
+		}
+	}
+	outcome.Move = cmp.Or(outcome.Move, &move)
+	if outcome.Declined == "" && outcome.Unknown == "" && outcome.Failure == nil {
+		a.recordEvent(ctx, request, *outcome.Move)
+	}
+	return outcome
+}
+
+// recordEvent leaves one Kubernetes Event for each move, not one for each of its stages.
+func (a *Activities) recordEvent(ctx context.Context, request rollout.Request, move rollout.Move) {
+	if move.Object.Name == "" || slices.ContainsFunc(request.Flights, func(f rollout.Flight) bool { return f.ID == move.ID }) {
+		return
+	}
+	reason := "Rollout"
+	if request.Goal.Undo {
+		reason = "Rollback"
+	}
+	if cluster, err := a.Fleet.Connect(ctx, request.Cluster); err == nil {
+		cluster.RecordEvent(request.Owner, move.Object, reason, move.Summary)
+	}
+}

@@ -1,0 +1,50 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
+)
+
+// Inspect does what a rollout does before its first change, without Temporal. It returns a Preflight for each of the
+// loaded clusters.
+func Inspect(ctx context.Context, settings config.Settings, planText []byte) (rollout.Loaded, []rollout.Preflight, error) {
+	const clustersAtOnce = 16
+	acts := wire(settings, func(context.Context, string) (bool, error) { return false, nil })
+	defer acts.Fleet.Close()
+	loaded := acts.Resolve(planText)
+
+	found := make([]rollout.Preflight, len(loaded.Clusters))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(clustersAtOnce)
+	for i, itinerary := range loaded.Clusters {
+		request := rollout.PreflightRequest{
+			Owner:   rollout.Owner{Name: loaded.Plan.Name, ID: "preview"},
+			Cluster: itinerary.Cluster,
+			Began:   time.Now(),
+			Checks:  loaded.Route.Checks(itinerary.Cluster.Name),
+		}
+		for _, index := range itinerary.Tiers {
+			request.Tiers = append(request.Tiers, loaded.Plan.Tiers[index])
+		}
+		group.Go(func() (err error) {
+			found[i], err = acts.Preflight(ctx, request)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return loaded, nil, err
+	}
+	for i, cluster := range found {
+		twin := slices.IndexFunc(found[:i], func(p rollout.Preflight) bool { return p.Identity == cluster.Identity })
+		if twin >= 0 && cluster.Identity != "" {
+			found[i].Problems = append(cluster.Problems, rollout.SameCluster(loaded.Clusters[twin].Cluster.Name))
+		}
+	}
+	return loaded, found, nil
+}

@@ -1,0 +1,86 @@
+// Package worker wires the engine, the activities and the tier kinds into a Temporal worker.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	sdkworker "go.temporal.io/sdk/worker"
+
+	"stagger.dev/stagger/activities"
+	"stagger.dev/stagger/activities/checks"
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/locks"
+	"stagger.dev/stagger/activities/notify"
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/workflows"
+)
+
+// Options adjusts a worker.
+type Options struct {
+	// QueriesOnly runs no activity, so the worker answers queries but changes no cluster.
+	QueriesOnly bool
+	// Namespace is the client's Temporal namespace. It defaults to "default".
+	Namespace string
+	Logger    *slog.Logger
+}
+
+// Worker runs rollouts from one task queue.
+type Worker struct {
+	sdk   sdkworker.Worker
+	fleet *kube.Fleet
+}
+
+// New prepares a worker. It connects to a cluster only when a rollout needs it.
+func New(c client.Client, settings config.Settings, options Options) (*Worker, error) {
+	home := &installation{client: c, namespace: options.Namespace}
+	if home.namespace == "" {
+		home.namespace = client.DefaultNamespace
+	}
+	sdk := sdkworker.New(c, settings.TaskQueue, sdkworker.Options{
+		Interceptors:            []interceptor.WorkerInterceptor{workflows.Interceptor()},
+		LocalActivityWorkerOnly: options.QueriesOnly,
+		DisableEagerActivities:  options.QueriesOnly,
+		// These two keep failover short: a dead worker's workflow tasks move on, and cancellation arrives, within a second.
+		StickyScheduleToStartTimeout: time.Second,
+		MaxHeartbeatThrottleInterval: time.Second,
+		// A Start that is under way may finish. Waits end at once, and are taken up by another worker.
+		WorkerStopTimeout: 20 * time.Second,
+		// The default of one second takes a starved machine for a deadlock.
+		DeadlockDetectionTimeout: 8 * time.Second,
+	})
+	workflows.Register(sdk)
+	acts := wire(settings, home.closed)
+	acts.Installation = home.describe
+	acts.Register(sdk)
+	return &Worker{sdk: sdk, fleet: acts.Fleet}, nil
+}
+
+func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {
+	fleet := kube.NewFleet(settings)
+	return &activities.Activities{
+		Fleet:    fleet,
+		Locks:    locks.New(fleet, closed),
+		Checks:   checks.New(settings),
+		Notifier: notify.New(settings),
+		KindOf:   kinds(fleet, settings),
+	}
+}
+
+// Start begins to poll the task queue.
+func (w *Worker) Start() error {
+	if err := w.sdk.Start(); err != nil {
+		return fmt.Errorf("start the worker: %w", err)
+	}
+	return nil
+}
+
+// Stop hands the worker's waits back to Temporal, lets its writes finish, and returns.
+func (w *Worker) Stop() {
+	w.sdk.Stop()
+	w.fleet.Close()
+}
