@@ -48,6 +48,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(registry, rollout.ActivityCleanup, a.cleanup)
 	register(registry, rollout.ActivityUnlock, a.unlock)
 	register(registry, rollout.ActivityCheck, untilStop(a.Checks.Check))
+	register(registry, rollout.ActivityPending, untilStop(a.pending))
 	register(registry, rollout.ActivityNotify, a.notify)
 }
 
@@ -56,6 +57,7 @@ func register[Request, Result any](registry worker.ActivityRegistry, name string
 	registry.RegisterActivityWithOptions(func(ctx context.Context, request Request) (Result, error) {
 		ctx, stop := withPulse(ctx)
 		defer stop()
+		ctx, _ = kube.Observe(ctx)
 		result, err := run(ctx, request)
 		if failure := permanent(err); failure != nil {
 			err = temporal.NewNonRetryableApplicationError(failure.Error(), "Failure", nil)

@@ -63,9 +63,5 @@ func problemsOf(err error) []string {
 	if !errors.As(err, &problems) {
 		return []string{err.Error()}
 	}
-	lines := make([]string, len(problems))
-	for i, problem := range problems {
-		lines[i] = problem.String()
-	}
-	return lines
+	return problems.Strings()
 }

@@ -61,7 +61,7 @@ func (a *Activities) keepToCalendar(ctx context.Context, request rollout.Request
 		return nil
 	}
 	if open, change := plan.InWindow(turn.Windows, time.Now()); !open {
-		// A timer would oversleep with the machine, so the clock is read again every minute.
+		// A timer would oversleep with the machine, so the clock is read again at least every minute.
 		withhold(survey, "the next window, at "+change.Format("Mon 2 Jan 15:04 MST"), min(time.Until(change), time.Minute))
 		return nil
 	}

@@ -29,15 +29,6 @@ type Stop struct {
 // Route is the steps of a rollout, in order. A plan without steps has one, which has no name.
 type Route []Stop
 
-// Reached names the clusters reached once a step has begun, oldest first.
-func (r Route) Reached(step int) []string {
-	var names []string
-	for _, stop := range r[:step+1] {
-		names = append(names, stop.Adds...)
-	}
-	return names
-}
-
 // Goals gives the goal of each of a cluster's tiers at the end of a step. A tier that is still untouched then has the
 // goal Undo, as all have at step -1. The result depends only on the plan, so it serves both directions.
 func (r Route) Goals(step int, cluster string, tiers []plan.Tier) []Goal {

@@ -5,6 +5,8 @@ const (
 	WorkflowRollout = "Rollout"
 	// WorkflowTier is the child that rolls one tier in one cluster.
 	WorkflowTier = "Tier"
+	// WorkflowAutoroll takes a plan, and runs it whenever its targets have a pending change.
+	WorkflowAutoroll = "Autoroll"
 
 	QueryStatus = "status"
 	// QueryCheckpoint gives what a new run needs, as its second argument, to roll a closed rollout back.
@@ -37,6 +39,7 @@ const (
 	ActivityUnlock    = "Unlock"
 	ActivityCheck     = "Check"
 	ActivityNotify    = "Notify"
+	ActivityPending   = "Pending"
 )
 
 // Summary is the little of a status that is kept in the memo.

@@ -12,6 +12,7 @@ import (
 func Register(registry Registry) {
 	registry.RegisterWorkflowWithOptions(runRollout, workflow.RegisterOptions{Name: rollout.WorkflowRollout})
 	registry.RegisterWorkflowWithOptions(runTier, workflow.RegisterOptions{Name: rollout.WorkflowTier})
+	registry.RegisterWorkflowWithOptions(runAutoroll, workflow.RegisterOptions{Name: rollout.WorkflowAutoroll})
 }
 
 // Registry is what a worker, a replayer and a test environment have in common.
