@@ -65,14 +65,21 @@ func (a *autoroll) load(ctx workflow.Context, text []byte) (err error) {
 		return err
 	}
 	problems := a.loaded.Problems
-	if slices.ContainsFunc(a.loaded.Plan.Tiers, plan.Tier.AlwaysPending) {
-		problems = append(problems, "a restart, or a node action with no proof, is always pending, so autoroll would never stop; use `stagger run`")
+	if slices.ContainsFunc(a.loaded.Plan.Tiers, alwaysPending) {
+		problems = append(problems, "a restart or an inPlace pool is always pending, so autoroll would never stop; use `stagger run`")
 	}
 	if len(problems) > 0 {
 		return temporal.NewNonRetryableApplicationError(strings.Join(problems, "\n"), rollout.ErrorRefused, nil)
 	}
 	a.status = rollout.AutorollStatus{Name: a.loaded.Plan.Name, PlanDigest: a.loaded.Digest, Watching: true}
 	return nil
+}
+
+func alwaysPending(tier plan.Tier) bool {
+	if tier.NodePools != nil {
+		return slices.ContainsFunc(tier.NodePools.Pools, func(pool plan.Pool) bool { return pool.InPlace != nil })
+	}
+	return tier.Workloads != nil && tier.Workloads.Restart
 }
 
 // look returns the revisions of the changes that are pending, by cluster. With wait, it ends at the first new one.
