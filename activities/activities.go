@@ -9,10 +9,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
-	"stagger.dev/stagger/activities/checks"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/locks"
-	"stagger.dev/stagger/activities/notify"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -21,12 +19,26 @@ import (
 type Activities struct {
 	Fleet    *kube.Fleet
 	Locks    *locks.Locks
-	Checks   *checks.Checker
-	Notifier *notify.Notifier
+	Checks   Checker
+	Notifier Notifier
 	// KindOf returns the tier kind that rolls a tier.
 	KindOf func(plan.Tier) Kind
 	// Installation describes the Temporal namespace.
 	Installation func(context.Context) (Installation, error)
+}
+
+// Checker samples checks.
+type Checker interface {
+	Check(ctx context.Context, request rollout.CheckRequest) (rollout.Checked, error)
+	// Verify says why a check could not be run in a cluster.
+	Verify(check plan.Check, cluster rollout.Cluster) error
+}
+
+// Notifier sends notices.
+type Notifier interface {
+	Notify(ctx context.Context, request rollout.NotifyRequest) error
+	// Verify says why an endpoint could not be notified.
+	Verify(endpoint string) error
 }
 
 // Installation is a Temporal namespace.
@@ -47,7 +59,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(registry, rollout.ActivityRelease, a.release)
 	register(registry, rollout.ActivityCleanup, a.cleanup)
 	register(registry, rollout.ActivityUnlock, a.unlock)
-	register(registry, rollout.ActivityCheck, untilStop(a.Checks.Check))
+	register(registry, rollout.ActivityCheck, untilStop(a.check))
 	register(registry, rollout.ActivityPending, untilStop(a.pending))
 	register(registry, rollout.ActivityNotify, a.notify)
 }
@@ -121,6 +133,11 @@ func (a *Activities) cleanup(ctx context.Context, request rollout.Request) (roll
 		return rollout.Leftovers{}, err
 	}
 	return kind.Cleanup(ctx, request)
+}
+
+// check only reads.
+func (a *Activities) check(ctx context.Context, request rollout.CheckRequest) (rollout.Checked, error) {
+	return a.Checks.Check(ctx, request)
 }
 
 // notify may send a notice twice, which is better than not at all.
