@@ -39,6 +39,8 @@ require (
 	vitess.io/vitess v0.24.4
 )
 
+require k8s.io/component-helpers v0.37.2 // indirect
+
 require (
 	cel.dev/expr v0.25.2 // indirect
 	cloud.google.com/go v0.123.0 // indirect

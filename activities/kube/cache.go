@@ -46,8 +46,9 @@ func (c *Cluster) Custom(resource schema.GroupVersionResource, namespace string)
 	return Cache[*unstructured.Unstructured]{c, scope{resource: resource, namespace: namespace, dynamic: true}}
 }
 
-// Pods returns a cache of pods. They lack managedFields, affinity and spread constraints. Their containers have only a
-// name, image, command, args, ports and restart policy, and their volumes only sources that tie a pod to storage.
+// Pods returns a cache of pods. They lack managedFields, spread constraints and, once scheduled, affinity. Their
+// containers have only a name, image, command, args, ports and restart policy, and their volumes only sources that
+// tie a pod to storage.
 func (c *Cluster) Pods(namespace string) Cache[*corev1.Pod] {
 	return Builtin[*corev1.Pod](c, corev1.SchemeGroupVersion.WithResource("pods"), namespace)
 }

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+	"k8s.io/utils/lru"
 
 	"stagger.dev/stagger/config"
 )
@@ -58,6 +59,7 @@ type Cluster struct {
 	transport *transport
 	mirrors   *mirrors
 	events    *eventQueue
+	unpacked  *lru.Cache
 	// recording keeps this process's writers of rollback records from colliding with each other.
 	recording sync.Mutex
 }
@@ -73,6 +75,7 @@ func newCluster(ctx context.Context, entry config.Cluster, access access, settin
 		access:        access,
 		mirrors:       newMirrors(),
 		events:        newEventQueue(),
+		unpacked:      lru.New(maxUnpacked),
 	}
 	if err := c.buildClients(); err != nil {
 		return nil, fmt.Errorf("cluster %s: its credentials or address can't be used: %w", entry.Name, redact(err))

@@ -22,7 +22,11 @@ func trimPod(pod *corev1.Pod) {
 	pod.ManagedFields = nil
 	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
 	spec := &pod.Spec
-	spec.Affinity, spec.TopologySpreadConstraints, spec.SecurityContext, spec.EphemeralContainers = nil, nil, nil, nil
+	spec.TopologySpreadConstraints, spec.SecurityContext, spec.EphemeralContainers = nil, nil, nil
+	// Until a DaemonSet's pod is scheduled, only its affinity says which node it is for.
+	if spec.NodeName != "" {
+		spec.Affinity = nil
+	}
 	spec.InitContainers, spec.Containers = trimContainers(spec.InitContainers), trimContainers(spec.Containers)
 	for i, volume := range spec.Volumes {
 		source := &spec.Volumes[i].VolumeSource

@@ -1,0 +1,80 @@
+package apps
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// restartAnnotation is the one that `kubectl rollout restart` sets.
+const restartAnnotation = "kubectl.kubernetes.io/restartedAt"
+
+// Edit words a tier's images, restart or patch for one workload. It has no Patch if the template is already as images
+// or restart would have it. changes.DryRun renders an edit without making it.
+func (w *Workload) Edit(spec *plan.Workloads, began time.Time) changes.Edit {
+	edit := changes.Edit{Patch: spec.Patch, OverrideGitOps: spec.OverrideGitOps}
+	if stamp := began.UTC().Format(time.RFC3339Nano); spec.Restart && w.Template.Annotations[restartAnnotation] != stamp {
+		edit.Patch = nest(map[string]string{restartAnnotation: stamp}, "spec", "template", "metadata", "annotations")
+	}
+	if len(spec.Images) > 0 {
+		edit.Patch = w.ImagesPatch(spec.Images)
+	}
+	return edit
+}
+
+// ImagesPatch returns the patch that gives containers and init containers their images, or nil if they have them. A name
+// that the workload has no container of is passed over.
+func (w *Workload) ImagesPatch(images plan.Images) plan.Document {
+	type container struct {
+		Name  string `json:"name"`
+		Image string `json:"image"`
+	}
+	lists := map[string][]container{}
+	for list, containers := range map[string][]corev1.Container{"containers": w.Template.Spec.Containers, "initContainers": w.Template.Spec.InitContainers} {
+		for i := range containers {
+			if image, named := images[containers[i].Name]; named && image != containers[i].Image {
+				lists[list] = append(lists[list], container{containers[i].Name, image})
+			}
+		}
+	}
+	if len(lists) == 0 {
+		return nil
+	}
+	return nest(lists, "spec", "template", "spec")
+}
+
+// Images returns the image of each container and init container.
+func (w *Workload) Images() plan.Images {
+	images := plan.Images{}
+	for _, container := range slices.Concat(w.Template.Spec.InitContainers, w.Template.Spec.Containers) {
+		images[container.Name] = container.Image
+	}
+	return images
+}
+
+// StrategyField is the field of a kind's spec that holds its strategy.
+func StrategyField(kind string) string {
+	if kind == Deployment {
+		return "strategy"
+	}
+	return "updateStrategy"
+}
+
+// StrategyPatch switches the workload to Recreate or OnDelete. It clears rollingUpdate in the same request, since the
+// API server refuses the two together and defaults the one back in if it is cleared alone.
+func (w *Workload) StrategyPatch(strategy string) plan.Document {
+	return nest(map[string]*string{"type": &strategy, "rollingUpdate": nil}, "spec", StrategyField(w.Target.Kind))
+}
+
+func nest[T any](value T, path ...string) plan.Document {
+	document := rollout.Pack(value)
+	for _, key := range slices.Backward(path) {
+		document = rollout.Pack(map[string]plan.Document{key: document})
+	}
+	return document
+}

@@ -1,0 +1,113 @@
+package changes
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// tries bounds the attempts at a write or a dry run that keeps losing a race with the object's controller.
+const tries = 8
+
+// Edit is a change to one object. At most one of Patch and Manifest is set.
+type Edit struct {
+	// Patch is a strategic merge for built-in kinds and a JSON merge for custom ones, or a JSON Patch if it is a list.
+	Patch plan.Document
+	// Manifest is the whole object, for a server-side apply. It creates the object if need be.
+	Manifest plan.Document
+	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
+	OverrideGitOps bool
+	// Outdated names the revisions of pods that were behind the template even before the edit. An undo leaves them.
+	Outdated []string
+}
+
+// Trial is the result of a dry run.
+type Trial struct {
+	Target Target
+	// Before is nil if the edit creates the object.
+	Before, After *unstructured.Unstructured
+}
+
+// DryRun asks the API server what an edit would make of an object.
+func DryRun(ctx context.Context, c *kube.Cluster, target Target, edit Edit) (Trial, error) {
+	trial := Trial{Target: target}
+	for range tries {
+		var err error
+		if trial.Before, err = target.Get(ctx, c); err != nil {
+			return trial, fmt.Errorf("read %s: %w", target, err)
+		}
+		if trial.Before == nil && edit.Manifest == nil {
+			return trial, vanished(target)
+		}
+		if trial.After, err = edit.send(ctx, c, target, metav1.DryRunAll); err != nil {
+			return trial, fmt.Errorf("%s: dry run: %w", target, err)
+		}
+		// Otherwise what somebody else wrote in between would pass for a part of the edit.
+		if trial.Before == nil || trial.Before.GetResourceVersion() == trial.After.GetResourceVersion() {
+			return trial, nil
+		}
+	}
+	return trial, fmt.Errorf("%s keeps changing during its dry run", target)
+}
+
+func (e Edit) send(ctx context.Context, c *kube.Cluster, target Target, dryRun ...string) (*unstructured.Unstructured, error) {
+	options := metav1.PatchOptions{FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun}
+	kind, document := types.MergePatchType, e.Patch
+	switch {
+	case e.Manifest != nil:
+		kind, document, options.Force = types.ApplyPatchType, e.Manifest, new(true)
+	case e.isJSONPatch():
+		kind = types.JSONPatchType
+	case scheme.Scheme.Recognizes(target.kind()):
+		kind = types.StrategicMergePatchType
+	}
+	object, err := target.client(c).Patch(ctx, target.Name, kind, document, options)
+	// The API server reports a manifest that doesn't fit the schema as a fault of its own, which no waiting mends.
+	if err != nil && strings.Contains(err.Error(), "failed to create typed patch object") {
+		return nil, rollout.Fail(target.String(), "%s", rollout.Clip(err.Error(), 2000))
+	}
+	return object, err
+}
+
+func (e Edit) isJSONPatch() bool { return bytes.HasPrefix(bytes.TrimSpace(e.Patch), []byte("[")) }
+
+// Differs reports whether the edit changes anything.
+func (t Trial) Differs() bool {
+	return t.Before == nil || !jsonpatch.Equal(declared(t.Before), declared(t.After))
+}
+
+// Rolls reports whether the edit changes the object's Fingerprint.
+func (t Trial) Rolls() bool { return Fingerprint(t.Before) != Fingerprint(t.After) }
+
+// Change is the difference, for `stagger plan`.
+func (t Trial) Change() rollout.Change {
+	return rollout.Change{Target: t.Target.String(), Before: declaredYAML(t.Before), After: declaredYAML(t.After)}
+}
+
+// GitOps returns the refusal of an edit that writes fields which Argo CD or Flux manages, or nil.
+func (t Trial) GitOps() *rollout.Failure {
+	if t.Before == nil {
+		return nil
+	}
+	tool, fields := kube.GitOpsConflict(t.Before, t.After)
+	if tool == "" {
+		return nil
+	}
+	return rollout.Fail(t.Target.String(), "%s manages %s and would undo the change; make it in Git and use expect, or set overrideGitOps: true",
+		tool, rollout.Enumerate(fields, 3))
+}
+
+func vanished(target Target) *rollout.Failure {
+	return rollout.Fail(target.String(), "no longer exists in namespace %s", target.Namespace)
+}

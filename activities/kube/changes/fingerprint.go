@@ -1,0 +1,77 @@
+package changes
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Fingerprint is a digest of what an object is meant to run: a workload's pod template, or any other object's spec. A
+// workload has the same one typed and unstructured. Other objects must be unstructured.
+func Fingerprint(object metav1.Object) string {
+	switch object := object.(type) {
+	case *appsv1.StatefulSet:
+		return digest(&object.Spec.Template)
+	case *appsv1.Deployment:
+		return digest(&object.Spec.Template)
+	case *appsv1.DaemonSet:
+		return digest(&object.Spec.Template)
+	case *unstructured.Unstructured:
+		if object == nil {
+			return ""
+		}
+		spec, _ := object.Object["spec"].(map[string]any)
+		fields, _ := spec["template"].(map[string]any)
+		var template corev1.PodTemplateSpec
+		if object.GroupVersionKind().Group == appsv1.GroupName && runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template) == nil {
+			return digest(&template)
+		}
+		return digest(spec)
+	}
+	return ""
+}
+
+func digest[T any](value T) string {
+	sum := sha256.Sum256(rollout.Pack(value))
+	return hex.EncodeToString(sum[:8])
+}
+
+// declared returns an object as JSON, without what the API server and controllers keep in it.
+func declared(object *unstructured.Unstructured) []byte {
+	object = object.DeepCopy()
+	delete(object.Object, "status")
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	annotations := object.GetAnnotations()
+	for _, key := range []string{corev1.LastAppliedConfigAnnotation, "deployment.kubernetes.io/revision", appsv1.DeprecatedTemplateGeneration} {
+		delete(annotations, key)
+	}
+	// Left in place though empty, so that no patch drops the whole map, and with it what others have added since.
+	_ = unstructured.SetNestedStringMap(object.Object, annotations, "metadata", "annotations")
+	return rollout.Pack(object.Object)
+}
+
+func declaredYAML(object *unstructured.Unstructured) string {
+	if object == nil {
+		return ""
+	}
+	var shown unstructured.Unstructured
+	// Both were JSON a moment ago.
+	_ = shown.UnmarshalJSON(declared(object))
+	if len(shown.GetAnnotations()) == 0 {
+		shown.SetAnnotations(nil)
+	}
+	data, _ := json.Marshal(shown.Object)
+	text, _ := yaml.JSONToYAML(data)
+	return string(text)
+}

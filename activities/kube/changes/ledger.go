@@ -1,0 +1,93 @@
+package changes
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/rollout"
+)
+
+const keyPrefix = "changes/"
+
+// line is one value of the rollback record: an entry, or the receipt of one.
+type line struct {
+	Entry   *Entry   `json:"entry,omitempty"`
+	Receipt *Receipt `json:"receipt,omitempty"`
+}
+
+// Ledger is the part of a rollback record that holds histories. All tiers of a rollout share it.
+type Ledger struct {
+	cluster *kube.Cluster
+	request rollout.Request
+	lines   kube.Entries[line]
+}
+
+// Open returns the ledger of a request's rollout. It makes no request.
+func Open(c *kube.Cluster, request rollout.Request) Ledger {
+	return Ledger{cluster: c, request: request, lines: kube.EntriesOf[line](c.Record(request.Owner))}
+}
+
+// Histories is a snapshot of a ledger.
+type Histories struct {
+	request rollout.Request
+	byKey   map[string][]Entry
+}
+
+// Cached reads the ledger with no request. It may lack another worker's latest entries, which only makes a survey offer
+// a step that Do finds taken. Use Read before a verdict.
+func (l Ledger) Cached(ctx context.Context) (Histories, error) {
+	lines, err := l.lines.Cached(ctx, keyPrefix)
+	return l.assemble(lines), err
+}
+
+// Read returns all that any worker stored before the activity began.
+func (l Ledger) Read(ctx context.Context) (Histories, error) {
+	lines, err := l.lines.List(ctx, keyPrefix)
+	return l.assemble(lines), err
+}
+
+func (l Ledger) history(ctx context.Context, target Target) (History, error) {
+	lines, err := l.lines.List(ctx, keyPrefix+target.Key()+"/")
+	return l.assemble(lines).Of(target), err
+}
+
+func (l Ledger) assemble(lines map[string]line) Histories {
+	histories := Histories{request: l.request, byKey: map[string][]Entry{}}
+	for key, stored := range lines {
+		if stored.Entry != nil {
+			entry := *stored.Entry
+			entry.Receipt = lines[receiptKey(key)].Receipt
+			histories.byKey[entry.Target.Key()] = append(histories.byKey[entry.Target.Key()], entry)
+		}
+	}
+	for _, entries := range histories.byKey {
+		slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Index, b.Index) })
+	}
+	return histories
+}
+
+// Of returns the history of an object, which is empty if the rollout has not touched it.
+func (h Histories) Of(target Target) History {
+	return History{Target: target, Entries: h.byKey[target.Key()], tier: h.request.Tier.Name, began: h.request.Began}
+}
+
+// Targets returns the objects that a tier of this name has touched, under this plan or one that it replaced.
+func (h Histories) Targets() []Target {
+	var targets []Target
+	for _, entries := range h.byKey {
+		if i := slices.IndexFunc(entries, func(e Entry) bool { return e.Tier == h.request.Tier.Name }); i >= 0 {
+			targets = append(targets, entries[i].Target)
+		}
+	}
+	slices.SortFunc(targets, func(a, b Target) int { return cmp.Compare(a.Key(), b.Key()) })
+	return targets
+}
+
+func entryKey(step Step) string {
+	return keyPrefix + step.Target.Key() + "/" + strconv.Itoa(step.Index)
+}
+
+func receiptKey(entryKey string) string { return entryKey + "/receipt" }
