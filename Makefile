@@ -28,3 +28,14 @@ lint: ## Run go vet, golangci-lint and workflowcheck
 .PHONY: sandbox
 sandbox: build ## Run a three-zone cluster with a sample job, until Ctrl-C
 	@go run ./testsuite/cmd/sandbox
+
+.PHONY: demo
+demo: build ## Roll a three-zone sandbox, kill -9 half way, resume, and show the referee's verdict
+	@STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go run ./testsuite/cmd/demo
+
+BENCH ?= .
+BENCHTIME ?= 1x
+
+.PHONY: bench
+bench: build ## Measure the figures of docs/performance.md; BENCH picks among them
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 2h ./testsuite/bench

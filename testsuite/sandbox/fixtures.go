@@ -150,3 +150,18 @@ func SampleJob(podsPerZone int32) []runtime.Object {
 	}
 	return append(objects, Deployment("api", 3))
 }
+
+// SamplePlan rolls SampleJob in the namespace "default".
+const SamplePlan = `apiVersion: stagger/v1
+name: sample
+tiers:
+  - name: ingesters
+    workloads:
+      selector: app=ingester
+      images: {app: "app:2"}
+      maxUnavailable: 2
+  - name: api
+    workloads:
+      names: [deployment/api]
+      images: {app: "app:2"}
+`

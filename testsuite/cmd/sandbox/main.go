@@ -13,20 +13,6 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-const plan = `apiVersion: stagger/v1
-name: sample
-tiers:
-  - name: ingesters
-    workloads:
-      selector: app=ingester
-      images: {app: "app:2"}
-      maxUnavailable: 2
-  - name: api
-    workloads:
-      names: [deployment/api]
-      images: {app: "app:2"}
-`
-
 const instructions = `The sandbox is up. In another terminal:
 
   export KUBECONFIG=%s
@@ -60,7 +46,7 @@ func run() error {
 		Stop:  sandbox.Span{Min: time.Second},
 	})
 	path := filepath.Join(cluster.Dir, "plan.yaml")
-	if err := os.WriteFile(path, []byte(plan), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(sandbox.SamplePlan), 0o600); err != nil {
 		return err
 	}
 	fmt.Printf(instructions, cluster.Kubeconfig, path)
