@@ -1,0 +1,196 @@
+// Package embedded runs a Temporal server on SQLite, and its web UI, inside the process.
+//
+// The processes that use one state folder share one server. The one that holds the folder's lock hosts it, and the
+// others stand by to take over. A server is never shut down: it ends with its process, which frees the lock. It has to
+// survive kill -9 anyway, and so every exit takes that one tested path and none waits for a drain.
+package embedded
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"stagger.dev/stagger/config"
+)
+
+const (
+	// hostLock is held by the hosting process.
+	hostLock = "server.lock"
+	// readyLock is held once addressFile is that process's own. A file that a killed host left is thus never believed,
+	// although its port may belong to another server by now.
+	readyLock   = "ready.lock"
+	addressFile = "server.json"
+
+	lockPoll = 50 * time.Millisecond
+)
+
+// addresses is the content of addressFile.
+type addresses struct {
+	PID int `json:"pid"`
+	// Address is for other tools. It forwards to Frontend.
+	Address  string `json:"address"`
+	Frontend string `json:"frontend"`
+	UI       string `json:"ui"`
+}
+
+// Server is the embedded server of a state folder, in whichever process it runs. Keep it for the life of the process.
+type Server struct {
+	dir         string
+	ports       config.Embedded
+	logger      *slog.Logger
+	host, ready *flock.Flock
+
+	// mu is held during a takeover.
+	mu      sync.Mutex
+	failure error
+}
+
+// Exists reports whether a state folder has a database.
+func Exists(stateDir string) bool {
+	_, err := os.Stat(filepath.Join(stateDir, databaseFile))
+	return !os.IsNotExist(err)
+}
+
+// Join creates the state folder if need be, and returns once its server runs, here or in another process. Until ctx
+// ends, this process takes over from a host that exits.
+func Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (*Server, error) {
+	dir, err := filepath.Abs(settings.StateDir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create the state folder: %w", err)
+	}
+	s := &Server{
+		dir: dir, ports: settings.Embedded, logger: logger,
+		host: flock.New(filepath.Join(dir, hostLock)), ready: flock.New(filepath.Join(dir, readyLock)),
+	}
+	starting, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if _, err := s.locate(starting); err != nil {
+		return nil, err
+	}
+	go s.standBy(ctx)
+	return s, nil
+}
+
+// Dial connects to the server where it runs now, so that a client outlives a change of host.
+func (s *Server) Dial(ctx context.Context) (net.Conn, error) {
+	at, err := s.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", at.Frontend)
+}
+
+// Where gives the server's address, the URL of its web UI and the ID of its process. They are zero between two hosts.
+func (s *Server) Where() (address, ui string, pid int) {
+	at, _ := s.published()
+	return at.Address, at.UI, at.PID
+}
+
+func (s *Server) standBy(ctx context.Context) {
+	for !s.host.Locked() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(2 * lockPoll):
+		}
+		if err := s.takeOver(); err != nil {
+			s.logger.Error("The embedded server could not be taken over", "error", err)
+			return
+		}
+	}
+}
+
+func (s *Server) locate(ctx context.Context) (addresses, error) {
+	for {
+		if at, ok := s.published(); ok {
+			return at, nil
+		}
+		if err := s.takeOver(); err != nil {
+			return addresses{}, err
+		}
+		if at, ok := s.published(); ok {
+			return at, nil
+		}
+		select {
+		case <-ctx.Done():
+			return addresses{}, fmt.Errorf("another process holds %s, and its server has not come up: %w", s.host.Path(), ctx.Err())
+		case <-time.After(lockPoll):
+		}
+	}
+}
+
+func (s *Server) published() (addresses, bool) {
+	probe := flock.New(s.ready.Path())
+	free, err := probe.TryRLock()
+	_ = probe.Close()
+	if free || err != nil {
+		return addresses{}, false
+	}
+	var at addresses
+	data, err := os.ReadFile(filepath.Join(s.dir, addressFile))
+	return at, err == nil && json.Unmarshal(data, &at) == nil
+}
+
+// takeOver starts the server unless a process hosts it. After a failure the lock stays held, because a part of the
+// server may be running.
+func (s *Server) takeOver() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.host.Locked() {
+		return s.failure
+	}
+	locked, err := s.host.TryLock()
+	if err != nil {
+		return fmt.Errorf("lock the state folder: %w", err)
+	}
+	if locked {
+		s.failure = s.start()
+	}
+	return s.failure
+}
+
+func (s *Server) start() error {
+	if err := prepareDatabase(s.dir); err != nil {
+		return err
+	}
+	public, err := listen(s.ports.Port)
+	if err != nil {
+		return err
+	}
+	web, err := listen(s.ports.UIPort)
+	if err != nil {
+		return err
+	}
+	frontend, err := startTemporal(s.dir, s.logger)
+	if err != nil {
+		return fmt.Errorf("start the embedded server on %s: %w", s.dir, err)
+	}
+	go forward(public, frontend)
+	go serveUI(web, frontend, s.logger)
+	return s.publish(addresses{PID: os.Getpid(), Address: public.Addr().String(), Frontend: frontend, UI: "http://" + web.Addr().String()})
+}
+
+func (s *Server) publish(at addresses) error {
+	data, err := json.Marshal(at)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(s.dir, addressFile), data, 0o600)
+	}
+	if err == nil {
+		err = s.ready.Lock()
+	}
+	if err != nil {
+		return fmt.Errorf("publish the embedded server's address: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"time"
+)
+
+const loopback = "127.0.0.1"
+
+func onLoopback(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+
+// listen takes a port on loopback, or a free one if that can't be had.
+func listen(port int) (net.Listener, error) {
+	listener, err := net.Listen("tcp", onLoopback(port))
+	if err != nil {
+		listener, err = net.Listen("tcp", onLoopback(0))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", loopback, err)
+	}
+	return listener, nil
+}
+
+// reservePort finds a port for a Temporal service, which binds by number and exits the process if it can't. It leaves
+// a connection to the port in TIME_WAIT, so that the kernel gives the port to nobody else in the meantime.
+func reservePort() (int, error) {
+	listener, err := listen(0)
+	if err != nil {
+		return 0, err
+	}
+	defer listener.Close()
+	outgoing, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		return 0, fmt.Errorf("reserve a port: %w", err)
+	}
+	defer outgoing.Close()
+	incoming, err := listener.Accept()
+	if err != nil {
+		return 0, fmt.Errorf("reserve a port: %w", err)
+	}
+	return listener.Addr().(*net.TCPAddr).Port, incoming.Close()
+}
+
+// forward passes connections on to the frontend. The frontend can't be handed a listener, and two state folders that
+// both saw the well-known port free would otherwise race for it.
+func forward(listener net.Listener, frontend string) {
+	for {
+		outer, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			time.Sleep(lockPoll)
+		default:
+			go relay(outer, frontend)
+		}
+	}
+}
+
+func relay(outer net.Conn, frontend string) {
+	defer outer.Close()
+	inner, err := net.Dial("tcp", frontend)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer inner.Close()
+		_, _ = io.Copy(inner, outer)
+	}()
+	_, _ = io.Copy(outer, inner)
+}

@@ -1,0 +1,76 @@
+package embedded
+
+import (
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+	"github.com/temporalio/ui-server/v2/server/config"
+	"github.com/temporalio/ui-server/v2/server/csrf"
+	"github.com/temporalio/ui-server/v2/server/route"
+	"github.com/temporalio/ui-server/v2/ui"
+)
+
+// serveUI serves Temporal's web UI. Most commands end with nobody having opened it, so the first request sets it up.
+func serveUI(listener net.Listener, frontend string, logger *slog.Logger) {
+	routes := sync.OnceValues(func() (http.Handler, error) { return uiRoutes(frontend) })
+	server := http.Server{
+		ReadHeaderTimeout: time.Minute,
+		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler: localOnly(func(w http.ResponseWriter, r *http.Request) {
+			handler, err := routes()
+			if err != nil {
+				http.Error(w, "set up the web UI: "+err.Error(), http.StatusInternalServerError)
+				return
+			}
+			handler.ServeHTTP(w, r)
+		}),
+	}
+	logger.Error("The web UI has stopped", "error", server.Serve(listener))
+}
+
+// localOnly refuses a request for any host but this one. A web page could otherwise point its own domain at loopback,
+// and start rollouts from the user's browser.
+func localOnly(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
+			http.Error(w, "The web UI answers only as localhost or "+loopback+".", http.StatusForbidden)
+			return
+		}
+		next(w, r)
+	}
+}
+
+// uiRoutes assembles ui-server's routes. Its own server takes neither a listener nor a check of every request.
+func uiRoutes(frontend string) (http.Handler, error) {
+	settings, err := config.NewConfigProviderWithRefresh(&config.Config{
+		TemporalGRPCAddress: frontend, EnableUI: true, DefaultNamespace: namespace,
+		DisableNewsFetch: true, BatchActionsDisabled: true, CORS: config.CORS{CookieInsecure: true},
+	})
+	if err != nil {
+		return nil, err
+	}
+	assets, err := ui.Assets()
+	if err == nil {
+		assets, err = fs.Sub(assets, "local")
+	}
+	if err != nil {
+		return nil, err
+	}
+	const secureCookie = false
+	router := echo.New()
+	router.Use(middleware.Secure(), csrf.EnsureTokenCookie(secureCookie), middleware.CSRFWithConfig(csrf.MiddlewareConfig(settings, secureCookie)))
+	if err := route.SetAPIRoutes(router, settings, nil); err != nil {
+		return nil, err
+	}
+	route.SetRenderRoute(router, "")
+	return router, route.SetUIRoutes(router, "", assets)
+}
