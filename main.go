@@ -1,0 +1,15 @@
+// Stagger rolls a change through Kubernetes fleets, one failure domain at a time.
+package main
+
+import (
+	"os"
+
+	"stagger.dev/stagger/starter"
+)
+
+// version is set by -ldflags '-X main.version=v1.2.3'.
+var version string
+
+func main() {
+	os.Exit(starter.Program{Version: version, Embedded: embeddedServer()}.Main())
+}

@@ -1,0 +1,22 @@
+//go:build !noembedded
+
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/starter/session"
+	"stagger.dev/stagger/worker/embedded"
+)
+
+func embeddedServer() session.Embedded { return inProcess{} }
+
+type inProcess struct{}
+
+func (inProcess) Exists(stateDir string) bool { return embedded.Exists(stateDir) }
+
+func (inProcess) Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (session.Server, error) {
+	return embedded.Join(ctx, settings, logger)
+}

@@ -1,0 +1,7 @@
+//go:build noembedded
+
+package main
+
+import "stagger.dev/stagger/starter/session"
+
+func embeddedServer() session.Embedded { return nil }

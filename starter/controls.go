@@ -1,0 +1,157 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+
+	"github.com/spf13/cobra"
+
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/display"
+	"stagger.dev/stagger/starter/remote"
+	"stagger.dev/stagger/starter/session"
+)
+
+func (p Program) approveCommand() *cobra.Command {
+	cmd, control := p.controlCommand(rollout.Approve)
+	cmd.Use, cmd.Args = "approve NAME [APPROVAL]", takes(1, "NAME")
+	cmd.Short = "Pass an approval"
+	cmd.Long = "Pass an approval. Without APPROVAL, pass the one that is awaited now, and nothing later."
+	cmd.Example = "  stagger approve shop-v42 europe\n  stagger approve shop-v42 first-zone --cluster eu-1"
+	cmd.Flags().StringVar(&control.Cluster, "cluster", "", "the cluster in which to pass a tier's approval")
+	return cmd
+}
+
+func (p Program) pauseCommand() *cobra.Command {
+	cmd, _ := p.controlCommand(rollout.Pause)
+	cmd.Short = "Start nothing more, and let the moves in flight finish"
+	cmd.Example = `  stagger pause shop-v42 --reason "latency is up"`
+	return cmd
+}
+
+func (p Program) resumeCommand() *cobra.Command {
+	cmd, control := p.controlCommand(rollout.Resume)
+	cmd.Short = "Go on after a pause or a halt"
+	cmd.Example = "  stagger resume shop-v42\n  stagger resume shop-v42 --skip-unit ingester-a-3 --reason \"its disk is dead\""
+	cmd.Flags().StringSliceVar(&control.SkipUnits, "skip-unit", nil, "go on without this unit; may be repeated")
+	cmd.Flags().StringSliceVar(&control.SkipClusters, "skip-cluster", nil, "go on without this cluster; may be repeated")
+	return cmd
+}
+
+func (p Program) rollbackCommand() *cobra.Command {
+	cmd, control := p.controlCommand(rollout.Rollback)
+	cmd.Short = "Undo a rollout, open or closed"
+	cmd.Long = `Undo a rollout, newest clusters and last tiers first, under the same budgets.
+
+If the rollout has closed, this undoes the latest one of that name that changed something, and shows it.`
+	cmd.Example = "  stagger rollback shop-v42\n  stagger rollback shop-v42 --to-step canary"
+	cmd.Flags().StringVar(&control.ToStep, "to-step", "", "go back only to the end of this step, and pause there")
+	return cmd
+}
+
+func (p Program) abortCommand() *cobra.Command {
+	cmd, _ := p.controlCommand(rollout.Abort)
+	cmd.Short = "Stop and clean up, undoing nothing"
+	cmd.Long = "Stop a rollout and remove its marks and locks, undoing nothing. List the targets that still carry the change."
+	cmd.Example = `  stagger abort shop-v42 --reason "superseded by v43"`
+	return cmd
+}
+
+// controlCommand is what the controls have in common. Flags of their own go into the control that it returns.
+func (p Program) controlCommand(verb rollout.Verb) (*cobra.Command, *rollout.Control) {
+	control := new(rollout.Control)
+	cmd := &cobra.Command{
+		Use:               string(verb) + " NAME",
+		Args:              takes(0, "NAME"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				control.Approval = args[1]
+			}
+			control.By = sender(control.By)
+			settings, err := config.Load(cmd.Flags())
+			if err != nil {
+				return err
+			}
+			v, err := p.connect(cmd, settings, false)
+			if err != nil {
+				return noSuchRollout(args[0], err)
+			}
+			defer v.Close()
+			return v.control(cmd.Context(), args[0], verb, *control)
+		},
+	}
+	attributionFlags(cmd, &control.By, &control.Reason)
+	return cmd, control
+}
+
+func attributionFlags(cmd *cobra.Command, by, reason *string) {
+	cmd.Flags().StringVar(by, "by", "", "who to record in the audit trail (default: your user name)")
+	cmd.Flags().StringVar(reason, "reason", "", "why, for the audit trail")
+}
+
+func sender(by string) string {
+	if current, err := user.Current(); err == nil {
+		return cmp.Or(by, current.Username)
+	}
+	return cmp.Or(by, os.Getenv("USER"))
+}
+
+func noSuchRollout(name string, err error) error {
+	if errors.Is(err, session.ErrNoState) {
+		return fmt.Errorf("no rollout named %s is known: %w", name, err)
+	}
+	return err
+}
+
+// control delivers a control before anything moves, so that a suspended rollout takes no step between being woken and
+// being paused. If nobody else would carry the control out, the command then stays to do so.
+func (v *visit) control(ctx context.Context, name string, verb rollout.Verb, control rollout.Control) error {
+	run, err := v.rollouts.Latest(ctx, name)
+	if err != nil {
+		return err
+	}
+	if !run.Open && verb != rollout.Rollback {
+		return fmt.Errorf("%s has ended as %s, so there is nothing to %s", name, run.State, verb)
+	}
+	if err := cmp.Or(v.requireQueue(run), v.Take(session.Answering)); err != nil {
+		return err
+	}
+	// An abort is over in moments, and its result is the list of what still carries the change.
+	stay := verb == rollout.Abort || !run.Open
+	if run, err = v.deliver(ctx, run, verb, control); err != nil {
+		return unsure(ctx, name, err)
+	}
+	if !stay && v.Attended() {
+		return nil
+	}
+	if err := v.Take(session.Moving); err != nil {
+		return err
+	}
+	show := showing{run: run, wanted: rollout.Completed}
+	if verb == rollout.Abort {
+		show.wanted = rollout.Aborted
+	}
+	if verb == rollout.Rollback {
+		show.wanted = rollout.RolledBack
+	}
+	return v.show(ctx, show)
+}
+
+func (v *visit) deliver(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) (remote.Run, error) {
+	verdict, err := rollout.Verdict{Message: "rolling back"}, error(nil)
+	if run.Open {
+		verdict, err = v.rollouts.Control(ctx, run, verb, control)
+	} else {
+		run, err = v.rollouts.Undo(ctx, run, control)
+	}
+	if err == nil {
+		v.screen.Print(display.Lines(run.Name+": "+verdict.Message) + "\n")
+	}
+	return run, err
+}

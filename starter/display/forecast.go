@@ -1,0 +1,161 @@
+package display
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// forecast gathers what `stagger plan` prints.
+type forecast struct {
+	lines              page
+	problems, warnings []string
+	// diffs remembers where each diff was first shown, since a fleet's clusters mostly have the same one.
+	diffs        map[string]string
+	units, waves int
+	work         bool
+}
+
+// Forecast says what a plan would do, given one preflight for each of its clusters, and whether it would be refused.
+func Forecast(loaded rollout.Loaded, preflights []rollout.Preflight) (text string, refused bool) {
+	f := forecast{problems: slices.Clone(loaded.Problems), diffs: map[string]string{}}
+	if len(loaded.Problems) == 0 {
+		f.lines = append(page{strong.of("Plan " + rollout.Plain(loaded.Plan.Name))}, outline(loaded)...)
+		for i, preflight := range preflights {
+			f.cluster(loaded.Plan, loaded.Clusters[i], preflight)
+		}
+		f.lines.add("")
+	}
+	f.lines.section(caution.of("Warnings"), f.warnings)
+	f.lines.section(bad.of("Problems"), f.problems)
+	switch {
+	case len(f.problems) > 0:
+		f.lines.add("%s", bad.of("The plan would be refused."))
+	case !f.work:
+		f.lines.add("Nothing to roll.")
+	default:
+		f.lines.add("%s to replace, in %s and %s.", rollout.Count(f.units, "unit"), rollout.Count(f.waves, "wave"), rollout.Count(len(preflights), "cluster"))
+	}
+	return f.lines.String(), len(f.problems) > 0
+}
+
+func (f *forecast) cluster(p plan.Plan, itinerary rollout.Itinerary, preflight rollout.Preflight) {
+	name := itinerary.Cluster.Name
+	f.problems = append(f.problems, prefixed("cluster "+name, preflight.Problems)...)
+	for i, found := range preflight.Tiers {
+		tier := p.Tiers[itinerary.Tiers[i]]
+		where := rollout.Plain("cluster " + name + ", tier " + tier.Name)
+		f.problems = append(f.problems, prefixed(where, found.Problems)...)
+		f.warnings = append(f.warnings, prefixed(where, found.Warnings)...)
+		f.lines.add("")
+		f.lines.add("%s %s", strong.of(joined("/", name, tier.Name)), faint.of("("+string(tier.Kind())+")"))
+		f.changes(where, found.Changes)
+		if len(found.Problems) > 0 {
+			f.lines.add("  %s", bad.of("Refused: see the problems below"))
+			continue
+		}
+		f.survey(tier, found.Survey)
+	}
+}
+
+func prefixed(where string, findings []string) []string {
+	var lines []string
+	for _, finding := range findings {
+		lines = append(lines, where+": "+finding)
+	}
+	return lines
+}
+
+func (f *forecast) changes(where string, changes []rollout.Change) {
+	for _, change := range changes {
+		target := rollout.Plain(change.Target)
+		diff := udiff.Unified(target, target, change.Before, change.After)
+		if first, shown := f.diffs[diff]; shown {
+			f.lines.add("  %s changes as in %s", target, first)
+			continue
+		}
+		if diff != "" {
+			f.diffs[diff] = where
+		}
+		for line := range strings.Lines(diff) {
+			f.lines.add("  %s", diffLine(rollout.Plain(strings.TrimSuffix(line, "\n"))))
+		}
+	}
+}
+
+func diffLine(line string) string {
+	switch {
+	case strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "+++ "):
+		return strong.of(line)
+	case strings.HasPrefix(line, "-"):
+		return bad.of(line)
+	case strings.HasPrefix(line, "+"):
+		return good.of(line)
+	case strings.HasPrefix(line, "@@"):
+		return busy.of(line)
+	}
+	return line
+}
+
+func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
+	for _, note := range survey.Notes {
+		f.lines.add("  Note: %s", rollout.Plain(note))
+	}
+	if survey.Done {
+		f.lines.add("  Nothing to roll")
+		return
+	}
+	f.work = true
+	f.holds("Before", tier.Before)
+	f.holds("Throughout", tier.During)
+	for _, move := range survey.Moves {
+		if move.Wave == "" {
+			f.lines.add("  %s", rollout.Plain(move.Summary))
+		}
+	}
+	waves := rollout.Forecast(survey.Waves)
+	for i, wave := range waves {
+		f.units, f.waves = f.units+wave.Outdated, f.waves+1
+		f.lines.add("  Wave %d: %s", i+1, waveText(wave))
+		if i == 0 && len(waves) > 1 {
+			f.holds("After the first wave", tier.AfterFirstWave)
+		}
+	}
+	if len(waves) > 1 {
+		f.holds("Between waves", tier.BetweenWaves)
+	}
+	f.holds("Between units", tier.BetweenUnits)
+	f.holds("After", tier.After)
+	f.obstacles(tier, survey)
+}
+
+func (f *forecast) obstacles(tier plan.Tier, survey rollout.Survey) {
+	if survey.Blocker != nil {
+		f.lines.add("  %s %s", caution.of("Would wait for"), rollout.Plain(survey.Blocker.WaitsFor))
+	}
+	if survey.Failure != nil {
+		f.lines.add("  %s %s", bad.of("Would halt:"), rollout.Plain(survey.Failure.Error()))
+	}
+	if tier.Irreversible || survey.Irreversible != "" {
+		f.lines.add("  %s", caution.of(joined(": ", "A rollback stops short of this tier", survey.Irreversible)))
+	}
+}
+
+func waveText(wave rollout.Wave) string {
+	text := fmt.Sprintf("%s, %d of %s", rollout.Plain(wave.Name), wave.Outdated, rollout.Count(wave.Units, "unit"))
+	if wave.Down != "" {
+		text += " " + caution.of("("+rollout.Plain(wave.Down)+")")
+	}
+	return text
+}
+
+func (f *forecast) holds(point string, holds []plan.Hold) {
+	if len(holds) > 0 {
+		f.lines.add("  %s: %s", point, holdList(holds))
+	}
+}

@@ -1,0 +1,60 @@
+package display
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"stagger.dev/stagger/activities/locks"
+	"stagger.dev/stagger/rollout"
+)
+
+// ClusterLocks is the locks and the freeze of a named cluster.
+type ClusterLocks struct {
+	Cluster string `json:"cluster"`
+	locks.Listing
+}
+
+// Locks lists freezes, and then a row for each holder of a lock.
+func Locks(clusters []ClusterLocks, now time.Time) string {
+	var lines page
+	var names []string
+	rows := [][]string{{"CLUSTER", "LOCK", "ROLLOUT", "INSTALLATION", "AGE"}}
+	for _, cluster := range clusters {
+		name := rollout.Plain(cluster.Cluster)
+		names = append(names, name)
+		if freeze := cluster.Freeze; freeze != nil {
+			lines.add("%s: %s for %s, %s", name, caution.of("frozen"), span(now.Sub(freeze.Since)), Freeze(*freeze))
+		}
+		for _, lock := range cluster.Locks {
+			for _, holder := range lock.Holders {
+				rows = append(rows, []string{name, LockName(lock), rollout.Plain(holder.Rollout), rollout.Plain(holder.Installation), span(now.Sub(lock.Since))})
+			}
+		}
+	}
+	if len(rows) == 1 {
+		lines.add("No locks in %s.", rollout.Enumerate(names, 5))
+		return lines.String()
+	}
+	return append(lines, table(rows)...).String()
+}
+
+// LockName says what a lock guards.
+func LockName(lock locks.Lock) string {
+	if lock.Kind == locks.Disruption {
+		return rollout.Plain("disruption (" + strings.ToLower(string(lock.Mode)) + ")")
+	}
+	return rollout.Plain(lock.Target)
+}
+
+// Freeze says who set a freeze and why: "by oncall (incident), except for hotfix".
+func Freeze(freeze locks.Freeze) string {
+	text := "by " + cmp.Or(freeze.By, "somebody")
+	if freeze.Reason != "" {
+		text += " (" + freeze.Reason + ")"
+	}
+	if len(freeze.Except) > 0 {
+		text += ", except for " + strings.Join(freeze.Except, ", ")
+	}
+	return rollout.Plain(text)
+}

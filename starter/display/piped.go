@@ -1,0 +1,116 @@
+package display
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"stagger.dev/stagger/rollout"
+)
+
+const (
+	reminderEvery = 30 * time.Second
+	reminderLines = 5
+)
+
+// piped prints one line for each event, and a reminder of what is awaited whenever it has been silent for a while.
+type piped struct {
+	screen Screen
+
+	mu       sync.Mutex
+	story    story
+	status   rollout.Status
+	trouble  error
+	reminder *time.Timer
+	closed   bool
+}
+
+func newPiped(screen Screen, story story) *piped {
+	p := &piped{screen: screen, story: story}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reminder = time.AfterFunc(reminderEvery, p.remind)
+	return p
+}
+
+func (p *piped) Show(status rollout.Status) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var lines page
+	for _, warning := range status.Warnings {
+		if !slices.Contains(p.status.Warnings, warning) {
+			lines.add("%s Warning: %s", clock(time.Now()), rollout.Plain(warning))
+		}
+	}
+	lines = append(lines, p.story.news(status)...)
+	if standing := status.State == rollout.Waiting || status.State == rollout.Paused; standing && (status.State != p.status.State || !slices.Equal(status.Next, p.status.Next)) {
+		lines.add("%s %s", clock(time.Now()), standingLine(status))
+	}
+	p.status = status
+	p.print(lines)
+}
+
+func standingLine(status rollout.Status) string {
+	line := joined(": ", string(status.State), status.Reason)
+	if len(status.Next) > 0 {
+		line += ". Next: " + joined(" | ", status.Next[:min(len(status.Next), reminderLines)]...)
+	}
+	return line
+}
+
+func (p *piped) Trouble(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case err == nil:
+		p.print(page{clock(time.Now()) + " In touch again"})
+	case p.trouble == nil:
+		p.print(page{clock(time.Now()) + " " + troubleText(err)})
+	}
+	p.trouble = err
+}
+
+func troubleText(err error) string {
+	return "Out of touch, and retrying: " + rollout.Plain(err.Error())
+}
+
+func (p *piped) remind() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	switch {
+	case p.closed:
+	case p.trouble != nil:
+		p.print(page{clock(now) + " " + troubleText(p.trouble)})
+	case p.status.State == "":
+		p.print(page{clock(now) + " Still waiting for the first status"})
+	default:
+		lines := page{clock(now) + " Still " + standingLine(p.status)}
+		for _, wait := range capped(awaited(p.status, now), reminderLines) {
+			lines.add("%s   %s", clock(now), wait)
+		}
+		p.print(lines)
+	}
+}
+
+func (p *piped) print(lines page) {
+	if len(lines) > 0 {
+		p.screen.Print(lines.String())
+		p.reminder.Reset(reminderEvery)
+	}
+}
+
+func (p *piped) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.reminder.Stop()
+}
+
+// capped keeps up to limit lines, and counts the rest.
+func capped(lines []string, limit int) []string {
+	if len(lines) <= limit {
+		return lines
+	}
+	return append(slices.Clone(lines[:limit]), "and "+rollout.Count(len(lines)-limit, "more line"))
+}

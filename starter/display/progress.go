@@ -1,0 +1,122 @@
+package display
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Frame is the room and the moment for which a status is drawn. A Width or Height of zero sets no limit.
+type Frame struct {
+	Width, Height int
+	Now           time.Time
+	// Link is the rollout's page in the web UI, if it is known.
+	Link string
+}
+
+// progress draws a status with as much detail as fits. What needs a person, holds and commands, is given up last.
+func progress(status rollout.Status, frame Frame) page {
+	height := frame.Height
+	if height <= 0 {
+		height = math.MaxInt
+	}
+	head := frame.wrap(heading(status, frame.Now))
+	foot := frame.wrap(footing(status, frame))
+	room := max(0, height-len(head)-len(foot))
+	var body page
+	for _, level := range details() {
+		if body = level.clusters(status, frame.Width); len(body) <= room {
+			break
+		}
+	}
+	if len(body) > room && room > 0 {
+		body = capped(body, room-1)
+	}
+	lines := slices.Concat(head, body[:min(room, len(body))], foot)
+	return frame.cut(lines[:min(height, len(lines))])
+}
+
+// wrap folds long lines, for text of which nothing may be lost.
+func (f Frame) wrap(lines page) page {
+	if f.Width <= 0 || len(lines) == 0 {
+		return lines
+	}
+	return strings.Split(ansi.Wrap(strings.Join(lines, "\n"), f.Width, ""), "\n")
+}
+
+func (f Frame) cut(lines page) page {
+	if f.Width > 0 {
+		for i, line := range lines {
+			lines[i] = ansi.Truncate(line, f.Width, "…")
+		}
+	}
+	return lines
+}
+
+func heading(status rollout.Status, now time.Time) page {
+	timing := ""
+	switch {
+	case status.StartedAt.IsZero():
+	case !status.EndedAt.IsZero():
+		timing = "after " + span(status.EndedAt.Sub(status.StartedAt))
+	default:
+		timing = span(now.Sub(status.StartedAt)) + " so far"
+		if left, ok := timeLeft(status, now); ok {
+			timing += ", about " + span(left) + " left"
+		}
+	}
+	title := strong.of(rollout.Plain(status.Name)) + "  " + toneOf(status.State).of(rollout.Plain(string(status.State))) + "  " + faint.of(timing)
+	lines := page{strings.TrimRight(title, " ")}
+	if status.Reason != "" {
+		lines.add("%s", rollout.Plain(status.Reason))
+	}
+	if len(status.Steps) > 1 {
+		var steps []string
+		for _, step := range status.Steps {
+			steps = append(steps, mark(step.Phase)+" "+rollout.Plain(step.Name))
+		}
+		lines.add("Steps  %s", strings.Join(steps, "  "))
+	}
+	return lines
+}
+
+func footing(status rollout.Status, frame Frame) page {
+	limit := math.MaxInt
+	if frame.Height > 0 {
+		limit = max(3, frame.Height/6)
+	}
+	var lines page
+	var holds []string
+	for _, hold := range status.Holds {
+		holds = append(holds, holdText(hold, frame.Now))
+	}
+	lines.section(caution.of("Holds"), capped(holds, limit))
+	if status.State != rollout.Running || len(status.Holds) > 0 {
+		lines.section(strong.of("Next"), capped(status.Next, limit))
+	}
+	if frame.Link != "" {
+		lines.add("%s %s", faint.of("Web UI"), frame.Link)
+	}
+	return lines
+}
+
+// mark tells phases apart without colour.
+func mark(phase rollout.Phase) string {
+	switch phase {
+	case rollout.Done:
+		return good.of("✓")
+	case rollout.Active:
+		return busy.of("▶")
+	case rollout.Partial:
+		return caution.of("◐")
+	case rollout.Undone:
+		return caution.of("↺")
+	default:
+		return faint.of("·")
+	}
+}

@@ -1,0 +1,85 @@
+package display
+
+import (
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/remote"
+)
+
+// Report is a whole status, for `stagger status NAME` and for the end of a command that has shown a rollout.
+func Report(status rollout.Status, frame Frame) string {
+	lines := heading(status, frame.Now)
+	if len(status.Problems) > 0 {
+		lines.section(bad.of("Refused, with nothing changed"), status.Problems)
+		return lines.String()
+	}
+	lines = append(lines, details()[0].clusters(status, frame.Width)...)
+	for _, failure := range status.Failures {
+		lines.add("%s %s", bad.of("Failed:"), joined(": ", joined("/", failure.Cluster, failure.Tier), failure.Object, failure.Cause))
+		for _, evidence := range failure.Evidence {
+			lines.add("  %s %s", faint.of("|"), rollout.Plain(evidence))
+		}
+	}
+	lines.section(caution.of("Warnings"), status.Warnings)
+	lines.section("Notes", notes(status))
+	lines.section(caution.of("Skipped"), status.Skipped)
+	lines.section(caution.of("Still carrying the change"), status.StillChanged)
+	lines.section(caution.of("Left as it is"), status.Left)
+	lines.section("Controls", controls(status.Controls))
+	frame.Height = 0
+	return slices.Concat(lines, footing(status, frame)).String()
+}
+
+func notes(status rollout.Status) []string {
+	var all []string
+	for _, cluster := range status.Clusters {
+		for _, tier := range cluster.Tiers {
+			for _, note := range tier.Notes {
+				all = append(all, joined("/", cluster.Name, tier.Name)+": "+note)
+			}
+		}
+	}
+	return capped(all, 20)
+}
+
+func controls(records []rollout.ControlRecord) []string {
+	var lines []string
+	for _, record := range records {
+		line := record.At.Local().Format(time.DateTime) + " " + string(record.Verb)
+		if record.By != "" {
+			line += " by " + record.By
+		}
+		if record.Reason != "" {
+			line += " (" + record.Reason + ")"
+		}
+		if record.Refused {
+			line += ", refused"
+		}
+		lines = append(lines, joined(": ", line, record.Verdict))
+	}
+	return lines
+}
+
+// List is a table of rollouts.
+func List(runs []remote.Run, now time.Time) string {
+	if len(runs) == 0 {
+		return "No rollouts.\n"
+	}
+	rows := [][]string{{"NAME", "STATE", "ENDED", "REASON"}}
+	for _, run := range runs {
+		ended := "-"
+		if !run.EndedAt.IsZero() {
+			ended = span(now.Sub(run.EndedAt)) + " ago"
+		}
+		state := toneOf(run.State).of(rollout.Plain(string(run.State)))
+		rows = append(rows, []string{rollout.Plain(run.Name), state, ended, rollout.Clip(rollout.Plain(run.Reason), 200)})
+	}
+	return table(rows).String()
+}
+
+// Change is the line by which a watch of all rollouts tells that one has changed.
+func Change(run remote.Run, now time.Time) string {
+	return clock(now) + " " + joined(": ", run.Name+" is "+string(run.State), run.Reason) + "\n"
+}

@@ -1,0 +1,57 @@
+package display
+
+import (
+	"io"
+	"os"
+
+	"github.com/charmbracelet/colorprofile"
+	"golang.org/x/term"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Screen is where a command's output goes. It drops colour if that is not a terminal, or if NO_COLOR is set.
+type Screen struct {
+	io.Writer
+	terminal *os.File
+}
+
+// NewScreen wraps standard output.
+func NewScreen(out io.Writer) Screen {
+	screen := Screen{Writer: colorprofile.NewWriter(out, os.Environ())}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		screen.terminal = file
+	}
+	return screen
+}
+
+// Print writes rendered text.
+func (s Screen) Print(text string) { _, _ = io.WriteString(s, text) }
+
+// Width is that of the terminal, or zero if there is none.
+func (s Screen) Width() int {
+	if s.terminal == nil {
+		return 0
+	}
+	width, _, _ := term.GetSize(int(s.terminal.Fd()))
+	return width
+}
+
+// A Watcher shows a rollout as it goes.
+type Watcher interface {
+	Show(rollout.Status)
+	// Trouble says why the status can't be read, or with nil that it can again.
+	Trouble(error)
+	// Close ends the display. Nothing else may write to the screen before.
+	Close()
+}
+
+// Watch begins a display: a live one on a terminal, and else a plain line for each event. Of the events that precede
+// the first status it tells up to backlog. link gives the rollout's page in the web UI, or nothing.
+func (s Screen) Watch(backlog int, link func() string) Watcher {
+	story := story{backlog: backlog}
+	if s.terminal != nil {
+		return newLive(s, story, link)
+	}
+	return newPiped(s, story)
+}

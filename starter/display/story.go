@@ -1,0 +1,82 @@
+package display
+
+import (
+	"time"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// story turns a series of statuses into lines, and tells each event once.
+type story struct {
+	backlog int
+	begun   bool
+	told    int
+}
+
+func (s *story) news(status rollout.Status) page {
+	events := status.Events
+	if len(events) == 0 {
+		return nil
+	}
+	if !s.begun {
+		s.begun, s.told = true, max(events[0].Seq-1, events[len(events)-1].Seq-s.backlog)
+	}
+	var lines page
+	for _, event := range events {
+		if event.Seq <= s.told {
+			continue
+		}
+		if missed := event.Seq - s.told - 1; missed > 0 {
+			lines.add("%s (%s went by unseen; the workflow's history has the moves)", clock(event.At), rollout.Count(missed, "event"))
+		}
+		lines.add("%s %s", clock(event.At), joined(": ", joined("/", event.Cluster, event.Tier), event.Text))
+		s.told = event.Seq
+	}
+	return lines
+}
+
+func clock(at time.Time) string { return faint.of(at.Local().Format(time.TimeOnly)) }
+
+// awaited lists what a rollout waits for.
+func awaited(status rollout.Status, now time.Time) []string {
+	var waits []string
+	for _, hold := range status.Holds {
+		waits = append(waits, holdText(hold, now))
+	}
+	for _, cluster := range status.Clusters {
+		for _, tier := range cluster.Tiers {
+			for _, wait := range tierWaits(tier, len(tier.InFlight)) {
+				waits = append(waits, joined("/", cluster.Name, tier.Name)+": "+wait)
+			}
+		}
+	}
+	return waits
+}
+
+func holdText(hold rollout.HoldStatus, now time.Time) string {
+	text := joined(": ", joined("/", hold.Step, hold.Cluster, hold.Tier), "waits for "+hold.WaitsFor)
+	if !hold.Until.IsZero() {
+		text += " (" + span(hold.Until.Sub(now)) + " left)"
+	}
+	return text
+}
+
+// tierWaits describes up to limit moves in flight, or what keeps any from starting.
+func tierWaits(tier rollout.TierStatus, limit int) []string {
+	var waits []string
+	shown := tier.InFlight[:min(limit, len(tier.InFlight))]
+	for _, move := range shown {
+		text := rollout.Plain(move.Summary)
+		if move.WaitsFor != "" {
+			text += ": waits for " + rollout.Plain(move.WaitsFor)
+		}
+		waits = append(waits, text)
+	}
+	if more := len(tier.InFlight) - len(shown) + tier.MoreInFlight; more > 0 {
+		waits = append(waits, "and "+rollout.Count(more, "more move"))
+	}
+	if tier.WaitsFor != "" {
+		waits = append(waits, "waits for "+rollout.Plain(tier.WaitsFor))
+	}
+	return waits
+}

@@ -1,0 +1,147 @@
+// Package starter is the stagger command line.
+package starter
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/starter/display"
+	"stagger.dev/stagger/starter/remote"
+	"stagger.dev/stagger/starter/session"
+)
+
+// Program is the command line with what main links into it.
+type Program struct {
+	// Version is empty unless it was stamped in.
+	Version string
+	// Embedded is nil in a build without the embedded server.
+	Embedded session.Embedded
+}
+
+// Main runs the command in os.Args, and returns its exit code.
+func (p Program) Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	return p.execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+func (p Program) execute(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
+	root := p.root()
+	root.SetArgs(args)
+	root.SetIn(in)
+	root.SetOut(out)
+	root.SetErr(errOut)
+	code, message := conclude(ctx, root.ExecuteContext(ctx))
+	if message != "" {
+		fmt.Fprintln(errOut, display.Lines(message))
+	}
+	return code
+}
+
+func (p Program) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "stagger",
+		Short: "Roll a change through Kubernetes fleets, one failure domain at a time",
+		Long: `Stagger rolls a change through Kubernetes fleets, one failure domain at a time.
+
+Each rollout is a durable Temporal workflow. With TEMPORAL_ADDRESS or a Temporal profile set,
+commands use that service. Otherwise they use an embedded server on the state folder.`,
+		Example: `  stagger plan plan.yaml
+  stagger run plan.yaml
+  stagger rollback shop-v42`,
+		Version:       p.version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("stagger {{.Version}}\n")
+	root.SetFlagErrorFunc(usageError)
+	config.AddFlags(root.PersistentFlags())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Rollouts", planCommand(), p.runCommand(), p.statusCommand())
+	group("Controls", p.approveCommand(), p.pauseCommand(), p.resumeCommand(), p.rollbackCommand(), p.abortCommand())
+	group("Clusters", freezeCommand(), unfreezeCommand(), locksCommand(), unlockCommand())
+	group("Services", p.serveCommand(), workerCommand())
+	root.AddCommand(validateCommand(), schemaCommand(), p.versionCommand())
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nUsage: %s\nSee `%s --help`.", err, cmd.UseLine(), cmd.CommandPath()) //nolint:staticcheck // Only people read it.
+}
+
+// takes checks the arguments: the named ones, and then up to optional more.
+func takes(optional int, required ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if most := len(required) + optional; len(args) > most {
+			return usageError(cmd, fmt.Errorf("unexpected argument %q", args[most]))
+		}
+		for i, name := range required {
+			if i >= len(args) || args[i] == "" {
+				return usageError(cmd, fmt.Errorf("%s is missing", name))
+			}
+		}
+		return nil
+	}
+}
+
+// A visit is one command's dealings with Temporal.
+type visit struct {
+	*session.Session
+	rollouts *remote.Client
+	settings config.Settings
+	screen   display.Screen
+	notices  io.Writer
+}
+
+// connect opens the session of a command that shows rollouts, and so keeps logs off the terminal.
+func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bool) (*visit, error) {
+	logger := session.FileLogger(settings.StateDir)
+	logLibrariesTo(logger)
+	opened, err := session.Open(cmd.Context(), session.Options{
+		Settings: settings, Embedded: p.Embedded, Create: create, Notices: cmd.ErrOrStderr(), Logger: logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &visit{
+		Session: opened, settings: settings, screen: display.NewScreen(cmd.OutOrStdout()), notices: cmd.ErrOrStderr(),
+		rollouts: &remote.Client{
+			Temporal: opened.Client, Name: opened.Name, Namespace: opened.Namespace, TaskQueue: settings.TaskQueue, OwnWorker: opened.IsEmbedded(),
+		},
+	}, nil
+}
+
+// requireQueue refuses an open rollout of the embedded server that this command's worker would never be asked about.
+func (v *visit) requireQueue(run remote.Run) error {
+	if v.IsEmbedded() && run.TaskQueue != v.settings.TaskQueue {
+		return fmt.Errorf("%s runs on task queue %s, not %s: pass --task-queue %s", run.Name, run.TaskQueue, v.settings.TaskQueue, run.TaskQueue)
+	}
+	return nil
+}
+
+func (v *visit) notice(format string, args ...any) {
+	fmt.Fprintln(v.notices, display.Lines(fmt.Sprintf(format, args...)))
+}
+
+// logLibrariesTo catches what client-go and others would write to the terminal.
+func logLibrariesTo(logger *slog.Logger) {
+	slog.SetDefault(logger)
+	kube.RouteLogs(logger)
+}

@@ -1,0 +1,118 @@
+// Package remote starts, reads, controls and follows rollouts through a Temporal client.
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc/codes"
+)
+
+// The errors that commands tell apart.
+var (
+	ErrNotFound = errors.New("no rollout")
+	ErrNoWorker = errors.New("no worker")
+	ErrLost     = errors.New("lost")
+)
+
+const (
+	// pollerAge is how long ago a live worker may have begun its last long poll.
+	pollerAge = 80 * time.Second
+	// startGrace is how long a worker that is just starting may take to poll.
+	startGrace = 4 * time.Second
+	// answerWait outlasts the workflow task of a killed worker, behind which a query has to wait.
+	answerWait = 15 * time.Second
+)
+
+// Client reaches the rollouts of one Temporal namespace.
+type Client struct {
+	Temporal client.Client
+	// Name is how errors refer to Temporal.
+	Name      string
+	Namespace string
+	TaskQueue string
+	// OwnWorker says that a worker is certain to run, or about to, so that silence means a slow one.
+	OwnWorker bool
+}
+
+func (c *Client) patience() time.Duration {
+	if c.OwnWorker {
+		return time.Minute
+	}
+	return answerWait
+}
+
+// RequireWorker fails unless a worker has polled a task queue lately.
+func (c *Client) RequireWorker(ctx context.Context, queue string) error {
+	if c.OwnWorker {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	for deadline := time.Now().Add(startGrace); ; {
+		description, err := c.Temporal.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
+		if err != nil {
+			return c.failed("describe task queue "+queue, err)
+		}
+		for _, poller := range description.GetPollers() {
+			if time.Since(poller.GetLastAccessTime().AsTime()) < pollerAge {
+				return nil
+			}
+		}
+		if time.Now().After(deadline) || !sleep(ctx, 200*time.Millisecond) {
+			return c.noWorker(queue)
+		}
+	}
+}
+
+func (c *Client) noWorker(queue string) error {
+	return fmt.Errorf("%w answers on task queue %s of %s: start `stagger worker`, or set taskQueue to the one that your workers poll",
+		ErrNoWorker, queue, c.Name)
+}
+
+// failed words the error of a call, and marks an outage as ErrLost.
+func (c *Client) failed(action string, err error) error {
+	if outage(err) {
+		return fmt.Errorf("%w %s: %s: %w", ErrLost, c.Name, action, err)
+	}
+	return fmt.Errorf("%s: %s: %w", c.Name, action, err)
+}
+
+func outage(err error) bool {
+	switch code(err) {
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.ResourceExhausted, codes.Aborted:
+		return true
+	default:
+		return false
+	}
+}
+
+func code(err error) codes.Code {
+	if service, ok := errors.AsType[serviceerror.ServiceError](err); ok {
+		return service.Status().Code()
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return codes.DeadlineExceeded
+	}
+	return serviceerror.ToStatus(err).Code()
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// sleep reports false if the context ended first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}

@@ -1,0 +1,148 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Run is what Temporal knows of a rollout with no worker.
+type Run struct {
+	Name string `json:"name"`
+	rollout.Summary
+	StartedAt time.Time `json:"startedAt"`
+	EndedAt   time.Time `json:"endedAt,omitzero"`
+
+	ID             string `json:"-"`
+	TaskQueue      string `json:"-"`
+	IdempotencyKey string `json:"-"`
+	Open           bool   `json:"-"`
+}
+
+// Refused reports whether the rollout ended before it changed anything, without completing.
+func (r Run) Refused() bool { return r.State == rollout.Aborted && !r.Changed }
+
+func runOf(info *workflow.WorkflowExecutionInfo) Run {
+	run := Run{
+		Name: info.GetExecution().GetWorkflowId(), ID: info.GetExecution().GetRunId(), TaskQueue: info.GetTaskQueue(),
+		Summary:   rollout.Summary{State: rollout.Running, Reason: "waiting for a worker"},
+		StartedAt: info.GetStartTime().AsTime(),
+		Open:      info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
+	}
+	// A memo that is missing or unreadable leaves the values above.
+	memo, decoder := info.GetMemo().GetFields(), converter.GetDefaultDataConverter()
+	_ = decoder.FromPayload(memo[rollout.MemoSummary], &run.Summary)
+	_ = decoder.FromPayload(memo[rollout.MemoIdempotencyKey], &run.IdempotencyKey)
+	if !run.Open {
+		run.EndedAt = info.GetCloseTime().AsTime()
+		if !run.State.Closed() {
+			run.State, run.Reason = rollout.Aborted, "the workflow was ended from outside ("+info.GetStatus().String()+"), with no cleanup"
+		}
+	}
+	return run
+}
+
+// Latest finds the newest rollout of a name.
+func (c *Client) Latest(ctx context.Context, name string) (Run, error) {
+	return c.describe(ctx, name, "")
+}
+
+func (c *Client) describe(ctx context.Context, name, runID string) (Run, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	defer cancel()
+	description, err := c.Temporal.WorkflowService().DescribeWorkflowExecution(ctx, &workflowservice.DescribeWorkflowExecutionRequest{
+		Namespace: c.Namespace, Execution: &common.WorkflowExecution{WorkflowId: name, RunId: runID},
+	})
+	switch {
+	case is[*serviceerror.NotFound](err):
+		return Run{}, fmt.Errorf("%w named %s is known to %s; `stagger status` lists those that are", ErrNotFound, name, c.Name)
+	case err != nil:
+		return Run{}, c.failed("look up "+name, err)
+	}
+	info := description.GetWorkflowExecutionInfo()
+	if kind := info.GetType().GetName(); kind != rollout.WorkflowRollout {
+		return Run{}, fmt.Errorf("the workflow %s in %s is a %s, not a rollout: use another name", name, c.Name, kind)
+	}
+	run := runOf(info)
+	run.TaskQueue = description.GetExecutionConfig().GetTaskQueue().GetName()
+	return run, nil
+}
+
+// Find returns the first that matches of a rollout and the closed ones of its name before it, newest first.
+func (c *Client) Find(ctx context.Context, latest Run, matches func(Run) bool) (Run, bool, error) {
+	if matches(latest) {
+		return latest, true, nil
+	}
+	quoted := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(latest.Name)
+	for run, err := range c.search(ctx, "ExecutionStatus != 'ContinuedAsNew' AND WorkflowId = '"+quoted+"'") {
+		if err == nil && run.Open && run.ID != latest.ID {
+			// The list lags: it has yet to hear that this run has closed, and with what memo.
+			run, err = c.describe(ctx, run.Name, run.ID)
+		}
+		if err != nil || !run.Open && matches(run) {
+			return run, err == nil, err
+		}
+	}
+	return Run{}, false, nil
+}
+
+// List returns the newest rollout of each name: all that are open, then up to closedLimit closed ones, newest first.
+func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
+	var open, closed []Run
+	seen := map[string]bool{}
+	for run, err := range c.search(ctx, "ExecutionStatus != 'ContinuedAsNew'") {
+		if err == nil && run.Open && !seen[run.Name] {
+			// The list lags, most of all on an embedded server that has only just started.
+			run, err = c.Latest(ctx, run.Name)
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case seen[run.Name]:
+		case run.Open:
+			open = append(open, run)
+		case len(closed) == closedLimit:
+			return slices.Concat(open, closed), nil
+		default:
+			closed = append(closed, run)
+		}
+		seen[run.Name] = true
+	}
+	return slices.Concat(open, closed), nil
+}
+
+// search lists rollouts in Temporal's order: open ones first, then by the time they closed, newest first.
+func (c *Client) search(ctx context.Context, filter string) iter.Seq2[Run, error] {
+	return func(yield func(Run, error) bool) {
+		request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: 200, Query: "WorkflowType = '" + rollout.WorkflowRollout + "' AND " + filter}
+		for {
+			call, cancel := context.WithTimeout(ctx, c.patience())
+			page, err := c.Temporal.ListWorkflow(call, request)
+			cancel()
+			if err != nil {
+				yield(Run{}, c.failed("list rollouts", err))
+				return
+			}
+			for _, info := range page.GetExecutions() {
+				if !yield(runOf(info), nil) {
+					return
+				}
+			}
+			if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+				return
+			}
+		}
+	}
+}

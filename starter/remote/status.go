@@ -1,0 +1,109 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// Status reads a rollout's status: from a worker while it is open, and else from its result.
+func (c *Client) Status(ctx context.Context, run Run) (rollout.Status, error) {
+	var status rollout.Status
+	if !run.Open {
+		ctx, cancel := context.WithTimeout(ctx, c.patience())
+		defer cancel()
+		return c.result(ctx, run)
+	}
+	if err := c.RequireWorker(ctx, run.TaskQueue); err != nil {
+		return status, err
+	}
+	return c.queryStatus(ctx, run)
+}
+
+// queryStatus asks by name, since an open rollout continues as new.
+func (c *Client) queryStatus(ctx context.Context, run Run) (rollout.Status, error) {
+	var status rollout.Status
+	run.ID = ""
+	answer, err := c.query(ctx, run, rollout.QueryStatus)
+	if err == nil {
+		err = answer.Get(&status)
+	}
+	return status, err
+}
+
+func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (converter.EncodedValue, error) {
+	call, cancel := context.WithTimeout(ctx, c.patience())
+	defer cancel()
+	answer, err := c.Temporal.QueryWorkflow(call, run.Name, run.ID, kind, args...)
+	switch {
+	case err == nil, is[*serviceerror.QueryFailed](err):
+		return answer, err
+	case !outage(err) && !is[*serviceerror.FailedPrecondition](err) && !is[*serviceerror.WorkflowNotReady](err):
+		return nil, c.failed("query "+run.Name, err)
+	}
+	// Silence is the worker's if Temporal itself answers.
+	if _, lost := c.Latest(ctx, run.Name); lost != nil {
+		return nil, lost
+	}
+	if is[*serviceerror.WorkflowNotReady](err) {
+		return nil, fmt.Errorf("%w can run %s: %w; see the log of the workers on task queue %s", ErrNoWorker, run.Name, err, run.TaskQueue)
+	}
+	return nil, c.noWorker(run.TaskQueue)
+}
+
+// result waits for a rollout to end, and gives its last status however it ended.
+func (c *Client) result(ctx context.Context, run Run) (rollout.Status, error) {
+	var status rollout.Status
+	err := c.Temporal.GetWorkflow(ctx, run.Name, run.ID).Get(ctx, &status)
+	if err == nil {
+		return status, nil
+	}
+	ended, ok := errors.AsType[*temporal.WorkflowExecutionError](err)
+	if !ok {
+		return status, c.failed("read the result of "+run.Name, err)
+	}
+	if status, ok := statusIn(ended.Unwrap()); ok {
+		return status, nil
+	}
+	if closed, err := c.Latest(ctx, run.Name); err == nil && run.Open && !closed.Open {
+		run = closed
+	}
+	return rollout.Status{
+		Name: run.Name, State: rollout.Aborted, PlanDigest: run.PlanDigest, StartedAt: run.StartedAt, EndedAt: run.EndedAt, Changed: run.Changed,
+		Reason: fmt.Sprintf("the workflow ended with no cleanup: %v", ended.Unwrap()),
+		Next:   []string{"stagger locks"},
+	}, nil
+}
+
+// statusIn finds the status that a refusal or a cancellation carries.
+func statusIn(cause error) (rollout.Status, bool) {
+	var status rollout.Status
+	if refusal, ok := errors.AsType[*temporal.ApplicationError](cause); ok && refusal.Type() == rollout.ErrorRefused {
+		err := refusal.Details(&status)
+		return status, err == nil
+	}
+	if cancellation, ok := errors.AsType[*temporal.CanceledError](cause); ok && cancellation.HasDetails() {
+		err := cancellation.Details(&status)
+		return status, err == nil
+	}
+	return status, false
+}
+
+// Loaded is Status once the rollout has read its plan, or has closed.
+func (c *Client) Loaded(ctx context.Context, run Run) (rollout.Status, error) {
+	for {
+		status, err := c.Status(ctx, run)
+		if err != nil || status.PlanDigest != "" || status.State.Closed() {
+			return status, err
+		}
+		if !sleep(ctx, briskPoll/2) {
+			return status, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,190 @@
+// Package session connects one command to Temporal: to the user's service, or to the embedded server of the state
+// folder, whose commands agree among themselves on who runs the worker.
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"stagger.dev/stagger/config"
+)
+
+// Embedded is the embedded server, which only main links in.
+type Embedded interface {
+	// Exists reports whether a state folder has a database.
+	Exists(stateDir string) bool
+	// Join creates the state folder if need be, and returns once its server runs, here or in another process.
+	Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (Server, error)
+}
+
+// Server is a running embedded server.
+type Server interface {
+	// Dial connects to the server, taking it over if its host has gone.
+	Dial(ctx context.Context) (net.Conn, error)
+	// Where gives the server's address, the URL of its web UI and the ID of its process.
+	Where() (address, ui string, pid int)
+}
+
+// ErrNoState says that the embedded server has never run on the state folder, and so knows no rollout.
+var ErrNoState = errors.New("there is no state")
+
+// Options say what a command needs of its session.
+type Options struct {
+	Settings config.Settings
+	// Embedded is nil in a build that leaves the server out.
+	Embedded Embedded
+	// Create allows a new state folder.
+	Create bool
+	// Notices are told which Temporal is used.
+	Notices io.Writer
+	// Logger is for the worker and the client. The embedded server logs to the state folder.
+	Logger *slog.Logger
+}
+
+// Session is a command's connection to Temporal.
+type Session struct {
+	Client    client.Client
+	Namespace string
+	// Name is how messages refer to this Temporal.
+	Name string
+
+	server Server
+	duty   *duty
+	closed sync.Once
+}
+
+// Open connects to the user's Temporal service if one is configured, and else to the embedded server.
+func Open(ctx context.Context, o Options) (*Session, error) {
+	options, external, err := config.Temporal()
+	switch {
+	case err != nil:
+		return nil, err
+	case external:
+		return openService(ctx, options, o)
+	case o.Embedded == nil:
+		return nil, errors.New("this build of stagger has no embedded server: set TEMPORAL_ADDRESS or a Temporal profile")
+	case !o.Create && !o.Embedded.Exists(o.Settings.StateDir):
+		return nil, fmt.Errorf("%w in %s, and no Temporal service is set", ErrNoState, o.Settings.StateDir)
+	}
+	return openEmbedded(ctx, o)
+}
+
+func openService(ctx context.Context, options client.Options, o Options) (*Session, error) {
+	options.Logger = log.NewStructuredLogger(o.Logger)
+	s := &Session{
+		Name:      "Temporal at " + cmp.Or(options.HostPort, client.DefaultHostPort),
+		Namespace: cmp.Or(options.Namespace, client.DefaultNamespace),
+	}
+	fmt.Fprintf(o.Notices, "Using %s, namespace %s, task queue %s.\n", s.Name, s.Namespace, o.Settings.TaskQueue)
+	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions, reconnectWithin(2*time.Second))
+	var err error
+	if s.Client, err = client.DialContext(ctx, options); err != nil {
+		return nil, fmt.Errorf("%s can't be reached: %w; check TEMPORAL_ADDRESS or the Temporal profile", s.Name, err)
+	}
+	return s, nil
+}
+
+func openEmbedded(ctx context.Context, o Options) (*Session, error) {
+	server, err := o.Embedded.Join(ctx, o.Settings, FileLogger(o.Settings.StateDir))
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{Name: "the embedded server on " + o.Settings.StateDir, Namespace: client.DefaultNamespace, server: server}
+	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return server.Dial(ctx) })
+	s.Client, err = client.DialContext(ctx, client.Options{
+		HostPort: "passthrough:///embedded",
+		Logger:   log.NewStructuredLogger(o.Logger),
+		ConnectionOptions: client.ConnectionOptions{
+			DialOptions:          []grpc.DialOption{dial, reconnectWithin(200 * time.Millisecond)},
+			GetSystemInfoTimeout: time.Minute,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s can't be reached: %w; see %s", s.Name, err, filepath.Join(o.Settings.StateDir, logName))
+	}
+	s.duty = newDuty(s.Client, o.Settings, o.Logger)
+	s.announce(o)
+	return s, nil
+}
+
+func reconnectWithin(limit time.Duration) grpc.DialOption {
+	return grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: limit},
+		MinConnectTimeout: 20 * time.Second,
+	})
+}
+
+func (s *Session) announce(o Options) {
+	address, ui, pid := s.server.Where()
+	switch pid {
+	case 0:
+		fmt.Fprintf(o.Notices, "Using %s, which is changing hands.\n", s.Name)
+	case os.Getpid():
+		fmt.Fprintf(o.Notices, "Started %s: Temporal at %s, web UI at %s\n", s.Name, address, ui)
+	default:
+		fmt.Fprintf(o.Notices, "Using %s, hosted by process %d: Temporal at %s, web UI at %s\n", s.Name, pid, address, ui)
+	}
+	if o.Create && os.Getenv("CI") != "" {
+		fmt.Fprintln(o.Notices, "Warning: CI is set, and the embedded server's state ends with this runner. A rollout that is cut short "+
+			"can then be neither continued nor rolled back, and keeps its locks. Set TEMPORAL_ADDRESS, or keep the state folder.")
+	}
+}
+
+// IsEmbedded reports whether the session uses the embedded server.
+func (s *Session) IsEmbedded() bool { return s.server != nil }
+
+// Link gives a rollout's page in the web UI, or nothing if the UI's address is not known.
+func (s *Session) Link(name string) string {
+	if s.server == nil {
+		return ""
+	}
+	_, ui, _ := s.server.Where()
+	if ui == "" {
+		return ""
+	}
+	return ui + "/namespaces/" + s.Namespace + "/workflows/" + url.PathEscape(name)
+}
+
+// Take gives this command a role until Close. With a Temporal service it does nothing, since the workers are the user's.
+func (s *Session) Take(role Role) error {
+	if s.duty == nil {
+		return nil
+	}
+	return s.duty.take(role)
+}
+
+// Attended reports whether rollouts go on without this command. Ask before taking the role Moving, or after Close.
+func (s *Session) Attended() bool { return s.duty == nil || held(s.duty.movers.Path()) }
+
+// Worker describes the other process whose worker runs the embedded server's rollouts, if there is one.
+func (s *Session) Worker() (Holder, bool) {
+	if s.duty == nil {
+		return Holder{}, false
+	}
+	return s.duty.other()
+}
+
+// Close stops this command's worker and disconnects. It may be called twice.
+func (s *Session) Close() {
+	s.closed.Do(func() {
+		if s.duty != nil {
+			s.duty.leave()
+		}
+		s.Client.Close()
+	})
+}

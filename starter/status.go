@@ -1,0 +1,180 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/display"
+	"stagger.dev/stagger/starter/remote"
+	"stagger.dev/stagger/starter/session"
+)
+
+// listedClosed is how many closed rollouts are listed beside the open ones.
+const listedClosed = 100
+
+type statusOptions struct {
+	watch bool
+	// json is where JSON goes, or nil for text.
+	json io.Writer
+}
+
+func (p Program) statusCommand() *cobra.Command {
+	var o statusOptions
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show one rollout, or list all",
+		Long:  "Show one rollout, or list all. This never makes a suspended rollout move.",
+		Example: `  stagger status
+  stagger status shop-v42 --watch
+  stagger status shop-v42 -o json | jq -r .state`,
+		Args:              takes(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	format := outputFlag(cmd)
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing it until it closes; with -o json, one document a line")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *format == "json" {
+			o.json = cmd.OutOrStdout()
+		}
+		settings, err := config.Load(cmd.Flags())
+		if err != nil {
+			return err
+		}
+		v, err := p.connect(cmd, settings, false)
+		switch {
+		case errors.Is(err, session.ErrNoState) && len(args) == 0:
+			fmt.Fprintf(cmd.ErrOrStderr(), "Using the embedded server: %s.\n", err)
+			return o.printList(display.NewScreen(cmd.OutOrStdout()), nil)
+		case err != nil && len(args) > 0:
+			return noSuchRollout(args[0], err)
+		case err != nil:
+			return err
+		}
+		defer v.Close()
+		if len(args) == 0 {
+			return v.list(cmd.Context(), o)
+		}
+		return v.status(cmd.Context(), args[0], o)
+	}
+	return cmd
+}
+
+func (v *visit) status(ctx context.Context, name string, o statusOptions) error {
+	run, err := v.rollouts.Latest(ctx, name)
+	if err != nil {
+		return err
+	}
+	if run.Open {
+		if err := cmp.Or(v.requireQueue(run), v.Take(session.Answering)); err != nil {
+			return err
+		}
+	}
+	status, err := v.rollouts.Status(ctx, run)
+	if err != nil {
+		return err
+	}
+	if run.Open && !v.Attended() {
+		v.notice("%s is suspended: nothing moves until `stagger run` with its plan, or `stagger serve`.", name)
+	}
+	switch {
+	case o.watch && o.json != nil:
+		_, err = v.rollouts.Follow(ctx, run, jsonLines{json.NewEncoder(o.json), v}, never)
+		return lostWatch(ctx, err)
+	case o.json != nil:
+		return printJSON(o.json, status)
+	case o.watch && run.Open:
+		watcher := v.screen.Watch(recentEvents, func() string { return v.Link(name) })
+		status, err = v.rollouts.Follow(ctx, run, watcher, never)
+		watcher.Close()
+		if err != nil {
+			return lostWatch(ctx, err)
+		}
+		v.screen.Print("\n")
+	}
+	v.screen.Print(v.report(status))
+	return nil
+}
+
+func never(rollout.Status) bool { return false }
+
+func lostWatch(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil {
+		return exit{exitStillGoing, "stagger: " + err.Error()}
+	}
+	return err
+}
+
+// jsonLines writes each status as a line of JSON.
+type jsonLines struct {
+	encoder *json.Encoder
+	visit   *visit
+}
+
+func (j jsonLines) Show(status rollout.Status) { _ = j.encoder.Encode(status) }
+
+func (j jsonLines) Trouble(err error) {
+	if err != nil {
+		j.visit.notice("Retrying: %v", err)
+	}
+}
+
+func (v *visit) list(ctx context.Context, o statusOptions) error {
+	runs, err := v.rollouts.List(ctx, listedClosed)
+	if err != nil {
+		return err
+	}
+	if len(runs) > 0 && runs[0].Open && !v.Attended() {
+		v.notice("Open rollouts are suspended: nothing moves until `stagger run` or `stagger serve`.")
+	}
+	if err := o.printList(v.screen, runs); err != nil || !o.watch {
+		return err
+	}
+	for {
+		known := map[string]rollout.Summary{}
+		for _, run := range runs {
+			known[run.Name] = run.Summary
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(2 * time.Second):
+		}
+		if runs, err = v.rollouts.List(ctx, listedClosed); err != nil {
+			return lostWatch(ctx, err)
+		}
+		for _, run := range runs {
+			switch {
+			case known[run.Name] == run.Summary:
+			case o.json != nil:
+				_ = json.NewEncoder(o.json).Encode(run)
+			default:
+				v.screen.Print(display.Change(run, time.Now()))
+			}
+		}
+	}
+}
+
+func (o statusOptions) printList(screen display.Screen, runs []remote.Run) error {
+	switch {
+	case o.json == nil:
+		screen.Print(display.List(runs, time.Now()))
+	case !o.watch:
+		return printJSON(o.json, append([]remote.Run{}, runs...))
+	default:
+		for _, run := range runs {
+			if err := json.NewEncoder(o.json).Encode(run); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
