@@ -7,7 +7,11 @@ import (
 	"stagger.dev/stagger/config/strict"
 )
 
-const minInterval = Duration(100 * time.Millisecond)
+const (
+	minInterval = Duration(100 * time.Millisecond)
+	// maxInterval keeps the wait for one sample within one activity.
+	maxInterval = Duration(5 * time.Minute)
+)
 
 func validateHolds(at strict.Field, holds []Hold, approvals unique) {
 	for i, hold := range holds {
@@ -42,8 +46,8 @@ func validateDuring(at strict.Field, holds []Hold) {
 func (c Check) validate(at strict.Field) {
 	at.ExactlyOne(strict.If("prometheus", c.Prometheus != ""), strict.If("webhook", c.Webhook != ""))
 	checkPositive(at.Key("timeout"), c.Timeout)
-	if at.Key("interval").Written() && c.Interval < minInterval {
-		at.Key("interval").Refuse("must be at least %s", minInterval)
+	if at.Key("interval").Written() && (c.Interval < minInterval || c.Interval > maxInterval) {
+		at.Key("interval").Refuse("must be from %s to %s", minInterval, maxInterval)
 	}
 	switch {
 	case c.Prometheus != "":

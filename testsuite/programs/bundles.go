@@ -46,6 +46,15 @@ func Temporal() Bundle {
 	}
 }
 
+// Prometheus is the server that checks are tested against.
+func Prometheus() Bundle {
+	return Bundle{
+		Name:     "prometheus",
+		Programs: map[string]string{"prometheus": ""},
+		Conda:    []string{"prometheus=2.34.0"},
+	}
+}
+
 // GolangCILint is the linter, in the version that .golangci.yml is written for.
 func GolangCILint() Bundle {
 	return Bundle{
@@ -72,6 +81,7 @@ func ForTests() []Bundle {
 	return []Bundle{
 		DefaultKubernetes(),
 		Temporal(),
+		Prometheus(),
 	}
 }
 
