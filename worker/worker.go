@@ -12,8 +12,10 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 
 	"stagger.dev/stagger/activities"
+	"stagger.dev/stagger/activities/checks"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/locks"
+	"stagger.dev/stagger/activities/notify"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/workflows"
 )
@@ -61,9 +63,11 @@ func New(c client.Client, settings config.Settings, options Options) (*Worker, e
 func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {
 	fleet := kube.NewFleet(settings)
 	return &activities.Activities{
-		Fleet:  fleet,
-		Locks:  locks.New(fleet, closed),
-		KindOf: kinds(fleet, settings),
+		Fleet:    fleet,
+		Locks:    locks.New(fleet, closed),
+		KindOf:   kinds(fleet, settings),
+		Checks:   checks.New(settings),
+		Notifier: notify.New(settings),
 	}
 }
 
