@@ -8,7 +8,7 @@ import (
 const (
 	tick = 250 * time.Millisecond
 	// A process that misses its ticks for this long was stopped, and saw nothing meanwhile.
-	longestTick = 2 * time.Second
+	longestTick = 4 * time.Second
 )
 
 // stopwatch measures the time in which this process was running.

@@ -12,6 +12,7 @@ const APIVersion = "stagger/v1"
 
 // Plan describes one rollout.
 type Plan struct {
+	// APIVersion is the version of the plan format.
 	APIVersion string `json:"apiVersion"`
 	// Name identifies the rollout and is its workflow ID.
 	Name      string    `json:"name"`
@@ -22,6 +23,7 @@ type Plan struct {
 	Notify []string `json:"notify,omitempty"`
 	// Steps widen the set of clusters. Without them the plan rolls the default cluster.
 	Steps []Step `json:"steps,omitempty"`
+	// Tiers roll in order in each cluster.
 	Tiers []Tier `json:"tiers"`
 }
 
@@ -40,9 +42,12 @@ func (OnFailure) Values() []string { return []string{string(Halt), string(Rollba
 // Window is a weekly span of time. One whose To is not after From ends on the next day.
 type Window struct {
 	// Days are the days on which the window opens. None means every day.
-	Days     []Day  `json:"days,omitempty"`
-	From     string `json:"from"`
-	To       string `json:"to"`
+	Days []Day `json:"days,omitempty"`
+	// From is the time of day at which it opens, such as 09:00.
+	From string `json:"from"`
+	// To is the time of day at which it closes.
+	To string `json:"to"`
+	// TimeZone is a name such as Europe/Berlin. It defaults to UTC.
 	TimeZone string `json:"timeZone,omitempty"`
 }
 
@@ -54,6 +59,7 @@ func (Day) Values() []string { return []string{"Mon", "Tue", "Wed", "Thu", "Fri"
 
 // Step widens a rollout to more clusters, or moves a canary on.
 type Step struct {
+	// Name is unique among the steps.
 	Name string `json:"name"`
 	// ExtendTo holds cluster names and label selectors.
 	ExtendTo []string `json:"extendTo,omitempty"`
@@ -63,32 +69,43 @@ type Step struct {
 	Capacity *Shares `json:"capacity,omitempty"`
 	// Traffic is each side's weight in the route.
 	Traffic *Shares `json:"traffic,omitempty"`
-	Before  []Hold  `json:"before,omitempty"`
-	During  []Hold  `json:"during,omitempty"`
-	After   []Hold  `json:"after,omitempty"`
+	// Before holds the step back.
+	Before []Hold `json:"before,omitempty"`
+	// During has checks that run throughout the step.
+	During []Hold `json:"during,omitempty"`
+	// After holds the next step back.
+	After []Hold `json:"after,omitempty"`
 }
 
 // Shares divides something between the two sides of a canary.
 type Shares struct {
+	// Incumbent is the side that runs the earlier version.
 	Incumbent int `json:"incumbent"`
+	// Contender is the side that runs the change.
 	Contender int `json:"contender"`
 }
 
 // Hold is something to wait for. Exactly one field is set.
 type Hold struct {
 	// Approval is a name, unique in the plan.
-	Approval string   `json:"approval,omitempty"`
-	Soak     Duration `json:"soak,omitempty"`
-	Check    *Check   `json:"check,omitempty"`
+	Approval string `json:"approval,omitempty"`
+	// Soak is a time to wait.
+	Soak  Duration `json:"soak,omitempty"`
+	Check *Check   `json:"check,omitempty"`
 }
 
 // Check asks an endpoint in the settings whether the rollout may go on.
 type Check struct {
-	Prometheus string   `json:"prometheus,omitempty"`
-	Query      string   `json:"query,omitempty"`
-	Min        *float64 `json:"min,omitempty"`
-	Max        *float64 `json:"max,omitempty"`
-	Webhook    string   `json:"webhook,omitempty"`
+	// Prometheus names the endpoint that is asked the query.
+	Prometheus string `json:"prometheus,omitempty"`
+	// Query is PromQL, which may hold ${cluster} and ${labels.KEY}.
+	Query string `json:"query,omitempty"`
+	// Min is the least that any series may be.
+	Min *float64 `json:"min,omitempty"`
+	// Max is the most that any series may be.
+	Max *float64 `json:"max,omitempty"`
+	// Webhook names an endpoint that gets a POST. A 2xx answer is a good sample.
+	Webhook string `json:"webhook,omitempty"`
 	// For is how long the samples must stay good.
 	For Duration `json:"for,omitempty"`
 	// Timeout is how long to wait for that. Without it the first bad sample fails the check.

@@ -37,7 +37,7 @@ func checkClusterTerms(at strict.Field, terms []string) {
 			at.Index(i).Refuse("${...} is not filled in here")
 		case err != nil:
 			at.Index(i).Refuse("%v", err)
-		case strings.TrimSpace(term) == "", strings.ContainsFunc(term, unicode.IsControl):
+		case term == "", !IsSelector(term) && strings.ContainsFunc(term, unicode.IsSpace), strings.ContainsFunc(term, unicode.IsControl):
 			at.Index(i).Refuse("%s is neither a cluster's name nor a label selector", strict.Quote(term))
 		}
 	}

@@ -4,6 +4,7 @@ import "time"
 
 // Tier is one thing to roll in a cluster. Exactly one of Workloads, NodePools and Vitess is set.
 type Tier struct {
+	// Name is unique among the tiers.
 	Name string `json:"name"`
 	// Clusters narrows the tier to these of the clusters reached, by name or label selector.
 	Clusters []string `json:"clusters,omitempty"`
@@ -16,12 +17,18 @@ type Tier struct {
 	NodePools *NodePools `json:"nodePools,omitempty"`
 	Vitess    *Vitess    `json:"vitess,omitempty"`
 
-	Before         []Hold `json:"before,omitempty"`
-	During         []Hold `json:"during,omitempty"`
-	BetweenUnits   []Hold `json:"betweenUnits,omitempty"`
+	// Before holds the tier back in each cluster.
+	Before []Hold `json:"before,omitempty"`
+	// During has checks that run while the tier rolls.
+	During []Hold `json:"during,omitempty"`
+	// BetweenUnits holds the next units back once those in flight are done.
+	BetweenUnits []Hold `json:"betweenUnits,omitempty"`
+	// AfterFirstWave holds the second wave back.
 	AfterFirstWave []Hold `json:"afterFirstWave,omitempty"`
-	BetweenWaves   []Hold `json:"betweenWaves,omitempty"`
-	After          []Hold `json:"after,omitempty"`
+	// BetweenWaves holds each wave after the first back.
+	BetweenWaves []Hold `json:"betweenWaves,omitempty"`
+	// After holds the next tier back.
+	After []Hold `json:"after,omitempty"`
 }
 
 // Kind names what a tier rolls, as the plan spells it.

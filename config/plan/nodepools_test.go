@@ -1,0 +1,17 @@
+package plan_test
+
+import "testing"
+
+func TestBadNodePoolsAreRefused(t *testing.T) {
+	refusals{
+		{"order: AvailabilityZone", "order: Parallel", "zoneOrder: has no effect under order Parallel"},
+		{"maxSurge: 1", "maxSurge: 0", "no node could be replaced"},
+		{"app=debezium", "app debezium", "stopFirst"},
+		{"name: TestB", "name: TestA", "pools[1].name"},
+		{", karpenter: {nodePool: general}", "", "needs one of aws, clusterAPI, karpenter, inPlace"},
+		{"launchTemplateVersion: $Latest", "tags: {a: b}", "tags: can't be combined with autoScalingGroup"},
+		{"$Latest", "Latest", `did you mean "$Latest"?`},
+		{"fleet/test-b", "test-b", "has no namespace"},
+		{", action: reboot", "", "action: is required"},
+	}.run(t)
+}

@@ -1,0 +1,15 @@
+package plan_test
+
+import "testing"
+
+func TestABadVitessTierIsRefused(t *testing.T) {
+	const operator = "vitessCluster: shop"
+	refusals{
+		{"vtctld: main", "vtctld: 'vtctld:15999'", "a plan holds no address"},
+		{"maxParallelShards: 8", "maxParallelShards: 0", "must be more than zero"},
+		{"vtctld: main", "tablets: {selector: a=b}", "can't be combined with tablets or gates"},
+		{operator, "gates: {selector: a=b}", "needs vitessCluster or"},
+		{operator, "tablets: {selector: a=b}\n      images: {a: b}", "put images under tablets and gates"},
+		{operator, operator + "\n      images: {a: b}\n      patch: {a: b}", "patch: can't be combined with images"},
+	}.run(t)
+}
