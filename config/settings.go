@@ -14,6 +14,8 @@ type Settings struct {
 	Kubeconfig string `mapstructure:"kubeconfig"`
 	// LockNamespace holds locks, freezes and rollback records. All who roll a cluster must use the same one.
 	LockNamespace string `mapstructure:"lockNamespace"`
+	// OmitLogs keeps the logs of pods out of failure reports, and so out of the history.
+	OmitLogs bool `mapstructure:"omitLogs"`
 	// Clusters, if empty, are the kubeconfig's contexts.
 	Clusters    []Cluster    `mapstructure:"clusters"`
 	Endpoints   []Endpoint   `mapstructure:"endpoints"`

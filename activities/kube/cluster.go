@@ -54,6 +54,7 @@ type Cluster struct {
 	Mapper meta.ResettableRESTMapper
 
 	identity  string
+	omitLogs  bool
 	access    access
 	config    *rest.Config
 	transport *transport
@@ -72,6 +73,7 @@ func newCluster(ctx context.Context, entry config.Cluster, access access, settin
 	c := &Cluster{
 		Settings:      entry,
 		LockNamespace: cmp.Or(settings.LockNamespace, metav1.NamespaceSystem),
+		omitLogs:      settings.OmitLogs,
 		access:        access,
 		mirrors:       newMirrors(),
 		events:        newEventQueue(),

@@ -141,6 +141,7 @@ func (f feed) stream(ctx context.Context, version string) (string, error) {
 			}
 			object, ok := event.Object.(Object)
 			if event.Type == watch.Error || !ok {
+				f.cluster.transport.doubt()
 				return version, apierrors.FromObject(event.Object)
 			}
 			version = object.GetResourceVersion()

@@ -103,6 +103,9 @@ func describeProbe(probe *corev1.Probe) string {
 
 // loggedContainers picks the containers that have run, those that are not ready first.
 func (c *Cluster) loggedContainers(pod *corev1.Pod) []corev1.ContainerStatus {
+	if c.omitLogs {
+		return nil
+	}
 	var failing, others []corev1.ContainerStatus
 	for i, status := range containerStatuses(pod) {
 		exit := status.State.Terminated

@@ -57,23 +57,27 @@ func (s store) list(ctx context.Context) ([]*lease, error) {
 	return leases, nil
 }
 
-// swap replaces old with next, unless somebody has changed it. Nil stands for no Lease.
+// swap replaces old with next, unless somebody has changed it. Nil stands for no Lease. On success, next has
+// the UID and resourceVersion that it was given.
 func (s store) swap(ctx context.Context, old, next *lease) (swapped bool, err error) {
+	var written *lease
 	switch {
 	case old == nil:
-		_, err = s.client.Create(ctx, next, metav1.CreateOptions{})
+		written, err = s.client.Create(ctx, next, metav1.CreateOptions{})
 	case next == nil:
 		err = s.client.Delete(ctx, old.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &old.UID, ResourceVersion: &old.ResourceVersion}})
 	default:
 		// Without the UID, an update would bring back a Lease that has been deleted.
 		next.UID, next.ResourceVersion = old.UID, old.ResourceVersion
-		_, err = s.client.Update(ctx, next, metav1.UpdateOptions{})
+		written, err = s.client.Update(ctx, next, metav1.UpdateOptions{})
 	}
 	switch {
 	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), old != nil && apierrors.IsNotFound(err):
 		return false, nil
 	case err != nil:
 		return false, fmt.Errorf("write a lock: %w", err)
+	case next != nil:
+		next.UID, next.ResourceVersion = written.UID, written.ResourceVersion
 	}
 	return true, nil
 }

@@ -80,28 +80,34 @@ func (l *Locks) firstObstacle(ctx context.Context, me Holder, targets []string, 
 
 // takeAll swaps each target's Lease for one of ours. If one swap fails, it gives back what was new.
 func (s store) takeAll(ctx context.Context, me Holder, targets []string, leases map[string]*lease) (bool, error) {
-	var taken []string
+	var taken []*lease
 	for _, target := range targets {
 		name := targetLease(target)
 		current, next := leases[name], newLease(name, Target)
 		next.Annotations[targetAnnotation] = target
-		if slices.Contains(holdersOf(current), me) {
+		held := slices.Contains(holdersOf(current), me)
+		if held {
 			next = current.DeepCopy()
-		} else {
-			// It is noted first, because a swap that ends in an error may have happened.
-			taken = append(taken, name)
 		}
 		setHolders(next, me)
 		if swapped, err := s.swap(ctx, current, next); !swapped {
-			for _, name := range slices.Backward(taken) {
-				if failed := s.leave(ctx, name, nil, me.is); failed != nil {
-					return false, errors.Join(err, failed)
-				}
-			}
-			return false, err
+			return false, errors.Join(err, s.giveBack(ctx, taken))
+		}
+		if !held {
+			taken = append(taken, next)
 		}
 	}
 	return true, nil
+}
+
+// giveBack leaves a Lease that has been written since: another attempt of the same rollout may have reported it held.
+func (s store) giveBack(ctx context.Context, taken []*lease) error {
+	for _, written := range slices.Backward(taken) {
+		if _, err := s.swap(ctx, written, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ReleaseAll releases every lock that the rollout holds in a cluster. Repeating it is safe.

@@ -1,0 +1,151 @@
+package kube_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+func TestPodsAreTrimmedAndFoundByOwnerAndByNode(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	bulky := sandbox.Template(func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.Containers[0].Args, pod.Spec.Containers[0].Env = []string{"--flag"}, []corev1.EnvVar{{Name: "BULK", Value: "x"}}
+	})
+	require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 2, sandbox.InZone("a"), bulky), sandbox.Pod("stray", sandbox.InZone("b"))))
+	set, err := cluster.StatefulSets(namespace).Get(t.Context(), "db")
+	require.NoError(t, err)
+
+	owned, err := cluster.Pods(namespace).OwnedBy(t.Context(), set.UID)
+	require.NoError(t, err)
+	require.Len(t, owned, 2)
+	assert.Equal(t, "db-0", owned[0].Name)
+	assert.Empty(t, owned[0].ManagedFields)
+	assert.Equal(t, []corev1.Container{{Name: "app", Image: "app:1", Args: []string{"--flag"}}}, owned[0].Spec.Containers)
+
+	onNode, err := cluster.Pods(namespace).OnNode(t.Context(), "node-b-0")
+	require.NoError(t, err)
+	require.Len(t, onNode, 1)
+	stray, err := cluster.Pods("").Get(t.Context(), namespace+"/stray")
+	require.NoError(t, err)
+	assert.Equal(t, onNode[0].UID, stray.UID)
+}
+
+func TestALaggingCacheShowsOurOwnWrites(t *testing.T) {
+	box, _, namespace := setUp(t)
+	ctx, cluster := t.Context(), connect(t, config.Settings{Kubeconfig: through(t, box, lagging)})
+	require.NoError(t, box.Deploy(ctx, namespace, sandbox.Deployment("web", 0), sandbox.Pod("evicted"), sandbox.Pod("deleted")))
+	deployments, client := cluster.Deployments(namespace), cluster.Typed.AppsV1().Deployments(namespace)
+	web := func() *metav1.ObjectMeta {
+		deployment, err := deployments.Get(ctx, "web")
+		require.NoError(t, err)
+		if deployment == nil {
+			return nil
+		}
+		return &deployment.ObjectMeta
+	}
+	label := func(value string) []byte { return fmt.Appendf(nil, `{"metadata":{"labels":{"by":%q}}}`, value) }
+	require.NotNil(t, web())
+
+	_, err := client.Patch(ctx, "web", types.MergePatchType, label("typed"), metav1.PatchOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "typed", web().Labels["by"])
+	resource := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	_, err = cluster.Dynamic.Resource(resource).Namespace(namespace).Patch(ctx, "web", types.MergePatchType, label("dynamic"), metav1.PatchOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "dynamic", web().Labels["by"])
+
+	_, err = box.Client.AppsV1().Deployments(namespace).Patch(ctx, "web", types.MergePatchType, label("another"), metav1.PatchOptions{})
+	require.NoError(t, err)
+	require.NoError(t, deployments.Refresh(ctx))
+	assert.Equal(t, "another", web().Labels["by"])
+
+	require.NoError(t, client.Delete(ctx, "web", metav1.DeleteOptions{}))
+	assert.Nil(t, web())
+
+	for name, remove := range map[string]func(context.Context, *corev1.Pod) (kube.Removal, error){"evicted": cluster.Evict, "deleted": cluster.Delete} {
+		pod, err := cluster.Pods(namespace).Get(ctx, name)
+		require.NoError(t, err)
+		removal, err := remove(ctx, pod)
+		require.NoError(t, err)
+		assert.Equal(t, kube.Removed, removal.Result)
+		pod, err = cluster.Pods(namespace).Get(ctx, name)
+		require.NoError(t, err)
+		assert.False(t, kube.Judge(pod, 0, time.Now()).Available, name)
+	}
+}
+
+func TestACustomResourceFailsUntilItIsInstalledAndIsThenWatched(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	crd := sandbox.CRD{Group: namespace + ".test", Kind: "Widget", Versions: []string{"v1"}}
+	kind, widgets := schema.GroupKind{Group: crd.Group, Kind: crd.Kind}, cluster.Custom(crd.Resource(), namespace)
+	_, err := widgets.List(t.Context())
+	assert.True(t, apierrors.IsNotFound(err))
+	require.ErrorContains(t, kube.Permanent(err), "does not serve widgets")
+	_, err = cluster.Resolve(kind)
+	require.NotNil(t, kube.Permanent(err))
+
+	require.NoError(t, box.InstallCRDs(t.Context(), crd))
+	mapping, err := cluster.Resolve(kind)
+	require.NoError(t, err)
+	assert.Equal(t, crd.Resource(), mapping.Resource)
+	widget := &unstructured.Unstructured{}
+	widget.SetGroupVersionKind(mapping.GroupVersionKind)
+	widget.SetName("one")
+	observeUntil(t, func() { require.NoError(t, box.Create(t.Context(), namespace, widget)) }, func(ctx context.Context) bool {
+		found, err := widgets.Get(ctx, "one")
+		require.Nil(t, kube.Permanent(err))
+		return found != nil
+	})
+}
+
+func TestMissingPermissionsAreNamedBeforeAndWhenTheyAreUsed(t *testing.T) {
+	box, _, namespace := setUp(t)
+	path, err := box.UserKubeconfig(t.Context(), namespace,
+		rbacv1.PolicyRule{APIGroups: []string{"", "apps"}, Resources: []string{"namespaces", "pods", "deployments/scale"}, Verbs: []string{"get", "list"}})
+	require.NoError(t, err)
+	cluster := connect(t, config.Settings{Kubeconfig: path})
+
+	missing, err := cluster.Missing(t.Context(),
+		kube.Need{Verbs: "list watch delete", Resource: "pods", Namespace: "shop"},
+		kube.Need{Verbs: "get", Resource: "deployments.apps/scale"},
+		kube.Need{Verbs: "list", Resource: "nodes"}, kube.Need{Verbs: "list", Resource: "nodes"})
+	require.NoError(t, err)
+	assert.Equal(t, []string{
+		fmt.Sprintf("user %q may not watch, delete pods in namespace shop; grant that permission", namespace),
+		fmt.Sprintf("user %q may not list nodes cluster-wide; grant that permission", namespace),
+	}, missing)
+
+	_, err = cluster.Pods("shop").List(t.Context())
+	require.ErrorContains(t, kube.Permanent(err), fmt.Sprintf(`User %q cannot watch resource "pods" in API group "" in the namespace "shop"`, namespace))
+}
+
+func TestAWatchStopsWhenNobodyUsesItButNotWhileItIsObserved(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	cluster.SetIdleTimeout(time.Second)
+	observeUntil(t, func() {
+		_, err := cluster.Leases(namespace).List(t.Context())
+		require.NoError(t, err)
+		require.Eventually(t, func() bool { return cluster.Watches() == 1 }, sandbox.Patience, 10*time.Millisecond)
+		require.NoError(t, box.Create(t.Context(), namespace, sandbox.Pod("late")))
+	}, func(ctx context.Context) bool {
+		pod, err := cluster.Pods(namespace).Get(ctx, "late")
+		require.NoError(t, err)
+		return pod != nil
+	})
+	require.Eventually(t, func() bool { return cluster.Watches() == 0 }, sandbox.Patience, 10*time.Millisecond)
+}

@@ -1,0 +1,195 @@
+package kube_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+func closedAddress() string {
+	server := httptest.NewServer(nil)
+	server.Close()
+	return server.Listener.Addr().String()
+}
+
+func TestTheDefaultClusterIsTheOnlyOneThenTheCurrentContextThenThePodsOwn(t *testing.T) {
+	t.Parallel()
+	path := writeKubeconfig(t, "", &api.Cluster{Server: "https://" + closedAddress()}, &api.AuthInfo{}, "current", "another")
+	for want, clusters := range map[string][]config.Cluster{
+		"current": nil,
+		"only":    {{Name: "only"}},
+		"eu":      {{Name: "own", InCluster: true}, {Name: "eu", Context: "current"}},
+		"own":     {{Name: "another"}, {Name: "own", InCluster: true}},
+	} {
+		name, err := newFleet(t, config.Settings{Kubeconfig: path, Clusters: clusters}).Default()
+		require.NoError(t, err)
+		assert.Equal(t, want, name)
+	}
+	_, err := newFleet(t, config.Settings{Kubeconfig: path, Clusters: []config.Cluster{{Name: "a"}, {Name: "b"}}}).Default()
+	require.ErrorContains(t, err, "none of the clusters a, b")
+}
+
+func TestAClusterWithItsOwnTaskQueueIsListedWithoutAKubeconfig(t *testing.T) {
+	t.Parallel()
+	fleet := newFleet(t, config.Settings{Kubeconfig: filepath.Join(t.TempDir(), "none"), Clusters: []config.Cluster{{Name: "far", TaskQueue: "far"}}})
+	clusters, err := fleet.List()
+	require.NoError(t, err)
+	assert.Equal(t, []rollout.Cluster{{Name: "far", TaskQueue: "far"}}, clusters)
+}
+
+func TestAnUnreachableClusterIsAnOutageThatNamesItButNoCredential(t *testing.T) {
+	t.Parallel()
+	address := closedAddress()
+	path := writeKubeconfig(t, "", &api.Cluster{Server: "https://me:planted@" + address}, &api.AuthInfo{Token: "planted"}, "sandbox")
+	_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
+	require.ErrorContains(t, err, "cluster sandbox is unreachable at https://"+address)
+	assert.NotContains(t, err.Error(), "planted")
+	assert.Nil(t, kube.Permanent(err))
+}
+
+func TestABrokenKubeconfigOrPluginIsReportedWithoutItsContent(t *testing.T) {
+	t.Parallel()
+	broken := filepath.Join(t.TempDir(), "broken")
+	require.NoError(t, os.WriteFile(broken, []byte("users:\n- user: {{token: planted}: 1}\n"), 0o600))
+	plugin := writeKubeconfig(t, "", &api.Cluster{Server: "https://" + closedAddress()}, pluginPrinting(`{"apiVersion":"a/b/planted"}`), "sandbox")
+	for path, want := range map[string]string{broken: "is not valid", plugin: "credential plugin"} {
+		_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "planted")
+	}
+}
+
+func pluginPrinting(output string) *api.AuthInfo {
+	return &api.AuthInfo{Exec: &api.ExecConfig{
+		APIVersion: "client.authentication.k8s.io/v1", Command: "echo", Args: []string{output}, InteractiveMode: api.NeverExecInteractiveMode,
+	}}
+}
+
+func TestARunningFleetPicksUpNewContextsAndCredentials(t *testing.T) {
+	t.Parallel()
+	box := shared.Cluster(t)
+	server := serverOf(t, box)
+	path := writeKubeconfig(t, "", server, &api.AuthInfo{Token: "expired"}, "sandbox")
+	fleet := newFleet(t, config.Settings{Kubeconfig: path})
+	_, err := fleet.Connect(t.Context(), unpinned)
+	require.ErrorContains(t, err, "refused the credentials")
+	assert.Nil(t, kube.Permanent(err))
+	_, err = fleet.Connect(t.Context(), rollout.Cluster{Name: "new"})
+	require.ErrorContains(t, kube.Permanent(err), "no such cluster (known: sandbox)")
+
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	require.NoError(t, os.WriteFile(tokenFile, []byte(box.Token()), 0o600))
+	credential := fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":%q}}`, box.Token())
+	var previous *kube.Cluster
+	for _, user := range []*api.AuthInfo{{Token: box.Token()}, {TokenFile: tokenFile}, pluginPrinting(credential)} {
+		writeKubeconfig(t, path, server, user, "sandbox", "new")
+		cluster, err := fleet.Connect(t.Context(), rollout.Cluster{Name: "new"})
+		require.NoError(t, err)
+		assert.NotSame(t, previous, cluster)
+		previous = cluster
+	}
+}
+
+func TestConnectingAgainCostsNoRequest(t *testing.T) {
+	t.Parallel()
+	var requests atomic.Int32
+	fleet := newFleet(t, config.Settings{Kubeconfig: through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		requests.Add(1)
+		next.ServeHTTP(w, r)
+	})})
+	for range 10 {
+		_, err := fleet.Connect(t.Context(), unpinned)
+		require.NoError(t, err)
+	}
+	assert.EqualValues(t, 1, requests.Load())
+}
+
+func TestAnotherClusterAtTheSameAddressIsNoticedAfterAnOutage(t *testing.T) {
+	t.Parallel()
+	var replaced atomic.Bool
+	fleet := newFleet(t, config.Settings{Kubeconfig: through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodDelete {
+			replaced.Store(true)
+			panic(http.ErrAbortHandler)
+		}
+		if replaced.Load() {
+			r.URL.Path = strings.Replace(r.URL.Path, "kube-system", "default", 1)
+		}
+		next.ServeHTTP(w, r)
+	})})
+	cluster, err := fleet.Connect(t.Context(), unpinned)
+	require.NoError(t, err)
+	require.Error(t, cluster.Typed.CoreV1().Pods("default").Delete(t.Context(), "any", metav1.DeleteOptions{}))
+
+	_, err = fleet.Connect(t.Context(), rollout.Cluster{Name: "sandbox", Identity: cluster.Identity()})
+	require.ErrorContains(t, kube.Permanent(err), "is not the cluster in which this rollout began")
+}
+
+func TestARefusalFromAServerThatIsStartingIsAnOutage(t *testing.T) {
+	t.Parallel()
+	path := through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		if r.URL.Path == "/readyz" {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		w.WriteHeader(http.StatusForbidden)
+	})
+	_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
+	require.Error(t, err)
+	assert.Nil(t, kube.Permanent(err))
+}
+
+func TestAPinnedClusterSurvivesARestartButNotASwitchedContext(t *testing.T) {
+	t.Parallel()
+	box := sandbox.New(t, sandbox.Options{})
+	path := writeKubeconfig(t, "", serverOf(t, box), &api.AuthInfo{Token: box.Token()}, "sandbox")
+	fleet := newFleet(t, config.Settings{Kubeconfig: path})
+	cluster, err := fleet.Connect(t.Context(), unpinned)
+	require.NoError(t, err)
+	pinned := rollout.Cluster{Name: "sandbox", Identity: cluster.Identity()}
+
+	countNodes := func(ctx context.Context) (int, error) {
+		nodes, err := cluster.Nodes().List(ctx)
+		require.Nil(t, kube.Permanent(err))
+		return len(nodes), err
+	}
+	observeUntil(t, box.StopAPIServer, func(ctx context.Context) bool { _, err := countNodes(ctx); return err != nil })
+	_, err = fleet.Connect(t.Context(), pinned)
+	require.ErrorContains(t, err, "cluster sandbox is unreachable")
+
+	restarted := make(chan error, 1)
+	observeUntil(t, func() {
+		go func() {
+			if err := box.StartAPIServer(t.Context()); err != nil {
+				restarted <- err
+				return
+			}
+			restarted <- box.AddNode(t.Context(), sandbox.Node{Name: "late"})
+		}()
+	}, func(ctx context.Context) bool { count, _ := countNodes(ctx); return count == 4 })
+	require.NoError(t, <-restarted)
+	again, err := fleet.Connect(t.Context(), pinned)
+	require.NoError(t, err)
+	assert.Same(t, cluster, again)
+
+	other := shared.Cluster(t)
+	writeKubeconfig(t, path, serverOf(t, other), &api.AuthInfo{Token: other.Token()}, "sandbox", "other")
+	_, err = fleet.Connect(t.Context(), pinned)
+	require.ErrorContains(t, kube.Permanent(err), "is not the cluster in which this rollout began")
+}

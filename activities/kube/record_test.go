@@ -1,0 +1,99 @@
+package kube_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
+)
+
+var firstRun, secondRun = rollout.Owner{Name: "Shop_v1", ID: "first"}, rollout.Owner{Name: "Shop_v1", ID: "second"}
+
+func TestOfRacingWritersOfAnEntryOneWinsAndNoOtherEntryIsLost(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	winners := make([]int, 6)
+	var writers sync.WaitGroup
+	for i := range winners {
+		entries := kube.EntriesOf[int](connect(t, config.Settings{Kubeconfig: box.Kubeconfig, LockNamespace: namespace}).Record(firstRun))
+		writers.Go(func() {
+			var err error
+			winners[i], err = entries.Put(t.Context(), "contested", i)
+			assert.NoError(t, err)
+			_, err = entries.Put(t.Context(), fmt.Sprint("own/", i), i)
+			assert.NoError(t, err)
+		})
+	}
+	writers.Wait()
+	all, err := kube.EntriesOf[int](cluster.Record(firstRun)).List(t.Context(), "")
+	require.NoError(t, err)
+	assert.Len(t, all, len(winners)+1)
+	for _, winner := range winners {
+		assert.Equal(t, all["contested"], winner)
+	}
+}
+
+func TestALaggingWorkerSeesWhatAnotherRecordedUnderAnyKey(t *testing.T) {
+	box, writer, namespace := setUp(t)
+	reader := kube.EntriesOf[string](connect(t, config.Settings{Kubeconfig: through(t, box, lagging), LockNamespace: namespace}).Record(firstRun))
+	long := strings.Repeat("é", 200)
+	for _, key := range []string{"tier/a_b", "tier/a.b", "//", long + "1", long + "2"} {
+		_, found, err := reader.Get(t.Context(), key)
+		require.NoError(t, err)
+		require.False(t, found)
+		_, err = kube.EntriesOf[string](writer.Record(firstRun)).Put(t.Context(), key, key)
+		require.NoError(t, err)
+
+		activity, _ := kube.Observe(t.Context())
+		value, _, err := reader.Get(activity, key)
+		require.NoError(t, err)
+		assert.Equal(t, key, value)
+		listed, err := reader.List(activity, key)
+		require.NoError(t, err)
+		assert.Equal(t, map[string]string{key: key}, listed)
+	}
+}
+
+func TestALaterRolloutReplacesTheRecordForGood(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	ctx, first, second := t.Context(), cluster.Record(firstRun), cluster.Record(secondRun)
+	replaced := func(record kube.Record) bool {
+		replaced, err := record.Replaced(ctx)
+		require.NoError(t, err)
+		return replaced
+	}
+	_, err := kube.EntriesOf[string](first).Put(ctx, "image", "app:1")
+	require.NoError(t, err)
+	_, found, err := kube.EntriesOf[string](second).Get(ctx, "image")
+	require.NoError(t, err)
+	assert.False(t, found)
+	assert.False(t, replaced(second), "an earlier record is not a later one")
+
+	stored, err := kube.EntriesOf[string](second).Put(ctx, "image", "app:2")
+	require.NoError(t, err)
+	assert.Equal(t, "app:2", stored)
+	assert.True(t, replaced(first))
+	_, err = kube.EntriesOf[string](first).Put(ctx, "late", "app:1")
+	require.ErrorContains(t, kube.Permanent(err), "belongs to a later rollout")
+
+	records, err := box.Client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=stagger,stagger.dev/record"})
+	require.NoError(t, err)
+	require.Len(t, records.Items, 1)
+	assert.Len(t, records.Items[0].BinaryData, 1)
+}
+
+func TestAnEntryThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
+	_, cluster, _ := setUp(t)
+	noise := make([]byte, 1<<20)
+	rand.Read(noise)
+	_, err := kube.EntriesOf[[]byte](cluster.Record(firstRun)).Put(t.Context(), "huge", noise)
+	require.ErrorContains(t, kube.Permanent(err), "split the plan")
+}
