@@ -82,6 +82,10 @@ func ForTests() []Bundle {
 		DefaultKubernetes(),
 		Temporal(),
 		Prometheus(),
+		TemporalServer(),
+		PostgreSQL(),
+		Helm(),
+		Compose(),
 	}
 }
 
