@@ -3,16 +3,13 @@ package starter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/user"
 
 	"github.com/spf13/cobra"
 
-	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
-	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
 	"stagger.dev/stagger/starter/session"
 )
@@ -74,16 +71,7 @@ func (p Program) controlCommand(verb rollout.Verb) (*cobra.Command, *rollout.Con
 				control.Approval = args[1]
 			}
 			control.By = sender(control.By)
-			settings, err := config.Load(cmd.Flags())
-			if err != nil {
-				return err
-			}
-			v, err := p.connect(cmd, settings, false)
-			if err != nil {
-				return noSuchRollout(args[0], err)
-			}
-			defer v.Close()
-			return v.control(cmd.Context(), args[0], verb, *control)
+			return p.visiting(cmd, args[0], func(v *visit, run remote.Run) error { return v.control(cmd.Context(), run, verb, *control) })
 		},
 	}
 	attributionFlags(cmd, &control.By, &control.Reason)
@@ -102,19 +90,12 @@ func sender(by string) string {
 	return cmp.Or(by, os.Getenv("USER"))
 }
 
-func noSuchRollout(name string, err error) error {
-	if errors.Is(err, session.ErrNoState) {
-		return fmt.Errorf("no rollout named %s is known: %w", name, err)
-	}
-	return err
-}
-
 // control delivers a control before anything moves, so that a suspended rollout takes no step between being woken and
 // being paused. If nobody else would carry the control out, the command then stays to do so.
-func (v *visit) control(ctx context.Context, name string, verb rollout.Verb, control rollout.Control) error {
-	run, err := v.rollouts.Latest(ctx, name)
-	if err != nil {
-		return err
+func (v *visit) control(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) error {
+	name := run.Name
+	if plan, ok := remote.Autorolled(name); ok {
+		return fmt.Errorf("%s is an autoroll: `stagger autoroll stop %s` ends it, and `stagger %s %[2]s` is for its rollout", name, plan, verb)
 	}
 	if !run.Open && verb != rollout.Rollback {
 		return fmt.Errorf("%s has ended as %s, so there is nothing to %s", name, run.State, verb)
@@ -124,7 +105,8 @@ func (v *visit) control(ctx context.Context, name string, verb rollout.Verb, con
 	}
 	// An abort is over in moments, and its result is the list of what still carries the change.
 	stay := verb == rollout.Abort || !run.Open
-	if run, err = v.deliver(ctx, run, verb, control); err != nil {
+	run, err := v.deliver(ctx, run, verb, control)
+	if err != nil {
 		return unsure(ctx, name, err)
 	}
 	if !stay && v.Attended() {
@@ -151,7 +133,7 @@ func (v *visit) deliver(ctx context.Context, run remote.Run, verb rollout.Verb, 
 		run, err = v.rollouts.Undo(ctx, run, control)
 	}
 	if err == nil {
-		v.screen.Print(display.Lines(run.Name+": "+verdict.Message) + "\n")
+		v.say("%s: %s", run.Name, verdict.Message)
 	}
 	return run, err
 }

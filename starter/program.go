@@ -15,7 +15,6 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/starter/display"
-	"stagger.dev/stagger/starter/remote"
 	"stagger.dev/stagger/starter/session"
 )
 
@@ -29,7 +28,7 @@ type Program struct {
 
 // Main runs the command in os.Args, and returns its exit code.
 func (p Program) Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -74,7 +73,7 @@ commands use that service. Otherwise they use an embedded server on the state fo
 			root.AddCommand(command)
 		}
 	}
-	group("Rollouts", planCommand(), p.runCommand(), p.statusCommand())
+	group("Rollouts", planCommand(), p.runCommand(), p.statusCommand(), p.autorollCommand())
 	group("Controls", p.approveCommand(), p.pauseCommand(), p.resumeCommand(), p.rollbackCommand(), p.abortCommand())
 	group("Clusters", freezeCommand(), unfreezeCommand(), locksCommand(), unlockCommand())
 	group("Services", p.serveCommand(), workerCommand())
@@ -99,45 +98,6 @@ func takes(optional int, required ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// A visit is one command's dealings with Temporal.
-type visit struct {
-	*session.Session
-	rollouts *remote.Client
-	settings config.Settings
-	screen   display.Screen
-	notices  io.Writer
-}
-
-// connect opens the session of a command that shows rollouts, and so keeps logs off the terminal.
-func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bool) (*visit, error) {
-	logger := session.FileLogger(settings.StateDir)
-	logLibrariesTo(logger)
-	opened, err := session.Open(cmd.Context(), session.Options{
-		Settings: settings, Embedded: p.Embedded, Create: create, Notices: cmd.ErrOrStderr(), Logger: logger,
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &visit{
-		Session: opened, settings: settings, screen: display.NewScreen(cmd.OutOrStdout()), notices: cmd.ErrOrStderr(),
-		rollouts: &remote.Client{
-			Temporal: opened.Client, Name: opened.Name, Namespace: opened.Namespace, TaskQueue: settings.TaskQueue, OwnWorker: opened.IsEmbedded(),
-		},
-	}, nil
-}
-
-// requireQueue refuses an open rollout of the embedded server that this command's worker would never be asked about.
-func (v *visit) requireQueue(run remote.Run) error {
-	if v.IsEmbedded() && run.TaskQueue != v.settings.TaskQueue {
-		return fmt.Errorf("%s runs on task queue %s, not %s: pass --task-queue %s", run.Name, run.TaskQueue, v.settings.TaskQueue, run.TaskQueue)
-	}
-	return nil
-}
-
-func (v *visit) notice(format string, args ...any) {
-	fmt.Fprintln(v.notices, display.Lines(fmt.Sprintf(format, args...)))
 }
 
 // logLibrariesTo catches what client-go and others would write to the terminal.

@@ -68,8 +68,10 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 	if err != nil {
 		return err
 	}
-	if _, external, err := config.Temporal(); err == nil && !external && o.detach && !session.Served(settings) {
-		return errors.New("--detach needs something that goes on after this command: start `stagger serve`, or set TEMPORAL_ADDRESS")
+	if o.detach {
+		if err := requireLasting(settings, "--detach"); err != nil {
+			return err
+		}
 	}
 	v, err := p.connect(cmd, settings, true)
 	if err != nil {
@@ -88,6 +90,14 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 		return err
 	}
 	return v.show(cmd.Context(), show)
+}
+
+// requireLasting refuses what would come to a stop with this command.
+func requireLasting(settings config.Settings, what string) error {
+	if _, external, err := config.Temporal(); err != nil || external || session.Served(settings) {
+		return err
+	}
+	return fmt.Errorf("%s needs something that goes on after this command: start `stagger serve`, or set TEMPORAL_ADDRESS", what)
 }
 
 // launch finds the rollout that the command means, or starts it.

@@ -45,38 +45,36 @@ func (p Program) statusCommand() *cobra.Command {
 		if *format == "json" {
 			o.json = cmd.OutOrStdout()
 		}
+		if len(args) > 0 {
+			return p.visiting(cmd, args[0], func(v *visit, run remote.Run) error { return v.status(cmd.Context(), run, o) })
+		}
 		settings, err := config.Load(cmd.Flags())
 		if err != nil {
 			return err
 		}
 		v, err := p.connect(cmd, settings, false)
 		switch {
-		case errors.Is(err, session.ErrNoState) && len(args) == 0:
+		case errors.Is(err, session.ErrNoState):
 			fmt.Fprintf(cmd.ErrOrStderr(), "Using the embedded server: %s.\n", err)
 			return o.printList(display.NewScreen(cmd.OutOrStdout()), nil)
-		case err != nil && len(args) > 0:
-			return noSuchRollout(args[0], err)
 		case err != nil:
 			return err
 		}
 		defer v.Close()
-		if len(args) == 0 {
-			return v.list(cmd.Context(), o)
-		}
-		return v.status(cmd.Context(), args[0], o)
+		return v.list(cmd.Context(), o)
 	}
 	return cmd
 }
 
-func (v *visit) status(ctx context.Context, name string, o statusOptions) error {
-	run, err := v.rollouts.Latest(ctx, name)
-	if err != nil {
-		return err
-	}
+func (v *visit) status(ctx context.Context, run remote.Run, o statusOptions) error {
+	name := run.Name
 	if run.Open {
 		if err := cmp.Or(v.requireQueue(run), v.Take(session.Answering)); err != nil {
 			return err
 		}
+	}
+	if _, ok := remote.Autorolled(name); ok {
+		return v.autorollStatus(ctx, run, o)
 	}
 	status, err := v.rollouts.Status(ctx, run)
 	if err != nil {

@@ -10,12 +10,16 @@ import (
 
 // Report is a whole status, for `stagger status NAME` and for the end of a command that has shown a rollout.
 func Report(status rollout.Status, frame Frame) string {
-	lines := heading(status, frame.Now)
 	if len(status.Problems) > 0 {
-		lines.section(bad.of("Refused, with nothing changed"), status.Problems)
+		var lines page
+		lines.section(strong.of(rollout.Plain(status.Name))+" "+bad.of("was refused, with nothing changed:"), status.Problems)
 		return lines.String()
 	}
-	lines = append(lines, details()[0].clusters(status, frame.Width)...)
+	if status.State == rollout.Halted {
+		// The failures below say it in full.
+		status.Reason = ""
+	}
+	lines := append(heading(status, frame.Now), details()[0].clusters(status, frame.Width)...)
 	for _, failure := range status.Failures {
 		lines.add("%s %s", bad.of("Failed:"), joined(": ", joined("/", failure.Cluster, failure.Tier), failure.Object, failure.Cause))
 		for _, evidence := range failure.Evidence {

@@ -22,13 +22,13 @@ import (
 type Run struct {
 	Name string `json:"name"`
 	rollout.Summary
-	StartedAt time.Time `json:"startedAt"`
-	EndedAt   time.Time `json:"endedAt,omitzero"`
+	EndedAt time.Time `json:"endedAt,omitzero"`
 
-	ID             string `json:"-"`
-	TaskQueue      string `json:"-"`
-	IdempotencyKey string `json:"-"`
-	Open           bool   `json:"-"`
+	StartedAt      time.Time `json:"-"`
+	ID             string    `json:"-"`
+	TaskQueue      string    `json:"-"`
+	IdempotencyKey string    `json:"-"`
+	Open           bool      `json:"-"`
 }
 
 // Refused reports whether the rollout ended before it changed anything, without completing.
@@ -40,6 +40,9 @@ func runOf(info *workflow.WorkflowExecutionInfo) Run {
 		Summary:   rollout.Summary{State: rollout.Running, Reason: "waiting for a worker"},
 		StartedAt: info.GetStartTime().AsTime(),
 		Open:      info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
+	}
+	if plan, ok := Autorolled(run.Name); ok {
+		run.Reason = "runs " + plan + " whenever its targets have a pending change"
 	}
 	// A memo that is missing or unreadable leaves the values above.
 	memo, decoder := info.GetMemo().GetFields(), converter.GetDefaultDataConverter()
@@ -72,7 +75,7 @@ func (c *Client) describe(ctx context.Context, name, runID string) (Run, error) 
 		return Run{}, c.failed("look up "+name, err)
 	}
 	info := description.GetWorkflowExecutionInfo()
-	if kind := info.GetType().GetName(); kind != rollout.WorkflowRollout {
+	if kind := info.GetType().GetName(); kind != workflowType(name) {
 		return Run{}, fmt.Errorf("the workflow %s in %s is a %s, not a rollout: use another name", name, c.Name, kind)
 	}
 	run := runOf(info)
@@ -86,7 +89,7 @@ func (c *Client) Find(ctx context.Context, latest Run, matches func(Run) bool) (
 		return latest, true, nil
 	}
 	quoted := strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(latest.Name)
-	for run, err := range c.search(ctx, "ExecutionStatus != 'ContinuedAsNew' AND WorkflowId = '"+quoted+"'") {
+	for run, err := range c.search(ctx, rollouts+" AND WorkflowId = '"+quoted+"'") {
 		if err == nil && run.Open && run.ID != latest.ID {
 			// The list lags: it has yet to hear that this run has closed, and with what memo.
 			run, err = c.describe(ctx, run.Name, run.ID)
@@ -98,11 +101,12 @@ func (c *Client) Find(ctx context.Context, latest Run, matches func(Run) bool) (
 	return Run{}, false, nil
 }
 
-// List returns the newest rollout of each name: all that are open, then up to closedLimit closed ones, newest first.
+// List returns the newest rollout of each name: all that are open, with the autorolls,
+// then up to closedLimit closed ones, newest first.
 func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 	var open, closed []Run
 	seen := map[string]bool{}
-	for run, err := range c.search(ctx, "ExecutionStatus != 'ContinuedAsNew'") {
+	for run, err := range c.search(ctx, "("+rollouts+") OR ("+autorolls+")") {
 		if err == nil && run.Open && !seen[run.Name] {
 			// The list lags, most of all on an embedded server that has only just started.
 			run, err = c.Latest(ctx, run.Name)
@@ -113,6 +117,7 @@ func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 		case seen[run.Name]:
 		case run.Open:
 			open = append(open, run)
+		case workflowType(run.Name) == rollout.WorkflowAutoroll:
 		case len(closed) == closedLimit:
 			return slices.Concat(open, closed), nil
 		default:
@@ -123,10 +128,15 @@ func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 	return slices.Concat(open, closed), nil
 }
 
-// search lists rollouts in Temporal's order: open ones first, then by the time they closed, newest first.
+const (
+	rollouts  = "WorkflowType = '" + rollout.WorkflowRollout + "' AND ExecutionStatus != 'ContinuedAsNew'"
+	autorolls = "WorkflowType = '" + rollout.WorkflowAutoroll + "' AND ExecutionStatus = 'Running'"
+)
+
+// search lists workflows in Temporal's order: open ones first, then by the time they closed, newest first.
 func (c *Client) search(ctx context.Context, filter string) iter.Seq2[Run, error] {
 	return func(yield func(Run, error) bool) {
-		request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: 200, Query: "WorkflowType = '" + rollout.WorkflowRollout + "' AND " + filter}
+		request := &workflowservice.ListWorkflowExecutionsRequest{PageSize: 200, Query: filter}
 		for {
 			call, cancel := context.WithTimeout(ctx, c.patience())
 			page, err := c.Temporal.ListWorkflow(call, request)

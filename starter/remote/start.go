@@ -55,10 +55,10 @@ func (c *Client) start(ctx context.Context, like Run, summary string, args ...an
 	}
 	call, cancel := context.WithTimeout(ctx, c.patience())
 	defer cancel()
-	started, err := c.Temporal.ExecuteWorkflow(call, options, rollout.WorkflowRollout, args...)
+	started, err := c.Temporal.ExecuteWorkflow(call, options, workflowType(like.Name), args...)
 	switch {
 	case is[*serviceerror.WorkflowExecutionAlreadyStarted](err):
-		return Run{}, fmt.Errorf("a rollout named %s is %w", like.Name, ErrOpen)
+		return Run{}, fmt.Errorf("%s is %w", like.Name, ErrOpen)
 	case err != nil:
 		return Run{}, c.failed("start "+like.Name, err)
 	}

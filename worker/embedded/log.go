@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 
 	"go.temporal.io/server/common/log/tag"
 )
@@ -14,9 +15,15 @@ type serverLog struct{ logger *slog.Logger }
 
 func (serverLog) Debug(string, ...tag.Tag)                 {}
 func (serverLog) Info(string, ...tag.Tag)                  {}
-func (l serverLog) Warn(message string, tags ...tag.Tag)   { l.log(slog.LevelWarn, message, tags) }
 func (l serverLog) Error(message string, tags ...tag.Tag)  { l.log(slog.LevelError, message, tags) }
 func (l serverLog) DPanic(message string, tags ...tag.Tag) { l.log(slog.LevelError, message, tags) }
+
+func (l serverLog) Warn(message string, tags ...tag.Tag) {
+	// The HTTP API is off on purpose, and every start would say so.
+	if !strings.HasPrefix(message, "HTTP API port has not been set") {
+		l.log(slog.LevelWarn, message, tags)
+	}
+}
 
 func (l serverLog) Panic(message string, tags ...tag.Tag) {
 	l.log(slog.LevelError, message, tags)
