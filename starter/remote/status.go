@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
@@ -71,14 +72,32 @@ func (c *Client) result(ctx context.Context, run Run) (rollout.Status, error) {
 	if status, ok := statusIn(ended.Unwrap()); ok {
 		return status, nil
 	}
+	return c.cutShort(ctx, run, ended.Unwrap()), nil
+}
+
+// cutShort makes up the status of a rollout that was ended from outside, and so left none.
+func (c *Client) cutShort(ctx context.Context, run Run, cause error) rollout.Status {
 	if closed, err := c.Latest(ctx, run.Name); err == nil && run.Open && !closed.Open {
 		run = closed
 	}
-	return rollout.Status{
-		Name: run.Name, State: rollout.Aborted, PlanDigest: run.PlanDigest, StartedAt: run.StartedAt, EndedAt: run.EndedAt, Changed: run.Changed,
-		Reason: fmt.Sprintf("the workflow ended with no cleanup: %v", ended.Unwrap()),
-		Next:   []string{"stagger locks"},
-	}, nil
+	status := rollout.Status{
+		Name: run.Name, State: rollout.Aborted, Reason: "the workflow ended: " + cause.Error(),
+		PlanDigest: run.PlanDigest, StartedAt: run.StartedAt, EndedAt: run.EndedAt, Changed: run.Changed,
+	}
+	events := c.Temporal.GetWorkflowHistory(ctx, run.Name, run.ID, false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	if events.HasNext() {
+		event, _ := events.Next()
+		if reason := event.GetWorkflowExecutionTerminatedEventAttributes().GetReason(); reason != "" {
+			status.Reason = "the workflow was terminated: " + reason
+		}
+	}
+	if run.PlanDigest != "" {
+		status.Left = []string{"its marks and locks, since it could not clean up; `stagger locks` lists the locks"}
+	}
+	if run.Changed {
+		status.Next = []string{"stagger rollback " + run.Name}
+	}
+	return status
 }
 
 // statusIn finds the status that a refusal or a cancellation carries.
