@@ -76,7 +76,7 @@ func TestAgainstARealPrometheus(t *testing.T) {
 			`"text"`:                    "neither numbers nor",
 			`sum(errors`:                "refuses the query",
 		} {
-			assert.ErrorContains(t, conclude(t, checker, atMostOne(query)), want, query)
+			require.ErrorContains(t, conclude(t, checker, atMostOne(query)), want, query)
 		}
 		request := atMostOne(`min(errors)`)
 		request.Check.Min = new(0.5)

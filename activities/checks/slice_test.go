@@ -54,10 +54,10 @@ func (s scripted) run(t *testing.T) (result outcome) {
 func always(v verdict) func(time.Duration) verdict { return func(time.Duration) verdict { return v } }
 
 // goodExcept gives another verdict inside each pair of times, in seconds.
-func goodExcept(v verdict, bounds ...time.Duration) func(time.Duration) verdict {
+func goodExcept(v verdict, bounds ...float64) func(time.Duration) verdict {
 	return func(now time.Duration) verdict {
 		for i := 0; i < len(bounds); i += 2 {
-			if bounds[i]*second <= now && now < bounds[i+1]*second {
+			if bounds[i] <= now.Seconds() && now.Seconds() < bounds[i+1] {
 				return v
 			}
 		}

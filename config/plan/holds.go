@@ -8,6 +8,8 @@ import (
 )
 
 const (
+	// maxQuery bounds a text that is stored in the history with every slice of a check.
+	maxQuery    = 16 << 10
 	minInterval = Duration(100 * time.Millisecond)
 	// maxInterval keeps the wait for one sample within one activity.
 	maxInterval = Duration(5 * time.Minute)
@@ -66,6 +68,9 @@ func (c Check) validate(at strict.Field) {
 func (c Check) validateQuery(at strict.Field) {
 	if strings.TrimSpace(c.Query) == "" {
 		at.Key("query").Refuse("is required in a prometheus check")
+	}
+	if len(c.Query) > maxQuery {
+		at.Key("query").Refuse("is longer than 16 KiB; split it into several checks")
 	}
 	checkVariables(at.Key("query"), c.Query)
 	switch {

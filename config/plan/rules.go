@@ -19,7 +19,7 @@ import (
 // the same rule, so that plans can refer to them.
 func CheckName(at strict.Field, name string) {
 	if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
-		at.Refuse("must be 1 to 63 letters, digits, '-', '_' or '.', and begin and end with a letter or a digit")
+		at.Refuse("must be 1 to 63 ASCII letters, digits, '-', '_' or '.', and begin and end with a letter or a digit")
 	}
 }
 

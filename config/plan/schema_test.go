@@ -123,7 +123,7 @@ func TestTheSchemaAndDecodeRefuseTheSameMistakes(t *testing.T) {
 		{"port: 8080, ", ""},
 	} {
 		text := edited(t, edit[0], edit[1])
-		assert.Error(t, schemaVerdict(t, text), edit[1])
+		require.Error(t, schemaVerdict(t, text), edit[1])
 		assert.NotEmpty(t, problemsOf(t, text), edit[1])
 	}
 }

@@ -81,6 +81,7 @@ func TestBadHoldsAreRefused(t *testing.T) {
 		{"max: 0.01", "max: 1%", "is not a number"},
 		{"query: under_replicated_partitions, ", "", "query: is required"},
 		{`"${cluster}"}'`, `"${labels.}"}'`, "is not a known variable"},
+		{"under_replicated_partitions", strings.Repeat("a", 17_000), "is longer than 16 KiB"},
 		{"timeout: 20m", "timeout: 30s", "must be longer than `for`"},
 		{"timeout: 20m", "interval: 1ms", "interval: must be from 100ms to 5m"},
 		{"{webhook: smoke-test}", "{for: 1m}", "needs one of prometheus, webhook"},

@@ -7,8 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"time"
-	// A worker's image may have no time zone database.
-	_ "time/tzdata"
+	_ "time/tzdata" // A worker's image may have no time zone database.
 
 	"stagger.dev/stagger/config/strict"
 )

@@ -152,6 +152,8 @@ func (f Field) is(want kind) bool {
 	switch {
 	case f.node.kind == want:
 		return true
+	case f.node.kind == scalar && strings.Contains(f.node.source.Value, "\u00A0"):
+		f.reject("must be %s; %s", want, retypeSpace)
 	case want == list:
 		f.reject("must be a list, not %s; put it in [...] or after a dash", f.node.kind)
 	default:

@@ -111,11 +111,16 @@ func syntaxTrees(text []byte) ([]*yaml.Node, error) {
 }
 
 var (
-	jsonStart    = regexp.MustCompile(`^\s*\{\s*"`)
+	jsonStart    = regexp.MustCompile(`^(\s|//.*)*\{(\s|//.*)*"`)
 	yamlError    = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	bareVariable = regexp.MustCompile(`[\[{,:]\s*[\w./=-]*\$\{`)
-	tabIndent    = regexp.MustCompile(`(?m)^ *\t`)
+	fence        = regexp.MustCompile("(?m)^```")
+	// oddSpace is a no-break space where YAML needs a plain one, as text copied from a web page has.
+	oddSpace  = regexp.MustCompile(`(?m)^[ -]*([\w./-]+:)?\x{A0}`)
+	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
 )
+
+const retypeSpace = "the text has a no-break space (U+00A0); type a plain one"
 
 func syntaxProblem(text []byte, err error) Problems {
 	var syntax *json.SyntaxError
@@ -127,6 +132,12 @@ func syntaxProblem(text []byte, err error) Problems {
 	message := parts[2]
 	if at := tabIndent.FindIndex(text); at != nil && (strings.Contains(message, "tab") || strings.Contains(message, "any token")) {
 		return problemAt(lineOf(text, at[0]), "not valid YAML: the line is indented with a tab; use spaces")
+	}
+	if at := fence.FindIndex(text); at != nil {
+		return problemAt(lineOf(text, at[0]), "not valid YAML: remove the Markdown fence (```)")
+	}
+	if at := oddSpace.FindIndex(text); at != nil {
+		return problemAt(lineOf(text, at[0]), "not valid YAML: %s", retypeSpace)
 	}
 	if strings.Contains(message, "expected ','") && bareVariable.Match(text) {
 		message += "; inside {...} or [...], quote a value that holds ${...}"

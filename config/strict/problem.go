@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -77,14 +78,15 @@ func Hint(word string, options []string) string {
 
 func nearest(word string, options []string) (option string, near bool) {
 	word = strings.ToLower(clip(word, 64))
-	best := max(2, len(word)/3) + 1
+	length := utf8.RuneCountInString(word)
+	best := max(2, length/3) + 1
 	for _, candidate := range options {
 		lower := strings.ToLower(candidate)
 		distance := levenshtein.ComputeDistance(word, lower)
-		if min(len(word), len(lower)) >= 3 && (strings.HasPrefix(word, lower) || strings.HasPrefix(lower, word)) {
+		if min(length, len(lower)) >= 3 && (strings.HasPrefix(word, lower) || strings.HasPrefix(lower, word)) {
 			distance = min(distance, 2)
 		}
-		if distance < best && distance < max(len(word), len(lower)) {
+		if distance < best && distance < max(length, len(lower)) {
 			option, near, best = candidate, true, distance
 		}
 	}
