@@ -4,11 +4,11 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/kube"
@@ -21,18 +21,18 @@ var firstRun, secondRun = rollout.Owner{Name: "Shop_v1", ID: "first"}, rollout.O
 func TestOfRacingWritersOfAnEntryOneWinsAndNoOtherEntryIsLost(t *testing.T) {
 	box, cluster, namespace := setUp(t)
 	winners := make([]int, 6)
-	var writers sync.WaitGroup
+	var writers errgroup.Group
 	for i := range winners {
 		entries := kube.EntriesOf[int](connect(t, config.Settings{Kubeconfig: box.Kubeconfig, LockNamespace: namespace}).Record(firstRun))
-		writers.Go(func() {
-			var err error
-			winners[i], err = entries.Put(t.Context(), "contested", i)
-			assert.NoError(t, err)
+		writers.Go(func() (err error) {
+			if winners[i], err = entries.Put(t.Context(), "contested", i); err != nil {
+				return err
+			}
 			_, err = entries.Put(t.Context(), fmt.Sprint("own/", i), i)
-			assert.NoError(t, err)
+			return err
 		})
 	}
-	writers.Wait()
+	require.NoError(t, writers.Wait())
 	all, err := kube.EntriesOf[int](cluster.Record(firstRun)).List(t.Context(), "")
 	require.NoError(t, err)
 	assert.Len(t, all, len(winners)+1)

@@ -81,7 +81,7 @@ func (t *transport) send(request *http.Request) (*http.Response, error) {
 	release := func() { timer.Stop(); cancel(nil) }
 	// A credential plugin heeds no context, so the request is left behind if need be.
 	response, err := abandonable(ctx,
-		func() (*http.Response, error) { return t.next.RoundTrip(request.Clone(ctx)) }, //nolint:bodyclose // The caller closes it.
+		func() (*http.Response, error) { return t.next.RoundTrip(request.Clone(ctx)) },
 		func(late *http.Response) { late.Body.Close() })
 	if err != nil {
 		release()

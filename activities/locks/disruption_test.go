@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/rollout"
@@ -53,25 +54,31 @@ func TestPodsShareTheDisruptionLockAndNodesHoldItAlone(t *testing.T) {
 func TestAnExclusiveHolderIsAloneHoweverManyRace(t *testing.T) {
 	w := newWorld(t)
 	var inside sync.RWMutex
-	var contenders sync.WaitGroup
+	var contenders errgroup.Group
 	for i := range 10 {
 		l, me := w.worker(), owner(fmt.Sprint("rollout-", i))
 		mode, enter, leave := rollout.Shared, inside.TryRLock, inside.RUnlock
 		if i%3 == 0 {
 			mode, enter, leave = rollout.Exclusive, inside.TryLock, inside.Unlock
 		}
-		contenders.Go(func() {
+		contenders.Go(func() error {
 			for range 4 {
-				assert.NoError(t, await(t.Context(), func(ctx context.Context) (string, error) { return l.TryDisruption(ctx, me, here, mode) }))
+				err := await(t.Context(), func(ctx context.Context) (string, error) { return l.TryDisruption(ctx, me, here, mode) })
+				if err != nil {
+					return err
+				}
 				if assert.True(t, enter(), "%s got the lock beside an exclusive holder, or as one", me.Name) {
 					time.Sleep(10 * time.Millisecond)
 					leave()
 				}
-				assert.NoError(t, l.ReleaseDisruption(t.Context(), me, here))
+				if err := l.ReleaseDisruption(t.Context(), me, here); err != nil {
+					return err
+				}
 			}
+			return nil
 		})
 	}
-	contenders.Wait()
+	require.NoError(t, contenders.Wait())
 	assert.Empty(t, w.held())
 }
 

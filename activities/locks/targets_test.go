@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"stagger.dev/stagger/activities/locks"
@@ -76,14 +76,17 @@ func TestANameThatIsRunAgainDuringATakeoverKeepsItsLockAndTheLoserKeepsNone(t *t
 func TestRacingRolloutsNeverShareATarget(t *testing.T) {
 	w := newWorld(t)
 	var users [4]atomic.Int32
-	var contenders sync.WaitGroup
+	var contenders errgroup.Group
 	for i := range 10 {
 		l, me, wanted := w.worker(), owner(fmt.Sprint("rollout-", i)), []int{i % 4, (i + 1) % 4}
-		contenders.Go(func() {
+		contenders.Go(func() error {
 			for range 3 {
-				assert.NoError(t, await(t.Context(), func(ctx context.Context) (string, error) {
+				err := await(t.Context(), func(ctx context.Context) (string, error) {
 					return l.TryTargets(ctx, me, here, []string{fmt.Sprint(wanted[0]), fmt.Sprint(wanted[1])}, nil)
-				}))
+				})
+				if err != nil {
+					return err
+				}
 				for _, target := range wanted {
 					assert.EqualValues(t, 1, users[target].Add(1))
 				}
@@ -91,11 +94,14 @@ func TestRacingRolloutsNeverShareATarget(t *testing.T) {
 				for _, target := range wanted {
 					users[target].Add(-1)
 				}
-				assert.NoError(t, l.ReleaseAll(t.Context(), me, here))
+				if err := l.ReleaseAll(t.Context(), me, here); err != nil {
+					return err
+				}
 			}
+			return nil
 		})
 	}
-	contenders.Wait()
+	require.NoError(t, contenders.Wait())
 	assert.Empty(t, w.held())
 }
 
