@@ -111,3 +111,12 @@ func (t Trial) GitOps() *rollout.Failure {
 func vanished(target Target) *rollout.Failure {
 	return rollout.Fail(target.String(), "no longer exists in namespace %s", target.Namespace)
 }
+
+// Creation is the difference that a manifest makes where no dry run can show it.
+func Creation(target Target, manifest plan.Document) rollout.Change {
+	var object unstructured.Unstructured
+	if object.UnmarshalJSON(manifest) != nil {
+		return rollout.Change{Target: target.String(), After: string(manifest)}
+	}
+	return Trial{Target: target, After: &object}.Change()
+}

@@ -1,0 +1,163 @@
+package workloads
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/strict"
+	"stagger.dev/stagger/rollout"
+)
+
+func (p *preview) refuseSelector(ctx context.Context) error {
+	all, err := apps.Select(ctx, p.cluster, p.namespace, labels.Everything())
+	terms := map[string]bool{}
+	for _, w := range all {
+		for key, value := range w.Object.GetLabels() {
+			terms[key+"="+value] = true
+		}
+	}
+	p.refuse("the selector %q matches no workload's own labels in namespace %s%s", p.spec.Selector, p.namespace,
+		nearest(p.spec.Selector, slices.Sorted(maps.Keys(terms))))
+	return err
+}
+
+func (p *preview) refuseName(ctx context.Context, target changes.Target) error {
+	all, err := apps.Select(ctx, p.cluster, target.Namespace, labels.Everything())
+	if kube.Permanent(err) != nil {
+		// A plan that names its workloads needs no permission for the other kinds.
+		all, err = apps.Select(ctx, p.cluster, target.Namespace, labels.Everything(), target.Kind)
+	}
+	var names []string
+	for _, w := range all {
+		names = append(names, w.Target.String())
+	}
+	if same := slices.IndexFunc(all, func(w *apps.Workload) bool { return w.Target.Name == target.Name }); same >= 0 {
+		names = names[same : same+1]
+	}
+	p.refuse("%s does not exist in namespace %s%s", target, target.Namespace, nearest(target.String(), names))
+	return err
+}
+
+func nearest(word string, options []string) string {
+	if len(options) == 0 {
+		return "; check the namespace"
+	}
+	return "; " + strict.Hint(word, options)
+}
+
+// checkRules refuses what the plan, or an annotation, asks of a workload that can't give it.
+func (p *preview) checkRules(w *apps.Workload) {
+	driven := p.drives(w)
+	if p.spec.Strategy == plan.Recreate && w.Target.Kind != apps.Deployment {
+		p.refuse("%s can't take strategy Recreate, which is for Deployments; put it in a tier of its own", w.Target)
+	}
+	if p.spec.BeforeStop != nil && !driven && (w.Strategy != apps.Recreate || p.spec.Expect != nil) {
+		p.refuse("%s can't get beforeStop, since Stagger doesn't decide when its pods stop; that needs OnDelete, or Recreate with a change in the plan", w.Target)
+	}
+	if w.Paused() {
+		p.refuse("%s %s", w.Target, pausedAdvice)
+	}
+	if rule := p.spec.RequiredRollout; driven && rule != "" && rule != "full" {
+		p.refuse("%s is under OnDelete, so requiredRollout %s would leave pods outdated for good; use full, or strategy Watch", w.Target, rule)
+	} else if _, err := requiredPods(p.requiredRule(w), w, 1); err != nil && !driven {
+		p.refuse("%s: %v; correct requiredRollout, or the annotation %s", w.Target, err, requiredAnnotation)
+	}
+	if text, annotated := w.Object.GetAnnotations()[timeoutAnnotation]; annotated && p.Tier.ProgressTimeout == 0 {
+		if _, err := parseTimeout(text); err != nil {
+			p.refuse("%s: the annotation %s: %v", w.Target, timeoutAnnotation, err)
+		}
+	}
+}
+
+// warnOfChange compares a workload as it is with the workload as the plan leaves it.
+func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
+	name, driven := state.Target, p.drives(future)
+	rolls := changes.Fingerprint(state.Object) != changes.Fingerprint(future.Object)
+	if owner := metav1.GetControllerOfNoCopy(state.Object); owner != nil && rolls {
+		p.warn("%s belongs to %s %s, whose controller may undo the change", name, owner.Kind, owner.Name)
+	}
+	if rolls && state.Strategy == apps.OnDelete && state.Observed && slices.ContainsFunc(state.Places, isOutdated) {
+		p.warn("%s already has a change pending, which is rolled with the plan's", name)
+	}
+	if state.Strategy == apps.OnDelete && future.Strategy != apps.OnDelete {
+		p.warn("the change takes %s from OnDelete to %s, so Kubernetes replaces its pods with no regard for zones", name, future.Strategy)
+	}
+	switch {
+	case p.spec.Expect != nil && future.Strategy != apps.OnDelete:
+		p.warn("Kubernetes rolls %s as soon as it is synced, so Stagger can't hold it to the plan's order", name)
+	case future.Strategy == apps.OnDelete && !driven:
+		p.warn("%s is under OnDelete and strategy Watch replaces no pod, so something else has to delete its pods", name)
+	case !driven && p.spec.MaxUnavailable != nil:
+		p.warn("Kubernetes rolls %s by its own strategy, so the plan's maxUnavailable doesn't apply to it", name)
+	}
+	if partition := future.Partition(); partition > 0 {
+		p.warn("%s has partition %d, so %s will keep the old template", name, partition, rollout.Count(min(partition, state.Desired), "pod"))
+	}
+	if state.Desired == 0 {
+		p.warn("%s has no pods, so nothing will show that its template works", name)
+	}
+	if images := p.spec.Images; len(images) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(state.Images())), func(c string) bool { return images[c] != "" }) {
+		p.warn("%s has none of the containers that images names, so its template stays as it is", name)
+	}
+}
+
+// checkPods looks at what it takes to replace a workload's pods.
+func (p *preview) checkPods(ctx context.Context, state *apps.State, future *apps.Workload) error {
+	namespace := state.Target.Namespace
+	if p.spec.BeforeStop != nil {
+		p.needs = append(p.needs, p.cluster.DialNeeds(namespace)...)
+	}
+	if p.drives(future) || future.Ordered() && p.spec.Strategy != plan.Watch {
+		p.needs = append(p.needs, kube.Need{Verbs: "delete", Resource: "pods", Namespace: namespace})
+	}
+	if !p.drives(future) {
+		return nil
+	}
+	p.warnOfZones(state)
+	if p.spec.IgnoreDisruptionBudgets {
+		return nil
+	}
+	p.needs = append(p.needs, kube.Need{Verbs: "create", Resource: "pods/eviction", Namespace: namespace})
+	budgets, err := p.cluster.Budgets(ctx, namespace)
+	for _, place := range state.Places {
+		if place.Available {
+			if never := budgets.For(place.Pod).Never; never != "" {
+				p.warn("%s; relax that, or set ignoreDisruptionBudgets: true", never)
+				break
+			}
+		}
+	}
+	return err
+}
+
+func (p *preview) warnOfZones(state *apps.State) {
+	byZone := p.spec.Order == "" || p.spec.Order == plan.AvailabilityZone
+	var zoneless []string
+	pods, most := map[string]int{}, state.Desired
+	for _, place := range state.Places {
+		if place.Node == nil {
+			continue
+		}
+		zone := place.Node.Labels[p.zoneLabel()]
+		if pods[zone]++; zone == "" {
+			zoneless = append(zoneless, state.Name(&place))
+		}
+	}
+	if byZone && len(pods) > 0 {
+		most = slices.Max(slices.Collect(maps.Values(pods)))
+	}
+	if byZone && len(zoneless) > 0 {
+		p.warn("%s has pods on nodes without the label %s, which go last, one at a time: %s", state.Target, p.zoneLabel(), rollout.Enumerate(zoneless, 3))
+	}
+	if state.Ordered() && min(most, p.budget(most)) > 1 {
+		p.warn("%s is OrderedReady, so its pods come back one at a time and a maxUnavailable above 1 only lengthens the outage", state.Target)
+	}
+}

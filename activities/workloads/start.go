@@ -1,0 +1,122 @@
+package workloads
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/rollout"
+)
+
+// Start may be repeated: a step has its one position in the object's history, and a pod is removed by its UID.
+func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.Move) (rollout.Outcome, error) {
+	d, err := rollout.Unpack[detail](move.Detail)
+	if err != nil {
+		return rollout.Outcome{}, err
+	}
+	t, err := k.connect(ctx, request, false)
+	switch {
+	case err != nil:
+		return rollout.Outcome{}, err
+	case d.Act == store:
+		return rollout.Outcome{}, t.storeManifests(ctx)
+	case d.UID != "":
+		return t.remove(ctx, d)
+	case d.Step != nil:
+		return t.take(ctx, *d.Step)
+	}
+	return rollout.Outcome{}, nil
+}
+
+func (t *tier) remove(ctx context.Context, d detail) (rollout.Outcome, error) {
+	// Read live, because an eviction spends the disruption budget even if the UID turns out to be stale.
+	pod, err := t.cluster.Typed.CoreV1().Pods(d.Target.Namespace).Get(ctx, d.Pod, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && (pod.UID != d.UID || pod.DeletionTimestamp != nil) {
+		return rollout.Outcome{}, nil
+	}
+	if err != nil {
+		return rollout.Outcome{}, fmt.Errorf("read pod %s: %w", d.Pod, err)
+	}
+	ready, remove := kube.Judge(pod, 0, t.now).Available, t.cluster.Delete
+	switch {
+	case d.Act != evict && ready:
+		// It has recovered, so deleting it is no longer free.
+		return rollout.Outcome{Declined: "room in the budget for " + d.Pod}, nil
+	case d.Act == evict && !t.spec.IgnoreDisruptionBudgets:
+		remove = t.cluster.Evict
+	}
+	if failure := t.beforeStop(ctx, pod); failure != nil {
+		return rollout.Outcome{Failure: failure}, nil
+	}
+	removal, err := remove(ctx, pod)
+	return rollout.Outcome{Declined: removal.WaitsFor}, err
+}
+
+func (t *tier) take(ctx context.Context, step changes.Step) (rollout.Outcome, error) {
+	edit, stopping, err := t.editFor(ctx, step)
+	if err != nil {
+		return rollout.Outcome{}, err
+	}
+	if failure := t.beforeStop(ctx, stopping...); failure != nil {
+		return rollout.Outcome{Failure: failure}, nil
+	}
+	if err = t.ledger.Do(ctx, step, edit); errors.Is(err, changes.ErrOvertaken) {
+		return rollout.Outcome{Declined: "the rollback record to be read again"}, nil
+	}
+	return rollout.Outcome{}, err
+}
+
+// editFor returns what a step writes, and the pods that Recreate will stop for it.
+func (t *tier) editFor(ctx context.Context, step changes.Step) (edit changes.Edit, stopping []*corev1.Pod, err error) {
+	if err := t.resolve(ctx); err != nil {
+		return edit, nil, err
+	}
+	o, objects := object{Target: step.Target}, slices.Concat(t.workloads, t.supports)
+	if at := slices.IndexFunc(objects, func(o object) bool { return o.Target == step.Target }); at >= 0 {
+		o = objects[at]
+	}
+	if !apps.IsWorkload(o.Target) {
+		return t.edit(o, nil), nil, nil
+	}
+	m, err := (&survey{tier: t}).member(ctx, o, 0)
+	if err != nil || m.state == nil {
+		return t.edit(o, nil), nil, err
+	}
+	w := m.state.Workload
+	switch step.Purpose {
+	case changes.Prepare:
+		return changes.Edit{Patch: w.StrategyPatch(cmp.Or(t.switchTo(o, w), w.Strategy)), OverrideGitOps: t.spec.OverrideGitOps}, nil, nil
+	case changes.Change:
+		edit = t.edit(o, w)
+		edit.Outdated = outdatedRevisions(m.state)
+	default:
+	}
+	if w.Strategy == apps.Recreate && m.behind {
+		for _, p := range m.state.Places {
+			if p.Pod != nil {
+				stopping = append(stopping, p.Pod)
+			}
+		}
+	}
+	return edit, stopping, nil
+}
+
+// outdatedRevisions returns the revisions of the pods that an earlier change to an OnDelete workload has not reached.
+func outdatedRevisions(state *apps.State) []string {
+	var revisions []string
+	for _, p := range state.Places {
+		if !p.Updated && state.Observed && state.Strategy == apps.OnDelete && !slices.Contains(revisions, apps.Revision(p.Pod)) {
+			revisions = append(revisions, apps.Revision(p.Pod))
+		}
+	}
+	return revisions
+}
