@@ -50,8 +50,11 @@ func Temporal() Bundle {
 func Prometheus() Bundle {
 	return Bundle{
 		Name:     "prometheus",
-		Programs: map[string]string{"prometheus": ""},
+		Programs: map[string]string{"prometheus": "github.com/prometheus/prometheus/cmd/prometheus"},
 		Conda:    []string{"prometheus=2.34.0"},
+		Module:   "prometheus",
+		// Service discovery would compile the SDK of every cloud.
+		Tags: "remove_all_sd",
 	}
 }
 

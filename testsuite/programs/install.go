@@ -45,10 +45,10 @@ func (b Bundle) fromModule(ctx context.Context) (string, error) {
 		return "", err
 	}
 	names := slices.Sorted(maps.Keys(b.Programs))
-	return installOnce(ctx, b.Name+"-source", fmt.Sprint(string(pins), names, b.LinkFlags), func(dir string) error {
+	return installOnce(ctx, b.Name+"-source", fmt.Sprint(string(pins), names, b.LinkFlags+b.Tags), func(dir string) error {
 		fmt.Fprintf(os.Stderr, "Building %s from source into %s; this can take minutes, once\n", b.Name, dir)
 		for _, name := range names {
-			build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w "+b.LinkFlags,
+			build := exec.CommandContext(ctx, "go", "build", "-tags="+b.Tags, "-ldflags=-s -w "+b.LinkFlags,
 				"-o", filepath.Join(dir, "bin", name), b.Programs[name])
 			build.Dir = module
 			if err := run(build); err != nil {

@@ -27,6 +27,8 @@ type Bundle struct {
 	Module string
 	// LinkFlags are added to the -ldflags of a source build.
 	LinkFlags string
+	// Tags are the build tags of a source build.
+	Tags string
 }
 
 // Paths maps the names of programs to their files.
