@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/worker"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config"
@@ -32,6 +33,8 @@ func (p Program) Main() int {
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
+	// The SDK would otherwise hash the whole executable before a worker starts.
+	worker.SetBinaryChecksum("stagger " + p.version())
 	return p.execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
