@@ -16,6 +16,8 @@ type Settings struct {
 	LockNamespace string `mapstructure:"lockNamespace"`
 	// OmitLogs keeps the logs of pods out of failure reports, and so out of the history.
 	OmitLogs bool `mapstructure:"omitLogs"`
+	// MonitorAddress is where `worker` and `serve` answer probes and scrapes. If it is empty, they don't.
+	MonitorAddress string `mapstructure:"monitorAddress"`
 	// Clusters, if empty, are the kubeconfig's contexts.
 	Clusters    []Cluster    `mapstructure:"clusters"`
 	Endpoints   []Endpoint   `mapstructure:"endpoints"`

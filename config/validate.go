@@ -2,7 +2,9 @@ package config
 
 import (
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -23,6 +25,9 @@ func (s Settings) validate(root strict.Field) {
 	}
 	if len(validation.IsDNS1123Label(s.LockNamespace)) > 0 {
 		root.Key("lockNamespace").Refuse("is not a namespace: use up to 63 lower-case letters, digits and '-'")
+	}
+	if s.MonitorAddress != "" && !isListenAddress(s.MonitorAddress) {
+		root.Key("monitorAddress").Refuse("is not an address such as 127.0.0.1:9090, or :9090 for every interface")
 	}
 	s.Embedded.validate(root.Key("embedded"))
 	clusters, endpoints, actions := unique{}, unique{}, unique{}
@@ -60,6 +65,14 @@ func (u unique) add(at strict.Field, name string) {
 func (e Embedded) validate(at strict.Field) {
 	checkPort(at.Key("port"), e.Port)
 	checkPort(at.Key("uiPort"), e.UIPort)
+}
+
+func isListenAddress(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
 }
 
 func checkPort(at strict.Field, port int) {

@@ -2,7 +2,6 @@ package starter
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 
@@ -10,7 +9,7 @@ import (
 
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/starter/session"
-	"stagger.dev/stagger/worker"
+	"stagger.dev/stagger/worker/monitor"
 )
 
 func (p Program) serveCommand() *cobra.Command {
@@ -23,21 +22,22 @@ Open rollouts go on, and other commands on the same state folder use this server
 		Example: "  stagger serve &\n  stagger run plan.yaml --detach",
 		Args:    takes(0),
 	}
-	newLogger := logFlags(cmd)
+	newLogger := serviceFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, external, _ := config.Temporal(); external {
 			return errors.New("a Temporal service is set, so commands would not use the embedded server: run `stagger worker` instead, or unset TEMPORAL_ADDRESS and the Temporal profile")
 		}
 		logger := newLogger()
-		opened, settings, err := openService(cmd, p.Embedded, logger)
+		opened, err := openService(cmd, p.Embedded, logger)
 		if err != nil {
 			return err
 		}
-		defer opened.Close()
+		defer opened.close()
 		if err := opened.Take(session.Serving); err != nil {
 			return err
 		}
-		logger.Info("Serving", "taskQueue", settings.TaskQueue, "version", p.version())
+		opened.ready()
+		logger.Info("Serving", "taskQueue", opened.settings.TaskQueue, "version", p.version())
 		<-cmd.Context().Done()
 		logger.Info("Stopping")
 		return nil
@@ -45,53 +45,46 @@ Open rollouts go on, and other commands on the same state folder use this server
 	return cmd
 }
 
-func workerCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "worker",
-		Short: "Run a worker for an existing Temporal service, until stopped",
-		Long: `Run a worker for the Temporal service that TEMPORAL_ADDRESS or a Temporal profile names.
-
-On SIGTERM or Ctrl-C it hands its work back, and other workers carry on.`,
-		Example: "  TEMPORAL_ADDRESS=temporal.example.com:7233 stagger worker --config settings.yaml",
-		Args:    takes(0),
-	}
-	newLogger := logFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if _, external, err := config.Temporal(); err == nil && !external {
-			return errors.New("a worker needs a Temporal service: set TEMPORAL_ADDRESS or a Temporal profile, or run `stagger serve` for the embedded server")
-		}
-		logger := newLogger()
-		opened, settings, err := openService(cmd, nil, logger)
-		if err != nil {
-			return err
-		}
-		defer opened.Close()
-		running, err := worker.New(opened.Client, settings, worker.Options{Namespace: opened.Namespace, Logger: logger})
-		if err == nil {
-			err = running.Start()
-		}
-		if err != nil {
-			return fmt.Errorf("start a worker on task queue %s of %s: %w", settings.TaskQueue, opened.Name, err)
-		}
-		logger.Info("Working", "taskQueue", settings.TaskQueue, "namespace", opened.Namespace, "version", cmd.Root().Version)
-		<-cmd.Context().Done()
-		logger.Info("Stopping")
-		running.Stop()
-		return nil
-	}
-	return cmd
+// A service is a command that runs until it is stopped.
+type service struct {
+	*session.Session
+	settings config.Settings
+	monitor  *monitor.Monitor
 }
 
-func openService(cmd *cobra.Command, embedded session.Embedded, logger *slog.Logger) (*session.Session, config.Settings, error) {
+// openService listens before it connects, so that a taken port stops the command before it has taken any work.
+func openService(cmd *cobra.Command, embedded session.Embedded, logger *slog.Logger) (*service, error) {
 	settings, err := config.Load(cmd.Flags())
 	if err != nil {
-		return nil, settings, err
+		return nil, err
 	}
 	logLibrariesTo(logger)
-	opened, err := session.Open(cmd.Context(), session.Options{
-		Settings: settings, Embedded: embedded, Create: true, Notices: noticeLog{logger}, Logger: logger,
+	s := &service{settings: settings, monitor: monitor.New(cmd.Root().Version, logger)}
+	if settings.MonitorAddress != "" {
+		address, err := s.monitor.Listen(settings.MonitorAddress)
+		if err != nil {
+			return nil, err
+		}
+		logger.Info("Listening for probes and scrapes", "address", address)
+	}
+	s.Session, err = session.Open(cmd.Context(), session.Options{
+		Settings: settings, Embedded: embedded, Create: true, Notices: noticeLog{logger}, Logger: logger, Metrics: s.monitor.Metrics(),
 	})
-	return opened, settings, err
+	if err != nil {
+		s.monitor.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *service) ready() {
+	s.monitor.Working(monitor.Service{Client: s.Client, Namespace: s.Namespace, TaskQueue: s.settings.TaskQueue})
+}
+
+func (s *service) close() {
+	s.monitor.Stopping()
+	s.Close()
+	s.monitor.Close()
 }
 
 // noticeLog makes a record of each notice, so that a service's standard error holds nothing but its log.
@@ -102,8 +95,9 @@ func (n noticeLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// logFlags declares a service's flags for its log, and returns what makes the logger once they are parsed.
-func logFlags(cmd *cobra.Command) func() *slog.Logger {
+// serviceFlags declares a service's flags, and returns what makes the logger once they are parsed.
+func serviceFlags(cmd *cobra.Command) func() *slog.Logger {
+	cmd.Flags().String("monitor-address", "", "host:port for /healthz, /readyz and /metrics (default: none)")
 	format := choiceFlag(cmd, "log-format", "", "format of the log", "text", "json")
 	level := choiceFlag(cmd, "log-level", "", "least level to log", "info", "debug", "warn", "error")
 	return func() *slog.Logger {

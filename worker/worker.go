@@ -31,8 +31,9 @@ type Options struct {
 
 // Worker runs rollouts from one task queue.
 type Worker struct {
-	sdk   sdkworker.Worker
-	fleet *kube.Fleet
+	sdk    sdkworker.Worker
+	fleet  *kube.Fleet
+	failed chan error
 }
 
 // New prepares a worker. It connects to a cluster only when a rollout needs it.
@@ -41,6 +42,7 @@ func New(c client.Client, settings config.Settings, options Options) (*Worker, e
 	if home.namespace == "" {
 		home.namespace = client.DefaultNamespace
 	}
+	failed := make(chan error, 1)
 	sdk := sdkworker.New(c, settings.TaskQueue, sdkworker.Options{
 		Interceptors:            []interceptor.WorkerInterceptor{workflows.Interceptor()},
 		LocalActivityWorkerOnly: options.QueriesOnly,
@@ -52,12 +54,13 @@ func New(c client.Client, settings config.Settings, options Options) (*Worker, e
 		WorkerStopTimeout: 20 * time.Second,
 		// The default of one second takes a starved machine for a deadlock.
 		DeadlockDetectionTimeout: 8 * time.Second,
+		OnFatalError:             func(err error) { failed <- err },
 	})
 	workflows.Register(sdk)
 	acts := wire(settings, home.closed)
 	acts.Installation = home.describe
 	acts.Register(sdk)
-	return &Worker{sdk: sdk, fleet: acts.Fleet}, nil
+	return &Worker{sdk: sdk, fleet: acts.Fleet, failed: failed}, nil
 }
 
 func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {
@@ -78,6 +81,9 @@ func (w *Worker) Start() error {
 	}
 	return nil
 }
+
+// Failed delivers the error that made the worker give up, such as the deletion of its namespace.
+func (w *Worker) Failed() <-chan error { return w.failed }
 
 // Stop hands the worker's waits back to Temporal, lets its writes finish, and returns.
 func (w *Worker) Stop() {

@@ -54,6 +54,8 @@ type Options struct {
 	Notices io.Writer
 	// Logger is for the worker and the client. The embedded server logs to the state folder.
 	Logger *slog.Logger
+	// Metrics may be nil.
+	Metrics client.MetricsHandler
 }
 
 // Session is a command's connection to Temporal.
@@ -85,7 +87,7 @@ func Open(ctx context.Context, o Options) (*Session, error) {
 }
 
 func openService(ctx context.Context, options client.Options, o Options) (*Session, error) {
-	options.Logger = log.NewStructuredLogger(o.Logger)
+	options.Logger, options.MetricsHandler = log.NewStructuredLogger(o.Logger), o.Metrics
 	s := &Session{
 		Name:      "Temporal at " + cmp.Or(options.HostPort, client.DefaultHostPort),
 		Namespace: cmp.Or(options.Namespace, client.DefaultNamespace),
@@ -107,8 +109,9 @@ func openEmbedded(ctx context.Context, o Options) (*Session, error) {
 	s := &Session{Name: "the embedded server on " + o.Settings.StateDir, Namespace: client.DefaultNamespace, server: server}
 	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return server.Dial(ctx) })
 	s.Client, err = client.DialContext(ctx, client.Options{
-		HostPort: "passthrough:///embedded",
-		Logger:   log.NewStructuredLogger(o.Logger),
+		HostPort:       "passthrough:///embedded",
+		Logger:         log.NewStructuredLogger(o.Logger),
+		MetricsHandler: o.Metrics,
 		ConnectionOptions: client.ConnectionOptions{
 			DialOptions:          []grpc.DialOption{dial, reconnectWithin(200 * time.Millisecond)},
 			GetSystemInfoTimeout: time.Minute,
