@@ -14,6 +14,14 @@ help: ## List the targets
 build: ## Build bin/stagger
 	go build -ldflags='$(LDFLAGS)' -o bin/stagger .
 
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+
+.PHONY: dist
+dist: ## Write an archive for each of PLATFORMS to DIST, with VERSION stamped in
+	sh deploy/dist.sh '$(DIST)' '$(VERSION)' $(PLATFORMS)
+
 .PHONY: test
 test: build ## Install what the tests need, then run the unit and end-to-end tests
 	$(PROGRAMS)

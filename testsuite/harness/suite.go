@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"stagger.dev/stagger/testsuite/chart"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -20,7 +21,11 @@ import (
 //	}
 type Suite struct {
 	Sandbox sandbox.Shared
+	// Rights are values of the Helm chart, such as "rbac.nodePools=true". If there are any, Stagger's user has exactly
+	// the rights that the chart then grants, in each cluster that the suite sets a test up on.
+	Rights []string
 
+	confined sync.Map
 	binary   lazy[string]
 	temporal lazy[*Temporal]
 }
@@ -68,6 +73,10 @@ func (s *Suite) Embedded(tb testing.TB) *Stagger {
 // On is Embedded for a cluster of the test's own. Follow it with Use(suite.Temporal(t)) for the shared server.
 func (s *Suite) On(tb testing.TB, cluster *sandbox.Cluster) *Stagger {
 	tb.Helper()
+	if len(s.Rights) > 0 {
+		once, _ := s.confined.LoadOrStore(cluster, sync.OnceValue(func() error { return chart.Confine(tb.Context(), cluster, s.Rights...) }))
+		require.NoError(tb, once.(func() error)())
+	}
 	stagger := s.Offline(tb)
 	stagger.Cluster, stagger.Namespace = cluster, cluster.Namespace(tb)
 	stagger.Name = stagger.Namespace

@@ -1,0 +1,80 @@
+# Build the image from the Dockerfile, and push it to a registry of yours. Both values are required.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+temporal:
+  # Required, as host:port.
+  address: ""
+  namespace: default
+  tls:
+    # Implied by the values below, and by an API key.
+    enabled: false
+    serverName: ""
+    # A Secret with tls.crt and tls.key, for mTLS.
+    clientSecret: ""
+    # A Secret with ca.crt, if the server's authority is a private one.
+    caSecret: ""
+  # A Secret with the key `apiKey`.
+  apiKeySecret: ""
+
+# The worker's settings file. With no clusters and no kubeconfig, the workers roll the cluster that they run in.
+settings:
+  taskQueue: stagger
+  # Everybody who rolls a cluster must use the same one. It has to exist.
+  lockNamespace: kube-system
+
+# A Secret with the key `kubeconfig`, for other clusters.
+kubeconfigSecret: ""
+
+# Installs only the service account and its rights, in a cluster that workers elsewhere roll.
+rbacOnly: false
+
+rbac:
+  create: true
+  # One switch for each kind of tier.
+  workloads: true
+  # The Canary strategy, which needs `workloads` too.
+  canary: false
+  vitess: false
+  nodePools: false
+  # The providers of node pools that act through Kubernetes. Each needs `nodePools` too.
+  clusterAPI: false
+  karpenter: false
+  # Confines workloads, canary, vitess and extraRules to these namespaces. Node pools need the whole cluster.
+  namespaces: []
+  # For what a plan's `manifests` hold beside workloads, and for custom workloads.
+  extraRules: []
+  # Users and groups that get the same rights as the service account.
+  extraSubjects: []
+
+serviceAccount:
+  create: true
+  # Defaults to the name of the Deployment.
+  name: ""
+  annotations: {}
+
+replicas: 2
+logLevel: info
+monitorPort: 9090
+
+# For the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+extraEnv: []
+# For the token files that the settings name.
+extraVolumes: []
+extraVolumeMounts: []
