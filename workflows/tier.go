@@ -163,7 +163,9 @@ func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
 	l.show(sighting)
 	countLanded(ctx, l.Request.Tier.Kind(), landed)
 	for _, move := range landed {
-		l.note(ctx, "Done: "+move.Summary)
+		if move.Unit != "" {
+			l.note(ctx, "Done: "+move.Summary)
+		}
 	}
 	if waitsFor := l.Cursor.WaitsFor(); waitsFor != "" && waitsFor != waitedFor {
 		l.note(ctx, "Waiting for "+waitsFor)

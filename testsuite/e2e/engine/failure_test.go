@@ -20,7 +20,7 @@ func TestACrashLoopCostsNoMoreThanTheBudgetAndRollsBack(t *testing.T) {
 			s.Worker()
 
 			run := s.Start("run", s.Plan(job("app:crash", ""))).RequireExit(3)
-			require.Contains(t, run.Output(), "CrashLoopBackOff")
+			require.Contains(t, run.Output(), "crash-looping: container app exited with code 1")
 			require.Contains(t, run.Output(), "stagger rollback "+s.Name)
 			ref.Require(t, referee.DisruptedAtMost(ingesters, 2), referee.Untouched(api))
 
@@ -37,7 +37,7 @@ func TestOnFailureRollbackNeedsNobody(t *testing.T) {
 	s.Start("run", s.Plan("onFailure: Rollback"+job("app:crash", ""))).RequireExit(1)
 
 	status := s.WaitState(s.Name, rollout.RolledBack)
-	require.Contains(t, status.Failures[0].Cause, "CrashLoopBackOff")
+	require.Contains(t, status.Failures[0].Cause, "crash-looping: container app exited with code 1")
 	requireRunning(t, s, ingesters, "app:1", 9)
 	ref.Require(t, referee.AtMostDown(ingesters, 2), referee.Untouched("name=ingester-b"), referee.NoLitter(s.Name))
 }

@@ -110,7 +110,7 @@ func TestASwitchedContextCannotRedirectARollout(t *testing.T) {
 	run.WaitLine("approval first")
 	s.Start("approve", s.Name)
 
-	require.Contains(t, run.RequireExit(3).Output(), "another cluster")
+	require.Contains(t, run.RequireExit(3).Output(), "not the cluster in which this rollout began")
 	writes, err := other.Writes(sandbox.StaggerUser)
 	require.NoError(t, err)
 	require.Empty(t, writes)
