@@ -56,12 +56,6 @@ const (
 // Values lists the valid spellings.
 func (PodAccess) Values() []string { return []string{string(Direct), string(PortForward)} }
 
-// AWS adjusts the usual credential chain for one cluster.
-type AWS struct {
-	Region  string `mapstructure:"region"`
-	RoleARN string `mapstructure:"roleARN"`
-}
-
 // Endpoint is a service that plans may name. Exactly one of Prometheus, Webhook, Slack and Vtctld is set.
 type Endpoint struct {
 	Name string `mapstructure:"name"`
@@ -90,11 +84,4 @@ type TLS struct {
 	CertFile   string `mapstructure:"certFile"`
 	KeyFile    string `mapstructure:"keyFile"`
 	ServerName string `mapstructure:"serverName"`
-}
-
-// NodeAction is what an inPlace pool does to a drained node.
-type NodeAction struct {
-	Name string `mapstructure:"name"`
-	// Command runs on the worker, with no shell.
-	Command []string `mapstructure:"command"`
 }

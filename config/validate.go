@@ -86,6 +86,7 @@ func (c Cluster) validate(at strict.Field) {
 	if c.Name == "" || plan.IsSelector(c.Name) || strings.ContainsFunc(c.Name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
 		at.Key("name").Refuse("must be given, and hold no space and none of = ! ( < >, which make a label selector")
 	}
+	c.AWS.validate(at.Key("aws"))
 	at.AtMostOne(strict.If("context", c.Context != ""), strict.If("inCluster", c.InCluster))
 	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
 		if len(validation.IsQualifiedName(key)) > 0 {
@@ -93,12 +94,5 @@ func (c Cluster) validate(at strict.Field) {
 		} else if len(validation.IsValidLabelValue(c.Labels[key])) > 0 {
 			at.Key("labels").Key(key).Refuse("is not a label value: use up to 63 letters, digits, '-', '_' and '.'")
 		}
-	}
-}
-
-func (a NodeAction) validate(at strict.Field) {
-	plan.CheckName(at.Key("name"), a.Name)
-	if len(a.Command) == 0 || a.Command[0] == "" {
-		at.Key("command").Refuse("needs a program and its arguments, such as [/usr/local/bin/reboot-node]")
 	}
 }

@@ -15,7 +15,18 @@ type NodePools struct {
 
 // Drain says which pods may be taken off a node, and how.
 type Drain struct {
+	// DeleteEmptyDirData allows evicting pods that have an emptyDir volume.
 	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
+	// DeleteUnmanagedPods allows evicting pods that no controller would replace.
+	DeleteUnmanagedPods bool `json:"deleteUnmanagedPods,omitempty"`
+	// IgnoreDisruptionBudgets deletes pods in place of evicting them.
+	IgnoreDisruptionBudgets bool `json:"ignoreDisruptionBudgets,omitempty"`
+	// WaitForZeroBudgets accepts disruption budgets that allow no eviction, for operators that act on a cordon.
+	WaitForZeroBudgets bool `json:"waitForZeroBudgets,omitempty"`
+	// ForceDeleteAfter force-deletes a pod that is still there this long after its grace period. The default is never.
+	ForceDeleteAfter Duration `json:"forceDeleteAfter,omitempty"`
+	// LoadBalancerDelay is the least time from a node's cordon to its replacement, for load balancers to let go of it.
+	LoadBalancerDelay Duration `json:"loadBalancerDelay,omitempty"`
 	// StopFirst selects pods that must be gone before their replacements start.
 	StopFirst string `json:"stopFirst,omitempty"`
 }
@@ -27,13 +38,15 @@ type Pool struct {
 	ClusterAPI *ClusterAPIPool `json:"clusterAPI,omitempty"`
 	Karpenter  *KarpenterPool  `json:"karpenter,omitempty"`
 	InPlace    *InPlacePool    `json:"inPlace,omitempty"`
+	// OlderThan also replaces the nodes that are older than this when the rollout begins.
+	OlderThan Duration `json:"olderThan,omitempty"`
 }
 
 // AWSPool is an Auto Scaling group, found by name or by tags.
 type AWSPool struct {
 	AutoScalingGroup string            `json:"autoScalingGroup,omitempty"`
 	Tags             map[string]string `json:"tags,omitempty"`
-	// LaunchTemplateVersion is a number, $Latest or $Default.
+	// LaunchTemplateVersion is the version to give the group: a number, $Latest or $Default. The default is to keep its own.
 	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
 }
 

@@ -12,7 +12,7 @@ func (n *NodePools) validate(at strict.Field) {
 	if n.MaxSurge != nil && n.MaxSurge.Value == 0 && n.MaxUnavailable != nil && n.MaxUnavailable.Value == 0 {
 		at.Key("maxUnavailable").Refuse("can't be zero while maxSurge is, or no node could be replaced")
 	}
-	checkSelector(at.Key("drain").Key("stopFirst"), n.Drain.StopFirst)
+	n.Drain.validate(at.Key("drain"))
 	if len(n.Pools) == 0 {
 		at.Key("pools").Refuse("needs at least one pool")
 	}
@@ -25,7 +25,17 @@ func (n *NodePools) validate(at strict.Field) {
 	}
 }
 
+func (d Drain) validate(at strict.Field) {
+	checkSelector(at.Key("stopFirst"), d.StopFirst)
+	checkPositive(at.Key("forceDeleteAfter"), d.ForceDeleteAfter)
+	at.AtMostOne(strict.If("ignoreDisruptionBudgets", d.IgnoreDisruptionBudgets), strict.If("waitForZeroBudgets", d.WaitForZeroBudgets))
+}
+
 func (p Pool) validate(at strict.Field) {
+	checkPositive(at.Key("olderThan"), p.OlderThan)
+	if p.OlderThan > 0 && p.InPlace != nil {
+		at.Key("olderThan").Refuse("has no effect on an inPlace pool, whose nodes keep their age; remove it")
+	}
 	at.ExactlyOne(
 		strict.If("aws", p.AWS != nil),
 		strict.If("clusterAPI", p.ClusterAPI != nil),

@@ -11,8 +11,6 @@ func refuseUnsupported(p Plan, root strict.Field) {
 	}
 	for i, tier := range p.Tiers {
 		at := root.Key("tiers").Index(i)
-		// Node pools.
-		unsupported(at.Key("nodePools"), tier.NodePools != nil)
 		// Vitess.
 		unsupported(at.Key("vitess"), tier.Vitess != nil)
 		// Workloads.

@@ -1,0 +1,73 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+
+	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/rollout"
+)
+
+// clients reach one region with one identity.
+type clients struct {
+	region    string
+	groups    *autoscaling.Client
+	ec2       *ec2.Client
+	balancers *elb.Client
+}
+
+func (p *Provider) connect(ctx context.Context, scope pool.Scope) (*clients, error) {
+	settings := scope.Cluster.Settings.AWS
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := p.clients[settings]; c != nil {
+		return c, nil
+	}
+	config, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(settings.Region), sdkconfig.WithAppID("stagger"))
+	if err != nil {
+		return nil, rollout.Fail("", "read the AWS configuration: %v", err)
+	}
+	if config.Region == "" {
+		return nil, rollout.Fail("", "no AWS region is set for cluster %s; set aws.region for it in the settings, or AWS_REGION", scope.Request.Cluster.Name)
+	}
+	if settings.RoleARN != "" {
+		named := func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = "stagger" }
+		config.Credentials = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(config), settings.RoleARN, named))
+	}
+	p.clients[settings] = &clients{config.Region, autoscaling.NewFromConfig(config), ec2.NewFromConfig(config), elb.NewFromConfig(config)}
+	return p.clients[settings], nil
+}
+
+// explain tells a refusal from an outage. It drops the request ID, which would make every report of one outage differ.
+func explain(action string, err error) error {
+	answer, answered := errors.AsType[smithy.APIError](err)
+	switch {
+	case err == nil:
+		return nil
+	case !answered:
+		return fmt.Errorf("AWS %s: %w", action, err)
+	case slices.Contains([]string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}, answer.ErrorCode()):
+		return rollout.Fail("", "AWS %s: %s; grant that permission", action, answer.ErrorMessage())
+	case answer.ErrorCode() == "ValidationError", strings.HasPrefix(answer.ErrorCode(), "InvalidLaunchTemplate"):
+		return rollout.Fail("", "AWS %s: %s", action, answer.ErrorMessage())
+	}
+	return fmt.Errorf("AWS %s: %s: %s", action, answer.ErrorCode(), answer.ErrorMessage())
+}
+
+// hasCode reports whether AWS answered with one of these errors.
+func hasCode(err error, codes ...string) bool {
+	answer, answered := errors.AsType[smithy.APIError](err)
+	return answered && slices.Contains(codes, answer.ErrorCode())
+}

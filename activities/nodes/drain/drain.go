@@ -1,0 +1,207 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// A Drain is a tier's drain as one survey or one start sees it. It keeps nothing between them.
+type Drain struct {
+	cluster *kube.Cluster
+	request rollout.Request
+	policy  plan.Drain
+	stopper stopper
+	guards  []Guard
+	budgets kube.Budgets
+	// spent counts what this survey has given out, of disruption budgets and of the guards' claims.
+	spent map[string]int
+}
+
+// A Target is a cordoned node.
+type Target struct {
+	Node *corev1.Node
+	// Clinging is what Remember found before the cordon.
+	Clinging []types.UID
+}
+
+// A Round is the writes that are due on one node.
+type Round struct {
+	Evict []Pod `json:"evict,omitempty"`
+	// Force holds pods that have outstayed forceDeleteAfter.
+	Force []Pod `json:"force,omitempty"`
+}
+
+// Pod identifies a pod.
+type Pod struct {
+	// Key is namespace/name.
+	Key string    `json:"key"`
+	UID types.UID `json:"uid"`
+}
+
+// A Step is where the drain of one node stands. With no WaitsFor, the node is drained.
+type Step struct {
+	Round    Round
+	WaitsFor string
+	Recheck  time.Duration
+}
+
+// Due reports whether the round has anything to do.
+func (r Round) Due() bool { return len(r.Evict)+len(r.Force) > 0 }
+
+// New returns the drain of a nodePools tier. owner is the label value that marks what it changes.
+func New(ctx context.Context, cluster *kube.Cluster, request rollout.Request, owner string, guards []Guard) (*Drain, error) {
+	d := &Drain{cluster: cluster, request: request, policy: request.Tier.NodePools.Drain, spent: map[string]int{}}
+	d.stopper = stopper{cluster: cluster, owner: owner, selector: labels.Nothing(), ignoreBudgets: d.policy.IgnoreDisruptionBudgets}
+	var err error
+	if d.policy.StopFirst != "" {
+		if d.stopper.selector, err = labels.Parse(d.policy.StopFirst); err != nil {
+			return nil, rollout.Fail("drain.stopFirst", "%v", err)
+		}
+	}
+	// The stopper goes last, because its Clear takes the pod down.
+	d.guards = append(append(d.guards, guards...), d.stopper)
+	if !d.policy.IgnoreDisruptionBudgets {
+		d.budgets, err = cluster.Budgets(ctx, "")
+	}
+	return d, err
+}
+
+// Reserve counts the claims of a node's terminating pods. Call it for every node being drained before any Next.
+func (d *Drain) Reserve(ctx context.Context, node string) error {
+	pods, err := d.cluster.Pods("").OnNode(ctx, node)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil || stays(pod) {
+			continue
+		}
+		ruling, err := d.judge(ctx, pod)
+		// A guard can't refuse a pod that is already going.
+		if err != nil && kube.Permanent(err) == nil {
+			return err
+		}
+		d.spend(ruling.Claims)
+	}
+	return nil
+}
+
+// Next says what may be done on a node now. It reads only. The budgets that it hands out are not offered again to
+// another node of the same survey.
+func (d *Drain) Next(ctx context.Context, target Target) (Step, error) {
+	pods, err := d.cluster.Pods("").OnNode(ctx, target.Node.Name)
+	if err != nil {
+		return Step{}, err
+	}
+	var step Step
+	var held, going string
+	for _, pod := range pods {
+		switch leaves, err := d.leaves(ctx, target, pod); {
+		case err != nil:
+			return Step{}, err
+		case !leaves:
+		case pod.DeletionTimestamp != nil:
+			going = cmp.Or(going, d.awaitEnd(target, pod, &step))
+		default:
+			waitsFor, err := d.admit(ctx, pod, &step)
+			if err != nil {
+				return Step{}, err
+			}
+			held = cmp.Or(held, waitsFor)
+		}
+	}
+	if step.WaitsFor = cmp.Or(held, going); step.WaitsFor == "" && step.Round.Due() {
+		step.WaitsFor = "the pods to leave " + target.Node.Name
+	}
+	if step.WaitsFor == "" && pool.Ready(target.Node) {
+		step.WaitsFor, err = d.awaitDetach(ctx, target.Node.Name, pods)
+	}
+	return step, err
+}
+
+// awaitEnd doesn't wait for a pod on a node that is down: only the end of that machine can end it.
+func (d *Drain) awaitEnd(target Target, pod *corev1.Pod, step *Step) string {
+	if !pool.Ready(target.Node) {
+		return ""
+	}
+	// A pod whose grace period is already zero is held by finalizers alone, and has nothing left running.
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && d.policy.ForceDeleteAfter > 0 {
+		return ""
+	}
+	if d.policy.ForceDeleteAfter > 0 && !d.stopper.selects(pod) {
+		if left := time.Until(pod.DeletionTimestamp.Add(time.Duration(d.policy.ForceDeleteAfter))); left > 0 {
+			step.Recheck = Sooner(step.Recheck, left)
+		} else {
+			step.Round.Force = append(step.Round.Force, refer(pod))
+		}
+	}
+	return fmt.Sprintf("pod %s to stop", key(pod))
+}
+
+// admit adds a pod to the round, or says what holds it.
+func (d *Drain) admit(ctx context.Context, pod *corev1.Pod, step *Step) (string, error) {
+	if obstacle := d.obstacle(pod); obstacle != nil {
+		return "", obstacle
+	}
+	ruling, err := d.judge(ctx, pod)
+	step.Recheck = Sooner(step.Recheck, ruling.Recheck)
+	if err != nil || ruling.WaitsFor != "" {
+		return ruling.WaitsFor, err
+	}
+	allowance := d.budgets.For(pod)
+	if allowance.WaitsFor != "" {
+		return allowance.WaitsFor, nil
+	}
+	if allowance.Spends != "" {
+		ruling.Claims = append(ruling.Claims, rollout.Claim{Of: allowance.Spends, Count: 1, Limit: allowance.Left})
+	}
+	for _, claim := range ruling.Claims {
+		if d.spent[claim.Of]+claim.Count > claim.Limit {
+			return fmt.Sprintf("room in %s to evict %s", claim.Of, key(pod)), nil
+		}
+	}
+	d.spend(ruling.Claims)
+	step.Round.Evict = append(step.Round.Evict, refer(pod))
+	return "", nil
+}
+
+func (d *Drain) judge(ctx context.Context, pod *corev1.Pod) (Ruling, error) {
+	var all Ruling
+	for _, guard := range d.guards {
+		ruling, err := guard.Judge(ctx, d.request, pod)
+		if err != nil {
+			return Ruling{}, err
+		}
+		all = Ruling{append(all.Claims, ruling.Claims...), cmp.Or(all.WaitsFor, ruling.WaitsFor), Sooner(all.Recheck, ruling.Recheck)}
+	}
+	return all, nil
+}
+
+func (d *Drain) spend(claims []rollout.Claim) {
+	for _, claim := range claims {
+		d.spent[claim.Of] += claim.Count
+	}
+}
+
+// Sooner returns the shorter of two rechecks, where zero is none.
+func Sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b <= 0 {
+		return max(a, b, 0)
+	}
+	return min(a, b)
+}
+
+func key(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+func refer(pod *corev1.Pod) Pod { return Pod{key(pod), pod.UID} }

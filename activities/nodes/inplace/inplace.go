@@ -1,0 +1,163 @@
+// Package inplace is the provider for nodes that stay, and get a node action from the settings.
+package inplace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/strict"
+	"stagger.dev/stagger/rollout"
+)
+
+// Provider implements pool.Provider and pool.Cleaner.
+type Provider struct{ actions []config.NodeAction }
+
+// New returns the provider for the settings' node actions.
+func New(actions []config.NodeAction) *Provider { return &Provider{actions} }
+
+// Serves implements pool.Provider.
+func (*Provider) Serves(p plan.Pool) bool { return p.InPlace != nil }
+
+// Check implements pool.Provider.
+func (p *Provider) Check(ctx context.Context, scope pool.Scope) ([]string, error) {
+	action, nodes, err := p.resolve(scope)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(nodes) == 0:
+		return []string{fmt.Sprintf("pool %s: the selector %q matches no node", scope.Pool.Name, scope.Pool.InPlace.Selector)}, nil
+	case action.Job != nil:
+		return checkJob(ctx, scope, action, nodes[0])
+	}
+	if _, err := exec.LookPath(action.Command[0]); err != nil {
+		return []string{fmt.Sprintf("node action %s can't run on the worker: %v", action.Name, err)}, nil
+	}
+	return nil, nil
+}
+
+// Read implements pool.Provider.
+func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, error) {
+	action, nodes, err := p.resolve(scope)
+	if err != nil {
+		return nil, err
+	}
+	group := pool.Group{
+		ID: "nodes/" + scope.Pool.InPlace.Selector, Version: action.Name, InPlace: true,
+		NoSurge: "its nodes are changed in place", Irreversible: "the node action " + action.Name + " can't be undone",
+	}
+	baseline, err := scope.Baseline(ctx, group.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range nodes {
+		member := memberOf(node, action.DoneWhen, baseline)
+		if action.Job == nil {
+			observeCommand(&member, action)
+		} else if err := observeJob(ctx, scope, &member, action); err != nil {
+			return nil, err
+		}
+		group.Members = append(group.Members, member)
+	}
+	return []pool.Group{group}, nil
+}
+
+// Replace implements pool.Provider.
+func (p *Provider) Replace(ctx context.Context, scope pool.Scope, order pool.Order) error {
+	action, nodes, err := p.resolve(scope)
+	for _, node := range nodes {
+		switch {
+		case memberID(node, action.DoneWhen) != order.Member:
+		case action.Job != nil:
+			return createJob(ctx, scope, action, node, false)
+		default:
+			return runCommand(ctx, scope, action, node)
+		}
+	}
+	return err
+}
+
+// Cleanup implements pool.Cleaner.
+func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) ([]string, error) {
+	action, _, err := p.resolve(scope)
+	if err != nil || action.Job == nil {
+		return nil, err
+	}
+	return deleteJobs(ctx, scope, action)
+}
+
+func (p *Provider) resolve(scope pool.Scope) (config.NodeAction, []*corev1.Node, error) {
+	var names []string
+	for _, action := range p.actions {
+		names = append(names, action.Name)
+	}
+	wanted := scope.Pool.InPlace
+	i := slices.Index(names, wanted.Action)
+	if i < 0 {
+		hint := "add it under nodeActions"
+		if len(names) > 0 {
+			hint = strict.Hint(wanted.Action, names)
+		}
+		return config.NodeAction{}, nil, rollout.Fail("pool "+scope.Pool.Name, "the settings have no node action %q; %s", wanted.Action, hint)
+	}
+	selector, err := labels.Parse(wanted.Selector)
+	if err != nil {
+		return config.NodeAction{}, nil, rollout.Fail("pool "+scope.Pool.Name, "%v", err)
+	}
+	return p.actions[i], slices.DeleteFunc(slices.Clone(scope.Nodes.All), func(n *corev1.Node) bool { return !selector.Matches(labels.Set(n.Labels)) }), nil
+}
+
+// memberOf takes a node for outdated until it shows the proof or, without one, while it is in the boot that the
+// baseline saw.
+func memberOf(node *corev1.Node, proof *config.NodeProof, baseline *pool.Baseline) pool.Member {
+	member := pool.Member{ID: memberID(node, proof), Node: node}
+	if proof != nil {
+		member.Outdated = !proves(node, *proof)
+	} else {
+		member.Outdated = baseline == nil || baseline.Has(member.ID)
+	}
+	return member
+}
+
+// memberID changes when, and only when, the action has worked.
+func memberID(node *corev1.Node, proof *config.NodeProof) string {
+	switch {
+	case proof == nil:
+		return node.Name + "@" + node.Status.NodeInfo.BootID
+	case proves(node, *proof):
+		return node.Name + "@done"
+	}
+	return node.Name
+}
+
+func proves(node *corev1.Node, proof config.NodeProof) bool {
+	info := node.Status.NodeInfo
+	selector, err := labels.Parse(proof.Selector)
+	return err == nil && selector.Matches(labels.Set(node.Labels)) &&
+		cmp.Or(proof.KubeletVersion, info.KubeletVersion) == info.KubeletVersion &&
+		cmp.Or(proof.KernelVersion, info.KernelVersion) == info.KernelVersion &&
+		cmp.Or(proof.OSImage, info.OSImage) == info.OSImage
+}
+
+// environment is what an action is told about its node.
+func environment(scope pool.Scope, node *corev1.Node) []corev1.EnvVar {
+	return []corev1.EnvVar{
+		{Name: "STAGGER_CLUSTER", Value: scope.Request.Cluster.Name},
+		{Name: "STAGGER_NODE", Value: node.Name},
+		{Name: "STAGGER_BOOT_ID", Value: node.Status.NodeInfo.BootID},
+		{Name: "STAGGER_PROVIDER_ID", Value: node.Spec.ProviderID},
+		{Name: "STAGGER_ZONE", Value: node.Labels[cmp.Or(scope.Request.Tier.NodePools.ZoneLabel, plan.DefaultZoneLabel)]},
+	}
+}
+
+// killedByReboot reports whether an exit code may come from the very reboot that the action asked for: a signal, or
+// the 255 with which ssh reports a lost connection.
+func killedByReboot(code int) bool { return code < 0 || code > 128 }

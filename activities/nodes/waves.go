@@ -1,0 +1,81 @@
+package nodes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/rollout"
+)
+
+func (v *view) waves() []rollout.Wave {
+	bySlot := map[rollout.Slot]*rollout.Wave{}
+	wave := func(slot rollout.Slot) *rollout.Wave {
+		if bySlot[slot] == nil {
+			bySlot[slot] = &rollout.Wave{Name: slot.Name}
+		}
+		return bySlot[slot]
+	}
+	for _, g := range v.groups {
+		v.tally(g, wave)
+	}
+	var waves []rollout.Wave
+	for _, slot := range slices.SortedFunc(maps.Keys(bySlot), rollout.Slot.Compare) {
+		waves = append(waves, *bySlot[slot])
+	}
+	return waves
+}
+
+// tally counts each place in the group once: a node in flight and its replacement are one unit, and a surge adds none.
+func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
+	for _, f := range g.flights {
+		w := wave(v.slot(g, f.Zone))
+		w.Units++
+		w.Down = cmp.Or(w.Down, f.Unit+" is being replaced")
+	}
+	owed := len(g.owed())
+	if g.Missing > owed {
+		w := wave(v.slot(g, v.zoneOf(g, pool.Member{})))
+		w.Down = cmp.Or(w.Down, g.whyShort())
+	}
+	// The flights that have given back their surge no longer show in Surplus.
+	shrunk := len(g.flights) - owed - g.count(func(u *unit) bool { return u.flight != nil && u.flight.Member == u.ID && !u.Leaving })
+	extra := g.Surplus + owed + shrunk - g.Missing
+	for _, u := range g.units {
+		if u.Leaving || u.skipped || u.Node == nil && g.Elastic {
+			continue
+		}
+		if u.flight != nil {
+			if u.flight.Member != u.ID {
+				extra--
+			}
+			continue
+		}
+		w := wave(u.slot)
+		if g.isDown(u) {
+			w.Down = cmp.Or(w.Down, u.whyDown())
+		}
+		switch {
+		case u.waiting():
+			w.Units++
+			w.Outdated++
+			if u.stray() || g.isDown(u) {
+				w.Broken++
+				w.Down = cmp.Or(w.Down, u.name+" is being replaced")
+			}
+		case extra > 0 && !u.original && v.inFlightOrSurged(g, u):
+			extra--
+		case u.ready():
+			w.Units++
+			w.Done++
+		default:
+			w.Units++
+		}
+	}
+}
+
+// inFlightOrSurged reports whether a new unit may be one that a surge or a move in flight has brought.
+func (v *view) inFlightOrSurged(g *group, u *unit) bool {
+	return g.Surplus > 0 || u.zone == unknownZone || slices.ContainsFunc(g.flights, func(f *flight) bool { return v.slot(g, f.Zone) == u.slot })
+}
