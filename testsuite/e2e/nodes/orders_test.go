@@ -1,0 +1,205 @@
+package nodes_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/clouds"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+const zone = corev1.LabelTopologyZone
+
+// fourPools has TestA and TestC in one zone and TestB and TestD in another, with a service across them.
+func (r *rig) fourPools(cloud clouds.Cloud) (original []string) {
+	r.pool(cloud, "TestA", "us-west-2a", "us-west-2a")
+	r.pool(cloud, "TestB", "us-west-2b", "us-west-2b")
+	r.pool(cloud, "TestC", "us-west-2a", "us-west-2a")
+	r.pool(cloud, "TestD", "us-west-2b", "us-west-2b")
+	r.deploy(sandbox.Deployment("web", 4, r.here()), sandbox.DisruptionBudget("web", "web", 1), sandbox.DaemonSet("agent", r.here()))
+	cloud.Publish()
+	return r.nodeNames()
+}
+
+func (r *rig) requireRolledZoneByZone(cloud clouds.Cloud, original []string) {
+	r.t.Helper()
+	short := 1
+	if _, surges := cloud.(*clouds.AWS); surges {
+		short = 0
+	}
+	seen := r.seen()
+	seen.Require(r.t, referee.NodesInTurn(zone), referee.NodesWithinBudget(clouds.PoolLabel, short),
+		referee.DrainedFirst("app=web"), referee.AtMostDown("app=web", 1), referee.OneZoneAtATime("app=web"))
+	assert.Equal(r.t, "us-west-2a, then us-west-2b", seen.Judge(referee.NodesInTurn(zone))[0].Seen)
+	assert.ElementsMatch(r.t, original, cloud.Retired(), "each node is replaced once")
+	assert.Equal(r.t, len(original), cloud.Machines(), "no machine is leaked")
+	if _, inPlace := cloud.(*clouds.Metal); !inPlace {
+		assert.Len(r.t, r.nodes(clouds.VersionLabel+"=2"), len(original))
+	}
+	r.requireClean()
+}
+
+func TestFourPoolsRollZoneByZone(t *testing.T) {
+	providers(t, (*rig).metal, func(t *testing.T, r *rig, cloud clouds.Cloud) {
+		original := r.fourPools(cloud)
+		r.roll().RequireExit(0)
+		r.requireRolledZoneByZone(cloud, original)
+		assert.False(t, r.seen().Judge(referee.NodesInTurn(clouds.PoolLabel)).Passed(), "the pools of a zone roll together")
+		tier := r.Status(r.Name).Clusters[0].Tiers[0]
+		assert.Equal(t, []rollout.WaveStatus{{Name: "zone us-west-2a", Units: 4, Done: 4}, {Name: "zone us-west-2b", Units: 4, Done: 4}}, tier.Waves)
+	})
+}
+
+// A command whose worker dies between the claim and the start is never run, so the in-place pools use a Job here.
+func TestFourPoolsRollZoneByZoneThroughKills(t *testing.T) {
+	providers(t, (*rig).metalByJob, func(t *testing.T, r *rig, cloud clouds.Cloud) {
+		original := r.fourPools(cloud)
+		seed := rand.Uint64()
+		t.Logf("seed %d", seed)
+		random := rand.New(rand.NewPCG(seed, 0))
+		worker := r.Worker()
+		r.Run("run", "--detach", r.plan())
+		for _, cordons := range []int{0, 1 + random.IntN(3), 5 + random.IntN(3)} {
+			r.until("the moment to kill", func() bool { return len(r.cordons()) >= cordons })
+			time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
+			worker.Kill()
+			worker = r.Worker()
+		}
+		r.WaitState(r.Name, rollout.Completed)
+		r.requireRolledZoneByZone(cloud, original)
+	})
+}
+
+func TestSequentialRollsPoolsInThePlansOrder(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.pool(cloud, "Second", "b", "a")
+	r.pool(cloud, "First", "a")
+	r.deploy()
+	r.roll("order: Sequential").RequireExit(0)
+	assert.Equal(t, referee.Verdict{{Rule: "nodes of one " + clouds.PoolLabel + " down at a time", Seen: "Second, then First"}},
+		r.seen().Judge(referee.NodesInTurn(clouds.PoolLabel)))
+}
+
+// This is also the run in which the referee's rules for nodes are seen to fail.
+func TestParallelRollsEveryZoneAtOnceWithinEachPoolsBudget(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.pool(cloud, "One", "a", "a", "a", "a")
+	r.pool(cloud, "Two", "b", "b")
+	r.deploy(sandbox.DaemonSet("agent", r.here()))
+	r.roll("order: Parallel", `maxUnavailable: "50%"`).RequireExit(0)
+	r.seen().Require(t, referee.NodesWithinBudget(clouds.PoolLabel, 2))
+	for _, rule := range []referee.Rule{referee.NodesInTurn(zone), referee.NodesWithinBudget(clouds.PoolLabel, 1), referee.DrainedFirst("app=agent")} {
+		assert.False(t, r.seen().Judge(rule).Passed(), rule.Name)
+	}
+}
+
+func TestAPoolIsSplitByItsNodesZonesWithTheWorkersNodeLastInItsWaveAndZonelessNodesAtTheEnd(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.pool(cloud, "p", "", "a", "b", "b", "a")
+	name := r.nodeNames()
+	r.deploy(sandbox.Deployment("worker", 1, r.here(), sandbox.OnNodes(corev1.LabelHostname, name[2]), sandbox.Label("app.kubernetes.io/name", "stagger")))
+	run := r.roll("zoneOrder: [b]").RequireExit(0)
+	assert.Equal(t, []string{name[3], name[2], name[1], name[4], name[0]}, r.cordons())
+	assert.Contains(t, run.Output(), "no zone label")
+}
+
+func TestANodeThatSomebodyElseCordonedIsNotDownAndStaysCordoned(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.pool(cloud, "p", "a", "b")
+	name := r.nodeNames()
+	r.patchNode(name[1], `{"spec": {"unschedulable": true}}`)
+	r.deploy()
+	r.roll().RequireExit(0)
+	assert.Equal(t, name, cloud.Retired())
+	assert.True(t, r.nodes()[1].Spec.Unschedulable)
+	r.requireClean()
+}
+
+func TestABrokenNodeIsReplacedBeforeAnyOtherZoneIsTouched(t *testing.T) {
+	r := newRig(t)
+	cloud := r.clusterAPI()
+	r.pool(cloud, "First", "a")
+	r.pool(cloud, "Last", "b")
+	r.deploy(sandbox.StatefulSet("db", 1, r.here(), sandbox.InZone("b")))
+	name := r.nodeNames()
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), name[1], false))
+	cloud.Publish()
+	r.roll().RequireExit(0)
+	assert.Equal(t, []string{name[1], name[0]}, cloud.Retired())
+}
+
+func TestADeadNodeThatIsUpToDateHoldsUpOtherZonesUntilItIsSkipped(t *testing.T) {
+	r := newRig(t)
+	cloud := r.clusterAPI()
+	r.pool(cloud, "Outdated", "a")
+	cloud.Publish()
+	r.pool(cloud, "Current", "b")
+	r.deploy()
+	dead := r.nodeNames(clouds.PoolLabel + "=Current")[0]
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), dead, false))
+	r.roll("progressTimeout: 2s")
+	r.haltsOn(dead + " is not ready")
+	assert.Empty(t, r.cordons())
+	r.Run("resume", r.Name, "--skip-unit", dead)
+	r.reaches(rollout.Completed)
+	assert.Len(t, cloud.Retired(), 1)
+}
+
+// Cordoning every outdated node at once would empty the load balancers.
+func TestAllOutdatedNodesAreTaintedFirstButOnlyThoseInFlightLeaveTheLoadBalancers(t *testing.T) {
+	r := newRig(t)
+	cloud := r.aws()
+	r.pool(cloud, "p", "a", "a", "a")
+	r.deploy(sandbox.Deployment("web", 6, r.here()))
+	cloud.Publish()
+	r.roll().RequireExit(0)
+	for _, state := range r.seen().Cordons() {
+		excluded := 0
+		for _, object := range state.Objects("nodes") {
+			node := object.(*corev1.Node)
+			tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule })
+			assert.Equal(t, node.Labels[clouds.VersionLabel] == "1", tainted, node.Name)
+			if node.Labels[corev1.LabelNodeExcludeBalancers] != "" {
+				excluded++
+			}
+		}
+		assert.Equal(t, 1, excluded)
+	}
+	r.seen().Require(t, referee.ReplacedOnce("app=web"))
+}
+
+func TestANodeRolloutAndAWorkloadRolloutTakeTurns(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.pool(cloud, "p", "a", "a", "b", "b")
+	r.deploy(sandbox.StatefulSet("db", 4, r.here(), sandbox.OnDelete(), sandbox.AcrossZones("a", "b")))
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{Start: sandbox.Span{Min: 200 * time.Millisecond}})
+	r.Worker()
+	pods := r.Start("run", r.File("pods.yaml", `
+apiVersion: stagger/v1
+name: $NAME-pods
+tiers: [{name: db, workloads: {namespace: $NAMESPACE, selector: app=db, images: {app: "app:2"}}}]
+`))
+	r.Run("run", r.plan())
+	pods.RequireExit(0)
+	r.seen().Require(t, referee.NodesAndPodsApart("app=db"), referee.NodesInTurn(zone))
+	assert.Len(t, cloud.Retired(), 4)
+
+	mark := r.ref.Mark(t)
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStart: true})
+	r.deletePod("db-0")
+	r.patchNode(r.nodeNames()[3], `{"spec": {"unschedulable": true}}`)
+	assert.False(t, r.seen().Since(mark).Judge(referee.NodesAndPodsApart("app=db")).Passed(), "the rule can fail")
+}
