@@ -123,6 +123,8 @@ func (s *survey) aimBack(m *member) {
 	switch {
 	case m.state == nil && !m.untouched && !m.history.Entries[0].Creates:
 		s.note("%s no longer exists, so it was not rolled back", m.name)
+	case m.state != nil && m.untouched && s.spec.Expect != nil && s.unsynced(m) == "":
+		s.note("%s has the expected images, but Stagger rolled none of its pods, so the rollback leaves it", m.name)
 	case m.state == nil, !left:
 	case step.Undone == changes.Prepare:
 		m.switching = &step

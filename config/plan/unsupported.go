@@ -16,15 +16,6 @@ func refuseUnsupported(p Plan, root strict.Field) {
 		// Workloads.
 		if w := tier.Workloads; w != nil {
 			at = at.Key("workloads")
-			// Changes.
-			unsupported(at.Key("patch"), w.Patch != nil)
-			unsupported(at.Key("manifests"), w.Manifests != nil)
-			// Verdicts.
-			unsupported(at.Key("strategy"), w.Strategy == Watch)
-			unsupported(at.Key("requiredRollout"), w.RequiredRollout != "")
-			// Stopping first.
-			unsupported(at.Key("strategy"), w.Strategy == Recreate)
-			unsupported(at.Key("beforeStop"), w.BeforeStop != nil)
 			// Canaries.
 			unsupported(at.Key("strategy"), w.Strategy == Canary)
 			unsupported(at.Key("httpRoute"), w.HTTPRoute != "")

@@ -4,9 +4,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"stagger.dev/stagger/config/strict"
 )
+
+const maxBeforeStop = Duration(5 * time.Minute)
 
 func (w *Workloads) validate(at strict.Field, lastTier bool) {
 	w.validateTargets(at)
@@ -111,4 +114,7 @@ func (b BeforeStop) validate(at strict.Field, strategy Strategy) {
 		at.Key("path").Refuse("must begin with / and hold no spaces")
 	}
 	checkPositive(at.Key("timeout"), b.Timeout)
+	if b.Timeout > maxBeforeStop {
+		at.Key("timeout").Refuse("must be at most %s, since a pause waits for the call", maxBeforeStop)
+	}
 }

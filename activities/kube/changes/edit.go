@@ -67,6 +67,8 @@ func (e Edit) send(ctx context.Context, c *kube.Cluster, target Target, dryRun .
 	switch {
 	case e.Manifest != nil:
 		kind, document, options.Force = types.ApplyPatchType, e.Manifest, new(true)
+	case e.Patch == nil:
+		document = []byte("{}")
 	case e.isJSONPatch():
 		kind = types.JSONPatchType
 	case scheme.Scheme.Recognizes(target.kind()):

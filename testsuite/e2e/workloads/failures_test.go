@@ -1,0 +1,158 @@
+package workloads_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+func TestAHopelessPodHaltsAtOnceWithItsCauseEventsAndLog(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 1))
+	s.script("app:panic", sandbox.Script{Outcome: sandbox.CrashLoop, ExitCode: 42, Log: "panic: no such table\n"})
+
+	for image, phrases := range map[string][]string{
+		"app:panic":      {"crash-looping", "exited with code 42", "panic: no such table"},
+		"app:oom":        {"ran out of memory"},
+		"app:missing":    {"can't pull its image", "not found"},
+		"app:bad-config": {`secret "app-config" not found`},
+	} {
+		plan := s.tier(`selector: app=web, images: {app: "` + image + `"}`)
+		requireAll(t, s.Start("run", "--replace", plan).RequireExit(halted).Output(), append(phrases, "pod/web-")...)
+	}
+	s.rollBack()
+	s.waitRolledBack()
+	s.requireOnly(web, "app:1", 1)
+}
+
+func TestASettingKeepsLogsOutOfTheReport(t *testing.T) {
+	s := offstage(t)
+	s.Settings("omitLogs: true")
+	s.serve(inZone("a", 1))
+	s.script("app:2", sandbox.Script{Outcome: sandbox.CrashLoop, Log: "card number 4111\n"})
+
+	run := s.Start("run", s.tier(toApp2)).RequireExit(halted)
+
+	requireAll(t, run.Output(), "pod/db-a-0", "crash-looping")
+	require.NotContains(t, run.Output()+string(rollout.Pack(s.Status(s.Name))), "card number")
+}
+
+func TestAFailingProbeTimesOutByKranesAnnotationWithTheProbeNamed(t *testing.T) {
+	set := inZone("a", 2, sandbox.Template(func(template *corev1.PodTemplateSpec) {
+		template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
+			HTTPGet: &corev1.HTTPGetAction{Path: "/ready", Port: intstr.FromInt32(8080)},
+		}}
+	}))
+	set.Annotations[timeoutAnnotation] = "PT2S"
+	s := onstage(t, set)
+
+	run := s.Start("run", s.tier(`selector: app=db, images: {app: "app:never-ready"}`)).RequireExit(timedOut)
+
+	requireAll(t, run.Output(), "timed out after 2s")
+	s.requireCauseOnceSettled("fails its readiness probe (GET /ready on port 8080)", "Readiness probe failed")
+	s.ref.Require(t, referee.DisruptedAtMost(db, 1))
+}
+
+// requireCauseOnceSettled resumes a timed-out rollout until its report has the phrases. On a busy machine, a short timeout
+// can pass before the cluster has shown the cause.
+func (s *stage) requireCauseOnceSettled(phrases ...string) {
+	s.t.Helper()
+	s.until("the report names the cause", func() bool {
+		report := ""
+		for _, failure := range s.WaitState(s.Name, rollout.Halted).Failures {
+			require.True(s.t, failure.TimedOut, failure.Error())
+			report += failure.Error() + strings.Join(failure.Evidence, "\n")
+		}
+		if !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(report, phrase) }) {
+			return true
+		}
+		s.t.Log(report)
+		s.Run("resume", s.Name)
+		return false
+	})
+}
+
+func TestAnUnschedulablePodTimesOutWithTheSchedulersMessage(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 1))
+
+	s.Start("run", s.tier(`selector: app=web, patch: {spec: {template: {spec: {nodeSelector: {disk: gold}}}}}`, "progressTimeout: 2s")).RequireExit(timedOut)
+
+	s.requireCauseOnceSettled("can't be scheduled", "didn't match Pod's node affinity/selector")
+}
+
+func TestAQuotaThatRefusesPodsIsNamed(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 1))
+	quota := &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "tight"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}},
+	}
+	require.NoError(t, s.Cluster.Create(t.Context(), s.Namespace, quota))
+	s.until("the quota is counted", func() bool {
+		quota, err := s.Cluster.Client.CoreV1().ResourceQuotas(s.Namespace).Get(t.Context(), "tight", metav1.GetOptions{})
+		return err == nil && quota.Status.Used.Pods().Value() == 1
+	})
+
+	s.Start("run", s.tier(webToApp2, "progressTimeout: 2s")).RequireExit(timedOut)
+
+	s.requireCauseOnceSettled("deployment/web", "exceeded quota: tight")
+}
+
+func TestAnEvictionOrASlowPullIsNoFailure(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 1))
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	setStatus := func(pod, status string) {
+		_, err := s.Cluster.Client.CoreV1().Pods(s.Namespace).
+			Patch(t.Context(), pod, types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")
+		require.NoError(t, err)
+	}
+	creating := func(pod *corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodPending && len(pod.Status.ContainerStatuses) > 0
+	}
+
+	run := s.Start("run", s.tier(webToApp2))
+	first := s.waitPods(web, 1, creating)[0].Name
+	setStatus(first, `{"containerStatuses":[{"name":"app","image":"app:2","imageID":"","ready":false,"restartCount":0,
+		"state":{"waiting":{"reason":"ImagePullBackOff","message":"i/o timeout"}}}]}`)
+	s.waitFor("can't pull its image")
+	setStatus(first, `{"phase":"Failed","reason":"Evicted"}`)
+	s.waitFor(s.waitPods(web, 1, creating)[0].Name + " to be available")
+	s.release()
+
+	run.RequireExit(0)
+}
+
+func TestATemplateThatSomebodyElseChangesHaltsAsSupersededAndIsNotOverwritten(t *testing.T) {
+	s := onstage(t, inZone("a", 2))
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	setImage := func(image string) {
+		s.patch("hotfixer", "statefulset/db-a", `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"`+image+`"}]}}}}`)
+	}
+
+	run := s.Start("run", s.tier(toApp2))
+	s.waitPods(db, 1, sandbox.Runs("app:2"))
+	setImage("app:hotfix")
+	s.release()
+	requireAll(t, run.RequireExit(halted).Output(), "statefulset/db-a", "superseded", "the field manager hotfixer")
+
+	s.Run("rollback", s.Name)
+	s.WaitStatus(s.Name, func(status rollout.Status) bool {
+		return status.State == rollout.Halted && strings.Contains(status.Failures[0].Cause, "a rollback would overwrite")
+	})
+	require.Equal(t, "app:hotfix", s.statefulSet("db-a").Spec.Template.Spec.Containers[0].Image)
+
+	setImage("app:1")
+	s.Run("resume", s.Name)
+	s.WaitState(s.Name, rollout.RolledBack)
+	s.requireOnly(db, "app:1", 2)
+	require.Equal(t, []string{"db-a-1", "db-a-1"}, s.ref.Seen(t).Disrupted(db))
+}
