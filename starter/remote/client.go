@@ -71,6 +71,9 @@ func (c *Client) RequireWorker(ctx context.Context, queue string) error {
 }
 
 func (c *Client) noWorker(queue string) error {
+	if c.OwnWorker {
+		return fmt.Errorf("%w answers on task queue %s of %s: see stagger.log in that folder", ErrNoWorker, queue, c.Name)
+	}
 	return fmt.Errorf("%w answers on task queue %s of %s: start `stagger worker`, or set taskQueue to the one that your workers poll",
 		ErrNoWorker, queue, c.Name)
 }

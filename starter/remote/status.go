@@ -42,10 +42,14 @@ func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (
 	call, cancel := context.WithTimeout(ctx, c.patience())
 	defer cancel()
 	answer, err := c.Temporal.QueryWorkflow(call, run.Name, run.ID, kind, args...)
+	// The SDK gives up on a call after 10 s, which is just how long the task of a killed worker holds a query up.
+	for unanswered(err) && sleep(call, briskPoll/2) {
+		answer, err = c.Temporal.QueryWorkflow(call, run.Name, run.ID, kind, args...)
+	}
 	switch {
 	case err == nil, is[*serviceerror.QueryFailed](err):
 		return answer, err
-	case !outage(err) && !is[*serviceerror.FailedPrecondition](err) && !is[*serviceerror.WorkflowNotReady](err):
+	case !unanswered(err) && !is[*serviceerror.WorkflowNotReady](err):
 		return nil, c.failed("query "+run.Name, err)
 	}
 	// Silence is the worker's if Temporal itself answers.
@@ -57,6 +61,8 @@ func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (
 	}
 	return nil, c.noWorker(run.TaskQueue)
 }
+
+func unanswered(err error) bool { return outage(err) || is[*serviceerror.FailedPrecondition](err) }
 
 // result waits for a rollout to end, and gives its last status however it ended.
 func (c *Client) result(ctx context.Context, run Run) (rollout.Status, error) {

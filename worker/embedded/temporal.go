@@ -105,6 +105,8 @@ func tuning() dynamicconfig.StaticClient {
 		// With one partition a task always meets a waiting poller, and is never forwarded.
 		dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 		dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+		// A worker that stops finishes the tasks that are on their way to it, which would otherwise have to time out.
+		dynamicconfig.EnableCancelWorkerPollsOnShutdown.Key(): true,
 		// The children of a rollout reuse one ID in quick succession.
 		dynamicconfig.WorkflowIdReuseMinimalInterval.Key(): time.Duration(0),
 		// A timer fires no sooner than this after it is set. The default, a second, allows for clocks of several hosts.
