@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // choice is a flag that takes one of a few words.
@@ -33,6 +34,16 @@ func (c *choice) Set(value string) error {
 	}
 	c.value = value
 	return nil
+}
+
+func settingsFlags(cmd *cobra.Command) string {
+	var given string
+	cmd.InheritedFlags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			given += " --" + flag.Name + " " + shellWord(flag.Value.String())
+		}
+	})
+	return given
 }
 
 func outputFlag(cmd *cobra.Command) *string {

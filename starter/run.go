@@ -78,10 +78,7 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 		return err
 	}
 	defer v.Close()
-	show := showing{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: "stagger run " + shellWord(path)}
-	if o.idempotencyKey != "" {
-		show.again += " --idempotency-key " + shellWord(o.idempotencyKey)
-	}
+	show := showing{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: o.again(path)}
 	// The loser of a race to start the name comes round again, and finds it open.
 	for err = remote.ErrOpen; errors.Is(err, remote.ErrOpen); {
 		show.run, show.fresh, err = v.launch(cmd.Context(), file, o)
@@ -90,6 +87,17 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 		return err
 	}
 	return v.show(cmd.Context(), show)
+}
+
+// again is the command that reattaches. There is none for a plan that came from standard input.
+func (o runOptions) again(path string) string {
+	switch {
+	case path == "-":
+		return ""
+	case o.idempotencyKey != "":
+		return "stagger run " + shellWord(path) + " --idempotency-key " + shellWord(o.idempotencyKey)
+	}
+	return "stagger run " + shellWord(path)
 }
 
 // requireLasting refuses what would come to a stop with this command.

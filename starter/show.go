@@ -88,9 +88,9 @@ func (v *visit) part(s showing) string {
 	v.Close()
 	name := shellWord(s.run.Name)
 	if v.Attended() {
-		return fmt.Sprintf("%s goes on, detached from this command. To watch it: stagger status %s --watch", s.run.Name, name)
+		return fmt.Sprintf("%s goes on, detached from this command. To watch it: stagger status %s --watch%s", s.run.Name, name, v.flags)
 	}
-	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", s.run.Name, cmp.Or(s.again, "stagger serve"))
+	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", s.run.Name, cmp.Or(s.again, "stagger serve")+v.flags)
 }
 
 // shellWord quotes a word of a command that people will paste.

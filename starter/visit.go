@@ -20,6 +20,8 @@ type visit struct {
 	settings config.Settings
 	screen   display.Screen
 	notices  io.Writer
+	// flags repeats the settings on the command line, for a command that is to find the same state.
+	flags string
 }
 
 // connect opens the session of a command that shows rollouts, and so keeps logs off the terminal.
@@ -34,6 +36,7 @@ func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bo
 	}
 	return &visit{
 		Session: opened, settings: settings, screen: display.NewScreen(cmd.OutOrStdout()), notices: cmd.ErrOrStderr(),
+		flags: settingsFlags(cmd),
 		rollouts: &remote.Client{
 			Temporal: opened.Client, Name: opened.Name, Namespace: opened.Namespace, TaskQueue: settings.TaskQueue, OwnWorker: opened.IsEmbedded(),
 		},

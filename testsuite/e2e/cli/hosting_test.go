@@ -60,9 +60,9 @@ func TestAControlThatWakesASuspendedRolloutStaysWithIt(t *testing.T) {
 	t.Parallel()
 	s := suite.Embedded(t)
 	deploy(s)
-	run := s.Start("run", dbPlan(s, "app:2", atApproval))
+	run := s.Start("run", dbPlan(s, "app:2", atApproval), "--task-queue", "stagger")
 	run.WaitLine("Next: stagger approve")
-	interrupt(t, run)
+	require.Contains(t, interrupt(t, run).Stderr(), "plan.yaml --task-queue stagger\n")
 	require.Contains(t, s.Run("approve", s.Name, "--by", "oncall", "--reason", "looks fine").Stdout(), "approve by oncall (looks fine)")
 	require.Equal(t, map[string]int{"app:2": 2}, images(t, s))
 

@@ -1,0 +1,75 @@
+package remote
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/grpc"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// flaky is a Temporal that is down until a moment, and then has a halted rollout.
+type flaky struct {
+	client.Client
+	backAt time.Time
+}
+
+func (f flaky) QueryWorkflow(context.Context, string, string, string, ...any) (converter.EncodedValue, error) {
+	if time.Now().Before(f.backAt) {
+		return nil, serviceerror.NewUnavailable("connection refused")
+	}
+	payloads, err := converter.GetDefaultDataConverter().ToPayloads(rollout.Status{State: rollout.Halted})
+	return client.NewValue(payloads), err
+}
+
+func (flaky) GetWorkflow(context.Context, string, string) client.WorkflowRun { return down{} }
+func (flaky) WorkflowService() workflowservice.WorkflowServiceClient         { return down{} }
+
+type down struct {
+	client.WorkflowRun
+	workflowservice.WorkflowServiceClient
+}
+
+func (down) Get(context.Context, any) error { return serviceerror.NewUnavailable("connection refused") }
+
+func (down) DescribeWorkflowExecution(context.Context, *workflowservice.DescribeWorkflowExecutionRequest, ...grpc.CallOption) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+	return nil, serviceerror.NewUnavailable("connection refused")
+}
+
+type troubles []error
+
+func (*troubles) Show(rollout.Status) {}
+func (t *troubles) Trouble(err error) { *t = append(*t, err) }
+
+func follow(t *testing.T, outage time.Duration) (rollout.Status, troubles, error) {
+	c := Client{Temporal: flaky{backAt: time.Now().Add(outage)}, Name: "Temporal at somewhere"}
+	var told troubles
+	status, err := c.Follow(t.Context(), Run{Name: "shop", Open: true}, &told, func(rollout.Status) bool { return true })
+	return status, told, err
+}
+
+func TestAFollowerWaitsOutAnOutageOfMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		status, told, err := follow(t, 4*time.Minute)
+		require.NoError(t, err)
+		require.Equal(t, rollout.Halted, status.State)
+		require.ErrorIs(t, told[0], ErrLost)
+		require.NoError(t, told[len(told)-1])
+	})
+}
+
+func TestAFollowerGivesUpOnATemporalThatStaysAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, _, err := follow(t, 7*time.Minute)
+		require.ErrorIs(t, err, ErrLost)
+		require.ErrorContains(t, err, "Temporal at somewhere")
+	})
+}
