@@ -51,10 +51,13 @@ func aged(request rollout.AwaitRequest, watched time.Duration) rollout.Request {
 
 // returnsAt is the watched time from which this sighting ends the wait.
 func returnsAt(request rollout.AwaitRequest, sighting rollout.Sighting) time.Duration {
+	due := 100 * 365 * 24 * time.Hour
+	if request.Guarding && sighting.Survey.Failure == nil {
+		return due
+	}
 	if sighting.Settles(request.Flights) {
 		return 0
 	}
-	due := 100 * 365 * 24 * time.Hour
 	if request.Limit > 0 {
 		due = request.Limit
 	}

@@ -26,7 +26,7 @@ func (r *root) takeStep(ctx workflow.Context) bool {
 	site := holdSite{step: stop.Name, clusters: r.reached(), run: &r.Hold}
 	r.eachTier(func(c *clusterRun, t *tierRun) {
 		if t.Phase == rollout.Partial && !t.Former && !c.Skipped {
-			r.watchWhile(ctx, place{c, t}, rollout.Partial)
+			r.guard(ctx, place{c, t})
 		}
 	})
 
@@ -81,7 +81,7 @@ func (r *root) rollTier(ctx workflow.Context, at place, goal rollout.Goal) bool 
 	}
 	r.arrive(ctx, at)
 	if t.Phase == rollout.Partial {
-		r.watchWhile(ctx, at, rollout.Partial)
+		r.guard(ctx, at)
 	}
 	return true
 }

@@ -1,0 +1,33 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// guard watches a canary for as long as it stands at its step. No leg is open then, so a contender that begins to crash
+// during a soak or an approval would otherwise keep its traffic unnoticed.
+func (r *root) guard(ctx workflow.Context, at place) {
+	r.watchWhile(ctx, at, rollout.Partial)
+	ctx, stop := workflow.WithCancel(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		until(ctx, func() bool { return at.tier.Phase != rollout.Partial })
+		stop()
+	})
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		cluster, tier := r.names(at)
+		c := call{activity: rollout.ActivityAwait, summary: "Watch the canary of " + tier + " in " + cluster, cluster: at.cluster.Cluster}
+		for ctx.Err() == nil && at.tier.Phase == rollout.Partial {
+			request := rollout.AwaitRequest{Request: withCursor(r.request(at), at.tier.Cursor), Guarding: true}
+			sighting, err := execute[rollout.Sighting](ctx, c, request)
+			if err != nil {
+				sighting = unseen(err)
+			}
+			if failure := sighting.Survey.Failure; failure != nil && ctx.Err() == nil && at.tier.Phase == rollout.Partial {
+				r.fail(ctx, at, *failure)
+				return
+			}
+		}
+	})
+}
