@@ -2,6 +2,7 @@ package worker
 
 import (
 	"stagger.dev/stagger/activities"
+	"stagger.dev/stagger/activities/canary"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes"
 	"stagger.dev/stagger/activities/nodes/aws"
@@ -21,5 +22,11 @@ func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activiti
 		plan.KindWorkloads: workloads.New(fleet),
 		plan.KindNodePools: nodes.New(fleet, providers),
 	}
-	return func(tier plan.Tier) activities.Kind { return byName[tier.Kind()] }
+	canaries := canary.New(fleet)
+	return func(tier plan.Tier) activities.Kind {
+		if tier.IsCanary() {
+			return canaries
+		}
+		return byName[tier.Kind()]
+	}
 }

@@ -61,6 +61,10 @@ func TestBadStepsAreRefused(t *testing.T) {
 		{traffic, "{incumbent: 0, contender: 0}", "is zero on both sides"},
 		{traffic, "{incumbent: -1, contender: 1}", "traffic.incumbent: must be from 0"},
 		{"httpRoute: web", "", "needs a Canary tier with an httpRoute"},
+		{"deployment/web", "sts/web", "only a Deployment can have a canary"},
+		{`images: {app: "web:2"}`, "", "Canary needs a change"},
+		{`images: {app: "web:2"}`, "manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]", "can't be combined with strategy Canary"},
+		{"httpRoute: web", "httpRoute: web\n      maxUnavailable: 2", "has no effect under strategy Canary"},
 	}.run(t)
 	plain := withTier("workloads: {selector: a=b}")
 	requireProblem(t, plain+"steps: [{name: a, extendTo: [a], capacity: "+capacity+"}, {name: b}]", "the plan has none")

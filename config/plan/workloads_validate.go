@@ -23,6 +23,9 @@ func (w *Workloads) validate(at strict.Field, lastTier bool) {
 	if w.HTTPRoute != "" && w.Strategy != Canary {
 		at.Key("httpRoute").Refuse("needs strategy Canary")
 	}
+	if w.Strategy == Canary {
+		w.validateCanary(at)
+	}
 	if w.BeforeStop != nil {
 		w.BeforeStop.validate(at.Key("beforeStop"), w.Strategy)
 	}

@@ -1,0 +1,94 @@
+package canary
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/rollout"
+)
+
+// baseline is how things stood before a canary was set up, and are to stand after it. The rollback record is
+// create-only, so it holds a series of these for each Deployment, of which the last counts.
+type baseline struct {
+	Tier       string `json:"tier"`
+	Deployment string `json:"deployment"`
+	// Open is false once the canary has been put away.
+	Open     bool `json:"open,omitempty"`
+	Replicas int  `json:"replicas"`
+	// Autoscaled says that an autoscaler had the Deployment at the start, so that zero replicas are its doing.
+	Autoscaled bool `json:"autoscaled,omitempty"`
+
+	UID         types.UID `json:"uid,omitempty"`
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	// Entries is how long the Deployment's history in the ledger was.
+	Entries int `json:"entries,omitempty"`
+
+	Route    string   `json:"route,omitempty"`
+	Services []string `json:"services,omitempty"`
+	// Weights holds the weight that a Service had in a rule of the route, by the rule's position, where it had one.
+	Weights map[int]int64 `json:"weights,omitempty"`
+}
+
+func (t *tier) baselines() kube.Entries[baseline] {
+	return kube.EntriesOf[baseline](t.cluster.Record(t.Owner))
+}
+
+func (t *tier) baselinePrefix() string { return "canary/" + t.namespace + "/" }
+
+// lastBaseline returns a Deployment's last baseline, and how many it has.
+func (t *tier) lastBaseline(ctx context.Context, deployment string) (baseline, int, error) {
+	prefix := t.baselinePrefix() + deployment + "/"
+	series, err := t.baselines().List(ctx, prefix)
+	return series[prefix+strconv.Itoa(len(series)-1)], len(series), err
+}
+
+// record appends a baseline. If a late attempt has taken the position, its baseline stands.
+func (s *site) record(ctx context.Context, next baseline) (err error) {
+	key := s.baselinePrefix() + s.target.Name + "/" + strconv.Itoa(s.baselineCount)
+	s.base, err = s.baselines().Put(ctx, key, next)
+	return err
+}
+
+// recorded lists the Deployments for which a tier of this name has set a canary up.
+func (t *tier) recorded(ctx context.Context) ([]changes.Target, error) {
+	all, err := t.baselines().List(ctx, t.baselinePrefix())
+	var targets []changes.Target
+	for _, base := range all {
+		if base.Tier == t.Tier.Name {
+			targets = append(targets, apps.Target(apps.Deployment, t.namespace, base.Deployment))
+		}
+	}
+	slices.SortFunc(targets, func(a, b changes.Target) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Compact(targets), err
+}
+
+// draftBaseline describes the site as it would be without a canary.
+func (s *site) draftBaseline(ctx context.Context) (base baseline, err error) {
+	switch {
+	case s.base.Open:
+		base = s.base
+	case s.contender != nil:
+		// Another rollout made it. Once this one has the lock, that one has ended without putting it away.
+		if base, err = rollout.Unpack[baseline]([]byte(s.contender.Object.GetAnnotations()[baselineAnnotation])); err != nil {
+			return base, rollout.Fail(s.contender.Target.String(), "its annotation %s can't be read: %v", baselineAnnotation, err)
+		}
+	default:
+		base.Autoscaled, base.Route = s.autoscaler != "", s.Tier.Workloads.HTTPRoute
+		if base.Route != "" {
+			err = s.findBackends(ctx, &base)
+		}
+	}
+	if !s.base.Open {
+		base.UID, base.Fingerprint, base.Entries = s.incumbent.Object.GetUID(), changes.Fingerprint(s.incumbent.Object), len(s.history.Entries)
+	}
+	base.Tier, base.Deployment, base.Open = s.Tier.Name, s.target.Name, true
+	base.Replicas = max(base.Replicas, s.incumbent.Desired)
+	return base, err
+}

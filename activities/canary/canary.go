@@ -1,0 +1,96 @@
+// Package canary rolls Deployments through a contender: a copy with the change, which takes a share of the capacity and
+// of the traffic beside the user's own Deployment, the incumbent.
+//
+// A survey reads a site, reduces it to facts, and asks them for the one act that comes next. Nothing remembers which way
+// the canary was going, so any goal can follow any state.
+package canary
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/rollout"
+)
+
+// Kind is the tier kind of workloads with strategy Canary.
+type Kind struct{ fleet *kube.Fleet }
+
+// New returns the tier kind.
+func New(fleet *kube.Fleet) *Kind { return &Kind{fleet: fleet} }
+
+// tier is one request, connected to its cluster.
+type tier struct {
+	rollout.Request
+	cluster   *kube.Cluster
+	namespace string
+	// leaving puts the canary away and leaves the incumbent's template as it is, whatever the goal.
+	leaving bool
+}
+
+func (k *Kind) connect(ctx context.Context, request rollout.Request) (*tier, error) {
+	cluster, err := k.fleet.Connect(ctx, request.Cluster)
+	return &tier{Request: request, cluster: cluster, namespace: cmp.Or(request.Tier.Workloads.Namespace, metav1.NamespaceDefault)}, err
+}
+
+// Targets names the Deployments and the route.
+func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, error) {
+	t, err := k.connect(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := t.targets(ctx)
+	if route := request.Tier.Workloads.HTTPRoute; route != "" {
+		targets = append(targets, routeTarget(t.namespace, route))
+	}
+	keys := make([]string, len(targets))
+	for i, target := range targets {
+		keys[i] = target.Key()
+	}
+	return keys, err
+}
+
+// targets lists the workloads in the order in which they are taken. One that has had a canary stays among them, even if
+// the selector no longer matches it.
+func (t *tier) targets(ctx context.Context) ([]changes.Target, error) {
+	targets, err := t.named(ctx)
+	if err != nil {
+		return nil, err
+	}
+	recorded, err := t.recorded(ctx)
+	for _, target := range recorded {
+		if !slices.Contains(targets, target) {
+			targets = append(targets, target)
+		}
+	}
+	if t.Goal.Undo {
+		slices.Reverse(targets)
+	}
+	return targets, err
+}
+
+func (t *tier) named(ctx context.Context) ([]changes.Target, error) {
+	var targets []changes.Target
+	spec := t.Tier.Workloads
+	for _, name := range spec.Names {
+		targets = append(targets, apps.Named(t.namespace, name))
+	}
+	if spec.Selector == "" {
+		return targets, nil
+	}
+	selector, err := labels.Parse(spec.Selector + ",!" + contenderLabel)
+	if err != nil {
+		return nil, rollout.Fail("", "the selector %q is not valid: %v", spec.Selector, err)
+	}
+	selected, err := apps.Select(ctx, t.cluster, t.namespace, selector, apps.Deployment)
+	for _, workload := range selected {
+		targets = append(targets, workload.Target)
+	}
+	return targets, err
+}

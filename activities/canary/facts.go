@@ -1,0 +1,136 @@
+package canary
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/rollout"
+)
+
+// facts reduces the site to what decides the next act. It fails if the goal can't be pursued.
+func (s *site) facts(ctx context.Context) (facts, error) {
+	f := facts{
+		open: s.base.Open, full: s.base.Replicas, routed: s.routed(),
+		rewritten: s.base.Open && len(s.history.Entries) > s.base.Entries,
+		incumbent: sideOf(s.incumbent), contender: sideOf(s.contender),
+		stale: s.contender != nil && s.contender.Object.GetAnnotations()[versionAnnotation] != s.version(),
+	}
+	// An autoscaler leaves a Deployment at zero alone, so one that came after the canary emptied it would never refill it.
+	f.autoscaled = s.incumbent == nil || (s.autoscaler != "" && (s.base.Autoscaled || f.incumbent.replicas > 0))
+	if f.autoscaled {
+		f.full = f.incumbent.replicas
+	}
+	// More replicas than the canary ever gives are somebody's wish, which a new baseline honours.
+	f.prepared = f.open && s.contender != nil && f.incumbent.replicas <= f.full
+	if err := s.aim(ctx, &f); err != nil {
+		return f, err
+	}
+	if !f.routed {
+		return f, nil
+	}
+	if s.route != nil {
+		f.split, f.weights = s.base.weightsIn(s.route)
+		f.unaccepted = unaccepted(s.route)
+	} else if f.partial() {
+		return f, missingRoute(s.namespace, s.base.Route)
+	}
+	return f, s.judgeServices(ctx, &f)
+}
+
+func sideOf(state *apps.State) side {
+	if state == nil {
+		return side{}
+	}
+	s := side{replicas: state.Desired, lacks: state.WaitsFor(time.Time{})}
+	for i := range state.Places {
+		if state.Places[i].Available {
+			s.available++
+		}
+		if !state.Places[i].Updated {
+			s.outdated++
+		}
+	}
+	switch surplus := len(state.Places) > state.Desired; {
+	case !state.Observed:
+		s.unsettled = s.lacks
+	case surplus && (s.outdated == 0 || state.Paused()):
+		s.unsettled = state.Target.String() + " to shrink"
+	}
+	return s
+}
+
+// aim fills in what the goal asks for.
+func (s *site) aim(ctx context.Context, f *facts) error {
+	if s.leaving || (s.Goal.Undo && s.incumbent == nil) {
+		return nil
+	}
+	if s.incumbent == nil {
+		return rollout.Fail(s.target.String(), "does not exist in namespace %s", s.namespace)
+	}
+	_, f.rewrite = s.nextEntry()
+	if !s.Goal.Undo {
+		if failure := s.superseded(); failure != nil {
+			return failure
+		}
+		if moot, err := s.moot(ctx); moot || err != nil {
+			f.rewrite = false
+			return err
+		}
+		f.capacity, f.traffic = s.Goal.Capacity, cmp.Or(s.Goal.Traffic, s.Goal.Capacity)
+	}
+	pausedByCanary := f.routed || (!f.open && s.contender != nil)
+	if s.incumbent.Paused() && !pausedByCanary && (f.rewrite || f.partial()) {
+		return rollout.Fail(s.target.String(), "is paused; let it go on with `kubectl rollout resume`")
+	}
+	return nil
+}
+
+// nextEntry returns the write that the incumbent's template needs for the goal, if any.
+func (s *site) nextEntry() (changes.Step, bool) {
+	undo, standing := s.history.NextUndo()
+	switch {
+	case s.Goal.Undo, s.history.Unfinished(changes.Undo):
+		return undo, standing
+	case s.Goal.Partial():
+		// What a replaced plan promoted is this plan's incumbent.
+		undo.Undoes = slices.DeleteFunc(undo.Undoes, func(i int) bool { return !s.history.Entries[i].Began.Equal(s.Began) })
+		return undo, len(undo.Undoes) > 0
+	}
+	return s.history.Next(changes.Change), s.history.Made(changes.Change) == nil
+}
+
+func (s *site) edit() changes.Edit { return s.incumbent.Edit(s.Tier.Workloads, s.Began) }
+
+// moot reports whether the incumbent has the change, and not from this tier.
+func (s *site) moot(ctx context.Context) (bool, error) {
+	switch edit := s.edit(); {
+	case s.history.Made(changes.Change) != nil, s.history.Unfinished(changes.Change), s.history.Unfinished(changes.Undo):
+		return false, nil
+	case edit.Patch == nil:
+		return true, nil
+	case s.base.Open, s.Tier.Workloads.Patch == nil:
+		return false, nil
+	default:
+		trial, err := changes.DryRun(ctx, s.cluster, s.target, edit)
+		return err == nil && !trial.Differs(), err
+	}
+}
+
+// superseded finds somebody else's edit of the incumbent's template. The contender is no copy of that.
+func (s *site) superseded() *rollout.Failure {
+	var pin *changes.Receipt
+	switch entries := s.history.Entries; {
+	case s.base.Open && len(entries) == s.base.Entries:
+		pin = &changes.Receipt{UID: s.base.UID, Fingerprint: s.base.Fingerprint}
+	case s.base.Open, s.history.Made(changes.Change) != nil:
+		pin = entries[len(entries)-1].Receipt
+	}
+	if pin == nil {
+		return nil
+	}
+	return pin.Superseded(s.target, s.incumbent.Object)
+}

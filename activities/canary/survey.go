@@ -1,0 +1,189 @@
+package canary
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// memo is what one survey tells the next.
+type memo struct {
+	// Reverted is the move that halted the rollout because somebody undid it. A resume makes it again.
+	Reverted string `json:"reverted,omitempty"`
+}
+
+// finding is a site with what comes next there.
+type finding struct {
+	*site
+	f   facts
+	due act
+}
+
+func (t *tier) find(ctx context.Context, target changes.Target, read func(context.Context, changes.Target) (*site, error)) (finding, error) {
+	s, err := read(ctx, target)
+	if err != nil {
+		return finding{}, err
+	}
+	f, err := s.facts(ctx)
+	due := f.next()
+	if !f.open && due == (act{}) && !t.leaving && s.incumbent != nil && s.history.Made(changes.Change) != nil {
+		due = when(f.incumbent.lacks != "", f.waitFor(incumbent))
+	}
+	return finding{s, f, due}, err
+}
+
+func (n finding) offers(id string) bool { return n.due.verb != "" && n.move(n.due).ID == id }
+
+// Survey takes the Deployments one after another, and offers one move at a time.
+func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Survey, error) {
+	survey := rollout.Survey{Done: true}
+	t, err := k.connect(ctx, request)
+	if err != nil {
+		return survey, err
+	}
+	targets, err := t.surveyed(ctx)
+	if err != nil {
+		return survey, err
+	}
+	for _, target := range targets {
+		if err := t.survey(ctx, target, &survey); err != nil {
+			return rollout.Survey{}, err
+		}
+	}
+	for _, flight := range request.Flights {
+		if _, reported := survey.ProgressByID()[flight.ID]; !reported {
+			survey.Progress = append(survey.Progress, rollout.Progress{ID: flight.ID, Done: true})
+		}
+	}
+	if len(rollout.StillFlying(request.Flights, survey)) > 0 {
+		survey.Moves, survey.Blocker = nil, nil
+	}
+	if len(request.Flights) == 0 {
+		survey.Memo = rollout.Pack(memo{})
+	}
+	return survey, nil
+}
+
+func (t *tier) surveyed(ctx context.Context) ([]changes.Target, error) {
+	if t.Goal.Undo {
+		if replaced, err := t.cluster.Record(t.Owner).Replaced(ctx); err != nil {
+			return nil, err
+		} else if replaced {
+			return nil, rollout.Fail("", "a later rollout named %s has replaced the rollback record, so this one can't be undone", t.Owner.Name)
+		}
+	}
+	targets, err := t.targets(ctx)
+	if err == nil && len(targets) == 0 && !t.Goal.Undo {
+		err = t.matchesNothing()
+	}
+	return slices.DeleteFunc(targets, func(target changes.Target) bool { return slices.Contains(t.Skip, target.String()) }), err
+}
+
+func (t *tier) matchesNothing() *rollout.Failure {
+	return rollout.Fail("", "the selector %q matches no Deployment in namespace %s", t.Tier.Workloads.Selector, t.namespace)
+}
+
+func (t *tier) survey(ctx context.Context, target changes.Target, survey *rollout.Survey) error {
+	wave := rollout.Wave{Name: target.String(), Units: 1}
+	flying := slices.IndexFunc(t.Flights, func(f rollout.Flight) bool { return f.Wave == wave.Name })
+	n, err := t.find(ctx, target, t.read)
+	if err == nil && flying >= 0 && (t.Flights[flying].Unconfirmed || n.offers(t.Flights[flying].ID)) {
+		n, err = t.find(ctx, target, t.reread)
+	}
+	if err != nil {
+		return err
+	}
+	if flying >= 0 {
+		survey.Progress = append(survey.Progress, n.progress(ctx, t.Flights[flying], survey))
+	}
+	survey.Recheck = n.recheck(survey.Recheck)
+	if n.f.autoscaled && n.autoscaler != "" && n.f.partial() {
+		survey.Notes = append(survey.Notes, fmt.Sprintf("%s keeps the replicas that horizontalpodautoscaler/%s gives it", target, n.autoscaler))
+	}
+	if n.due == (act{}) {
+		wave.Done = 1
+	} else {
+		wave.Outdated = 1
+	}
+	survey.Waves = append(survey.Waves, wave)
+	if n.due == (act{}) || !survey.Done {
+		return nil
+	}
+	survey.Done, survey.Due = false, wave.Name
+	if n.due.verb != "" {
+		survey.Moves = []rollout.Move{n.move(n.due)}
+		return nil
+	}
+	survey.Blocker = &rollout.Blocker{WaitsFor: n.due.waitsFor}
+	if flying < 0 {
+		survey.Failure = n.hopeless(ctx)
+	}
+	return nil
+}
+
+// progress holds a move in flight for as long as the course waits after it.
+func (n finding) progress(ctx context.Context, flight rollout.Flight, survey *rollout.Survey) rollout.Progress {
+	progress := rollout.Progress{ID: flight.ID}
+	known, _ := rollout.Unpack[memo](n.Memo)
+	switch again := n.offers(flight.ID); {
+	case again && flight.Unconfirmed:
+		progress.Untouched = true
+	case again && !flight.Outgrown && (flight.Failed || known.Reverted != flight.ID):
+		survey.Memo = rollout.Pack(memo{Reverted: flight.ID})
+		progress.Failure = rollout.Fail(flight.Wave, "something else has undone the move %q; stop it from doing so, then resume", flight.Summary)
+	case n.due.waitsFor == "", flight.Outgrown:
+		progress.Done = true
+	default:
+		progress.WaitsFor, progress.Failure = n.due.waitsFor, n.hopeless(ctx)
+		if progress.Failure == nil && flight.Waited >= n.Tier.Timeout() {
+			progress.Failure = n.overdue(ctx)
+		}
+	}
+	return progress
+}
+
+// hopeless explains a pod that is waited for in vain. The incumbent's are held against the rollout only if it made them.
+func (n finding) hopeless(ctx context.Context) *rollout.Failure {
+	state := n.state(n.due.role)
+	if n.due.role == "" || state == nil || (n.due.role == incumbent && !n.f.rewritten) {
+		return nil
+	}
+	if pod, hopeless := suspect(state); hopeless {
+		return n.cluster.Explain(ctx, pod, state.Object)
+	}
+	return nil
+}
+
+func (n finding) overdue(ctx context.Context) *rollout.Failure {
+	state := n.state(n.due.role)
+	if n.due.role == "" || state == nil {
+		return nil
+	}
+	pod, _ := suspect(state)
+	if pod == nil {
+		return nil
+	}
+	failure := n.cluster.Explain(ctx, pod, state.Object)
+	failure.Cause, failure.TimedOut = fmt.Sprintf("timed out after %s; it %s", plan.Duration(n.Tier.Timeout()), failure.Cause), true
+	return failure
+}
+
+// recheck is the sooner of a time and that at which a pod will have been ready for minReadySeconds.
+func (s *site) recheck(soonest time.Duration) time.Duration {
+	for _, r := range roles() {
+		if state := s.state(r); state != nil {
+			for i := range state.Places {
+				if in := state.Places[i].In; in > 0 {
+					soonest = min(in, cmp.Or(soonest, in))
+				}
+			}
+		}
+	}
+	return soonest
+}

@@ -1,0 +1,36 @@
+package plan
+
+import (
+	"strings"
+
+	"stagger.dev/stagger/config/strict"
+)
+
+// validateCanary refuses what a canary would have to ignore.
+func (w *Workloads) validateCanary(at strict.Field) {
+	for i, name := range w.Names {
+		if kind, _, _ := strings.Cut(name, "/"); kind == "statefulset" || kind == "daemonset" {
+			at.Key("names").Index(i).Refuse("only a Deployment can have a canary; give %s a tier of its own", strict.Quote(name))
+		}
+	}
+	switch {
+	case len(w.Manifests) > 0:
+		at.Key("manifests").Refuse("can't be combined with strategy Canary; apply them in another tier, and give this one images or a patch")
+	case len(w.Images) == 0 && w.Patch == nil && !w.Restart && w.Expect == nil:
+		at.Key("strategy").Refuse("Canary needs a change to try out; add images, patch or restart")
+	}
+	for _, field := range []struct {
+		key  string
+		used bool
+	}{
+		{"order", w.Order == Parallel},
+		{"zoneOrder", len(w.ZoneOrder) > 0},
+		{"maxUnavailable", w.MaxUnavailable != nil},
+		{"beforeStop", w.BeforeStop != nil},
+		{"requiredRollout", w.RequiredRollout != "" && w.RequiredRollout != "full"},
+	} {
+		if field.used {
+			at.Key(field.key).Refuse("has no effect under strategy Canary, which takes one Deployment at a time and keeps its capacity")
+		}
+	}
+}
