@@ -145,7 +145,7 @@ func TestUnitsStartOnlyInsideAWindowButARollbackDoesNotWait(t *testing.T) {
 	ingesters(f.eu1)
 	// Open for 22 hours, this one nearly always runs past midnight.
 	f.launch(window(t, -2*time.Hour, 20*time.Hour) + inEU1 + ingesterTier + "    after: [{approval: end}]\n")
-	f.awaits("end")
+	f.awaits("end@eu-1")
 	closed := f.Plan(window(t, 3*time.Hour, 5*time.Hour) + inEU1 + strings.Replace(ingesterTier, "app:2", "app:3", 1))
 	rolled := f.eu1.writes("statefulsets", "pods")
 	f.Run("run", "--detach", "--replace", closed)
