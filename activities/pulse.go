@@ -30,7 +30,8 @@ type pulseKey struct{}
 func withPulse(ctx context.Context) (context.Context, func()) {
 	p := &pulse{lastBeat: time.Now(), stopped: make(chan struct{})}
 	done := make(chan struct{})
-	go func() {
+	var beating sync.WaitGroup
+	beating.Go(func() {
 		ticker := time.NewTicker(beatEvery)
 		defer ticker.Stop()
 		for {
@@ -42,8 +43,12 @@ func withPulse(ctx context.Context) (context.Context, func()) {
 				activity.RecordHeartbeat(ctx, p.details())
 			}
 		}
-	}()
-	return context.WithValue(ctx, pulseKey{}, p), func() { close(done) }
+	})
+	// A heartbeat that the end of its activity cuts short is logged as an error, so the end waits for it.
+	return context.WithValue(ctx, pulseKey{}, p), func() {
+		close(done)
+		beating.Wait()
+	}
 }
 
 func pulseOf(ctx context.Context) *pulse {

@@ -38,25 +38,27 @@ func details(status rollout.Status) string {
 
 	page := fmt.Sprintf("**%s**: %s\n", status.State, rollout.Markdown(status.Reason))
 	if len(rows) > 0 {
-		page += "\n| Cluster | Tier | Wave | Progress | Units |\n| --- | --- | --- | --- | --- |\n" + strings.Join(rows, "")
+		page += "\n| Cluster | Tier | Wave | Progress | Units |\n| :-- | :-- | :-- | :-- | :-- |\n" + strings.Join(rows, "")
 	}
 	if hidden > 0 {
 		page += fmt.Sprintf("\nNot shown: %s.\n", rollout.Count(hidden, "cluster"))
 	}
 	return page + section("Failures", failures) + section("Waiting for", holds) + section("In flight", moves) +
-		section("Next", status.Next) + section("Warnings", status.Warnings) + section("Latest", events)
+		commands(status.Next) + section("Warnings", status.Warnings) + section("Latest", events)
 }
 
 // tierDetails is the same for a Tier workflow.
 func tierDetails(tier rollout.TierStatus) string {
-	return fmt.Sprintf("**%s**: %s %d/%d\n", rollout.Markdown(tier.Name), bar(tier.Done, tier.Units), tier.Done, tier.Units) +
+	return fmt.Sprintf("**%s**: %s %d of %d\n", rollout.Markdown(tier.Name), bar(tier.Done, tier.Units), tier.Done, tier.Units) +
 		section("In flight", waits(tier))
 }
 
 func tierRows(cluster string, tier rollout.TierStatus) []string {
 	const maxWaves = 8
 	row := func(cluster, name, wave string, done, units int) string {
-		return fmt.Sprintf("| %s | %s | %s | %s | %d/%d |\n", rollout.Markdown(cluster), name, rollout.Markdown(wave), bar(done, units), done, units)
+		cells := []string{rollout.Markdown(cluster), name, rollout.Markdown(wave), bar(done, units), fmt.Sprintf("%d of %d", done, units)}
+		// The web UI gives cells no padding.
+		return "| " + strings.Join(cells, "\u2003 | ") + " |\n"
 	}
 	name := fmt.Sprintf("**%s** (%s)", rollout.Markdown(tier.Name), tier.Phase)
 	rows := []string{row(cluster, name, "", tier.Done, tier.Units)}
@@ -88,7 +90,19 @@ func bar(done, total int) string {
 	if total > 0 {
 		filled = min(max(done, 0), total) * width / total
 	}
-	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
+	return strings.Repeat("■", filled) + strings.Repeat("□", width-filled)
+}
+
+// commands are set as code, or the web UI would turn the hyphens of a flag into a dash.
+func commands(lines []string) string {
+	text := ""
+	for _, line := range lines {
+		text += "- `" + strings.ReplaceAll(rollout.Plain(line), "`", "'") + "`\n"
+	}
+	if text == "" {
+		return ""
+	}
+	return "\n**Next**\n\n" + text
 }
 
 func section(title string, lines []string) string {
