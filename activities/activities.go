@@ -3,6 +3,8 @@ package activities
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -103,6 +105,15 @@ func cancelOn(ctx context.Context, signal <-chan struct{}) (context.Context, con
 		}
 	}()
 	return ctx, cancel
+}
+
+// contain turns a panic of a tier kind into a halt. It would otherwise be retried unseen, or end the whole worker.
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		failure := rollout.Fail("", "a fault in Stagger itself; please report it: %v", cause)
+		failure.Evidence = strings.Split(rollout.Clip(string(debug.Stack()), 4000), "\n")
+		*err = failure
+	}
 }
 
 func permanent(err error) *rollout.Failure {

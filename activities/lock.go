@@ -28,7 +28,12 @@ func (a *Activities) lock(ctx context.Context, request rollout.LockRequest) (rol
 			locked.Blocker = &rollout.Blocker{WaitsFor: held, Patient: true}
 		}
 		locked.Watched = pulse.elapsed()
-		if locked.Blocker == nil || locked.Blocker.WaitsFor != request.Known || (err != nil && locked.Watched >= outageSlice) {
+		// The words of an outage may differ each time, which is no news.
+		news := held != request.Known
+		if err != nil {
+			news = request.Known == "" || locked.Watched >= outageSlice
+		}
+		if locked.Blocker == nil || news {
 			return locked, nil
 		}
 		pulse.tell([]string{"waits for " + request.Known})

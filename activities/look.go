@@ -29,7 +29,8 @@ func (a *Activities) look(ctx context.Context, request rollout.Request, turn rol
 	return sighting
 }
 
-func (a *Activities) sight(ctx context.Context, request rollout.Request, turn rollout.Turn) (rollout.Sighting, error) {
+func (a *Activities) sight(ctx context.Context, request rollout.Request, turn rollout.Turn) (_ rollout.Sighting, err error) {
+	defer contain(&err)
 	kind, request, err := a.resolve(request)
 	if err != nil {
 		return rollout.Sighting{}, err

@@ -70,11 +70,7 @@ func (a *Activities) startMove(ctx context.Context, request rollout.Request, mov
 	if pulseOf(ctx).overslept() {
 		return rollout.Outcome{Declined: "a worker that keeps running"}
 	}
-	var outcome rollout.Outcome
-	kind, request, err := a.resolve(request)
-	if err == nil {
-		outcome, err = kind.Start(ctx, request, move)
-	}
+	outcome, err := a.startKind(ctx, request, move)
 	if err != nil {
 		if outcome = (rollout.Outcome{Failure: permanent(err)}); outcome.Failure == nil {
 			outcome.Unknown = err.Error()
@@ -85,6 +81,15 @@ func (a *Activities) startMove(ctx context.Context, request rollout.Request, mov
 		a.recordEvent(ctx, request, *outcome.Move)
 	}
 	return outcome
+}
+
+func (a *Activities) startKind(ctx context.Context, request rollout.Request, move rollout.Move) (_ rollout.Outcome, err error) {
+	defer contain(&err)
+	kind, request, err := a.resolve(request)
+	if err != nil {
+		return rollout.Outcome{}, err
+	}
+	return kind.Start(ctx, request, move)
 }
 
 // recordEvent leaves one Kubernetes Event for each move, not one for each of its stages.

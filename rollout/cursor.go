@@ -61,6 +61,15 @@ func (c *Cursor) Retry() {
 	c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
 }
 
+// Reopen prepares the cursor for a leg that may start moves. Such a leg follows a failure only if that was overruled.
+// Between waves it takes the locks again, since a selector may have come to match more.
+func (c *Cursor) Reopen() {
+	if slices.ContainsFunc(c.Flights, func(f Flight) bool { return f.Failed }) {
+		c.Retry()
+	}
+	c.Locked = c.Locked && len(c.Flights) > 0
+}
+
 // SkipUnit goes on without a unit.
 func (c *Cursor) SkipUnit(unit string) {
 	if !slices.Contains(c.Skip, unit) {
@@ -169,13 +178,16 @@ func (c *Cursor) TimeLeft(timeout time.Duration) time.Duration {
 	if c.Patient() {
 		return 0
 	}
-	left := timeout - c.Stalled
-	for i, flight := range c.Flights {
-		if own := cmp.Or(flight.Timeout, timeout) - flight.Waited; i == 0 || own < left {
-			left = own
+	var left []time.Duration
+	for _, flight := range c.Flights {
+		if !flight.Failed {
+			left = append(left, cmp.Or(flight.Timeout, timeout)-flight.Waited)
 		}
 	}
-	return max(left, time.Millisecond)
+	if len(left) == 0 {
+		left = append(left, timeout-c.Stalled)
+	}
+	return max(slices.Min(left), time.Millisecond)
 }
 
 // WaitsFor says what the tier waits for while nothing is in flight.

@@ -56,4 +56,6 @@ type Replacement struct {
 	Plan   string `json:"plan"`
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// IdempotencyKey takes the place of the one in the memo.
+	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 }

@@ -35,6 +35,8 @@ type Status struct {
 	EndedAt    time.Time `json:"endedAt,omitzero"`
 	// Changed says that a move has been started.
 	Changed bool `json:"changed"`
+	// Finishing says that the rollout is paused or halted, and is still leading moves in flight to their end.
+	Finishing bool `json:"finishing,omitempty"`
 	// Problems are why the rollout was refused. Its state is then Aborted, and nothing has changed.
 	Problems []string `json:"problems,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`

@@ -24,9 +24,11 @@ func Plain(text string) string {
 // Markdown makes such text stay text in a line or a table cell of Markdown.
 func Markdown(text string) string {
 	var out strings.Builder
-	for _, r := range Plain(text) {
-		// The colon keeps a URL from becoming a link.
-		if strings.ContainsRune("\\`*_[]<>|!#~&$:", r) {
+	text = Plain(text)
+	for i, r := range text {
+		// Escaping the colon of a URL keeps it from becoming a link. Other colons stay: summaries are also shown unrendered.
+		url := r == ':' && (strings.HasPrefix(text[i:], "://") || strings.HasSuffix(strings.ToLower(text[:i]), "mailto"))
+		if url || strings.ContainsRune("\\`*_[]<>|!#~&$", r) {
 			out.WriteByte('\\')
 		}
 		out.WriteRune(r)

@@ -14,6 +14,7 @@ import (
 // turnBack sets the rollout going backwards, to a step's state or to beforeAll.
 func (r *root) turnBack(toStep int, why string) {
 	r.checkpoint.turnBack(toStep, why)
+	r.stops++
 	r.interrupt()
 }
 
@@ -35,6 +36,9 @@ func (r *root) goBack(ctx workflow.Context) {
 			return
 		}
 	}
+	for _, c := range r.clustersWhere(changedAndSkipped) {
+		r.leave(place{cluster: c}, "skipped, so not rolled back; once it is back, run `stagger rollback` again")
+	}
 	switch {
 	case ctx.Err() != nil:
 	case r.Back.ToStep == beforeAll:
@@ -45,6 +49,10 @@ func (r *root) goBack(ctx workflow.Context) {
 		r.Why = "after going back to step " + r.Route[r.Step].Name
 		r.note(ctx, place{}, "Paused "+r.Why)
 	}
+}
+
+func changedAndSkipped(c *clusterRun) bool {
+	return c.Skipped && slices.ContainsFunc(c.all(), func(t *tierRun) bool { return t.Cursor.Touched && t.Phase != rollout.Undone })
 }
 
 // undoCluster undoes the last tiers first, and stops short of one that is irreversible.
@@ -60,12 +68,15 @@ func (r *root) undoCluster(ctx workflow.Context, c *clusterRun) bool {
 		case t.Phase == rollout.Pending, t.Phase != rollout.Active && t.Goal == goals[i]:
 			continue
 		case !t.Cursor.Touched:
+			r.release(ctx, at)
 			t.Phase, t.Due = rollout.Pending, nil
 			continue
 		case r.spec(t).Irreversible:
 			r.stopShort(ctx, at, "the plan marks it irreversible")
 			return true
 		case t.Goal != goals[i]:
+			// A unit that was skipped may carry the change all the same.
+			t.Cursor.Skip = nil
 			t.aim(goals[i])
 		}
 		if t.Irreversible == "" && !r.reach(ctx, at) {
@@ -74,6 +85,9 @@ func (r *root) undoCluster(ctx workflow.Context, c *clusterRun) bool {
 		if t.Irreversible != "" {
 			r.stopShort(ctx, at, t.Irreversible)
 			return true
+		}
+		if len(t.Cursor.Skip) > 0 {
+			r.leave(at, "skipped, so not rolled back: "+rollout.Enumerate(t.Cursor.Skip, 10))
 		}
 		r.arrive(ctx, at)
 	}
@@ -99,12 +113,13 @@ func (r *root) undoCheckpoint(control *rollout.Control) (checkpoint, error) {
 		return checkpoint{}, err
 	}
 	// A run that was terminated never heard what its open legs had done.
-	undo.eachTier(func(_ *clusterRun, t *tierRun) {
+	undo.eachTier(func(c *clusterRun, t *tierRun) {
+		c.Skipped = false
 		t.Cursor.Touched = t.Cursor.Touched || (t.Marked && r.outcome == "")
 		t.Cursor.Locked, t.Cursor.Lock, t.Cursor.Flights = false, "", nil
 	})
 	switch {
-	case r.outcome == rollout.RolledBack:
+	case r.outcome == rollout.RolledBack && !slices.ContainsFunc(r.Clusters, changedAndSkipped):
 		return checkpoint{}, fmt.Errorf("%s has been rolled back already", r.Owner.Name)
 	case !r.Changed:
 		return checkpoint{}, errors.New("the rollout changed nothing, so there is nothing to undo")
@@ -114,7 +129,7 @@ func (r *root) undoCheckpoint(control *rollout.Control) (checkpoint, error) {
 		return checkpoint{}, err
 	}
 	undo.StartedAt, undo.Aborting = time.Time{}, false
-	undo.Failures, undo.Events, undo.Left, undo.Outbox = nil, nil, nil, nil
+	undo.Failures, undo.Events, undo.Left, undo.Outbox, undo.Skipped = nil, nil, nil, nil, nil
 	undo.turnBack(toStep, attribution(*control))
 	undo.Controls = append(undo.Controls, rollout.ControlRecord{Verb: rollout.Rollback, Control: *control, Verdict: "rolling back"})
 	return undo, nil

@@ -42,6 +42,8 @@ type program struct {
 	Digest string        `json:"digest"`
 	Route  rollout.Route `json:"route"`
 	Began  time.Time     `json:"began"`
+	// Size is that of the plan in bytes, or of a superseded one that was larger.
+	Size int `json:"size,omitempty"`
 	// Former holds the tiers of superseded plans, for a rollback.
 	Former   []plan.Tier   `json:"former,omitempty"`
 	Clusters []*clusterRun `json:"clusters"`

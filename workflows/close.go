@@ -15,7 +15,7 @@ func (r *root) close(ctx workflow.Context) {
 	const lastNotices = 5 * time.Second
 	r.publish()
 	entered := r.clustersWhere(func(c *clusterRun) bool { return c.Locked })
-	inParallel(ctx, entered, fanOut, func(ctx workflow.Context, c *clusterRun) bool {
+	inParallel(ctx, entered, r.fanOut(), func(ctx workflow.Context, c *clusterRun) bool {
 		r.tidy(ctx, c)
 		r.unlock(ctx, c)
 		return true

@@ -52,6 +52,7 @@ func (r *root) decidePause(control rollout.Control) ruling {
 	}
 	return ruling{"pausing; moves in flight will finish", func() {
 		r.Paused, r.Why = true, attribution(control)
+		r.stops++
 		r.interrupt()
 	}}
 }
@@ -61,6 +62,8 @@ func (r *root) decideRollback(control rollout.Control) (ruling, error) {
 	switch {
 	case err != nil:
 		return ruling{}, err
+	case r.replacement != nil:
+		return ruling{}, errors.New("the plan is being replaced; try again in a moment")
 	case len(r.Problems) > 0:
 		return ruling{}, errors.New("the rollout is being refused, and has changed nothing")
 	case r.Back != nil && r.Back.ToStep == toStep && !r.Paused && !r.Halted:

@@ -59,10 +59,7 @@ func (r *root) serve(ctx, outer workflow.Context) error {
 		r.cancelled = true
 		_, _ = r.control(ctx, rollout.Abort, rollout.Control{Reason: "the workflow was cancelled"}, nil)
 	})
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		until(ctx, func() bool { return workflow.GetInfo(ctx).GetContinueAsNewSuggested() })
-		r.interrupt()
-	})
+	workflow.Go(ctx, r.watchHistory)
 	workflow.Go(ctx, r.keepPublished)
 	workflow.Go(ctx, r.sendNotices)
 	return errors.Join(errs...)

@@ -49,6 +49,10 @@ func (r *root) passHolds(ctx workflow.Context, site holdSite, holds []plan.Hold)
 		}
 		r.publish()
 	}
+	// A check that runs beside this may have failed in the same workflow task.
+	if ctx.Err() != nil {
+		return false
+	}
 	*site.run = holdRun{}
 	return true
 }

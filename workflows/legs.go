@@ -27,6 +27,13 @@ type openLeg struct {
 // runLeg runs one child to its end, and asks it to yield if ctx is cancelled.
 func (r *root) runLeg(ctx workflow.Context, at place, mode legMode) {
 	t := at.tier
+	// Children that start in one workflow task share one request, whose size Temporal limits.
+	if !until(ctx, func() bool { return r.launching < r.fanOut() }) {
+		return
+	}
+	if mode == starting {
+		t.Cursor.Reopen()
+	}
 	cluster, tier := r.names(at)
 	r.Legs++
 	id := fmt.Sprintf("%s/%s/%s/%d", r.Owner.Name, cluster, tier, r.Legs)
@@ -41,7 +48,10 @@ func (r *root) runLeg(ctx workflow.Context, at place, mode legMode) {
 		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_TERMINATE,
 		StaticSummary:         summary(fmt.Sprintf("%s %s in %s", r.verb(mode), tier, cluster)),
 	}), rollout.WorkflowTier, r.legInput(at, mode))
-	if !until(ctx, child.IsReady) && child.GetChildWorkflowExecution().Get(lasting, nil) == nil && !child.IsReady() {
+	r.launching++
+	launched := child.GetChildWorkflowExecution().Get(lasting, nil) == nil
+	r.launching--
+	if launched && !until(ctx, child.IsReady) && !child.IsReady() {
 		child.SignalChildWorkflow(lasting, signalYield, nil)
 	}
 	var result legResult
@@ -120,8 +130,6 @@ func (r *root) takeResult(ctx workflow.Context, at place, result legResult) {
 	// What a leg found after it was overruled is found again if it still matters.
 	if len(result.Failures) > 0 && (ctx.Err() == nil || r.Halted || r.Paused) {
 		r.fail(ctx, at, result.Failures...)
-	} else if len(result.Failures) > 0 {
-		t.Cursor.Retry()
 	}
 }
 

@@ -38,6 +38,8 @@ type call struct {
 	writes bool
 	// timeout bounds one attempt. Zero means no bound.
 	timeout time.Duration
+	// lapse bounds the wait for a worker.
+	lapse time.Duration
 }
 
 // attemptsFor is the number of attempts that wait out an outage of this length.
@@ -64,6 +66,9 @@ func execute[Result, Request any](ctx workflow.Context, c call, request Request)
 	if c.cluster.TaskQueue != "" {
 		options.TaskQueue, options.ScheduleToStartTimeout = c.cluster.TaskQueue, queueTimeout
 	}
+	if c.lapse > 0 {
+		options.ScheduleToStartTimeout = c.lapse
+	}
 	var result Result
 	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), c.activity, request).Get(ctx, &result)
 	return result, plainError(err, c.cluster)
@@ -80,7 +85,7 @@ func plainError(err error, cluster rollout.Cluster) error {
 	var timeout *temporal.TimeoutError
 	var application *temporal.ApplicationError
 	switch {
-	case errors.As(err, &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START:
+	case errors.As(err, &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START && cluster.TaskQueue != "":
 		return fmt.Errorf("%w %q of cluster %s", errUnserved, cluster.TaskQueue, cluster.Name)
 	case errors.As(err, &application):
 		return errors.New(application.Message())

@@ -10,12 +10,15 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-const (
-	// fanOut is how many clusters are checked or cleaned up at once.
-	fanOut = 16
-	// maxFindings bounds each list of problems, warnings and leftovers.
-	maxFindings = 100
-)
+// maxFindings bounds each list of problems, warnings and leftovers.
+const maxFindings = 100
+
+// fanOut is how many clusters may be sent the plan's tiers at once. Temporal terminates a workflow that asks for more than
+// 4 MiB in one task.
+func (p *program) fanOut() int {
+	const most, room = 16, 1 << 20
+	return min(most, max(1, room/max(1, p.Size)))
+}
 
 // load reads a plan. If it is refused, the program has only Problems.
 func (r *root) load(ctx workflow.Context, text []byte) program {
@@ -29,7 +32,7 @@ func (r *root) load(ctx workflow.Context, text []byte) program {
 	}
 	r.Owner.Installation, r.Searchable = loaded.Installation, loaded.Searchable
 
-	p := program{Plan: loaded.Plan, Digest: loaded.Digest, Route: loaded.Route, Began: workflow.Now(ctx)}
+	p := program{Plan: loaded.Plan, Digest: loaded.Digest, Route: loaded.Route, Began: workflow.Now(ctx), Size: len(rollout.Pack(loaded.Plan))}
 	if p.Plan.Name != r.Owner.Name {
 		p.Warnings = append(p.Warnings, fmt.Sprintf(
 			"the plan is named %s, but the rollout goes by its workflow ID, %s", p.Plan.Name, r.Owner.Name))
@@ -49,7 +52,7 @@ func unchecked(c *clusterRun) bool { return !c.Checked }
 
 // preflight pins and checks every cluster, before the first change to any.
 func (r *root) preflight(ctx workflow.Context, p *program) {
-	inParallel(ctx, p.clustersWhere(unchecked), fanOut, func(ctx workflow.Context, c *clusterRun) bool {
+	inParallel(ctx, p.clustersWhere(unchecked), p.fanOut(), func(ctx workflow.Context, c *clusterRun) bool {
 		request := rollout.PreflightRequest{
 			Owner: r.Owner, Cluster: c.Cluster, Tiers: p.specs(c), Began: p.Began, Checks: p.Route.Checks(c.Cluster.Name),
 		}
@@ -60,7 +63,7 @@ func (r *root) preflight(ctx workflow.Context, p *program) {
 			attempts: attemptsFor(time.Minute),
 			timeout:  10 * time.Minute,
 		}, request)
-		if ctx.Err() != nil {
+		if err != nil && ctx.Err() != nil {
 			return false
 		}
 		if err != nil {

@@ -17,6 +17,7 @@ const maxCheckpoint = 1700 << 10
 func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (rollout.Verdict, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	until(ctx, func() bool { return r.loaded })
+	stops := r.stops
 	next := r.load(ctx, []byte(replacement.Plan))
 	for _, c := range next.Clusters {
 		if old := r.cluster(c.Cluster.Name); old != nil {
@@ -33,7 +34,11 @@ func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (r
 
 	ending := func() bool { return r.Aborting || r.outcome != "" }
 	until(ctx, func() bool { return r.replacement == nil || ending() })
-	r.replacement = &next
+	if r.stops != stops {
+		return rollout.Verdict{}, errors.New("the rollout was paused or turned back while the new plan was checked; look at its status, then try again")
+	}
+	// These give way to the new plan. A pause that comes from now on stands.
+	r.Paused, r.replacement = false, &next
 	r.interrupt()
 	until(ctx, func() bool { return r.replacement != &next || ending() })
 	if r.replacement == &next {
@@ -42,23 +47,23 @@ func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (r
 	record := rollout.ControlRecord{Verb: rollout.UpdateReplace, Verdict: "the plan is superseded"}
 	record.By, record.Reason = replacement.By, replacement.Reason
 	r.audit(ctx, record)
-	return rollout.Verdict{Message: record.Verdict}, nil
+	return rollout.Verdict{Message: record.Verdict}, workflow.UpsertMemo(ctx, map[string]any{rollout.MemoIdempotencyKey: replacement.IdempotencyKey})
 }
 
 // supersede cleans up after the current plan and takes up the replacement. The locks and the rollback record stay, and
 // so do the tiers that were touched, so that a rollback returns to the state before the first plan.
 func (r *root) supersede(ctx workflow.Context) {
-	// These give way to the new plan. A pause that comes during the cleanup stands.
-	r.Paused, r.Halted, r.Back, r.Failures = false, false, nil, nil
-	inParallel(ctx, r.Clusters, fanOut, func(ctx workflow.Context, c *clusterRun) bool {
+	r.Halted, r.Back, r.Failures = false, nil, nil
+	inParallel(ctx, r.Clusters, r.fanOut(), func(ctx workflow.Context, c *clusterRun) bool {
 		r.tidy(ctx, c)
 		for _, t := range c.all() {
-			release(ctx, &t.Cursor, rollout.ClusterRequest{Owner: r.Owner, Cluster: c.Cluster})
+			r.release(ctx, place{c, t})
 		}
 		return true
 	})
 
 	next := r.replacement
+	next.Size = max(next.Size, r.Size)
 	next.Former = slices.Concat(r.Former, r.Plan.Tiers)
 	for _, old := range r.clustersWhere(func(c *clusterRun) bool { return c.Locked }) {
 		c := next.cluster(old.Cluster.Name)

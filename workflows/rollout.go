@@ -24,11 +24,16 @@ type root struct {
 	// legs finds the tier of an open child by its workflow ID.
 	legs    map[string]place
 	reports workflow.ReceiveChannel
+	// launching counts the children that have been asked for and have not started.
+	launching int
+	// stops counts the pauses and rollbacks that have been accepted.
+	stops int
 	// replacement is a checked plan that waits to supersede the current one.
 	replacement *program
 	// loaded says that the plan has been read. Controls wait for that.
-	loaded    bool
-	cancelled bool
+	loaded      bool
+	cancelled   bool
+	historyFull bool
 	// outcome is set when nothing is left but to clean up, and endedAt after that.
 	outcome   rollout.State
 	endedAt   time.Time
@@ -96,6 +101,12 @@ func (r *root) pass(ctx workflow.Context) {
 	defer interrupt()
 	r.interrupt = interrupt
 	r.publish()
+	r.eachTier(func(c *clusterRun, t *tierRun) {
+		// No leg will visit a skipped cluster again, and nothing waits for it.
+		if c.Skipped && t.Cursor.LockSought {
+			workflow.Go(pass, func(ctx workflow.Context) { r.release(ctx, place{c, t}) })
+		}
+	})
 
 	switch {
 	case r.Aborting:
@@ -132,10 +143,23 @@ func (r *root) rest(ctx workflow.Context) {
 	until(ctx, func() bool { return false })
 }
 
+// watchHistory interrupts the pass when it is time to continue as new.
+func (r *root) watchHistory(ctx workflow.Context) {
+	const largePlan, ceiling = 64 << 10, 30 << 20
+	until(ctx, func() bool { return workflow.GetInfo(ctx).GetContinueAsNewSuggested() })
+	// A large plan fills a history by being sent out. Those who got it need a while to achieve something with it.
+	if r.Size > largePlan {
+		options := workflow.AwaitOptions{Timeout: time.Minute, TimerOptions: workflow.TimerOptions{Summary: "Continue as new in a minute"}}
+		_, _ = workflow.AwaitWithOptions(ctx, options, func() bool { return workflow.GetInfo(ctx).GetCurrentHistorySize() > ceiling })
+	}
+	r.historyFull = true
+	r.interrupt()
+}
+
 // readyToContinue is called between passes, when no child is open. If the history is long, it waits until no control is
 // unread or unanswered.
 func (r *root) readyToContinue(ctx workflow.Context) bool {
-	if !workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+	if !r.historyFull {
 		return false
 	}
 	urgent := func() bool { return r.replacement != nil || r.Aborting }
@@ -178,6 +202,10 @@ func (r *root) names(at place) (cluster, tier string) {
 		tier = r.spec(at.tier).Name
 	}
 	return cluster, tier
+}
+
+func (r *root) release(ctx workflow.Context, at place) {
+	release(ctx, &at.tier.Cursor, rollout.ClusterRequest{Owner: r.Owner, Cluster: at.cluster.Cluster})
 }
 
 func (r *root) request(at place) rollout.Request {

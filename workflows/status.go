@@ -24,6 +24,9 @@ func (r *root) status() rollout.Status {
 	if !status.State.Closed() {
 		status.Holds = first(r.holdStatuses(), maxShownHolds)
 	}
+	r.eachTier(func(c *clusterRun, t *tierRun) {
+		status.Finishing = status.Finishing || ((r.Paused || r.Halted) && !c.Skipped && t.Cursor.Flying())
+	})
 	detailed := 0
 	for _, c := range r.Clusters {
 		cluster := r.clusterStatus(c, status.State)

@@ -45,28 +45,33 @@ type leg struct {
 	reporter reporter
 	result   legResult
 	// wait is cancelled when the root asks the leg to yield. Starts don't run under it: they are always seen through.
-	wait workflow.Context
+	wait    workflow.Context
+	signals workflow.ReceiveChannel
 }
+
+// yielding looks at the signal itself, which may have come in the same workflow task as the sighting at hand.
+func (l *leg) yielding() bool { return l.signals.Len() > 0 || l.wait.Err() != nil }
 
 func runTier(ctx workflow.Context, input legInput) (legResult, error) {
 	l := &leg{legInput: input}
 	var yield workflow.CancelFunc
 	l.wait, yield = workflow.WithCancel(ctx)
-	signals := workflow.GetSignalChannelWithOptions(ctx, signalYield, workflow.SignalChannelOptions{
+	l.signals = workflow.GetSignalChannelWithOptions(ctx, signalYield, workflow.SignalChannelOptions{
 		Description: "Internal: the rollout asks for this tier's cursor. Send controls to the parent workflow.",
 	})
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		signals.Receive(ctx, nil)
+		until(ctx, l.yielding)
 		yield()
 	})
 
-	for l.wait.Err() == nil && !workflow.GetInfo(ctx).GetContinueAsNewSuggested() && l.advance(ctx) {
+	for !l.yielding() && !workflow.GetInfo(ctx).GetContinueAsNewSuggested() && l.advance(ctx) {
 		l.reportIfDue(ctx)
 	}
-	if l.wait.Err() == nil && !l.Cursor.Flying() {
+	if !l.yielding() && !l.Cursor.Flying() {
 		l.release(ctx)
 	}
 	l.awaitReport(ctx)
+	l.signals.ReceiveAsync(nil)
 	l.result.Cursor, l.result.Report = l.Cursor, l.takeReport(ctx)
 	// Somebody may cancel a leg by hand. The root must learn of that, or it would start the next at once.
 	return l.result, ctx.Err()
@@ -139,7 +144,7 @@ func (l *leg) watch(ctx workflow.Context) (rollout.Sighting, bool) {
 	if err != nil {
 		sighting = unseen(err)
 	}
-	return sighting, l.wait.Err() == nil
+	return sighting, !l.yielding()
 }
 
 // unseen is the sighting of an activity that gave none.
@@ -183,7 +188,8 @@ func (l *leg) start(ctx workflow.Context, moves []rollout.Move) bool {
 		return true
 	}
 	c := l.call(rollout.ActivityStart, describe(moves))
-	c.attempts, c.writes, c.timeout = 1, true, 10*time.Minute
+	// One that waited for a worker lapses, so that a suspended rollout reads its controls before it moves again.
+	c.attempts, c.writes, c.timeout, c.lapse = 1, true, 10*time.Minute, heartbeatTimeout
 	l.Cursor.LockSought = l.Cursor.LockSought || rollout.LockFor(moves) != ""
 	started, err := execute[rollout.Started](ctx, c, rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: moves})
 	if err != nil {

@@ -51,7 +51,7 @@ func TestASlowUnitHaltsAtItsTimeoutAndCanBeSkipped(t *testing.T) {
 	plan := s.Plan(`
 tiers:
   - name: ingesters
-    progressTimeout: 5s
+    progressTimeout: 10s
     workloads: {namespace: $NAMESPACE, selector: app=ingester, images: {app: "app:slow"}}
   - name: api
     workloads: {namespace: $NAMESPACE, names: [deployment/api], images: {app: "app:2"}}
@@ -64,6 +64,11 @@ tiers:
 	s.Run("resume", s.Name, "--skip-unit", "ingester-0")
 	require.Contains(t, s.WaitState(s.Name, rollout.Completed).Skipped[0], "ingester-0")
 	requireRunning(t, s, api, "app:2", 1)
+
+	// The skipped unit carries the change too.
+	s.Start("rollback", s.Name)
+	_, err := s.Cluster.WaitPods(t.Context(), s.Namespace, ingesters, 1, sandbox.Runs("app:1"))
+	require.NoError(t, err)
 }
 
 func TestAUnitThatIsDownInAnotherZoneStopsAllDisruption(t *testing.T) {
@@ -81,4 +86,18 @@ func TestAUnitThatIsDownInAnotherZoneStopsAllDisruption(t *testing.T) {
 	require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, "ingester-a-0", sandbox.Ready))
 	run.RequireExit(0)
 	ref.Require(t, jobRules(s)...)
+}
+
+func TestResumeLooksAtAFailedUnitAgainWhileAnotherIsStillInFlight(t *testing.T) {
+	s, _ := served(t, 2)
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true, Outcome: sandbox.CrashLoop})
+	s.Run("run", "--detach", s.Plan(job("app:2", "")))
+	_, err := s.Cluster.WaitPods(t.Context(), s.Namespace, ingesters, 2, sandbox.Runs("app:2"))
+	require.NoError(t, err)
+	require.NoError(t, s.Cluster.Release(t.Context(), s.Namespace, "ingester-a-1"))
+	require.True(t, s.WaitState(s.Name, rollout.Halted).Finishing)
+
+	s.Run("resume", s.Name)
+
+	require.Equal(t, "ingester-a-1", s.WaitState(s.Name, rollout.Halted).Failures[0].Unit)
 }
