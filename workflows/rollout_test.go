@@ -1,0 +1,102 @@
+package workflows_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/rollout"
+)
+
+const (
+	day        = 24 * time.Hour
+	threeSteps = `
+steps:
+  - {name: one, extendTo: [c0]}
+  - {name: two, extendTo: [c1], before: [{approval: two}]}
+  - {name: three, extendTo: [c2], before: [{approval: three}]}
+`
+)
+
+func TestARolloutPausedForAMonthDoesNothing(t *testing.T) {
+	s := simulate(t, 3)
+	s.send(time.Hour, rollout.Pause, rollout.Control{})
+	s.send(2*time.Hour, rollout.Approve, rollout.Control{})
+	var before, after int
+	var state rollout.State
+	s.at(3*time.Hour, func() {
+		_, before = s.seen()
+		s.SetOnTimerScheduledListener(func(string, time.Duration) { t.Error("a timer was set during the pause") })
+	})
+	s.at(30*day, func() {
+		_, after = s.seen()
+		state = s.status().State
+		s.SignalWorkflow(string(rollout.Approve), "three")
+		s.SignalWorkflow(string(rollout.Resume), nil)
+	})
+
+	require.Equal(t, rollout.Completed, s.run(threeSteps).State)
+	require.Equal(t, rollout.Paused, state)
+	require.Equal(t, before, after)
+}
+
+func TestAPauseDoesNotBeginASoakAgain(t *testing.T) {
+	s := simulate(t, 1)
+	s.send(time.Hour, rollout.Pause, rollout.Control{})
+	s.send(2*time.Hour, rollout.Resume, rollout.Control{})
+
+	status := s.run("steps: [{name: one, extendTo: [c0], before: [{soak: 3h}]}]")
+
+	require.InDelta(t, 3, status.EndedAt.Sub(status.StartedAt).Hours(), 0.2)
+}
+
+func TestAFailureRollsBackNewestClustersAndLastTiersFirst(t *testing.T) {
+	s := simulate(t, 3)
+	s.broken = "c1/db"
+
+	status := s.run("onFailure: Rollback\nsteps: [{name: one, extendTo: [c0]}, {name: all, extendTo: [fleet=all]}]")
+
+	require.Equal(t, rollout.RolledBack, status.State)
+	require.Equal(t, []string{"c0/db", "c0/web", "c1/db", "undo c1/db", "undo c0/web", "undo c0/db"}, s.moves)
+}
+
+func TestGoingBackToAStepVoidsLaterApprovals(t *testing.T) {
+	s := simulate(t, 3)
+	s.send(1*time.Hour, rollout.Approve, rollout.Control{})
+	s.send(2*time.Hour, rollout.Rollback, rollout.Control{ToStep: "one"})
+	var paused, resumed rollout.Status
+	s.at(3*time.Hour, func() { paused = s.status() })
+	s.send(4*time.Hour, rollout.Resume, rollout.Control{})
+	s.at(5*time.Hour, func() { resumed = s.status() })
+	s.send(6*time.Hour, rollout.Abort, rollout.Control{})
+
+	s.run(threeSteps)
+
+	require.Equal(t, rollout.Paused, paused.State)
+	require.Equal(t, "two", resumed.Holds[0].Approval)
+	require.Equal(t, []string{"c0/db", "c0/web", "c1/db", "c1/web", "undo c1/web", "undo c1/db"}, s.moves)
+}
+
+func TestARollbackSaysThatItLeftASkippedClusterOut(t *testing.T) {
+	s := simulate(t, 3)
+	s.broken = "c0/web"
+	s.send(1*time.Hour, rollout.Resume, rollout.Control{SkipClusters: []string{"c0"}})
+	s.send(2*time.Hour, rollout.Rollback, rollout.Control{})
+
+	status := s.run(threeSteps)
+
+	require.Contains(t, status.Reason, "rolled back in part")
+	require.Contains(t, status.Left[0], "cluster c0: skipped")
+	_, err := s.QueryWorkflow(rollout.QueryCheckpoint)
+	require.NoError(t, err, "another rollback must be able to reach it")
+}
+
+func TestTheStatusOfTwoHundredClustersStaysSmall(t *testing.T) {
+	s := simulate(t, 200)
+
+	status := s.run("steps: [{name: all, extendTo: [fleet=all], maxParallelClusters: 20}]")
+
+	require.Equal(t, "400 units replaced in 200 clusters", status.Reason)
+	require.Less(t, len(rollout.Pack(status)), 256<<10)
+}
