@@ -38,6 +38,8 @@ type detail struct {
 	Place string    `json:"place,omitempty"`
 	Pod   string    `json:"pod,omitempty"`
 	UID   types.UID `json:"uid,omitempty"`
+	// Follows says that the eviction is started beside the write of its workload's template, and has to wait for that.
+	Follows bool `json:"follows,omitempty"`
 }
 
 func storeMove() rollout.Move {
@@ -94,7 +96,7 @@ func (s *survey) podMove(m *member, p *apps.Place, how act, at site) rollout.Mov
 		Unit:    unitOf(m, p),
 		Object:  podObject(p.Pod),
 		Timeout: s.timeoutOf(m.state.Workload),
-		Detail:  rollout.Pack(detail{Act: how, Target: m.Target, Site: at, Place: p.Key, Pod: p.Pod.Name, UID: p.Pod.UID}),
+		Detail:  rollout.Pack(detail{Act: how, Target: m.Target, Site: at, Place: p.Key, Pod: p.Pod.Name, UID: p.Pod.UID, Follows: m.due != nil}),
 	}
 	if how == repair {
 		move.Summary = "Replace the broken pod " + p.Pod.Name

@@ -10,7 +10,7 @@ import (
 )
 
 // offer lists, in each wave, no more moves of the workload than its budgets could admit.
-func (d *drive) offer(ctx context.Context) error {
+func (d *drive) offer(ctx context.Context) (err error) {
 	// Restoring a template at once keeps a pod that dies meanwhile from coming back with the change.
 	immediate := d.due != nil && d.due.Purpose != changes.Change
 	if immediate && d.prepared(d.member) {
@@ -26,14 +26,20 @@ func (d *drive) offer(ctx context.Context) error {
 			move := d.identified(writeMove(*d.due, d.history))
 			move.ID += " in " + sh.wave.Name
 			sh.wave.offer(move)
+			// Starting the first evictions beside the write saves two activities in each zone. A patch or a manifest
+			// might also change what they were judged by, such as the replicas.
+			if d.spec.Patch == nil && d.Manifest == nil && d.behind && len(sh.broken) == 0 {
+				err = d.offerEvictions(ctx, sh)
+			}
 		case !d.state.Observed:
 			// A pod that is evicted before the controller has seen the template comes back as it was.
 			sh.wave.block("the controller to observe "+d.name, false)
 		default:
 			d.offerRepairs(sh)
-			if err := d.offerEvictions(ctx, sh); err != nil {
-				return err
-			}
+			err = d.offerEvictions(ctx, sh)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if d.due != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,9 @@ import (
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
+
+// templateWait is how long an eviction waits for the write that was started beside it.
+const templateWait = 2 * time.Second
 
 // Start may be repeated: a step has its one position in the object's history, and a pod is removed by its UID.
 func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.Move) (rollout.Outcome, error) {
@@ -38,6 +42,11 @@ func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.
 }
 
 func (t *tier) remove(ctx context.Context, d detail) (rollout.Outcome, error) {
+	if d.Follows {
+		if waitsFor, err := t.awaitTemplate(ctx, d); waitsFor != "" || err != nil {
+			return rollout.Outcome{Declined: waitsFor}, err
+		}
+	}
 	// Read live, because an eviction spends the disruption budget even if the UID turns out to be stale.
 	pod, err := t.cluster.Typed.CoreV1().Pods(d.Target.Namespace).Get(ctx, d.Pod, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && (pod.UID != d.UID || pod.DeletionTimestamp != nil) {
@@ -59,6 +68,38 @@ func (t *tier) remove(ctx context.Context, d detail) (rollout.Outcome, error) {
 	}
 	removal, err := remove(ctx, pod)
 	return rollout.Outcome{Declined: removal.WaitsFor}, err
+}
+
+// awaitTemplate waits a moment for the controller to observe the tier's template, until which an evicted pod would come
+// back as it was. It says why the eviction must not go ahead, or "".
+func (t *tier) awaitTemplate(ctx context.Context, d detail) (string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ctx, changed := kube.Observe(ctx)
+	for patience := time.After(templateWait); ; {
+		histories, err := t.ledger.Cached(ctx)
+		if err != nil {
+			return "", err
+		}
+		s := &survey{tier: t}
+		s.histories = histories
+		m, err := s.member(ctx, object{Target: d.Target}, 0)
+		if err != nil {
+			return "", err
+		}
+		if m.pin != nil && m.settled() {
+			outdated := slices.ContainsFunc(m.state.Places, func(p apps.Place) bool { return !p.Updated && p.Pod.UID == d.UID })
+			if !outdated || s.failure != nil || !t.drives(m.state.Workload) {
+				return "another look at " + m.name, nil
+			}
+			return "", nil
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			return "the controller to observe " + m.name, nil
+		}
+	}
 }
 
 func (t *tier) take(ctx context.Context, step changes.Step) (rollout.Outcome, error) {
