@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
@@ -208,7 +207,7 @@ func TestAPendingChangeIsRolledAndItsRollbackWaitsForTheRevert(t *testing.T) {
 
 	rollback := s.Start("rollback", s.Name)
 	rollback.WaitLine("the change to statefulset/db to be reverted")
-	s.WaitState(s.Name, rollout.Waiting)
+	s.requireOnly(db, "app:2", 3)
 	s.setImage("statefulset/db", "app:1")
 	rollback.RequireExit(0)
 	s.requireOnly(db, "app:1", 3)
