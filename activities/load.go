@@ -49,9 +49,10 @@ func (a *Activities) Resolve(text []byte) rollout.Loaded {
 	if len(loaded.Problems) > 0 {
 		return rollout.Loaded{Problems: loaded.Problems}
 	}
-	// A tier starts only when the one before it is complete, so a workload's annotation may relax only the last.
-	for _, tier := range decoded.Tiers[:len(decoded.Tiers)-1] {
-		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "" {
+	// Nothing starts until what comes before it is complete, so a workload's annotation may relax only the very last tier.
+	for i, tier := range decoded.Tiers {
+		followed := i < len(decoded.Tiers)-1 || len(loaded.Clusters) > 1
+		if followed && tier.Workloads != nil && tier.Workloads.RequiredRollout == "" {
 			tier.Workloads.RequiredRollout = "full"
 		}
 	}

@@ -110,6 +110,9 @@ func (c *Cursor) Patient() bool {
 func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
 	survey := sighting.Survey
 	c.Blocker = survey.Blocker
+	if c.Patient() {
+		c.Lapse()
+	}
 	c.Lean = c.Lean || survey.Lean
 	if len(survey.Memo) > 0 {
 		c.Memo = survey.Memo

@@ -103,12 +103,12 @@ func TestWaveHoldsFallDueOnceAtEachBoundary(t *testing.T) {
 		cursor.Launch(moves, rollout.Started{Outcomes: []rollout.Outcome{{}}})
 		cursor.Flights = nil
 	}
-	require.Equal(t, []rollout.Point{rollout.After}, cursor.Closing())
+	require.Equal(t, []rollout.Point{rollout.After, rollout.During}, cursor.Closing())
 }
 
 func TestATierOfOneWaveStillHasItsAfterFirstWaveHolds(t *testing.T) {
 	cursor := launched(rollout.Outcome{}, replace("a-0", "a", 1))
-	require.Equal(t, []rollout.Point{rollout.AfterFirstWave, rollout.After}, cursor.Closing())
+	require.Equal(t, []rollout.Point{rollout.AfterFirstWave, rollout.After, rollout.During}, cursor.Closing())
 }
 
 func TestRepairsGoBeforeBetweenUnitsHolds(t *testing.T) {
@@ -138,4 +138,13 @@ func TestAFinishingTurnStartsStagesButNoMoves(t *testing.T) {
 	}
 	sighting := rollout.Turn{Finishing: true}.Sight(survey, flying(stage))
 	require.Equal(t, []string{"node-1"}, ids(sighting.Startable(flying(stage))))
+}
+
+func TestBetweenUnitsHoldsAreDueAgainAfterAWaitForAWindow(t *testing.T) {
+	tier := plan.Tier{BetweenUnits: []plan.Hold{{Check: &plan.Check{Timeout: 1}}}}
+	cursor := &rollout.Cursor{Entered: []string{"a"}}
+	cursor.Absorb(rollout.Sighting{Survey: rollout.Survey{Blocker: &rollout.Blocker{WaitsFor: "the next window", Patient: true}}})
+
+	_, due := cursor.Next(offer("a", replace("a-1", "a", 1)), tier, false)
+	require.Equal(t, []rollout.Point{rollout.BetweenUnits}, due)
 }

@@ -16,6 +16,8 @@ const (
 	AfterFirstWave Point = "afterFirstWave"
 	BetweenWaves   Point = "betweenWaves"
 	After          Point = "after"
+	// During is where the `during` checks end.
+	During Point = "during"
 )
 
 // Repeats reports whether a tier may come to the point more than once.
@@ -36,12 +38,28 @@ func (p Point) Holds(tier plan.Tier, rollingBack bool) []plan.Hold {
 		return tier.BetweenWaves
 	case After:
 		return tier.After
+	case During:
+		return LastSamples(tier.During)
 	case BetweenUnits:
 	}
 	return slices.DeleteFunc(slices.Clone(tier.BetweenUnits), func(hold plan.Hold) bool {
 		return rollingBack && (hold.Approval != "" || (hold.Check != nil && hold.Check.Timeout == 0))
 	})
 }
+
+// LastSamples turns `during` checks into holds that need one good sample. Without them a step could end while a check is
+// bad but within its timeout, or before it has been sampled at all.
+func LastSamples(during []plan.Hold) []plan.Hold {
+	var holds []plan.Hold
+	for _, check := range ChecksIn(during) {
+		check.For = 0
+		holds = append(holds, plan.Hold{Check: &check})
+	}
+	return holds
+}
+
+// Lapse voids the betweenUnits holds that have passed, after a wait of unknown length.
+func (c *Cursor) Lapse() { c.Disturbed = c.Disturbed || len(c.Entered) > 0 }
 
 // Next decides what follows a sighting: moves to start, or points whose holds must pass first. The cursor counts the
 // points as handed over, so the caller must not come back before they have passed.
@@ -79,7 +97,7 @@ func (c *Cursor) Next(sighting Sighting, tier plan.Tier, rollingBack bool) (move
 // Closing lists the points that follow a tier's last move. A tier of one wave still has its afterFirstWave holds.
 func (c *Cursor) Closing() []Point {
 	if len(c.Entered) > 0 && c.Boundaries == 0 {
-		return []Point{AfterFirstWave, After}
+		return []Point{AfterFirstWave, After, During}
 	}
-	return []Point{After}
+	return []Point{After, During}
 }

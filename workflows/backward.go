@@ -141,7 +141,7 @@ func (r *root) stepToReturnTo(name string) (int, error) {
 	}
 	var passed []string
 	for i, stop := range r.Route {
-		behind := i < r.Step || (i == r.Step && r.Stage == stageAfter)
+		behind := i < r.Step || (i == r.Step && (r.Stage == stageAfter || r.Stage == stageEnding))
 		if r.Back != nil {
 			behind = i <= r.Back.ToStep
 		}

@@ -64,6 +64,7 @@ const (
 	stageBefore  stage = ""
 	stageRolling stage = "rolling"
 	stageAfter   stage = "after"
+	stageEnding  stage = "ending"
 )
 
 // retreat is a rollback in progress.

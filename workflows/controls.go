@@ -89,9 +89,14 @@ func (r *root) decideResume(control rollout.Control) (ruling, error) {
 		verdict += " without " + rollout.Enumerate(slices.Concat(control.SkipUnits, control.SkipClusters), 10)
 	}
 	return ruling{verdict, func() {
-		if r.Halted {
-			r.eachTier(func(_ *clusterRun, t *tierRun) { t.Cursor.Retry() })
-		}
+		r.eachTier(func(_ *clusterRun, t *tierRun) {
+			if r.Halted {
+				t.Cursor.Retry()
+			}
+			if !slices.Contains(t.Due, rollout.BetweenUnits) {
+				t.Cursor.Lapse()
+			}
+		})
 		for _, skip := range skips {
 			skip()
 		}

@@ -46,7 +46,26 @@ func (r *root) takeStep(ctx workflow.Context) bool {
 		}
 		r.Stage = stageAfter
 	}
-	return r.passHolds(ctx, site, stop.After)
+	if r.Stage == stageAfter {
+		if !r.passHolds(ctx, site, slices.Concat(stop.After, rollout.LastSamples(stop.During))) {
+			return false
+		}
+		r.Stage = stageEnding
+	}
+	return inParallel(ctx, site.clusters, len(site.clusters), r.sampleCanaries) && ctx.Err() == nil
+}
+
+// sampleCanaries ends a step for the `during` checks of tiers that stand part of the way.
+func (r *root) sampleCanaries(ctx workflow.Context, c *clusterRun) bool {
+	for _, t := range c.Tiers {
+		if t.Phase == rollout.Partial {
+			t.Due = []rollout.Point{rollout.During}
+			if !r.passDue(ctx, place{c, t}) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (r *root) rollCluster(ctx workflow.Context, c *clusterRun) bool {

@@ -17,6 +17,7 @@ type holdRun struct {
 	// Shown is set once the hold at Index has begun, which was at Since.
 	Shown    *rollout.HoldStatus `json:"shown,omitempty"`
 	Since    time.Time           `json:"since,omitzero"`
+	Soaked   time.Duration       `json:"soaked,omitempty"`
 	Approved bool                `json:"approved,omitempty"`
 	Checks   []*checkRun         `json:"checks,omitempty"`
 }
@@ -97,15 +98,26 @@ func (r *root) awaitApproval(ctx workflow.Context, site holdSite, name string) b
 	return true
 }
 
-// soak waits until a fixed time, so that neither a pause nor continue-as-new begins it again.
+// soak counts only time in which the rollout runs, since only then do its checks watch. It waits in slices, so that a
+// server that was off for days adds one slice at most.
 func (r *root) soak(ctx workflow.Context, site holdSite, length plan.Duration) bool {
-	r.beginHold(ctx, site, rollout.HoldStatus{
-		Until:    workflow.Now(ctx).Add(time.Duration(length)),
-		WaitsFor: fmt.Sprintf("a soak of %s", length),
-	})
-	left := site.run.Shown.Until.Sub(workflow.Now(ctx))
-	options := workflow.TimerOptions{Summary: summary(fmt.Sprintf("Soak for %s%s", length, holdPlace(*site.run.Shown)))}
-	return left <= 0 || workflow.NewTimerWithOptions(ctx, left, options).Get(ctx, nil) == nil
+	const pieces, shortest = 20, 5 * time.Second
+	run, total := site.run, time.Duration(length)
+	r.beginHold(ctx, site, rollout.HoldStatus{WaitsFor: fmt.Sprintf("a soak of %s", length)})
+	options := workflow.TimerOptions{Summary: summary(fmt.Sprintf("Soak for %s%s", length, holdPlace(*run.Shown)))}
+	// The sum is kept here, because a rollback clears the hold under a soak that it interrupts.
+	for soaked := run.Soaked; soaked < total; {
+		began, slice := workflow.Now(ctx), min(total-soaked, max(total/pieces, shortest))
+		run.Shown.Until = began.Add(total - soaked)
+		if err := workflow.NewTimerWithOptions(ctx, slice, options).Get(ctx, nil); err != nil || ctx.Err() != nil {
+			if run.Shown != nil {
+				run.Soaked, run.Shown.Until = soaked+min(slice, workflow.Now(ctx).Sub(began)), time.Time{}
+			}
+			return false
+		}
+		soaked += slice
+	}
+	return true
 }
 
 // holdPlace says where a hold stands, with a leading space.

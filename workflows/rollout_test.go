@@ -1,10 +1,12 @@
 package workflows_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
 
 	"stagger.dev/stagger/rollout"
 )
@@ -41,14 +43,14 @@ func TestARolloutPausedForAMonthDoesNothing(t *testing.T) {
 	require.Equal(t, before, after)
 }
 
-func TestAPauseDoesNotBeginASoakAgain(t *testing.T) {
+func TestASoakStandsStillDuringAPause(t *testing.T) {
 	s := simulate(t, 1)
 	s.send(time.Hour, rollout.Pause, rollout.Control{})
 	s.send(2*time.Hour, rollout.Resume, rollout.Control{})
 
 	status := s.run("steps: [{name: one, extendTo: [c0], before: [{soak: 3h}]}]")
 
-	require.InDelta(t, 3, status.EndedAt.Sub(status.StartedAt).Hours(), 0.2)
+	require.InDelta(t, 4, status.EndedAt.Sub(status.StartedAt).Hours(), 0.2)
 }
 
 func TestAFailureRollsBackNewestClustersAndLastTiersFirst(t *testing.T) {
@@ -99,4 +101,24 @@ func TestTheStatusOfTwoHundredClustersStaysSmall(t *testing.T) {
 
 	require.Equal(t, "400 units replaced in 200 clusters", status.Reason)
 	require.Less(t, len(rollout.Pack(status)), 256<<10)
+}
+
+func TestAStepDoesNotEndWhileItsDuringCheckIsBad(t *testing.T) {
+	s := simulate(t, 2)
+	s.RegisterActivityWithOptions(func(ctx context.Context, request rollout.CheckRequest) (rollout.Checked, error) {
+		if request.Throughout {
+			// The check is bad, but within its timeout for as long as the step takes.
+			return rollout.Checked{}, activity.ErrResultPending
+		}
+		return rollout.Checked{Failure: rollout.Fail("check", "still bad")}, ctx.Err()
+	}, activity.RegisterOptions{Name: rollout.ActivityCheck})
+
+	status := s.run(`onFailure: Rollback
+steps:
+  - {name: one, extendTo: [c0], during: [{check: {webhook: health, timeout: 5m}}]}
+  - {name: two, extendTo: [c1]}
+`)
+
+	require.Equal(t, "still bad", status.Failures[0].Cause)
+	require.NotContains(t, s.moves, "c1/db")
 }
