@@ -127,10 +127,14 @@ func (v *visit) control(ctx context.Context, run remote.Run, verb rollout.Verb, 
 
 func (v *visit) deliver(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) (remote.Run, error) {
 	verdict, err := rollout.Verdict{Message: "rolling back"}, error(nil)
-	if run.Open {
-		verdict, err = v.rollouts.Control(ctx, run, verb, control)
-	} else {
+	switch {
+	case !run.Open:
 		run, err = v.rollouts.Undo(ctx, run, control)
+	case run.PlanDigest == "" && !v.Attended():
+		// A verdict needs the plan, and reading that needs a worker that would also move the rollout.
+		verdict.Message, err = string(verb)+" is queued, and applies before anything moves", v.rollouts.Signal(ctx, run, verb, control)
+	default:
+		verdict, err = v.rollouts.Control(ctx, run, verb, control)
 	}
 	if err == nil {
 		v.say("%s: %s", run.Name, verdict.Message)

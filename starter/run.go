@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -168,12 +167,15 @@ func (v *visit) attach(ctx context.Context, run remote.Run, file planFile, o run
 	switch {
 	case !differs():
 		v.notice("Reattaching to %s.", run.Name)
+		if o.idempotencyKey != "" && o.idempotencyKey != run.IdempotencyKey {
+			v.notice("Warning: it was started without the idempotency key %q, so once it has closed this command would start another.", o.idempotencyKey)
+		}
 		return nil
 	case !o.replace:
 		return fmt.Errorf("%s is open (%s) with another plan: pass --replace to supersede it, or first end it with `stagger rollback %[3]s` or `stagger abort %[3]s`",
 			run.Name, run.State, shellWord(run.Name))
 	}
-	verdict, err := v.rollouts.Replace(ctx, run, rollout.Replacement{Plan: file.text, By: sender(o.by), Reason: o.reason})
+	verdict, err := v.rollouts.Replace(ctx, run, rollout.Replacement{Plan: file.text, By: sender(o.by), Reason: o.reason, IdempotencyKey: o.idempotencyKey})
 	if err == nil {
 		v.notice("%s: %s.", run.Name, verdict.Message)
 	}
@@ -190,9 +192,8 @@ func (v *visit) move() error {
 	if !elsewhere {
 		return nil
 	}
-	if own := session.Kubeconfig(v.settings); own != "" && own != holder.Kubeconfig {
-		return fmt.Errorf("process %d runs the worker of this state folder with the kubeconfig %s, and this command has %s: use the same one, or another --state-dir",
-			holder.PID, cmp.Or(holder.Kubeconfig, "in its default place"), own)
+	if err := holder.Suits(v.settings); err != nil {
+		return err
 	}
 	v.notice("Process %d runs the worker, with its own settings.", holder.PID)
 	return nil

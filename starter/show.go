@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
@@ -52,6 +53,10 @@ func (v *visit) show(ctx context.Context, s showing) error {
 	switch {
 	case err == nil && (status.State.Closed() || status.State == rollout.Halted):
 		v.screen.Print("\n" + v.report(status))
+		if status.Finishing && v.RunsWorker() && v.finish(waiting, s.run) {
+			s.fresh = false
+			return v.show(ctx, s)
+		}
 		return exit{code: exitCode(status, s.wanted)}
 	case err == nil:
 		return exit{exitOK, v.part(s)}
@@ -62,6 +67,28 @@ func (v *visit) show(ctx context.Context, s showing) error {
 	}
 	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch", err, shellWord(s.run.Name))}
 }
+
+// finish keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks
+// and their half-drained nodes. It reports whether a control has ended the halt meanwhile.
+func (v *visit) finish(ctx context.Context, run remote.Run) (goesOn bool) {
+	const limit = 2 * time.Minute
+	v.notice("Staying for up to %s, so that the moves in flight can finish. Ctrl-C suspends them.", plan.Duration(limit))
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	status, err := v.rollouts.Follow(ctx, run, unseen{}, func(status rollout.Status) bool {
+		return !status.Finishing || status.State != rollout.Halted
+	})
+	if err != nil {
+		v.notice("Moves are still in flight. They go on with the next control, or with `stagger serve%s`.", v.flags)
+	}
+	return err == nil && status.State != rollout.Halted
+}
+
+// unseen follows a rollout in silence.
+type unseen struct{}
+
+func (unseen) Show(rollout.Status) {}
+func (unseen) Trouble(error)       {}
 
 // underWay reports whether a rollout is past the point at which it could be refused.
 func underWay(status rollout.Status) bool {

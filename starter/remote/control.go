@@ -25,6 +25,14 @@ func (c *Client) Control(ctx context.Context, run Run, verb rollout.Verb, contro
 	return c.update(ctx, run, time.Minute, client.UpdateWorkflowOptions{UpdateName: string(verb), Args: []any{control}})
 }
 
+// Signal stores a control for a rollout that can't answer yet. Its verdict will be among the events.
+func (c *Client) Signal(ctx context.Context, run Run, verb rollout.Verb, control rollout.Control) error {
+	if err := c.Temporal.SignalWorkflow(ctx, run.Name, "", string(verb), control); err != nil {
+		return c.failed(string(verb)+" "+run.Name, err)
+	}
+	return nil
+}
+
 // Replace supersedes an open rollout's plan, which takes a preflight of every cluster.
 func (c *Client) Replace(ctx context.Context, run Run, replacement rollout.Replacement) (rollout.Verdict, error) {
 	return c.update(ctx, run, 15*time.Minute, client.UpdateWorkflowOptions{UpdateName: rollout.UpdateReplace, Args: []any{replacement}})

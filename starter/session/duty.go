@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -31,26 +30,6 @@ const (
 	// Serving is Moving with the promise to stay, on which `run --detach` relies.
 	Serving
 )
-
-// Holder is the process that runs the full worker.
-type Holder struct {
-	PID int `json:"pid"`
-	// Kubeconfig is what Kubeconfig gave there.
-	Kubeconfig string `json:"kubeconfig"`
-}
-
-// Kubeconfig names the kubeconfig files that this process was pointed at, or nothing if it uses the default.
-func Kubeconfig(settings config.Settings) string {
-	var all string
-	for i, path := range filepath.SplitList(cmp.Or(settings.Kubeconfig, os.Getenv("KUBECONFIG"))) {
-		if i > 0 {
-			all += string(filepath.ListSeparator)
-		}
-		absolute, _ := filepath.Abs(path)
-		all += cmp.Or(absolute, path)
-	}
-	return all
-}
 
 // duty keeps to one full worker for each task queue of a state folder, so that a rollout's activities never alternate
 // between two commands' settings. File locks elect it, because the kernel frees them whatever ends a process.
@@ -167,7 +146,7 @@ func (d *duty) due() (Role, error) {
 	if won, err := d.holder.TryLock(); !won {
 		return idle, err
 	}
-	card, err := json.Marshal(Holder{PID: os.Getpid(), Kubeconfig: Kubeconfig(d.settings)})
+	card, err := json.Marshal(holderWith(d.settings, d.wanted))
 	if err != nil {
 		return idle, err
 	}

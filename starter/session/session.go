@@ -174,6 +174,9 @@ func (s *Session) Take(role Role) error {
 // Attended reports whether rollouts go on without this command. Ask before taking the role Moving, or after Close.
 func (s *Session) Attended() bool { return s.duty == nil || held(s.duty.movers.Path()) }
 
+// RunsWorker reports whether this command's worker is the one that moves rollouts.
+func (s *Session) RunsWorker() bool { return s.duty != nil && s.duty.holder.Locked() }
+
 // Worker describes the other process whose worker runs the embedded server's rollouts, if there is one.
 func (s *Session) Worker() (Holder, bool) {
 	if s.duty == nil {

@@ -1,10 +1,14 @@
 package cli_test
 
 import (
+	"context"
+	"errors"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
@@ -86,10 +90,48 @@ func TestWithServeARolloutOutlivesItsCommands(t *testing.T) {
 	run := s.Start("run", plan)
 	run.WaitLine("Next: stagger approve")
 	require.Contains(t, interrupt(t, run).Stderr(), "detached")
-	require.Contains(t, s.Start("run", plan, "--wait-timeout", "200ms").RequireExit(4).Stderr(), "--wait-timeout has passed")
+	require.Regexp(t, `(?s)without the idempotency key "late".*--wait-timeout has passed`,
+		s.Start("run", plan, "--wait-timeout", "200ms", "--idempotency-key", "late").RequireExit(4).Stderr())
 
 	run = s.Start("run", plan)
 	run.WaitLine("Next: stagger approve")
 	require.Contains(t, s.Run("abort", s.Name).Stdout(), "Still carrying the change")
 	run.RequireExit(1)
+}
+
+func TestAHostStaysAfterAHaltUntilTheOtherMovesHaveEnded(t *testing.T) {
+	t.Parallel()
+	s := suite.Embedded(t)
+	deploy(s)
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true, Outcome: sandbox.CrashLoop})
+	run := s.Start("run", s.Plan(`tiers:
+  - name: db
+    workloads: {namespace: $NAMESPACE, selector: app=db, images: {app: "app:2"}, order: Parallel, maxUnavailable: 2}
+`))
+	require.NoError(t, sandbox.Until(t.Context(), func(ctx context.Context) error {
+		if images(t, s)["app:2"] < 2 {
+			return errors.New("the pods have not both been replaced")
+		}
+		return s.Cluster.Release(ctx, s.Namespace, "db-0")
+	}))
+	run.WaitLine("so that the moves in flight can finish")
+	require.True(t, s.Status(s.Name).Finishing)
+	require.False(t, run.Exited())
+	s.Cluster.ReleaseAll(s.Namespace)
+	run.RequireExit(3)
+	require.False(t, s.Status(s.Name).Finishing)
+}
+
+func TestAControlReachesARolloutThatWasSuspendedBeforeItReadItsPlan(t *testing.T) {
+	t.Parallel()
+	s := suite.Embedded(t)
+	ref := deploy(s)
+	serve(s).Kill()
+	text, err := os.ReadFile(dbPlan(s, "app:2", ""))
+	require.NoError(t, err)
+	workerless := dial(t, s.Start("status", "--watch"))
+	_, err = workerless.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: s.Name, TaskQueue: "stagger"}, rollout.WorkflowRollout, string(text))
+	require.NoError(t, err)
+	require.Contains(t, s.Run("abort", s.Name).Stdout(), "Aborted")
+	ref.Require(t, referee.Untouched(pods))
 }

@@ -47,7 +47,8 @@ func TestAHaltIsReportedUntilAnotherPlanReplacesIt(t *testing.T) {
 	require.Contains(t, s.Start("run", unknown, "--replace").RequireExit(2).Stderr(), "atlantis")
 
 	s.Start("run", dbPlan(s, "app:never-ready", "progressTimeout: 2s"), "--replace").RequireExit(70)
-	s.Run("run", dbPlan(s, "app:2", ""), "--replace")
+	s.Run("run", dbPlan(s, "app:2", ""), "--replace", "--idempotency-key", "fix")
+	require.Contains(t, s.Run("run", dbPlan(s, "app:2", ""), "--idempotency-key", "fix").Stderr(), "Nothing is started")
 	require.Equal(t, map[string]int{"app:2": 2}, images(t, s))
 }
 

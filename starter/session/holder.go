@@ -1,0 +1,59 @@
+package session
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
+)
+
+// Holder is the process that runs the full worker.
+type Holder struct {
+	PID     int  `json:"pid"`
+	Serving bool `json:"serving"`
+	// Kubeconfig names its files. A worker rereads them, so commands with the same files have the same current context.
+	Kubeconfig string `json:"kubeconfig"`
+	// Settings is a digest of the settings that say what a plan's names mean.
+	Settings string `json:"settings"`
+}
+
+func holderWith(settings config.Settings, role Role) Holder {
+	home, _ := os.UserHomeDir()
+	paths := filepath.SplitList(cmp.Or(givenKubeconfig(settings), filepath.Join(home, ".kube", "config")))
+	for i, path := range paths {
+		absolute, _ := filepath.Abs(path)
+		paths[i] = cmp.Or(absolute, path)
+	}
+	meaning := config.Settings{
+		LockNamespace: settings.LockNamespace, Clusters: settings.Clusters, Endpoints: settings.Endpoints, NodeActions: settings.NodeActions,
+	}
+	return Holder{
+		PID: os.Getpid(), Serving: role == Serving,
+		Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)), Settings: fmt.Sprintf("%x", sha256.Sum256(rollout.Pack(meaning))),
+	}
+}
+
+func givenKubeconfig(settings config.Settings) string {
+	return cmp.Or(settings.Kubeconfig, os.Getenv("KUBECONFIG"))
+}
+
+// Suits refuses a worker on which a plan could land in other clusters than this command's settings mean. Whoever starts
+// `stagger serve` means its settings to count, so only a kubeconfig that was asked for by name overrules it.
+func (h Holder) Suits(settings config.Settings) error {
+	own := holderWith(settings, Moving)
+	var difference string
+	switch {
+	case own.Kubeconfig != h.Kubeconfig && (!h.Serving || givenKubeconfig(settings) != ""):
+		difference = fmt.Sprintf("the kubeconfig %s, and this command has %s", h.Kubeconfig, own.Kubeconfig)
+	case own.Settings != h.Settings && !h.Serving:
+		difference = "other clusters, endpoints, node actions or lock namespace than this command's settings"
+	default:
+		return nil
+	}
+	return fmt.Errorf("process %d runs the worker of this state folder with %s: use the same, or another --state-dir", h.PID, difference)
+}

@@ -1,0 +1,24 @@
+package session
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/config"
+)
+
+func TestAnotherCommandsWorkerIsUsedOnlyIfItMeansTheSameClusters(t *testing.T) {
+	t.Setenv("HOME", "/home/sre")
+	t.Setenv("KUBECONFIG", "")
+	plain, production := config.Settings{}, config.Settings{Kubeconfig: "/etc/production"}
+	listed := config.Settings{Clusters: []config.Cluster{{Name: "eu-1", Context: "production"}}}
+
+	require.NoError(t, holderWith(plain, Moving).Suits(config.Settings{Kubeconfig: "/home/sre/.kube/config", Embedded: config.Embedded{Port: 1}}))
+	require.ErrorContains(t, holderWith(production, Moving).Suits(plain), "/etc/production, and this command has /home/sre/.kube/config")
+	require.ErrorContains(t, holderWith(listed, Moving).Suits(plain), "other clusters")
+
+	require.NoError(t, holderWith(production, Serving).Suits(plain))
+	require.NoError(t, holderWith(listed, Serving).Suits(plain))
+	require.ErrorContains(t, holderWith(plain, Serving).Suits(production), "/etc/production")
+}
