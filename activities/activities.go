@@ -69,6 +69,9 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 // register gives an activity its heartbeat, and keeps a permanent failure from being retried.
 func register[Request, Result any](registry worker.ActivityRegistry, name string, run func(context.Context, Request) (Result, error)) {
 	registry.RegisterActivityWithOptions(func(ctx context.Context, request Request) (Result, error) {
+		if err := confirmIfLate(ctx); err != nil {
+			return *new(Result), err
+		}
 		ctx, stop := withPulse(ctx)
 		defer stop()
 		ctx, _ = kube.Observe(ctx)

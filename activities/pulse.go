@@ -51,6 +51,17 @@ func withPulse(ctx context.Context) (context.Context, func()) {
 	}
 }
 
+// confirmIfLate closes this race: Temporal hands a task to the open poll of a frozen worker and times it out, the
+// rollout is paused or ends, and the worker wakes and reads the task as new. A first heartbeat is sent at once, and ends
+// the context if the attempt is over. A prompt task is spared that round trip; a skewed clock only costs it.
+func confirmIfLate(ctx context.Context) error {
+	const prompt = time.Second
+	if time.Since(activity.GetInfo(ctx).StartedTime).Abs() > prompt {
+		activity.RecordHeartbeat(ctx)
+	}
+	return ctx.Err()
+}
+
 func pulseOf(ctx context.Context) *pulse {
 	p, ok := ctx.Value(pulseKey{}).(*pulse)
 	if !ok {
