@@ -58,10 +58,11 @@ func Render(ctx context.Context, namespace string, values ...string) ([]*unstruc
 }
 
 // Confine leaves sandbox.StaggerUser, and so the cluster's Kubeconfig, exactly the rights that the chart grants with
-// these values. Call it once for a cluster.
-func Confine(ctx context.Context, cluster *sandbox.Cluster, values ...string) error {
-	objects, err := Render(ctx, metav1.NamespaceDefault, append([]string{
-		"rbacOnly=true", "rbac.extraSubjects[0].kind=User", "rbac.extraSubjects[0].name=" + sandbox.StaggerUser,
+// these values. The release's namespace need not exist; a call with another adds to the rights.
+func Confine(ctx context.Context, cluster *sandbox.Cluster, namespace string, values ...string) error {
+	objects, err := Render(ctx, namespace, append([]string{
+		"rbacOnly=true", "serviceAccount.create=false", "serviceAccount.name=unused",
+		"rbac.extraSubjects[0].kind=User", "rbac.extraSubjects[0].name=" + sandbox.StaggerUser,
 	}, values...)...)
 	if err != nil {
 		return err

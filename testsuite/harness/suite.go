@@ -1,6 +1,9 @@
 package harness
 
 import (
+	"context"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -21,8 +24,8 @@ import (
 //	}
 type Suite struct {
 	Sandbox sandbox.Shared
-	// Rights are values of the Helm chart, such as "rbac.nodePools=true". If there are any, Stagger's user has exactly
-	// the rights that the chart then grants, in each cluster that the suite sets a test up on.
+	// Rights are releases of the Helm chart, each given as for --set, with $NAMESPACE for the test's namespace. If there
+	// are any, Stagger's user has exactly what they grant, in each cluster that the suite sets a test up on.
 	Rights []string
 
 	confined sync.Map
@@ -73,15 +76,24 @@ func (s *Suite) Embedded(tb testing.TB) *Stagger {
 // On is Embedded for a cluster of the test's own. Follow it with Use(suite.Temporal(t)) for the shared server.
 func (s *Suite) On(tb testing.TB, cluster *sandbox.Cluster) *Stagger {
 	tb.Helper()
-	if len(s.Rights) > 0 {
-		once, _ := s.confined.LoadOrStore(cluster, sync.OnceValue(func() error { return chart.Confine(tb.Context(), cluster, s.Rights...) }))
-		require.NoError(tb, once.(func() error)())
-	}
 	stagger := s.Offline(tb)
 	stagger.Cluster, stagger.Namespace = cluster, cluster.Namespace(tb)
 	stagger.Name = stagger.Namespace
 	stagger.Setenv("KUBECONFIG", cluster.Kubeconfig)
+	for i, values := range s.Rights {
+		release := fmt.Sprintf("%s-%d", stagger.Namespace, i)
+		require.NoError(tb, s.confine(tb.Context(), cluster, release, strings.ReplaceAll(values, "$NAMESPACE", stagger.Namespace)))
+	}
 	return stagger
+}
+
+func (s *Suite) confine(ctx context.Context, cluster *sandbox.Cluster, release, values string) error {
+	type grant struct {
+		cluster *sandbox.Cluster
+		values  string
+	}
+	once, _ := s.confined.LoadOrStore(grant{cluster, values}, sync.OnceValue(func() error { return chart.Confine(ctx, cluster, release, values) }))
+	return once.(func() error)()
 }
 
 // Offline sets a test up with no cluster and no Temporal server.

@@ -40,12 +40,15 @@ rbac:
   canary: false
   vitess: false
   nodePools: false
-  # The providers of node pools that act through Kubernetes. Each needs `nodePools` too.
-  clusterAPI: false
+  # What each provider of node pools needs beside `nodePools`. Set clusterAPI in the management cluster.
+  aws: false
   karpenter: false
+  clusterAPI: false
+  # The namespaces in which node actions may run a Job. Such a Job is privileged.
+  jobNamespaces: []
   # Confines workloads, canary, vitess and extraRules to these namespaces. Node pools need the whole cluster.
   namespaces: []
-  # For what a plan's `manifests` hold beside workloads, and for custom workloads.
+  # For what a plan's `manifests` add, or hold beside workloads: get, list, watch, create, patch and delete.
   extraRules: []
   # Users and groups that get the same rights as the service account.
   extraSubjects: []

@@ -8,19 +8,21 @@
 {{- end }}
 {{- if $on.nodePools }}
 {{- include "stagger.podRules" . }}
-- {apiGroups: [""], resources: [nodes], verbs: [get, patch, delete]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
-# For drain.stopFirst, and to move a Deployment's only pod.
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+# For drain.stopFirst.
 - {apiGroups: [apps], resources: [deployments], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
 {{- if $on.clusterAPI }}
-- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets, machines], verbs: [get, list, watch, patch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets], verbs: [list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch, delete]}
 {{- end }}
 {{- if $on.karpenter }}
-- {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch, patch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch, delete]}
 {{- end }}
 {{- end }}
 
@@ -29,16 +31,26 @@
 {{- $on := .Values.rbac }}
 {{- if or $on.workloads $on.vitess }}
 {{- include "stagger.podRules" . }}
-- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, patch, update]}
-- {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [get, list, watch]}
-# For beforeStop, and for the status pages and the vtctld of Vitess.
+- {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
+# For beforeStop, and for the status pages and the vtctld of Vitess. A WebSocket needs get.
 - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 {{- end }}
+{{- if $on.workloads }}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+{{- end }}
 {{- if $on.canary }}
-- {apiGroups: [apps], resources: [deployments], verbs: [create, delete]}
+- {apiGroups: [apps], resources: [deployments], verbs: [create, update, delete]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, update, patch]}
 {{- end }}
 {{- if $on.vitess }}
-- {apiGroups: [planetscale.com], resources: [vitessclusters], verbs: [get, list, watch, patch]}
+# The operator is told what to roll through annotations, on its own objects and on pods.
+- {apiGroups: [planetscale.com], resources: [vitessclusters, vitesskeyspaces, vitessshards, vitesscells], verbs: [get, list, watch, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
 {{- range $on.extraRules }}
 - {{ toJson . }}
@@ -60,4 +72,13 @@
 {{- define "stagger.lockRules" }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
+{{- if .Values.rbac.aws }}
+# The journal of the calls to an Auto Scaling group.
+- {apiGroups: [""], resources: [configmaps], verbs: [delete]}
+{{- end }}
+{{- end }}
+
+{{/* Rules in the namespaces in which node actions run their Jobs. */}}
+{{- define "stagger.jobRules" }}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
 {{- end }}
