@@ -29,9 +29,15 @@ test: build ## Install what the tests need, then run the unit and end-to-end tes
 
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and workflowcheck
-	go vet $(PACKAGES)
+	go vet -tags record $(PACKAGES)
 	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
 	check=$$($(PROGRAMS) workflowcheck) && "$$check" -test=false ./workflows/...
+
+SET ?= unreleased
+
+.PHONY: histories
+histories: build ## Record the workflow histories that the tests replay, as SET
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags record -run TestRecord $(TESTFLAGS) ./testsuite/histories -set '$(SET)'
 
 .PHONY: sandbox
 sandbox: build ## Run a three-zone cluster with a sample job, until Ctrl-C

@@ -1,0 +1,178 @@
+//go:build record
+
+package histories_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/harness"
+	"stagger.dev/stagger/testsuite/histories"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+var (
+	set   = flag.String("set", "unreleased", "the folder under testdata to record into")
+	suite harness.Suite
+)
+
+func TestMain(m *testing.M) {
+	defer suite.Stop()
+	m.Run()
+}
+
+func TestRecord(t *testing.T) {
+	require.NoError(t, os.MkdirAll(filepath.Join("testdata", *set), 0o755))
+	for name, play := range map[string]func(scene){
+		"holds": holds, "pause-and-rollback": pauseAndRollBack, "halt-and-replace": haltAndReplace, "on-failure": onFailure,
+		"timeout-and-skip": timeoutAndSkip, "abort": abort, "cancel": cancel, "refused": refused, "steps": steps,
+		"continue-as-new": continueAsNew, "autoroll": autoroll,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := scene{suite.Service(t), t}
+			s.Deploy(db())
+			play(s)
+		})
+	}
+}
+
+func holds(s scene) {
+	endpoint := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer endpoint.Close()
+	s.Settings(fmt.Sprintf("endpoints: [{name: hook, webhook: %q}]", endpoint.URL))
+	s.start("app:2", `
+    before: [{approval: go}]
+    during: [{check: {webhook: hook}}]
+    betweenUnits: [{soak: 1s}]
+    afterFirstWave: [{approval: first}]
+    betweenWaves: [{check: {webhook: hook}}]
+    after: [{soak: 1s}]
+notify: [hook]`)
+	s.awaitApproval("go")
+	s.control("approve")
+	s.awaitApproval("first")
+	s.signal(rollout.Approve)
+	s.end(rollout.Completed)
+
+	s.control("rollback")
+	s.WaitState(s.Name, rollout.RolledBack)
+	s.save("reopened", s.Name)
+}
+
+func pauseAndRollBack(s scene) {
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true})
+	s.start("app:2", "after: [{approval: last}]")
+	s.awaitPod("app:2")
+	s.control("pause")
+	s.WaitState(s.Name, rollout.Paused)
+	s.Cluster.ReleaseAll(s.Namespace)
+	s.signal(rollout.Resume)
+	s.awaitApproval("last")
+	s.signal(rollout.Rollback)
+	s.end(rollout.RolledBack)
+}
+
+func haltAndReplace(s scene) {
+	s.start("app:crash", "")
+	s.WaitState(s.Name, rollout.Halted)
+	s.Run("run", "--replace", "--by", "oncall", s.plan("app:3", ""))
+	s.end(rollout.Completed)
+}
+
+func onFailure(s scene) {
+	s.start("app:crash", "\nonFailure: Rollback")
+	s.end(rollout.RolledBack)
+}
+
+func timeoutAndSkip(s scene) {
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true})
+	s.start("app:2", "progressTimeout: 15s")
+	s.WaitState(s.Name, rollout.Halted)
+	slow := s.awaitPod("app:2")
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{})
+	s.control("resume", "--skip-unit", slow)
+	s.end(rollout.Completed)
+}
+
+func abort(s scene) {
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true})
+	s.start("app:2", "")
+	s.awaitPod("app:2")
+	s.control("abort")
+	s.end(rollout.Aborted)
+}
+
+func cancel(s scene) {
+	s.start("app:2", "afterFirstWave: [{approval: first}]")
+	s.awaitApproval("first")
+	require.NoError(s.t, s.Temporal.Client.CancelWorkflow(s.t.Context(), s.Name, ""))
+	s.end(rollout.Aborted)
+}
+
+func refused(s scene) {
+	s.Worker()
+	s.Start("run", s.Plan("tiers: [{name: db, workloads: {namespace: $NAMESPACE, names: [statefulset/absent], restart: true}}]")).RequireExit(2)
+	s.end(rollout.Aborted)
+}
+
+func steps(s scene) {
+	second := sandbox.New(s.t, sandbox.Options{Name: "second"})
+	require.NoError(s.t, second.Create(s.t.Context(), "", namespace(s.Namespace)))
+	require.NoError(s.t, second.Deploy(s.t.Context(), s.Namespace, db()))
+	kubeconfig := filepath.Join(s.Dir, "kubeconfig")
+	require.NoError(s.t, sandbox.MergeKubeconfigs(kubeconfig, s.Cluster, second))
+	s.Setenv("KUBECONFIG", kubeconfig)
+	s.start("app:2", `
+steps:
+  - {name: first, extendTo: [sandbox], after: [{soak: 1s}]}
+  - {name: rest, extendTo: [second], before: [{approval: rest}], after: [{approval: last}]}`)
+	s.awaitApproval("rest")
+	s.control("approve")
+	s.awaitApproval("last")
+	s.control("rollback", "--to-step", "first")
+	s.WaitState(s.Name, rollout.Paused)
+	s.control("rollback")
+	s.end(rollout.RolledBack)
+}
+
+func continueAsNew(s scene) {
+	temporal, err := harness.StartTemporal(s.t.Context(), "--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=50",
+		"--search-attribute", rollout.AttributeState+"=Keyword")
+	require.NoError(s.t, err)
+	s.t.Cleanup(temporal.Stop)
+	s.Use(temporal)
+	s.start("app:2", "afterFirstWave: [{approval: first}]")
+	s.awaitApproval("first")
+	s.control("pause")
+	s.control("approve", "first")
+	s.control("resume")
+	s.end(rollout.Completed)
+}
+
+func autoroll(s scene) {
+	s.Worker()
+	s.Run("autoroll", "start", s.Plan("tiers: [{name: db, workloads: {namespace: $NAMESPACE, names: [statefulset/db]}}]"))
+	require.NoError(s.t, s.Cluster.SetImage(s.t.Context(), s.Namespace, "statefulset/db", "app:2"))
+	s.WaitState(s.Name, rollout.Completed)
+	id := rollout.AutorollID(s.Name)
+	require.NoError(s.t, sandbox.Until(s.t.Context(), func(ctx context.Context) error {
+		runs, err := histories.Collect(ctx, s.Temporal.Client, id)
+		if err == nil && histories.Start(runs[len(runs)-1]).GetWorkflowId() != id {
+			return errors.New("the autoroll has not continued as new")
+		}
+		return err
+	}))
+	s.Run("autoroll", "stop", s.Name)
+	s.save("", id)
+}
