@@ -40,7 +40,7 @@ On SIGTERM or Ctrl-C it hands its work back, and other workers carry on.`,
 }
 
 func (s *service) work(ctx context.Context, logger *slog.Logger, version string) error {
-	running, err := worker.New(s.Client, s.settings, worker.Options{Namespace: s.Namespace, Logger: logger})
+	running, err := worker.New(s.Client, s.settings, worker.Options{Namespace: s.Namespace})
 	if err == nil {
 		err = running.Start()
 	}

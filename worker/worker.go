@@ -4,7 +4,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -26,7 +25,6 @@ type Options struct {
 	QueriesOnly bool
 	// Namespace is the client's Temporal namespace. It defaults to "default".
 	Namespace string
-	Logger    *slog.Logger
 }
 
 // Worker runs rollouts from one task queue.

@@ -123,7 +123,7 @@ func (d *duty) reconcile() error {
 	if due == idle {
 		return nil
 	}
-	started, err := worker.New(d.client, d.settings, worker.Options{QueriesOnly: due == Answering, Logger: d.logger})
+	started, err := worker.New(d.client, d.settings, worker.Options{QueriesOnly: due == Answering})
 	if err == nil {
 		err = started.Start()
 	}
