@@ -89,6 +89,8 @@ func ForTests() []Bundle {
 		PostgreSQL(),
 		Helm(),
 		Compose(),
+		Vitess(),
+		MySQL(),
 	}
 }
 

@@ -1,0 +1,118 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"vitess.io/vitess/go/vt/proto/topodata"
+	"vitess.io/vitess/go/vt/proto/vschema"
+	"vitess.io/vitess/go/vt/proto/vtctldata"
+	"vitess.io/vitess/go/vt/proto/vtctlservice"
+
+	"stagger.dev/stagger/testsuite/sandbox"
+	"stagger.dev/stagger/testsuite/vitess"
+)
+
+type vtctld = vtctlservice.VtctldClient
+
+// ask repeats a call to whichever vtctld is Ready until it succeeds, or finds that it has been done.
+func (v *Vitess) ask(ctx context.Context, call func(context.Context, vtctld) error) error {
+	return sandbox.Until(ctx, func(ctx context.Context) error {
+		pods, err := v.cluster.WaitPods(ctx, v.namespace, v.Layout.Select("vtctld"), 1, sandbox.IsReady)
+		if err != nil {
+			return err
+		}
+		conn, err := grpc.NewClient(net.JoinHostPort(pods[0].Status.PodIP, strconv.Itoa(vitess.GRPCPort)),
+			grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		if err := call(ctx, vtctlservice.NewVtctldClient(conn)); err != nil && !strings.Contains(err.Error(), "already exists") {
+			return err
+		}
+		return nil
+	})
+}
+
+func (v *Vitess) initialize(ctx context.Context) error {
+	for _, call := range []func(context.Context, vtctld) error{v.addCell, v.createKeyspace, v.startTablets, v.elect, createTable, shardTable} {
+		if err := v.ask(ctx, call); err != nil {
+			return err
+		}
+	}
+	v.cluster.ReleaseAll(v.namespace)
+	return v.Layout.WaitPods(ctx, v.cluster, v.namespace)
+}
+
+func (v *Vitess) addCell(ctx context.Context, api vtctld) error {
+	_, err := api.AddCellInfo(ctx, &vtctldata.AddCellInfoRequest{
+		Name: v.Layout.Cells()[0], CellInfo: &topodata.CellInfo{ServerAddress: v.topo, Root: "/vitess/cell"},
+	})
+	return err
+}
+
+func (v *Vitess) createKeyspace(ctx context.Context, api vtctld) error {
+	_, err := api.CreateKeyspace(ctx, &vtctldata.CreateKeyspaceRequest{Name: vitess.Keyspace, DurabilityPolicy: v.Layout.Durability})
+	return err
+}
+
+func (v *Vitess) startTablets(ctx context.Context, _ vtctld) error {
+	return v.release(ctx, "vttablet", v.Layout.TabletCount())
+}
+
+func (v *Vitess) elect(ctx context.Context, api vtctld) error {
+	listed, err := api.GetTablets(ctx, &vtctldata.GetTabletsRequest{})
+	if err != nil || len(listed.Tablets) < v.Layout.TabletCount() {
+		return fmt.Errorf("%d tablets have registered (%w)", len(listed.GetTablets()), err)
+	}
+	for _, shard := range vitess.ShardNames(v.Layout.Shards) {
+		tablets := slices.DeleteFunc(slices.Clone(listed.Tablets), func(t *topodata.Tablet) bool { return t.Shard != shard })
+		if slices.ContainsFunc(tablets, func(t *topodata.Tablet) bool { return t.Type == topodata.TabletType_PRIMARY }) {
+			continue
+		}
+		if _, err := api.PlannedReparentShard(ctx, &vtctldata.PlannedReparentShardRequest{
+			Keyspace: vitess.Keyspace, Shard: shard, NewPrimary: tablets[0].Alias,
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func createTable(ctx context.Context, api vtctld) error {
+	_, err := api.ApplySchema(ctx, &vtctldata.ApplySchemaRequest{
+		Keyspace: vitess.Keyspace, Sql: []string{"create table if not exists orders (id bigint primary key)"},
+	})
+	return err
+}
+
+func shardTable(ctx context.Context, api vtctld) error {
+	_, err := api.ApplyVSchema(ctx, &vtctldata.ApplyVSchemaRequest{Keyspace: vitess.Keyspace, VSchema: &vschema.Keyspace{
+		Sharded: true, Vindexes: map[string]*vschema.Vindex{"hash": {Type: "xxhash"}},
+		Tables: map[string]*vschema.Table{"orders": {ColumnVindexes: []*vschema.ColumnVindex{{Column: "id", Name: "hash"}}}},
+	}})
+	if err == nil {
+		_, err = api.RebuildKeyspaceGraph(ctx, &vtctldata.RebuildKeyspaceGraphRequest{Keyspace: vitess.Keyspace})
+	}
+	return err
+}
+
+// Primaries returns the alias of each shard's primary.
+func (v *Vitess) Primaries(ctx context.Context) (map[string]string, error) {
+	primaries := map[string]string{}
+	return primaries, v.ask(ctx, func(ctx context.Context, api vtctld) error {
+		listed, err := api.FindAllShardsInKeyspace(ctx, &vtctldata.FindAllShardsInKeyspaceRequest{Keyspace: vitess.Keyspace})
+		for name, shard := range listed.GetShards() {
+			alias := shard.Shard.PrimaryAlias
+			primaries[name] = vitess.Tablet{Cell: alias.GetCell(), UID: alias.GetUid()}.Alias()
+		}
+		return err
+	})
+}
