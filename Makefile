@@ -47,6 +47,10 @@ sandbox: build ## Run a three-zone cluster with a sample job, until Ctrl-C
 demo: build ## Roll a three-zone sandbox, kill -9 half way, resume, and show the referee's verdict
 	@STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go run ./testsuite/cmd/demo
 
+.PHONY: demo-vitess
+demo-vitess: build ## Roll real Vitess and MySQL under load, with a live count of queries and failures
+	@STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go run ./testsuite/cmd/demo-vitess
+
 BENCH ?= .
 BENCHTIME ?= 1x
 

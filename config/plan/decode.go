@@ -22,10 +22,6 @@ func Decode(text []byte) (Plan, error) { return DecodeWithFiles(text, nil) }
 
 // DecodeWithFiles is Decode for a plan whose manifests may be paths. It replaces each by the objects that read finds.
 func DecodeWithFiles(text []byte, read ReadFiles) (Plan, error) {
-	return decode(text, read, refuseUnsupported)
-}
-
-func decode(text []byte, read ReadFiles, restrict func(Plan, strict.Field)) (Plan, error) {
 	root, err := strict.Parse(text)
 	if err != nil {
 		return Plan{}, err
@@ -36,7 +32,6 @@ func decode(text []byte, read ReadFiles, restrict func(Plan, strict.Field)) (Pla
 	var p Plan
 	strict.Decode(root, &p, strict.Options{Tag: "json", Require: true})
 	p.validate(root)
-	restrict(p, root)
 	p.inlineManifests(root, read)
 	if problems := root.Problems(); len(problems) > 0 {
 		return Plan{}, problems

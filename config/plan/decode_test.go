@@ -183,7 +183,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(`{"apiVersion":"stagger\/v1","name":"a","tiers":[{"name":"b","workloads":{"names":["sts/c"],"maxUnavailable":"5%"}}]}`)
 	f.Add("\xff\xfea\x00:\x00")
 	f.Fuzz(func(t *testing.T, text string) {
-		p, err := plan.DecodeAnyFeature([]byte(text), nil)
+		p, err := plan.DecodeWithFiles([]byte(text), nil)
 		if err != nil {
 			var problems plan.Problems
 			require.ErrorAs(t, err, &problems)

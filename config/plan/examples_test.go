@@ -32,7 +32,7 @@ func TestEveryPlanInTheExamplesAndTheDocsIsValid(t *testing.T) {
 		}
 		for _, text := range plansIn(t, checkout, name) {
 			found++
-			_, err := plan.DecodeAnyFeature([]byte(text), filesBeside(checkout, name))
+			_, err := plan.DecodeWithFiles([]byte(text), filesBeside(checkout, name))
 			assert.NoError(t, err, name)
 			assert.NoError(t, schemaVerdict(t, text), name)
 		}

@@ -31,14 +31,14 @@ func withTier(fields string) string {
 
 func mustDecode(t *testing.T, text string) plan.Plan {
 	t.Helper()
-	p, err := plan.DecodeAnyFeature([]byte(text), nil)
+	p, err := plan.DecodeWithFiles([]byte(text), nil)
 	require.NoError(t, err)
 	return p
 }
 
 func problemsOf(t *testing.T, text string) plan.Problems {
 	t.Helper()
-	_, err := plan.DecodeAnyFeature([]byte(text), nil)
+	_, err := plan.DecodeWithFiles([]byte(text), nil)
 	var problems plan.Problems
 	require.ErrorAs(t, err, &problems)
 	return problems

@@ -19,7 +19,7 @@ func withManifests(manifests string) string {
 }
 
 func decodeFolder(manifests string, texts ...string) (plan.Plan, error) {
-	return plan.DecodeAnyFeature([]byte(withManifests(manifests)), func(path string) (files []plan.File, err error) {
+	return plan.DecodeWithFiles([]byte(withManifests(manifests)), func(path string) (files []plan.File, err error) {
 		if path != "k8s" {
 			return nil, fmt.Errorf("open %s: no such file", path)
 		}

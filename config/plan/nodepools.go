@@ -29,6 +29,8 @@ type Drain struct {
 	LoadBalancerDelay Duration `json:"loadBalancerDelay,omitempty"`
 	// StopFirst selects pods that must be gone before their replacements start.
 	StopFirst string `json:"stopFirst,omitempty"`
+	// Vitess says how to move the Vitess tablets that the drain meets.
+	Vitess VitessDrain `json:"vitess,omitzero"`
 }
 
 // Pool is a group of nodes. Exactly one provider is set.

@@ -26,6 +26,7 @@ func (n *NodePools) validate(at strict.Field) {
 }
 
 func (d Drain) validate(at strict.Field) {
+	d.Vitess.validate(at.Key("vitess"))
 	checkSelector(at.Key("stopFirst"), d.StopFirst)
 	checkPositive(at.Key("forceDeleteAfter"), d.ForceDeleteAfter)
 	at.AtMostOne(strict.If("ignoreDisruptionBudgets", d.IgnoreDisruptionBudgets), strict.If("waitForZeroBudgets", d.WaitForZeroBudgets))

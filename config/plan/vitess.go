@@ -3,26 +3,59 @@ package plan
 // Vitess rolls a Vitess cluster: a VitessCluster of vitess-operator, or plain workloads.
 type Vitess struct {
 	// Namespace defaults to "default".
-	Namespace string      `json:"namespace,omitempty"`
-	Order     VitessOrder `json:"order,omitempty"`
-	// Vtctld names an endpoint in the settings. Without it, vtctld is reached by port-forward.
-	Vtctld            string `json:"vtctld,omitempty"`
-	MaxParallelShards int    `json:"maxParallelShards,omitempty"`
-	// BufferCooldown defaults to what the gates are configured with.
+	Namespace string `json:"namespace,omitempty"`
+	// Order says whether tablets or gates roll first. A rollback takes the other order.
+	Order VitessOrder `json:"order,omitempty"`
+	// Vtctld names an endpoint in the settings. Without it, vtctld is reached through its pod.
+	Vtctld string `json:"vtctld,omitempty"`
+	// MaxParallelShards is how many shards roll at once after the first. It defaults to 1.
+	MaxParallelShards int `json:"maxParallelShards,omitempty"`
+	// BufferCooldown is the least time between two reparents of a shard. It defaults to what the gates are configured with.
 	BufferCooldown Duration `json:"bufferCooldown,omitempty"`
+	// MaxReplicationLag is how far a replica may trail and count as caught up. It defaults to 5s.
+	MaxReplicationLag Duration `json:"maxReplicationLag,omitempty"`
+	// AllowBlockedWrites accepts that writes stop while a shard's last semi-sync acker, or its only primary, restarts.
+	AllowBlockedWrites bool `json:"allowBlockedWrites,omitempty"`
+	// IgnoreDisruptionBudgets deletes tablet pods instead of evicting them.
+	IgnoreDisruptionBudgets bool `json:"ignoreDisruptionBudgets,omitempty"`
+	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
+	OverrideGitOps bool `json:"overrideGitOps,omitempty"`
 
-	VitessCluster string   `json:"vitessCluster,omitempty"`
-	Images        Images   `json:"images,omitempty"`
-	Patch         Document `json:"patch,omitempty"`
+	// VitessCluster names a VitessCluster of vitess-operator.
+	VitessCluster string `json:"vitessCluster,omitempty"`
+	// Images sets the VitessCluster's images, by component: vttablet, mysqld, vtgate, vtctld and so on.
+	Images Images `json:"images,omitempty"`
+	// Patch is a JSON merge patch or a JSON Patch for the VitessCluster.
+	Patch Document `json:"patch,omitempty"`
+	// Expect waits for images that something else sets, in place of setting them.
+	Expect *Expect `json:"expect,omitempty"`
 
+	// Tablets are the OnDelete StatefulSets of an installation that has no operator.
 	Tablets *VitessWorkloads `json:"tablets,omitempty"`
-	Gates   *VitessWorkloads `json:"gates,omitempty"`
+	// Control are its Deployments of vtctld, VTOrc and vtadmin.
+	Control *VitessWorkloads `json:"control,omitempty"`
+	// Gates are its Deployments of vtgate.
+	Gates *VitessWorkloads `json:"gates,omitempty"`
 }
 
 // VitessWorkloads is one component of an installation that has no operator.
 type VitessWorkloads struct {
+	// Selector matches the workloads' own labels.
 	Selector string `json:"selector"`
-	Images   Images `json:"images,omitempty"`
+	// Images maps container names to images. Without it, what is already pending is rolled.
+	Images Images `json:"images,omitempty"`
+}
+
+// VitessDrain says how a drain treats the Vitess tablets that it meets. Its fields mean what those of a vitess tier do.
+type VitessDrain struct {
+	// Vtctld names an endpoint in the settings. Without it, vtctld is reached through its pod.
+	Vtctld string `json:"vtctld,omitempty"`
+	// BufferCooldown defaults to what the gates are configured with.
+	BufferCooldown Duration `json:"bufferCooldown,omitempty"`
+	// MaxReplicationLag defaults to 5s.
+	MaxReplicationLag Duration `json:"maxReplicationLag,omitempty"`
+	// AllowBlockedWrites accepts that writes stop while a shard's last semi-sync acker, or its only primary, moves.
+	AllowBlockedWrites bool `json:"allowBlockedWrites,omitempty"`
 }
 
 // VitessOrder says whether tablets or gates roll first.

@@ -1,27 +1,45 @@
 package plan
 
-import "stagger.dev/stagger/config/strict"
+import (
+	"maps"
+	"slices"
+
+	"stagger.dev/stagger/config/strict"
+)
 
 func (v *Vitess) validate(at strict.Field) {
 	checkNamespace(at.Key("namespace"), v.Namespace)
-	if v.Vtctld != "" {
-		checkEndpoint(at.Key("vtctld"), withStandIns(v.Vtctld))
-	}
+	VitessDrain{Vtctld: v.Vtctld, BufferCooldown: v.BufferCooldown, MaxReplicationLag: v.MaxReplicationLag}.validate(at)
 	checkPositive(at.Key("maxParallelShards"), v.MaxParallelShards)
-	checkPositive(at.Key("bufferCooldown"), v.BufferCooldown)
-	plain := v.Tablets != nil || v.Gates != nil
-	switch {
+	switch plain := v.Tablets != nil || v.Gates != nil || v.Control != nil; {
 	case v.VitessCluster != "" && plain:
-		at.Key("vitessCluster").Refuse("can't be combined with tablets or gates, which are for an installation with no operator")
+		at.Key("vitessCluster").Refuse("can't be combined with tablets, control or gates, which are for an installation with no operator")
 	case v.VitessCluster != "":
-		checkObjectName(at.Key("vitessCluster"), v.VitessCluster)
-		at.AtMostOne(strict.If("images", len(v.Images) > 0), strict.If("patch", v.Patch != nil))
-		v.Images.validate(at.Key("images"))
-		checkPatch(at.Key("patch"), v.Patch)
+		v.validateCluster(at)
 	case v.Tablets == nil:
 		at.Refuse("needs vitessCluster or, with no operator, tablets")
 	default:
 		v.validatePlain(at)
+	}
+}
+
+func (v *Vitess) validateCluster(at strict.Field) {
+	checkObjectName(at.Key("vitessCluster"), v.VitessCluster)
+	at.AtMostOne(strict.If("images", len(v.Images) > 0), strict.If("patch", v.Patch != nil), strict.If("expect", v.Expect != nil))
+	checkComponents(at.Key("images"), v.Images)
+	checkPatch(at.Key("patch"), v.Patch)
+	if v.Expect != nil {
+		checkComponents(at.Key("expect").Key("images"), v.Expect.Images)
+	}
+}
+
+func checkComponents(at strict.Field, images Images) {
+	images.validate(at)
+	components := []string{"mysqld", "mysqldExporter", "vtadmin", "vtbackup", "vtctld", "vtgate", "vtorc", "vttablet"}
+	for _, name := range slices.Sorted(maps.Keys(images)) {
+		if !slices.Contains(components, name) {
+			at.Key(name).Refuse("is not a component of a VitessCluster; %s", strict.Hint(name, components))
+		}
 	}
 }
 
@@ -31,13 +49,29 @@ func (v *Vitess) validatePlain(at strict.Field) {
 			at.Key(key).Refuse("changes a vitessCluster; with no operator, put images under tablets and gates")
 		}
 	}
-	v.Tablets.validate(at.Key("tablets"))
-	if v.Gates != nil {
-		v.Gates.validate(at.Key("gates"))
+	if v.Expect != nil {
+		v.Expect.Images.validate(at.Key("expect").Key("images"))
+	}
+	v.Tablets.validate(at.Key("tablets"), v.Expect)
+	v.Control.validate(at.Key("control"), v.Expect)
+	v.Gates.validate(at.Key("gates"), v.Expect)
+}
+
+func (w *VitessWorkloads) validate(at strict.Field, expect *Expect) {
+	if w == nil {
+		return
+	}
+	checkSelector(at.Key("selector"), w.Selector)
+	w.Images.validate(at.Key("images"))
+	if expect != nil && len(w.Images) > 0 {
+		at.Key("images").Refuse("can't be combined with expect; keep only one")
 	}
 }
 
-func (w VitessWorkloads) validate(at strict.Field) {
-	checkSelector(at.Key("selector"), w.Selector)
-	w.Images.validate(at.Key("images"))
+func (d VitessDrain) validate(at strict.Field) {
+	if d.Vtctld != "" {
+		checkEndpoint(at.Key("vtctld"), withStandIns(d.Vtctld))
+	}
+	checkPositive(at.Key("bufferCooldown"), d.BufferCooldown)
+	checkPositive(at.Key("maxReplicationLag"), d.MaxReplicationLag)
 }

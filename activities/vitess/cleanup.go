@@ -1,0 +1,118 @@
+package vitess
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// Cleanup takes back releases that the operator has not carried out, and gives the Deployments their own settings
+// back. It needs no vtctld. A second run finds no mark.
+func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Leftovers, error) {
+	var leftovers rollout.Leftovers
+	t, err := k.open(ctx, request, *request.Tier.Vitess)
+	if err != nil {
+		return leftovers, err
+	}
+	if err := t.refresh(ctx); err != nil {
+		return leftovers, err
+	}
+	deployments, err := t.deployments(ctx)
+	if err != nil {
+		return leftovers, err
+	}
+	if t.hasOperator() {
+		if err := t.withdrawAll(ctx, deployments); err != nil {
+			return leftovers, err
+		}
+	}
+	if leftovers.Left, err = t.restoreAll(ctx, deployments); err != nil {
+		return leftovers, err
+	}
+	histories, err := changes.Open(t.cluster, request).Read(ctx)
+	for _, target := range histories.Targets() {
+		if len(histories.Of(target).Standing()) > 0 {
+			leftovers.Changed = append(leftovers.Changed, target.String())
+		}
+	}
+	return leftovers, err
+}
+
+func (t *tier) deployments(ctx context.Context) ([]*apps.Workload, error) {
+	if t.hasOperator() {
+		return apps.Select(ctx, t.cluster, t.namespace, t.ownLabels(), apps.Deployment)
+	}
+	var all []*apps.Workload
+	for _, component := range []*plan.VitessWorkloads{t.spec.Control, t.spec.Gates} {
+		if component == nil {
+			continue
+		}
+		selector, err := labels.Parse(component.Selector)
+		if err != nil {
+			return nil, err
+		}
+		selected, err := apps.Select(ctx, t.cluster, t.namespace, selector, apps.Deployment)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, selected...)
+	}
+	return all, nil
+}
+
+func (t *tier) withdrawAll(ctx context.Context, deployments []*apps.Workload) error {
+	var objects []metav1.Object
+	for _, w := range deployments {
+		objects = append(objects, w.Object)
+	}
+	pods, err := t.cluster.Pods(t.namespace).Select(ctx, t.ownLabels())
+	for _, pod := range slices.DeleteFunc(slices.Clone(pods), terminating) {
+		objects = append(objects, pod)
+	}
+	for _, resource := range []string{keyspaces, shards, cells} {
+		if err != nil {
+			return err
+		}
+		listed, unread := t.custom(resource).Select(ctx, t.ownLabels())
+		for _, object := range listed {
+			objects = append(objects, object)
+		}
+		err = unread
+	}
+	for i := 0; i < len(objects) && err == nil; i++ {
+		if objects[i].GetAnnotations()[released] == t.releaseMark() {
+			err = t.withdraw(ctx, objects[i])
+		}
+	}
+	return err
+}
+
+// restoreAll leaves a Deployment paused if resuming it would restart gates ahead of their tablets.
+func (t *tier) restoreAll(ctx context.Context, deployments []*apps.Workload) (left []string, err error) {
+	for _, w := range deployments {
+		if !has(w.Object, originalAnnotation) {
+			continue
+		}
+		state, err := apps.Inspect(ctx, t.cluster, w, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		if s := (service{State: state}); s.Paused() && s.stale() && !originalOf(w.Object.(*appsv1.Deployment)).Paused {
+			left = append(left, fmt.Sprintf("%s stays paused, as resuming it would restart its gates; the next rollout rolls it, "+
+				"or run: kubectl -n %s rollout resume %s", w.Target, t.namespace, w.Target))
+		} else if err := t.restore(ctx, w.Target.Name); err != nil {
+			return nil, err
+		}
+	}
+	return left, nil
+}

@@ -1,0 +1,85 @@
+// Package gate reads how a vtgate is configured and which tablets it sees, from its web port.
+package gate
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"stagger.dev/stagger/activities/vitess/shard"
+)
+
+// defaultCooldown is vtgate's own default for --buffer-min-time-between-failovers.
+const defaultCooldown = time.Minute
+
+// Config is what matters to a rollout in a gate's command line.
+type Config struct {
+	Cell string
+	// Cells are those it watches, and Types the tablet types it routes to. Either is empty for all.
+	Cells []string
+	Types []shard.Type
+	// Filtered says that it ignores some keyspaces, shards or tablets.
+	Filtered bool
+	// Cooldown is how long after one failover of a shard it doesn't buffer another.
+	Cooldown time.Duration
+	// Drains says that it lets clients finish when it is stopped.
+	Drains bool
+
+	buffers  bool
+	buffered []string
+}
+
+// Buffers reports whether the gate holds a shard's queries during a reparent.
+func (c Config) Buffers(name shard.Name) bool {
+	return c.buffers && (len(c.buffered) == 0 || slices.Contains(c.buffered, name.Keyspace) || slices.Contains(c.buffered, name.String()))
+}
+
+// Parse reads a command line, or a shell script that holds one.
+func Parse(arguments []string) Config {
+	flags := flagsOf(strings.Fields(strings.Join(arguments, " ")))
+	config := Config{
+		Cell: flags["cell"], Cells: list(flags["cells-to-watch"]), Cooldown: defaultCooldown,
+		Filtered: flags["keyspaces-to-watch"]+flags["tablet-filters"]+flags["tablet-filter-tags"] != "",
+		Drains:   isTrue(flags["mysql-server-drain-onterm"]),
+		buffers:  isTrue(flags["enable-buffer"]), buffered: list(flags["buffer-keyspace-shards"]),
+	}
+	if len(config.Cells) == 0 {
+		config.Cells = list(config.Cell)
+	}
+	for _, name := range list(flags["allowed-tablet-types"]) {
+		config.Types = append(config.Types, shard.Type(strings.ToUpper(name)))
+	}
+	if cooldown, err := time.ParseDuration(flags["buffer-min-time-between-failovers"]); err == nil {
+		config.Cooldown = cooldown
+	}
+	return config
+}
+
+// flagsOf takes both spellings, since Vitess moves from underscores to dashes between versions 23 and 25.
+func flagsOf(words []string) map[string]string {
+	flags := map[string]string{}
+	for i, word := range words {
+		if !strings.HasPrefix(word, "-") {
+			continue
+		}
+		name, value, joined := strings.Cut(strings.TrimLeft(word, "-"), "=")
+		if !joined {
+			value = "true"
+			if next := i + 1; next < len(words) && !strings.HasPrefix(words[next], "-") && words[next] != `\` {
+				value = words[next]
+			}
+		}
+		flags[strings.ReplaceAll(name, "_", "-")] = strings.Trim(value, `"'`)
+	}
+	return flags
+}
+
+func isTrue(value string) bool {
+	on, _ := strconv.ParseBool(value)
+	return on
+}
+
+func list(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+}

@@ -1,0 +1,213 @@
+package vitess
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/activities/vitess/vtctld"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// mendWindow is how long after a drain began a reparent a shard in disorder is taken to be that reparent's doing.
+const mendWindow = 10 * time.Minute
+
+// Guard lets a node drain evict a tablet only as a vitess tier would restart it. A tablet's pod is one with a container
+// named vttablet.
+type Guard struct{ kind *Kind }
+
+// Guard returns the guard, which shares the kind's connections.
+func (k *Kind) Guard() Guard { return Guard{k} }
+
+// eviction is a tablet that a drain would take, in its shard.
+type eviction struct {
+	*tier
+	pod   *corev1.Pod
+	group *group
+	in    *installation
+}
+
+// intent is an entry of the rollback record, stored before a drain's reparent so that another worker can finish it.
+type intent struct {
+	From string    `json:"from"`
+	To   string    `json:"to"`
+	At   time.Time `json:"at"`
+}
+
+// bufferClaim is what a reparent takes all of, and a gate that stops one part: the queries that a gate has buffered
+// fail when it goes.
+func bufferClaim(pod *corev1.Pod, parts int) rollout.Claim {
+	return rollout.Claim{Of: "the gates' buffers in namespace " + pod.Namespace, Count: parts, Limit: wholeBuffer}
+}
+
+const wholeBuffer = 1000
+
+// Judge holds a tablet while its shard can't spare it, and keeps gates and reparents apart.
+func (g Guard) Judge(ctx context.Context, request rollout.Request, pod *corev1.Pod) (drain.Ruling, error) {
+	if containerNamed(pod.Spec.Containers, "vtgate") != nil {
+		return drain.Ruling{Claims: []rollout.Claim{bufferClaim(pod, 1)}}, nil
+	}
+	e, err := g.find(ctx, request, pod)
+	if e == nil {
+		return drain.Ruling{}, err
+	}
+	if e.group == nil {
+		return drain.Ruling{WaitsFor: e.unregistered(), Recheck: 2 * recheck}, nil
+	}
+	ruling := drain.Ruling{Claims: []rollout.Claim{shardClaim(e.group.name)}, Recheck: recheck}
+	if terminating(pod) {
+		return ruling, nil
+	}
+	a, err := e.assess(ctx, e.group, e.in.gatePods, lately)
+	if err != nil {
+		return ruling, err
+	}
+	if tablet, _ := a.OnPod(pod.Name); tablet.Type == shard.Primary {
+		ruling.Claims = append(ruling.Claims, reparentClaim(e.group.name.Keyspace), bufferClaim(pod, wholeBuffer))
+	}
+	if _, interrupted, err := e.interrupted(ctx, a); interrupted || err != nil {
+		return ruling, err
+	}
+	ruling.WaitsFor, err = e.verdict(a)
+	return ruling, err
+}
+
+// Clear reparents a primary away, and lets the pod go once the shard is healthy again. Repeating it is safe, as the
+// reparent names the expected primary.
+func (g Guard) Clear(ctx context.Context, request rollout.Request, pod *corev1.Pod) (string, error) {
+	e, err := g.find(ctx, request, pod)
+	if e == nil {
+		return "", err
+	}
+	if e.group == nil {
+		return e.unregistered(), nil
+	}
+	e.deciding = time.Now()
+	a, err := e.assess(ctx, e.group, e.in.gatePods, 0)
+	if err != nil {
+		return "", err
+	}
+	before, interrupted, err := e.interrupted(ctx, a)
+	switch decision := a.next(); {
+	case err != nil:
+	case interrupted:
+		err = e.mend(ctx, a.Shard, before.From, before.To)
+	case decision.Action == shard.Reparent:
+		if _, err = e.intents().Put(ctx, e.intentKey(), intent{decision.Tablet.Alias, decision.Successor.Alias, time.Now()}); err == nil {
+			err = e.reparent(ctx, e.group, e.in, decision.Tablet.Alias, decision.Successor.Alias)
+		}
+	default:
+		return e.verdict(a)
+	}
+	if refusal, refused := errors.AsType[*vtctld.Refusal](err); refused {
+		err = rollout.Fail("shard "+a.Name.String(), "%v; see to that, then resume", refusal)
+	}
+	return "the gates to see the new primary of shard " + a.Name.String(), err
+}
+
+func (e *eviction) verdict(a assessment) (waitsFor string, err error) {
+	switch decision, failure := a.next(), e.primaryFailure(a); {
+	case failure != nil:
+		return "", failure
+	case a.PrimaryFault() != "":
+		return a.Trouble(), nil
+	case decision.Action == shard.Halt:
+		return "", rollout.Fail("shard "+a.Name.String(), "%s, under drain.vitess", decision.Reason)
+	default:
+		return decision.Reason, nil
+	}
+}
+
+// unregistered lets a pod go that is down and that vtctld knows nothing of.
+func (e *eviction) unregistered() string {
+	if isUnavailable(e.pod) {
+		return ""
+	}
+	return e.pod.Name + " to register as a tablet"
+}
+
+func (e *eviction) intents() kube.Entries[intent] {
+	return kube.EntriesOf[intent](e.cluster.Record(e.Owner))
+}
+
+func (e *eviction) intentKey() string { return e.Tier.Name + "/reparent/" + string(e.pod.UID) }
+
+func (e *eviction) interrupted(ctx context.Context, a assessment) (intent, bool, error) {
+	if !a.HalfReparented() {
+		return intent{}, false, nil
+	}
+	before, found, err := e.intents().Get(ctx, e.intentKey())
+	return before, found && time.Since(before.At) < mendWindow, err
+}
+
+// find returns nil for a pod that is no tablet's.
+func (g Guard) find(ctx context.Context, request rollout.Request, pod *corev1.Pod) (*eviction, error) {
+	if containerNamed(pod.Spec.Containers, "vttablet") == nil {
+		return nil, nil
+	}
+	options := request.Tier.NodePools.Drain.Vitess
+	// A node rollout's own rollback is no reason to restart a tablet that is Ready.
+	request.Goal, request.Skip = rollout.Goal{}, nil
+	t, err := g.kind.open(ctx, request, plan.Vitess{
+		Namespace: pod.Namespace, VitessCluster: pod.Labels[clusterLabel], Vtctld: options.Vtctld,
+		BufferCooldown: options.BufferCooldown, MaxReplicationLag: options.MaxReplicationLag, AllowBlockedWrites: options.AllowBlockedWrites,
+	})
+	if err != nil {
+		return nil, err
+	}
+	e := &eviction{tier: t, pod: pod, in: &installation{}}
+	if e.in.gatePods, err = t.session.podsOf(ctx, t.cluster, "vtgate"); err != nil {
+		return nil, err
+	}
+	if err := e.gatherShard(ctx); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// gatherShard marks the pod as the only outdated one of its shard, so that the shard's own rules decide on it.
+func (e *eviction) gatherShard(ctx context.Context) error {
+	pods, err := e.session.podsOf(ctx, e.cluster, "vttablet")
+	if err != nil {
+		return err
+	}
+	tenants := make([]tenant, len(pods))
+	for i, pod := range pods {
+		tenants[i].Pod = e.describe(pod.Name, pod, judge(pod))
+		if owner := metav1.GetControllerOf(pod); owner != nil {
+			tenants[i].owner = string(owner.UID)
+		}
+	}
+	homes, err := e.findShards(ctx, tenants)
+	name, placed := homes[e.pod.Name]
+	if err != nil || !placed {
+		return err
+	}
+	e.group = &group{name: name}
+	for i, tenant := range tenants {
+		if homes[tenant.Name] != name {
+			continue
+		}
+		node, err := e.cluster.Nodes().Get(ctx, pods[i].Spec.NodeName)
+		if err != nil {
+			return err
+		}
+		tenant.Outdated, tenant.Doomed = tenant.Name == e.pod.Name, node != nil && awaitsDrain(node)
+		e.group.pods = append(e.group.pods, tenant.Pod)
+	}
+	return nil
+}
+
+func awaitsDrain(node *corev1.Node) bool {
+	return node.Spec.Unschedulable ||
+		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "stagger.dev/") })
+}

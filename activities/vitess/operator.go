@@ -1,0 +1,242 @@
+package vitess
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/activities/vitess/vtctld"
+	"stagger.dev/stagger/rollout"
+)
+
+func (t *tier) ownLabels() labels.Selector {
+	return labels.SelectorFromValidatedSet(labels.Set{clusterLabel: t.spec.VitessCluster})
+}
+
+func (t *tier) vitessCluster(ctx context.Context) (*unstructured.Unstructured, error) {
+	cluster, err := t.custom(clusters).Get(ctx, t.spec.VitessCluster)
+	if err == nil && cluster == nil {
+		err = rollout.Fail(t.clusterTarget().String(), "not found in namespace %s; check the plan's vitessCluster and namespace", t.namespace)
+	}
+	return cluster, err
+}
+
+func (t *tier) readOperator(ctx context.Context, in *installation, histories changes.Histories) error {
+	cluster, err := t.vitessCluster(ctx)
+	if err != nil {
+		return err
+	}
+	in.generation, in.levels = cluster.GetGeneration(), map[string][]metav1.Object{}
+	for _, resource := range []string{keyspaces, shards, cells} {
+		objects, err := t.custom(resource).Select(ctx, t.ownLabels())
+		if err != nil {
+			return err
+		}
+		for _, object := range objects {
+			in.levels[resource] = append(in.levels[resource], object)
+		}
+	}
+	if err := t.readOperatorPods(ctx, in); err != nil {
+		return err
+	}
+	if err := t.readOperatorServices(ctx, in); err != nil {
+		return err
+	}
+	t.plotCluster(in, cluster, histories.Of(t.clusterTarget()))
+	return nil
+}
+
+func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured, history changes.History) {
+	spec, target := specOf(cluster), t.clusterTarget()
+	if t.spec.Expect != nil && !t.Goal.Undo && spec.imagesPatch(t.spec.Expect.Images) != nil {
+		in.block(target.String()+" to have the expected images", true)
+	}
+	if t.Goal.Undo && !history.Touched() {
+		*in = installation{}
+		return
+	}
+	in.change = t.plot(in, history, cluster, t.clusterPatch(cluster), in.marked())
+	if rewrites(in.change) && !t.Goal.Undo {
+		in.foresee(spec, t.clusterPatch(cluster), cluster)
+	}
+	for _, entry := range history.Standing() {
+		if entry.Back == nil {
+			continue
+		}
+		if before, err := patched(cluster, entry.Back.Data); err == nil && len(spec.dropped(specOf(before))) > 0 {
+			in.irreversible = "undoing it would drop " + rollout.Enumerate(spec.dropped(specOf(before)), 3)
+		}
+	}
+	if !settled(cluster) {
+		in.block("vitess-operator to observe "+target.String(), false)
+	}
+	if spec.UpdateStrategy.Type == "Immediate" {
+		in.failure = t.immediate()
+	}
+}
+
+// marked reports whether the operator holds a change for anything that Stagger rolls.
+func (in *installation) marked() bool {
+	return slices.ContainsFunc(in.levels[keyspaces], func(k metav1.Object) bool { return has(k, scheduled) }) ||
+		slices.ContainsFunc(in.groups, func(g *group) bool { return g.sealed() || slices.ContainsFunc(g.pods, isOutdated) }) ||
+		slices.ContainsFunc(slices.Concat(in.gates, in.control), func(s *service) bool { return s.sealed() || s.Paused() && s.stale() })
+}
+
+// foresee marks what a change that is not yet made will reach, so that `stagger plan` can show the waves. Only the
+// operator knows for sure.
+func (in *installation) foresee(spec clusterSpec, patch []byte, cluster *unstructured.Unstructured) {
+	after, err := patched(cluster, patch)
+	if err != nil {
+		return
+	}
+	goal := specOf(after)
+	differs := func(field string, components ...string) bool {
+		before, _, _ := unstructured.NestedFieldNoCopy(cluster.Object, "spec", field)
+		now, _, _ := unstructured.NestedFieldNoCopy(after.Object, "spec", field)
+		return string(rollout.Pack(before)) != string(rollout.Pack(now)) ||
+			slices.ContainsFunc(components, func(c string) bool { return spec.Images.of(c) != goal.Images.of(c) })
+	}
+	if differs("keyspaces", "vttablet", "mysqld", "mysqldExporter") {
+		for _, g := range in.groups {
+			g.outdateAll()
+		}
+	}
+	for _, s := range slices.Concat(in.gates, in.control) {
+		component := s.Object.GetLabels()[componentLabel]
+		field := map[string]string{"vtgate": "cells", "vtctld": "vitessDashboard", "vtadmin": "vtadmin"}[component]
+		if differs(field, component) {
+			s.settling = "the change to be made"
+		}
+	}
+}
+
+func (g *group) outdateAll() {
+	for i := range g.pods {
+		g.pods[i].Outdated = g.pods[i].UID != ""
+	}
+}
+
+func (t *tier) readOperatorPods(ctx context.Context, in *installation) error {
+	pods, err := t.cluster.Pods(t.namespace).Select(ctx, t.ownLabels())
+	if err != nil {
+		return err
+	}
+	byShard := map[shard.Name][]*corev1.Pod{}
+	for _, pod := range pods {
+		switch component := pod.Labels[componentLabel]; {
+		case component == "vttablet":
+			in.tabletPods[pod.Name], byShard[labelledShard(pod)] = pod, append(byShard[labelledShard(pod)], pod)
+		case component == "vtgate":
+			in.gatePods = append(in.gatePods, pod)
+		case has(pod, scheduled):
+			in.notes = append(in.notes, fmt.Sprintf("pod/%s (%s) has a pending change that Stagger leaves alone; release it by hand with the annotation %s",
+				pod.Name, component, released))
+		}
+	}
+	held := map[string]bool{}
+	for _, keyspace := range in.levels[keyspaces] {
+		held[keyspace.GetLabels()[keyspaceLabel]] = has(keyspace, scheduled)
+	}
+	for _, object := range in.levels[shards] {
+		g := t.readOperatorShard(object.(*unstructured.Unstructured), byShard[labelledShard(object)])
+		if held[g.name.Keyspace] && !t.Goal.Undo {
+			g.outdateAll()
+		}
+		if len(g.pods) > 0 {
+			in.groups = append(in.groups, g)
+		}
+	}
+	return nil
+}
+
+// labelledShard spells open ends as the labels do: "x-80".
+func labelledShard(object metav1.Object) shard.Name {
+	own := object.GetLabels()
+	return shard.Name{Keyspace: own[keyspaceLabel], Shard: own[shardLabel]}
+}
+
+func (t *tier) readOperatorShard(object *unstructured.Unstructured, pods []*corev1.Pod) *group {
+	g := &group{name: labelledShard(object)}
+	g.name.Shard, _, _ = unstructured.NestedString(object.Object, "spec", "name")
+	listed, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "tablets")
+	statuses, _ := listed.(map[string]any)
+	missing, generation := maps.Clone(statuses), strconv.FormatInt(object.GetGeneration(), 10)
+	for _, pod := range pods {
+		// Only newer operators pad the label.
+		uid, _ := strconv.ParseUint(pod.Labels[uidLabel], 10, 32)
+		alias := vtctld.Alias(pod.Labels[cellLabel], uint32(uid))
+		delete(missing, alias)
+		described := t.describe(pod.Name, pod, judge(pod))
+		described.Outdated = has(pod, scheduled)
+		g.pods = append(g.pods, described)
+		if available, _, _ := unstructured.NestedString(statuses, alias, "available"); available != "True" && !described.Skipped {
+			g.undrainable = fmt.Sprintf("vitess-operator to find %s available", pod.Name)
+		}
+		if pod.DeletionTimestamp == nil && pod.Annotations[comparedWith] != generation {
+			g.settling = fmt.Sprintf("vitess-operator to compare %s with its shard", pod.Name)
+		}
+	}
+	for _, alias := range slices.Sorted(maps.Keys(missing)) {
+		g.pods = append(g.pods, t.describe("the pod of tablet "+alias, nil, judge(nil)))
+	}
+	switch {
+	case !settled(object):
+		g.settling = "vitess-operator to update shard " + g.name.String()
+	case has(object, cascade):
+		g.settling = "vitess-operator to end its own cascade through shard " + g.name.String()
+	case has(object, scheduled):
+		g.release = object
+		for i, pod := range g.pods {
+			// In a rollback, the pods that have the change are the ones with nothing scheduled.
+			g.pods[i].Outdated = pod.UID != "" && (!t.Goal.Undo || !pod.Outdated)
+		}
+	}
+	return g
+}
+
+func (t *tier) readOperatorServices(ctx context.Context, in *installation) error {
+	deployments, err := apps.Select(ctx, t.cluster, t.namespace, t.ownLabels(), apps.Deployment)
+	if err != nil {
+		return err
+	}
+	for _, w := range deployments {
+		state, err := apps.Inspect(ctx, t.cluster, w, time.Now())
+		if err != nil {
+			return err
+		}
+		s, own := &service{State: state, ignored: slices.Contains(t.Skip, w.Target.String())}, w.Object.GetLabels()
+		switch component := own[componentLabel]; component {
+		case "vtgate":
+			s.cell, in.gates = "cell "+own[cellLabel], append(in.gates, s)
+			for _, cell := range in.levels[cells] {
+				if cell.GetLabels()[cellLabel] == own[cellLabel] {
+					s.heldBy(cell, settled(cell))
+				}
+			}
+		case "vtctld", "vtorc", "vtadmin":
+			s.perShard, in.control = component == "vtorc", append(in.control, s)
+			s.heldBy(w.Object, !has(w.Object, released))
+		}
+	}
+	return nil
+}
+
+func (s *service) heldBy(object metav1.Object, settled bool) {
+	switch {
+	case !settled:
+		s.settling = "vitess-operator to update " + s.Target.String()
+	case has(object, scheduled):
+		s.release = object
+	}
+}

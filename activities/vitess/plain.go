@@ -1,0 +1,195 @@
+package vitess
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/activities/vitess/gate"
+	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// workload is a workload of an installation with no operator, and the images that the plan gives it.
+type workload struct {
+	*apps.Workload
+	images plan.Images
+}
+
+type workloads struct{ tablets, control, gates []workload }
+
+func (w workloads) all() []workload { return slices.Concat(w.tablets, w.control, w.gates) }
+
+func (t *tier) selectWorkloads(ctx context.Context) (found workloads, err error) {
+	if found.tablets, err = t.selectComponent(ctx, "tablets", t.spec.Tablets, apps.StatefulSet); err != nil {
+		return found, err
+	}
+	if found.control, err = t.selectComponent(ctx, "control", t.spec.Control, apps.Deployment); err != nil {
+		return found, err
+	}
+	found.gates, err = t.selectComponent(ctx, "gates", t.spec.Gates, apps.Deployment)
+	return found, err
+}
+
+func (t *tier) selectComponent(ctx context.Context, field string, component *plan.VitessWorkloads, kind string) ([]workload, error) {
+	if component == nil {
+		return nil, nil
+	}
+	selector, err := labels.Parse(component.Selector)
+	if err != nil {
+		return nil, rollout.Fail("", "%s.selector: %v", field, err)
+	}
+	selected, err := apps.Select(ctx, t.cluster, t.namespace, selector, kind)
+	if err == nil && len(selected) == 0 {
+		err = rollout.Fail("", "%s.selector %q matches no %s in namespace %s", field, component.Selector, kind, t.namespace)
+	}
+	var found []workload
+	for _, w := range selected {
+		found = append(found, workload{w, component.Images})
+	}
+	return found, err
+}
+
+func (t *tier) readPlain(ctx context.Context, in *installation, histories changes.Histories) error {
+	found, err := t.selectWorkloads(ctx)
+	if err != nil {
+		return err
+	}
+	for _, w := range found.all() {
+		if t.spec.Expect != nil && !t.Goal.Undo && w.ImagesPatch(t.spec.Expect.Images) != nil {
+			in.block(w.Target.String()+" to have the expected images", true)
+		}
+	}
+	if in.control, err = t.readServices(ctx, in, found.control, histories); err != nil {
+		return err
+	}
+	if in.gates, err = t.readServices(ctx, in, found.gates, histories); err != nil {
+		return err
+	}
+	for _, s := range in.gates {
+		s.cell = cellOf(s.Workload)
+		for _, place := range slices.Concat(s.Places, s.Leaving) {
+			if place.Pod != nil {
+				in.gatePods = append(in.gatePods, place.Pod)
+			}
+		}
+	}
+	if t.spec.Gates == nil {
+		if in.gatePods, err = t.session.podsOf(ctx, t.cluster, "vtgate"); err != nil {
+			return err
+		}
+	}
+	return t.readTablets(ctx, in, found.tablets, histories)
+}
+
+func (t *tier) readServices(ctx context.Context, in *installation, found []workload, histories changes.Histories) ([]*service, error) {
+	var services []*service
+	for _, w := range found {
+		state, err := apps.Inspect(ctx, t.cluster, w.Workload, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		history := histories.Of(w.Target)
+		s := &service{State: state, ignored: slices.Contains(t.Skip, w.Target.String()) || t.Goal.Undo && !history.Touched()}
+		if !s.ignored {
+			s.writes = t.plot(in, history, w.Object, w.ImagesPatch(w.images), s.stale())
+		}
+		services = append(services, s)
+	}
+	return services, nil
+}
+
+// cellOf reads a gate's cell from its command line, or else takes its Deployment for a cell of its own.
+func cellOf(w *apps.Workload) string {
+	for _, container := range w.Template.Spec.Containers {
+		if cell := gate.Parse(slices.Concat(container.Command, container.Args)).Cell; cell != "" && cell[0] != '$' {
+			return "cell " + cell
+		}
+	}
+	return w.Target.String()
+}
+
+func (t *tier) readTablets(ctx context.Context, in *installation, found []workload, histories changes.Histories) error {
+	sets, tenants := map[string]group{}, []tenant{}
+	for _, w := range found {
+		if w.Strategy != apps.OnDelete {
+			in.failure = rollout.Fail(w.Target.String(), "Kubernetes would restart its primary with no reparent; first run: "+
+				`kubectl -n %s patch %s -p '%s'`, t.namespace, w.Target, w.StrategyPatch(apps.OnDelete))
+		}
+		set, err := t.readStatefulSet(ctx, in, w, histories.Of(w.Target))
+		if err != nil {
+			return err
+		}
+		owner := string(w.Object.GetUID())
+		sets[owner] = set
+		for _, pod := range set.pods {
+			tenants = append(tenants, tenant{pod, owner})
+		}
+	}
+	homes, err := t.findShards(ctx, tenants)
+	if err != nil {
+		return err
+	}
+	groups, joined := map[shard.Name]*group{}, map[[2]string]bool{}
+	for _, pod := range tenants {
+		name, placed := homes[pod.Name]
+		if !placed {
+			if !pod.Skipped {
+				in.block(pod.Name+" to register as a tablet", false)
+			}
+			continue
+		}
+		g := cmp.Or(groups[name], &group{name: name})
+		groups[name], g.pods = g, append(g.pods, pod.Pod)
+		if set, key := sets[pod.owner], [2]string{pod.owner, name.String()}; !joined[key] {
+			joined[key], g.writes, g.settling = true, append(g.writes, set.writes...), cmp.Or(g.settling, set.settling)
+		}
+	}
+	in.groups = slices.Collect(maps.Values(groups))
+	return nil
+}
+
+// readStatefulSet returns a StatefulSet as a group with no name, since its pods may belong to several shards.
+func (t *tier) readStatefulSet(ctx context.Context, in *installation, w workload, history changes.History) (group, error) {
+	state, err := apps.Inspect(ctx, t.cluster, w.Workload, time.Now())
+	if err != nil {
+		return group{}, err
+	}
+	var behind []string
+	for _, place := range state.Places {
+		if !place.Updated && !slices.Contains(behind, apps.Revision(place.Pod)) {
+			behind = append(behind, apps.Revision(place.Pod))
+		}
+	}
+	set := group{opening: opening{writes: t.plot(in, history, w.Object, w.ImagesPatch(w.images), len(behind) > 0)}}
+	for i := range set.writes {
+		set.writes[i].edit.Outdated = behind
+	}
+	if !state.Observed {
+		set.settling = fmt.Sprintf("the controller to observe %s", w.Target)
+	}
+	for _, place := range state.Places {
+		pod := t.describe(place.Key, place.Pod, place.Health)
+		if place.Pod != nil {
+			in.tabletPods[pod.Name], in.nextMySQL[pod.Name] = place.Pod, mysqlImage(w.Template.Spec.Containers)
+			switch {
+			case rewrites(set.writes):
+				pod.Outdated = place.Updated || !t.Goal.Undo
+			case t.Goal.Undo:
+				pod.Outdated = !place.Updated && history.Touched() && !slices.Contains(history.Outdated(), apps.Revision(place.Pod))
+			default:
+				pod.Outdated = !place.Updated
+			}
+		}
+		set.pods = append(set.pods, pod)
+	}
+	return set, nil
+}

@@ -1,0 +1,58 @@
+package vtctld
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"vitess.io/vitess/go/vt/proto/vtctldata"
+	"vitess.io/vitess/go/vt/proto/vttime"
+
+	"stagger.dev/stagger/activities/vitess/shard"
+)
+
+const (
+	reparentTimeout = 50 * time.Second
+	// replicasTimeout bounds each of the three waits within a reparent, so that vtctld gives up, and undoes what it can,
+	// before the caller does.
+	replicasTimeout = 15 * time.Second
+)
+
+// Refusal is an error that vtctld gave for a reparent. Unlike after a lost answer, that reparent is over.
+type Refusal struct{ Message string }
+
+func (r *Refusal) Error() string { return "PlannedReparentShard failed: " + r.Message }
+
+// Reparent makes a tablet the primary of its shard, provided that the shard's record still names expected. Naming the
+// tablet that is already the primary moves nothing, and points the replicas at it.
+func (c *Client) Reparent(ctx context.Context, name shard.Name, expected, primary string) error {
+	// vtctld abandons a reparent half way when its caller leaves, so a cancelled activity must not hang up.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reparentTimeout)
+	defer cancel()
+	_, err := c.api.PlannedReparentShard(ctx, &vtctldata.PlannedReparentShardRequest{
+		Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
+		WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, AllowCrossCellPromotion: true,
+	})
+	switch answer := status.Convert(err); answer.Code() {
+	case codes.OK:
+		return nil
+	case codes.Unknown, codes.FailedPrecondition, codes.Internal, codes.InvalidArgument, codes.NotFound, codes.Aborted:
+		return &Refusal{Message: answer.Message()}
+	default:
+		return c.explain("reparent shard "+name.String(), err)
+	}
+}
+
+// PrepareUpgrade has a tablet's MySQL flush everything at its next stop, which a new MySQL series needs.
+func (c *Client) PrepareUpgrade(ctx context.Context, alias string) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	_, err := c.api.ExecuteFetchAsDBA(ctx, &vtctldata.ExecuteFetchAsDBARequest{
+		TabletAlias: aliasOf(alias), Query: "set @@global.innodb_fast_shutdown = 0",
+	})
+	if err != nil {
+		return c.explain("turn fast shutdown off on "+alias, err)
+	}
+	return nil
+}

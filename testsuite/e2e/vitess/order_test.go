@@ -1,0 +1,144 @@
+package vitess_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+	"stagger.dev/stagger/testsuite/vitess"
+	"stagger.dev/stagger/testsuite/vitess/operator"
+)
+
+// The fake also notes overlapping reparents (vitessio/vitess#16438) and a primary newer than a replica (#20210).
+// planetscale/vitess-operator#672 and #473 are the rollouts that this order prevents.
+func TestOneShardGoesFirstThenTheOthersThenTheGatesCellByCell(t *testing.T) {
+	twoCells := vitess.Layout{Shards: 4, Durability: "cross_cell", Pools: []vitess.Pool{
+		{Cell: "zone1", Type: "replica", Replicas: 2}, {Cell: "zone2", Type: "replica", Replicas: 2},
+	}}
+	forBothKinds(t, twoCells, func(t *testing.T, s *site) {
+		s.Worker()
+		plan := s.plan(next, next, "maxParallelShards: 2", "-afterFirstWave: [{approval: canary}]")
+		s.Run("run", "--detach", plan)
+		s.reachHold()
+		require.Len(t, s.ref.Seen(t).Disrupted(s.tablets), 4)
+		require.Len(t, s.ref.Seen(t).Disrupted(s.inShard("-40")), 4)
+
+		s.Run("approve", s.Name)
+		s.reach(rollout.Completed)
+		s.requireRuns(next)
+		cell, vtctld := s.gates+","+s.layout.Label("cell"), s.layout.Select("vtctld")
+		s.requireSafe(referee.DisruptedAtMost(s.tablets, 16), referee.AtMostShardsAtOnce(s.tablets, s.layout.Label("shard"), 2),
+			referee.RolledBefore(s.tablets, s.gates), referee.RolledBefore(s.tablets, vtctld), referee.RolledBefore(vtctld, s.gates),
+			referee.RolledBefore(cell+"=zone1", cell+"=zone2"))
+		require.Len(t, s.fake.Reparents(), 4)
+		require.Contains(t, s.Run("run", plan).Output(), "Nothing to roll")
+	})
+}
+
+// Four gates under the default strategy would lose one at a time (vitessio/vitess#12079).
+func TestGatesKeepTheirCapacityAndGetTheirStrategyBack(t *testing.T) {
+	s := install(t, vitess.Layout{Gates: 4})
+	s.Worker()
+	s.roll(s.plan(vitess.Image, next))
+	s.requireSafe(referee.Untouched(s.tablets))
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 4)
+	require.Equal(t, "25%", s.gateDeployment().Spec.Strategy.RollingUpdate.MaxUnavailable.String())
+}
+
+func TestARollbackTakesTheOtherOrderAndWaitsOutTheCooldown(t *testing.T) {
+	forBothKinds(t, vitess.Layout{GateFlags: []string{"--buffer_min_time_between_failovers=6s"}}, func(t *testing.T, s *site) {
+		s.Worker()
+		s.roll(s.plan(next, next, "order: GatesFirst"))
+		s.requireRuns(next)
+		s.requireSafe(referee.RolledBefore(s.gates, s.tablets))
+
+		turned := s.ref.Mark(t)
+		s.Start("rollback", s.Name).WaitLine("Take the change back")
+		s.reach(rollout.RolledBack)
+		s.requireRuns(vitess.Image)
+		s.requireSafe()
+		s.ref.Seen(t).Since(turned).Require(t, referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 3))
+		require.Len(t, s.fake.Reparents(), 2)
+	})
+}
+
+func TestABadTabletImageHaltsAtTheFirstReplicaAndRollsBack(t *testing.T) {
+	forBothKinds(t, vitess.Layout{Shards: 2}, func(t *testing.T, s *site) {
+		s.Worker()
+		run := s.Start("run", s.plan("vitess/lite:crash", next, "maxParallelShards: 2")).RequireExit(3)
+		require.Contains(t, run.Output(), "crash-looping")
+		replica := s.fake.Tablets("-80")[1].Pod
+		require.Equal(t, []string{replica}, s.ref.Seen(t).Disrupted(""))
+
+		s.Run("rollback", s.Name)
+		s.reach(rollout.RolledBack)
+		s.requireRuns(vitess.Image)
+		s.requireSafe(referee.Untouched(s.gates))
+		require.Equal(t, []string{replica, replica}, s.ref.Seen(t).Disrupted(""))
+		require.Zero(t, s.fake.Calls("PlannedReparentShard"))
+		require.False(t, s.gateDeployment().Spec.Paused)
+	})
+}
+
+func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2, MySQLImage: "mysql:8.0.40"})
+	s.Worker()
+	plan := s.tier(`images: {mysqld: "mysql:8.4.2"}`, "-afterFirstWave: [{approval: canary}]")
+	s.Run("run", "--detach", plan)
+	require.Contains(t, s.reachHold().Warnings[0], "MySQL goes from 8.0 to 8.4, which is irreversible")
+	require.NoError(t, s.Cluster.Create(t.Context(), s.Namespace, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: operator.GateSecret}}))
+
+	s.Run("approve", s.Name)
+	s.reach(rollout.Completed)
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates))
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
+
+	rolled := s.ref.Mark(t)
+	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0 to 8.4")
+	s.ref.Require(t, referee.NoDisruptionSince(s.tablets, rolled))
+}
+
+func TestAnAbortLeavesGatesPausedOnlyIfResumingWouldRestartThem(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2, MySQLImage: "mysql:8.0.40"})
+	s.Worker()
+	s.Start("run", s.tier(`images: {mysqld: "mysql:8.0.41"}`, "-afterFirstWave: [{approval: canary}]"))
+	s.reachHold()
+	s.Run("abort", s.Name)
+	require.Contains(t, s.reach(rollout.Aborted).Left[0], "vtgate stays paused")
+	require.Empty(t, s.ref.Seen(t).Disrupted(s.gates))
+
+	s.roll(s.tier())
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 6))
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
+	require.False(t, s.gateDeployment().Spec.Paused)
+}
+
+func TestUnderAutorollAnEditOfTheVitessClusterIsRolled(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	s.Worker()
+	s.Run("autoroll", "start", s.tier())
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {
+		"images": {"vttablet": "`+next+`", "vtgate": "`+next+`"}, "globalLockserver": {"etcd": {"image": "etcd:1"}}}}`))
+	s.reach(rollout.Completed)
+	s.requireRuns(next)
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 6))
+
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {
+		"images": {"vtgate": "vitess/lite:v24.0.2"}, "globalLockserver": {"etcd": {"image": "etcd:2"}}}}`))
+	_, err := s.Cluster.WaitPods(t.Context(), s.Namespace, s.gates, 2, sandbox.Runs("vitess/lite:v24.0.2"))
+	require.NoError(t, err)
+	require.Contains(t, s.reach(rollout.Completed).Clusters[0].Tiers[0].Notes[0], "(etcd) has a pending change")
+	s.requireSafe(referee.DisruptedAtMost(s.tablets, 6), referee.DisruptedAtMost(s.layout.Select("etcd"), 0))
+}
+
+func (s *site) gateDeployment() appsv1.Deployment {
+	list, err := s.Cluster.Client.AppsV1().Deployments(s.Namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: s.gates})
+	require.NoError(s.t, err)
+	return list.Items[0]
+}

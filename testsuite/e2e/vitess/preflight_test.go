@@ -1,0 +1,100 @@
+package vitess_test
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/vitess"
+	"stagger.dev/stagger/testsuite/vitess/fake"
+)
+
+func (s *site) requireRefused(plan, text string) {
+	s.t.Helper()
+	require.Contains(s.t, s.Start("plan", plan).RequireExit(2).Output(), text)
+}
+
+// vitessio/vitess#19034 is a skipped major version.
+func TestThePreflightRefusesAnUnsafeChangeToAVitessCluster(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	shown := s.Run("plan", s.plan(next, next)).Output()
+	for _, text := range []string{next, "shard commerce/-80", "the other shards", "the control components", "the gates of cell zone1"} {
+		require.Contains(t, shown, text)
+	}
+	s.requireRefused(s.plan("vitess/lite:v26.0.0", vitess.Image), "more than one major version")
+	s.requireRefused(s.tier("patch: {spec: {cells: [{name: zone2}]}}"), "the patch drops cell zone1")
+	s.requireRefused(s.tier("patch: [{op: remove, path: /spec/keyspaces/0}]"), "the patch drops keyspace commerce")
+
+	s.fake.Edit(vitess.Tablet{Cell: "far", UID: 1, Keyspace: vitess.Keyspace, Shard: "80-"}, func(t *fake.Tablet) { t.Hostname = "db.example.com" })
+	s.requireRefused(s.plan(next, next), "db.example.com, which is no pod of cluster")
+
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"updateStrategy": {"type": "Immediate"}}}`))
+	s.requireRefused(s.plan(next, next), `'{"spec":{"updateStrategy":{"type":"External"}}}'`)
+	s.ref.Require(t, referee.Untouched(s.tablets), referee.Untouched(s.gates))
+}
+
+func TestThePreflightRefusesToStopTheLastAckerAndWarnsOfWhatMayFail(t *testing.T) {
+	s := install(t, vitess.Layout{GateFlags: []string{"--enable-buffer=false"}, Pools: []vitess.Pool{{Cell: "zone1", Type: "replica", Replicas: 2}}})
+	s.fake.SetWorkflow("move", "Running", "")
+	s.requireRefused(s.plan(next, next), "the last semi-sync acker")
+	s.requireRefused(s.tier("tablets: {selector: component=vttablet, images: {tablet: x}}"), "no selected workload has a container named tablet")
+
+	shown := s.Run("plan", s.plan(next, next, "allowBlockedWrites: true")).Output()
+	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "replica reads in cell zone1"} {
+		require.Contains(t, shown, warning)
+	}
+}
+
+func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing.T) {
+	s := install(t, vitess.Layout{})
+	other := installOn(t, suite.Service(t), vitess.Layout{})
+	secured := httptest.NewTLSServer(nil)
+	defer secured.Close()
+	authority := s.File("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secured.Certificate().Raw})))
+	right, wrong := s.File("right", "sesame\n"), s.File("wrong", "guess")
+	own := serveSecurely(t, s.fake, secured.TLS.Certificates[0])
+	endpoint := func(name, address, password string) string {
+		return fmt.Sprintf("  - {name: %s, vtctld: %q, username: stagger, passwordFile: %q, tls: {caFile: %q}}\n", name, address, password, authority)
+	}
+	s.Settings("endpoints:\n" + endpoint("own", own, right) + endpoint("locked", own, wrong) +
+		endpoint("other", serveSecurely(t, other.fake, secured.TLS.Certificates[0]), right))
+
+	s.Run("plan", s.plan(next, next, "vtctld: own"))
+	s.requireRefused(s.plan(next, next, "vtctld: locked"), "check the endpoint's username")
+	s.requireRefused(s.plan(next, next, "vtctld: other"), "it serves another Vitess cluster: none of its 3 tablets")
+
+	// Two clusters may well give their pods the same names.
+	for i := range 3 {
+		other.edit("-", i, func(t *fake.Tablet) { t.Hostname, t.Term = t.Pod, t.Term.AddDate(0, 0, -1) })
+	}
+	s.requireRefused(s.plan(next, next, "vtctld: other"), "the gates here see other primaries")
+}
+
+func serveSecurely(t *testing.T, installation *fake.Vitess, certificate tls.Certificate) (address string) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	server := installation.Server(grpc.Creds(credentials.NewServerTLSFromCert(&certificate)), grpc.UnaryInterceptor(
+		func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			given := slices.Concat(metadata.ValueFromIncomingContext(ctx, "username"), metadata.ValueFromIncomingContext(ctx, "password"))
+			if !slices.Equal(given, []string{"stagger", "sesame"}) {
+				return nil, status.Error(codes.PermissionDenied, "auth failure")
+			}
+			return handle(ctx, request)
+		}))
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
+}
