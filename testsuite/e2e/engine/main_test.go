@@ -14,7 +14,7 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-var suite harness.Suite
+var suite = harness.Suite{Rights: []string{"rbac.workloads=true"}}
 
 func TestMain(m *testing.M) {
 	defer suite.Stop()

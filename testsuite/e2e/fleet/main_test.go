@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	suite  harness.Suite
+	suite  = harness.Suite{Rights: []string{"rbac.canary=true", "settings.lockNamespace=$NAMESPACE"}}
 	shared struct {
 		once     sync.Once
 		fleet    *sandbox.Fleet

@@ -22,7 +22,13 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-var suite = harness.Suite{Sandbox: sandbox.Shared{Options: sandbox.Options{NoNodes: true, Audit: true}}}
+var suite = harness.Suite{
+	Sandbox: sandbox.Shared{Options: sandbox.Options{NoNodes: true, Audit: true}},
+	Rights: []string{
+		"rbac.nodePools=true,rbac.aws=true,rbac.clusterAPI=true,rbac.karpenter=true,rbac.jobNamespaces={$NAMESPACE}," +
+			"rbac.namespaces={$NAMESPACE},settings.lockNamespace=$NAMESPACE",
+	},
+}
 
 func TestMain(m *testing.M) {
 	defer suite.Stop()

@@ -21,7 +21,14 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-var suite = harness.Suite{Sandbox: sandbox.Shared{Options: sandbox.Options{Audit: true, Controllers: []string{"resourcequota"}}}}
+var suite = harness.Suite{
+	Sandbox: sandbox.Shared{Options: sandbox.Options{Audit: true, Controllers: []string{"resourcequota"}}},
+	// The extra rule is for what the tests' manifests hold.
+	Rights: []string{
+		"rbac.extraRules[0].apiGroups={*},rbac.extraRules[0].verbs={get,list,watch,create,patch,delete}," +
+			"rbac.extraRules[0].resources={configmaps,deployments,statefulsets,jobs,customresourcedefinitions,topics}",
+	},
+}
 
 func TestMain(m *testing.M) {
 	defer suite.Stop()
