@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 const (
@@ -34,6 +36,15 @@ type entry[T any] struct {
 // Put stores a value unless the key has one, and returns the value that the key then has. The first write wins, so
 // repeating it after the change that it guards, or under --replace, keeps the original.
 func (e Entries[T]) Put(ctx context.Context, key string, value T) (T, error) {
+	return e.put(ctx, key, value, corev1.MaxSecretSize)
+}
+
+// PutSparing is Put, but fails once the record is half full. The other half is for what a rollback writes.
+func (e Entries[T]) PutSparing(ctx context.Context, key string, value T) (T, error) {
+	return e.put(ctx, key, value, corev1.MaxSecretSize/2)
+}
+
+func (e Entries[T]) put(ctx context.Context, key string, value T, limit int) (T, error) {
 	var packed bytes.Buffer
 	zipper := gzip.NewWriter(&packed)
 	if err := json.NewEncoder(zipper).Encode(entry[T]{key, value}); err != nil {
@@ -42,7 +53,7 @@ func (e Entries[T]) Put(ctx context.Context, key string, value T) (T, error) {
 	if err := zipper.Close(); err != nil {
 		return value, err
 	}
-	stored, err := e.record.add(ctx, storedKey(key), packed.Bytes())
+	stored, err := e.record.add(ctx, storedKey(key), packed.Bytes(), limit)
 	if err != nil {
 		return value, err
 	}

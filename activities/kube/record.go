@@ -100,7 +100,7 @@ func (r Record) replacedIn(stored *corev1.ConfigMap) bool {
 }
 
 // add stores data under a key unless something is there, and returns what the key then holds.
-func (r Record) add(ctx context.Context, key string, data []byte) ([]byte, error) {
+func (r Record) add(ctx context.Context, key string, data []byte, limit int) ([]byte, error) {
 	r.cluster.recording.Lock()
 	defer r.cluster.recording.Unlock()
 	client := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace)
@@ -113,7 +113,7 @@ func (r Record) add(ctx context.Context, key string, data []byte) ([]byte, error
 		if first, found := entries[key]; found || err != nil {
 			return first, err
 		}
-		next, err := r.with(stored, key, data)
+		next, err := r.with(stored, key, data, limit)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +132,7 @@ func (r Record) add(ctx context.Context, key string, data []byte) ([]byte, error
 }
 
 // with returns the ConfigMap that follows stored once an entry is added.
-func (r Record) with(stored *corev1.ConfigMap, key string, data []byte) (*corev1.ConfigMap, error) {
+func (r Record) with(stored *corev1.ConfigMap, key string, data []byte, limit int) (*corev1.ConfigMap, error) {
 	// A late attempt of a closed rollout must not wipe out the record of the one that followed it.
 	if r.replacedIn(stored) {
 		return nil, r.fail("now belongs to a later rollout named %s, so this one can't go on", r.owner.Name)
@@ -161,8 +161,8 @@ func (r Record) with(stored *corev1.ConfigMap, key string, data []byte) (*corev1
 	for _, entry := range next.BinaryData {
 		size += len(entry)
 	}
-	if size > corev1.MaxSecretSize {
-		return nil, r.fail("would outgrow the 1 MiB that a ConfigMap holds: split the plan into several")
+	if size > limit {
+		return nil, r.fail("would outgrow its share of the 1 MiB that a ConfigMap holds: split the plan into several")
 	}
 	return next, nil
 }

@@ -109,6 +109,22 @@ func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
 	}
 }
 
+// checkNodes catches a change that takes a DaemonSet off nodes. With no pod left to judge, it would pass for a success.
+func (p *preview) checkNodes(ctx context.Context, state *apps.State, future *apps.Workload) error {
+	if state.Target.Kind != apps.DaemonSet {
+		return nil
+	}
+	after, err := apps.Inspect(ctx, p.cluster, future, p.now)
+	switch {
+	case err != nil || after.Desired >= state.Desired:
+	case after.Desired == 0:
+		p.refuse("with the change, %s would run on none of its %s; check its node selector, affinity and tolerations", state.Target, rollout.Count(state.Desired, "node"))
+	default:
+		p.warn("with the change, %s runs on %d of its %d nodes, and Kubernetes removes the other pods all at once", state.Target, after.Desired, state.Desired)
+	}
+	return err
+}
+
 // checkPods looks at what it takes to replace a workload's pods.
 func (p *preview) checkPods(ctx context.Context, state *apps.State, future *apps.Workload) error {
 	namespace := state.Target.Namespace

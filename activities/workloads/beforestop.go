@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -85,4 +86,22 @@ func (t *tier) post(ctx context.Context, pod *corev1.Pod) error {
 		return fmt.Errorf("POST %s on port %d was answered with status %d", path, hook.Port, response.StatusCode)
 	}
 	return nil
+}
+
+// recount says why an eviction that was admitted a while ago would now break the budget, or "".
+func (k *Kind) recount(ctx context.Context, request rollout.Request, move rollout.Move, d detail) (string, error) {
+	request.Flights = append(slices.Clone(request.Flights), rollout.Flight{Move: move})
+	s, err := k.survey(ctx, request, false)
+	if err != nil {
+		return "", err
+	}
+	for _, w := range s.waves.all {
+		if w.Name != move.Wave && w.Down != "" {
+			return w.recovery(), nil
+		}
+	}
+	if m := s.members[d.Target.Key()]; m != nil && m.overspent {
+		return "room in the budget of " + m.name, nil
+	}
+	return "", nil
 }

@@ -49,6 +49,11 @@ func (s *survey) tallyPods(ctx context.Context, m *member) (bool, error) {
 			d.count(p, at)
 		}
 	}
+	for _, f := range flights {
+		if sh := d.byZone[f.Site.Zone]; f.Act == evict && sh != nil && d.down+d.evicting > s.budget(sh.pods) {
+			m.overspent = true
+		}
+	}
 	if !m.untouched && !d.unfinished && (!m.state.Observed || len(m.state.Leaving) > 0) {
 		d.unfinish(m.state.WaitsFor(m.since()))
 	}

@@ -35,6 +35,8 @@ type member struct {
 	untouched bool
 	// kept holds the revisions that a rollback leaves running.
 	kept []string
+	// overspent says that more pods are down or being evicted than the budget of a wave in flight allows.
+	overspent bool
 }
 
 func (s *survey) member(ctx context.Context, o object, rank int) (*member, error) {
@@ -44,12 +46,15 @@ func (s *survey) member(ctx context.Context, o object, rank int) (*member, error
 	if err == nil && workload != nil {
 		m.state, err = apps.Inspect(ctx, s.cluster, workload, s.now)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.Goal.Undo:
+	}
+	if m.state != nil && m.pin != nil {
+		m.state.CountFallen(m.pin.At)
+	}
+	if s.Goal.Undo {
 		s.aimBack(m)
-	default:
+	} else {
 		err = s.aim(ctx, m)
 	}
 	if m.state != nil && m.pin != nil && m.pin.UID != "" && m.due == nil && m.awaits == "" && !m.deleting() {
@@ -70,6 +75,11 @@ func (s *survey) aim(ctx context.Context, m *member) error {
 		return nil
 	}
 	s.aimStrategy(m)
+	if m.switching != nil && m.Target.Kind == apps.Deployment && slices.ContainsFunc(m.state.Places, isOutdated) {
+		// In the middle of a rolling update the switch alone stops the old pods, so it waits for its wave.
+		m.due, m.switching = m.switching, nil
+		return nil
+	}
 	if s.spec.Expect != nil && m.pin == nil {
 		if m.awaits = s.unsynced(m); m.awaits != "" {
 			m.behind = true
@@ -118,6 +128,9 @@ func (t *tier) unsynced(m *member) string {
 
 // aimBack works out what a workload is due in a rollback.
 func (s *survey) aimBack(m *member) {
+	if m.history.Spared() {
+		m.state = nil
+	}
 	m.untouched = !m.history.Touched()
 	step, left := m.history.NextUndo()
 	switch {

@@ -8,6 +8,7 @@ package workloads
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"k8s.io/utils/lru"
 
@@ -23,6 +24,8 @@ const maxEffects = 4096
 type Kind struct {
 	fleet   *kube.Fleet
 	effects *lru.Cache
+	// recounting is held from a recount of the budget until its eviction shows.
+	recounting sync.Mutex
 }
 
 // New returns the tier kind.
@@ -73,7 +76,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 		switch {
 		case len(history.Standing()) > 0:
 			leftovers.Changed = append(leftovers.Changed, target.String())
-		case target.HoldsData() && history.Entries[0].Creates:
+		case history.Spared():
 			leftovers.Left = append(leftovers.Left, target.String()+" was created by the rollout and may hold data; delete it if it is not needed")
 		}
 	}

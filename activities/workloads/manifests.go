@@ -40,7 +40,7 @@ func (t *tier) manifests(ctx context.Context) ([]object, error) {
 func (t *tier) storeManifests(ctx context.Context) error {
 	objects, err := t.parseManifests()
 	if err == nil {
-		_, err = t.manifestStore().Put(ctx, t.manifestsKey(), objects)
+		_, err = t.manifestStore().PutSparing(ctx, t.manifestsKey(), objects)
 	}
 	return err
 }

@@ -67,8 +67,10 @@ func describeStep(step changes.Step, history changes.History) string {
 		return "Restore the strategy of " + step.Target.String()
 	case step.Undone == changes.Adopt:
 		return "Record the revert of " + step.Target.String()
-	case history.Entries[step.Undoes[len(step.Undoes)-1]].Creates && !step.Target.HoldsData():
-		return "Delete " + step.Target.String()
+	case history.Entries[step.Undoes[len(step.Undoes)-1]].Creates && step.Target.HoldsData():
+		return "Leave " + step.Target.String() + ", which may hold data"
+	case history.Entries[step.Undoes[len(step.Undoes)-1]].Creates:
+		return "Take back the creation of " + step.Target.String()
 	}
 	return "Restore " + step.Target.String()
 }

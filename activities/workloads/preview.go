@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -26,6 +27,8 @@ type preview struct {
 	// containers holds the names of all the workloads' containers.
 	containers map[string]bool
 	revision   []byte
+	// clientApplied names the objects of the manifests that a client-side apply has written.
+	clientApplied []string
 }
 
 // Preview writes nothing but dry runs.
@@ -105,6 +108,10 @@ func (p *preview) checkTargets(ctx context.Context) error {
 			return err
 		}
 	}
+	if len(p.clientApplied) > 0 {
+		p.warn("a field that the manifests leave out stays where a client-side apply set it, as in %s; `kubectl apply --server-side --field-manager=%s` "+
+			"with the previous manifests hands such fields over", rollout.Enumerate(p.clientApplied, 3), kube.FieldManager)
+	}
 	images := p.spec.Images
 	if p.spec.Expect != nil {
 		images = p.spec.Expect.Images
@@ -153,6 +160,9 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 		return nil
 	}
 	p.warnOfChange(state, future)
+	if err := p.checkNodes(ctx, state, future); err != nil {
+		return err
+	}
 	return p.checkPods(ctx, state, future)
 }
 
@@ -188,6 +198,9 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 			}
 		}
 		result = trial
+	}
+	if o.Manifest != nil && result.Before != nil && result.Before.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != "" {
+		p.clientApplied = append(p.clientApplied, o.Target.String())
 	}
 	if result.After != nil && result.Differs() {
 		p.Changes = append(p.Changes, result.Change())

@@ -34,14 +34,14 @@ func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.
 	case d.Act == store:
 		return rollout.Outcome{}, t.storeManifests(ctx)
 	case d.UID != "":
-		return t.remove(ctx, d)
+		return k.remove(ctx, t, move, d)
 	case d.Step != nil:
 		return t.take(ctx, *d.Step)
 	}
 	return rollout.Outcome{}, nil
 }
 
-func (t *tier) remove(ctx context.Context, d detail) (rollout.Outcome, error) {
+func (k *Kind) remove(ctx context.Context, t *tier, move rollout.Move, d detail) (rollout.Outcome, error) {
 	if d.Follows {
 		if waitsFor, err := t.awaitTemplate(ctx, d); waitsFor != "" || err != nil {
 			return rollout.Outcome{Declined: waitsFor}, err
@@ -65,6 +65,15 @@ func (t *tier) remove(ctx context.Context, d detail) (rollout.Outcome, error) {
 	}
 	if failure := t.beforeStop(ctx, pod); failure != nil {
 		return rollout.Outcome{Failure: failure}, nil
+	}
+	if t.spec.BeforeStop != nil && d.Act == evict {
+		// The call may have taken minutes, in which another pod may have gone down. The lock keeps two evictions from
+		// both counting on the same room.
+		k.recounting.Lock()
+		defer k.recounting.Unlock()
+		if waitsFor, err := k.recount(ctx, t.Request, move, d); waitsFor != "" || err != nil {
+			return rollout.Outcome{Declined: waitsFor}, err
+		}
 	}
 	removal, err := remove(ctx, pod)
 	return rollout.Outcome{Declined: removal.WaitsFor}, err
@@ -135,17 +144,16 @@ func (t *tier) editFor(ctx context.Context, step changes.Step) (edit changes.Edi
 	w := m.state.Workload
 	switch step.Purpose {
 	case changes.Prepare:
-		return changes.Edit{Patch: w.StrategyPatch(cmp.Or(t.switchTo(o, w), w.Strategy)), OverrideGitOps: t.spec.OverrideGitOps}, nil, nil
+		edit = changes.Edit{Patch: w.StrategyPatch(cmp.Or(t.switchTo(o, w), w.Strategy)), OverrideGitOps: t.spec.OverrideGitOps}
 	case changes.Change:
 		edit = t.edit(o, w)
 		edit.Outdated = outdatedRevisions(m.state)
 	default:
 	}
-	if w.Strategy == apps.Recreate && m.behind {
-		for _, p := range m.state.Places {
-			if p.Pod != nil {
-				stopping = append(stopping, p.Pod)
-			}
+	for _, p := range m.state.Places {
+		switching := step.Purpose == changes.Prepare
+		if p.Pod != nil && o.Target.Kind == apps.Deployment && (switching && !p.Updated || !switching && w.Strategy == apps.Recreate && m.behind) {
+			stopping = append(stopping, p.Pod)
 		}
 	}
 	return edit, stopping, nil

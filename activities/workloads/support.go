@@ -46,7 +46,7 @@ func needsPods(target changes.Target) bool {
 // supportFirst holds the workloads back until the supporting objects are applied and ready, or restored.
 func (s *survey) supportFirst(ctx context.Context) error {
 	if s.Goal.Undo {
-		s.memo.Supported = time.Time{}
+		s.memo.Supported, s.memo.Finished = time.Time{}, nil
 		s.held = s.undoSupports(func(created bool, _ changes.Target) bool { return !created })
 		return nil
 	}
@@ -152,12 +152,15 @@ func (s *survey) judgeSupport(ctx context.Context, target changes.Target) (progr
 	if err != nil {
 		return progress{}, fmt.Errorf("read %s: %w", target, err)
 	}
-	state, message := status.FailedStatus, "it was deleted"
+	seen := slices.Contains(s.memo.Finished, target.Key())
+	state, message := status.FailedStatus, "it was deleted before it was seen to be ready; run the plan again with --replace to create it anew"
 	if live != nil {
 		state, message = readiness(target, live)
 	}
-	// A Job may be deleted as soon as it has finished.
-	if state == status.CurrentStatus || live == nil && roundOf(target) == programs {
+	if state == status.CurrentStatus && roundOf(target) == programs && !seen {
+		s.memo.Finished = append(s.memo.Finished, target.Key())
+	}
+	if state == status.CurrentStatus || seen {
 		return complete(), nil
 	}
 	s.recheckIn(supportRecheck)
@@ -168,14 +171,23 @@ func (s *survey) judgeSupport(ctx context.Context, target changes.Target) (progr
 	return p, nil
 }
 
-// readiness is kstatus, except that a Job has to finish, since it is usually a migration that the workloads rely on.
+// readiness is kstatus, except that a Job, or a Pod that can end, has to succeed. It is usually a migration that the
+// workloads rely on.
 func readiness(target changes.Target, live *unstructured.Unstructured) (status.Status, string) {
 	result, err := status.Compute(live)
 	if err != nil {
 		return status.UnknownStatus, err.Error()
 	}
-	if _, finished, _ := unstructured.NestedString(live.Object, "status", "completionTime"); target.Group == "batch" && target.Kind == "Job" &&
-		result.Status == status.CurrentStatus && !finished {
+	field := func(path ...string) string {
+		text, _, _ := unstructured.NestedString(live.Object, path...)
+		return text
+	}
+	switch phase := corev1.PodPhase(field("status", "phase")); {
+	case roundOf(target) != programs || result.Status != status.CurrentStatus:
+	case phase == corev1.PodFailed:
+		return status.FailedStatus, "it ended with an error"
+	case target.Kind == "Job" && field("status", "completionTime") == "",
+		target.Kind == "Pod" && field("spec", "restartPolicy") != string(corev1.RestartPolicyAlways) && phase != corev1.PodSucceeded:
 		return status.InProgressStatus, "it has not finished"
 	}
 	return result.Status, result.Message
@@ -190,8 +202,12 @@ func (s *survey) explainSupport(target changes.Target, live *unstructured.Unstru
 		}
 		// A report without a pod's log is better than none.
 		var pods []*corev1.Pod
-		if roundOf(target) == programs {
+		if target.Kind == "Job" {
 			pods, _ = s.cluster.Pods(target.Namespace).OwnedBy(ctx, live.GetUID())
+		} else if target.Kind == "Pod" {
+			if pod, _ := s.cluster.Pods(target.Namespace).Get(ctx, target.Name); pod != nil {
+				pods = append(pods, pod)
+			}
 		}
 		if len(pods) > 0 {
 			pod := s.cluster.Explain(ctx, pods[0], live)

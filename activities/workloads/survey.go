@@ -187,7 +187,7 @@ func (s *survey) report(ctx context.Context) rollout.Survey {
 		Done: s.done(), Waves: s.waves.list(), Moves: s.chores, Notes: s.notes, Irreversible: s.irreversible,
 		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck,
 	}
-	if s.memo != (memo{}) {
+	if len(s.supports) > 0 || s.manifestsStored {
 		result.Memo = rollout.Pack(s.memo)
 	}
 	for _, p := range s.progress {

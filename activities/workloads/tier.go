@@ -43,12 +43,14 @@ type object struct {
 	Manifest plan.Document  `json:"manifest,omitempty"`
 }
 
-// memo spares a survey requests. Both fields hold the Began of the plan that they are true of.
+// memo is what a survey remembers. Its times are the Began of the plan that they are true of.
 type memo struct {
 	// Stored says that the manifests are in the rollback record.
 	Stored time.Time `json:"stored,omitzero"`
 	// Supported says that the supporting objects have been ready.
 	Supported time.Time `json:"supported,omitzero"`
+	// Finished holds the Jobs and Pods that were seen to succeed, since they may be deleted afterwards.
+	Finished []string `json:"finished,omitempty"`
 }
 
 func (k *Kind) open(ctx context.Context, request rollout.Request, fresh bool) (*tier, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -51,14 +52,40 @@ func (i inspection) daemonSet(ctx context.Context, set *appsv1.DaemonSet) error 
 		if !found {
 			place = i.place(node.Name, nil, true)
 		}
-		if place.Node = node; nodeReady(node) && runsOn(node) {
+		fits, tolerated := runsOn(node)
+		switch place.Node = node; {
+		case fits && nodeReady(node) && (tolerated || found && place.Updated && !place.Terminating()):
 			i.Places = append(i.Places, place)
-		} else if !place.Updated && !place.Terminating() {
+		case !place.Updated && !place.Terminating():
 			i.Stranded = append(i.Stranded, node.Name)
+		case fits && !nodeReady(node) && (found || toleratedIfReady(runsOn, node)):
+			place.Health = kube.Health{Why: "is on a node that has stopped being ready"}
+			i.fallen = append(i.fallen, place)
 		}
 	}
 	i.Desired = len(i.Places)
 	return nil
+}
+
+// CountFallen gives a DaemonSet back its places on nodes that have stopped being ready since its template was set, as
+// down. The new pod may be the cause, as with a network plugin.
+func (s *State) CountFallen(since time.Time) {
+	for _, place := range s.fallen {
+		if !readiness(place.Node).LastTransitionTime.Time.Before(since.Truncate(time.Second)) {
+			s.Places = append(s.Places, place)
+			s.Desired++
+		}
+	}
+	s.fallen = nil
+}
+
+func toleratedIfReady(runsOn func(*corev1.Node) (fits, tolerated bool), node *corev1.Node) bool {
+	ready := *node
+	ready.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	})
+	_, tolerated := runsOn(&ready)
+	return tolerated
 }
 
 // daemonRevision returns the hash of the present template, or "" while the cache has no revision with it.
@@ -84,7 +111,7 @@ func daemonNode(pod *corev1.Pod) string {
 }
 
 // daemonRule returns the controller's rule for the nodes on which it creates a pod.
-func daemonRule(spec *corev1.PodSpec) func(*corev1.Node) bool {
+func daemonRule(spec *corev1.PodSpec) func(*corev1.Node) (fits, tolerated bool) {
 	tolerations := slices.Clone(spec.Tolerations)
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
@@ -99,9 +126,9 @@ func daemonRule(spec *corev1.PodSpec) func(*corev1.Node) bool {
 	}
 	affinity := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
 	binding := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
-	return func(node *corev1.Node) bool {
+	return func(node *corev1.Node) (bool, bool) {
 		fits, _ := affinity.Match(node)
 		_, tainted := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, tolerations, binding, true)
-		return fits && !tainted && (spec.NodeName == "" || spec.NodeName == node.Name)
+		return fits && (spec.NodeName == "" || spec.NodeName == node.Name), !tainted
 	}
 }

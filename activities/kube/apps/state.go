@@ -31,6 +31,9 @@ type State struct {
 	Stranded []string
 	// Trouble is why the controller can't create pods, where it says so.
 	Trouble string
+
+	// fallen holds a DaemonSet's places on nodes that are not ready, less the stranded ones.
+	fallen []Place
 }
 
 // Place is where one pod of a workload should be.
@@ -117,13 +120,15 @@ func (i inspection) findNodes(ctx context.Context) error {
 	return nil
 }
 
-func nodeReady(node *corev1.Node) bool {
+func nodeReady(node *corev1.Node) bool { return readiness(node).Status == corev1.ConditionTrue }
+
+func readiness(node *corev1.Node) corev1.NodeCondition {
 	for i := range node.Status.Conditions {
-		if c := &node.Status.Conditions[i]; c.Type == corev1.NodeReady {
-			return c.Status == corev1.ConditionTrue
+		if node.Status.Conditions[i].Type == corev1.NodeReady {
+			return node.Status.Conditions[i]
 		}
 	}
-	return false
+	return corev1.NodeCondition{}
 }
 
 func finished(pod *corev1.Pod) bool {

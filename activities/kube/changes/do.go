@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,7 +46,11 @@ func (l Ledger) attempt(ctx context.Context, step Step, edit Edit) error {
 	if err != nil {
 		return err
 	}
-	stored, err := l.lines.Put(ctx, entryKey(step), line{Entry: &entry})
+	put := l.lines.PutSparing
+	if step.Purpose == Undo {
+		put = l.lines.Put
+	}
+	stored, err := put(ctx, entryKey(step), line{Entry: &entry})
 	if err != nil {
 		return err
 	}
@@ -115,7 +121,7 @@ func draftUndo(history History, entry Entry, live *unstructured.Unstructured) (E
 	for _, index := range entry.Undoes {
 		undone := history.Entries[index]
 		if undone.Creates {
-			entry.Deletes = !entry.Target.HoldsData() && (undone.Receipt == nil || undone.Receipt.UID == live.GetUID())
+			entry.Deletes = disposable(undone, live)
 			return entry, nil
 		}
 		back, err := undone.Back.onto(entry.Target, restored)
@@ -127,7 +133,7 @@ func draftUndo(history History, entry Entry, live *unstructured.Unstructured) (E
 			return entry, err
 		}
 		// Neither our values nor the earlier ones are there: an undo would wipe out somebody's later change.
-		if now := Fingerprint(restored); undone.Rolls && undone.Receipt != nil && Fingerprint(again) != now && Fingerprint(back) != now {
+		if undone.Receipt != nil && contested(entry.Target, again, restored) && contested(entry.Target, back, restored) {
 			failure := rollout.Fail(entry.Target.String(), "is superseded: %s, and a rollback would overwrite that; put it back by hand, or skip it",
 				editedBy(entry.Target, live))
 			failure.Unit = entry.Target.String()
@@ -143,6 +149,24 @@ func draftUndo(history History, entry Entry, live *unstructured.Unstructured) (E
 	return entry, err
 }
 
+// contested reports whether two states differ in what an undo must not take from others. A workload's replicas are not that.
+func contested(target Target, a, b *unstructured.Unstructured) bool {
+	if target.Group == appsv1.GroupName {
+		return Fingerprint(a) != Fingerprint(b)
+	}
+	return Trial{Before: a, After: b}.Differs()
+}
+
+// disposable reports whether an object is the one that an entry created, and takes no data with it.
+func disposable(creation Entry, live *unstructured.Unstructured) bool {
+	ours := slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == kube.FieldManager })
+	if creation.Receipt != nil {
+		ours = creation.Receipt.UID == live.GetUID()
+	}
+	claims, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	return ours && !creation.Target.HoldsData() && claims != string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+}
+
 // write carries an entry out, and returns the object as that leaves it.
 func (l Ledger) write(ctx context.Context, entry Entry, edit Edit, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	var err error
@@ -154,9 +178,12 @@ func (l Ledger) write(ctx context.Context, entry Entry, edit Edit, live *unstruc
 		}
 		return edit.send(ctx, l.cluster, entry.Target)
 	case live != nil && entry.Deletes:
-		// In the foreground a workload stays until its pods have gone, so that a survey can wait for them.
 		options := metav1.NewPreconditionDeleteOptions(string(live.GetUID()))
-		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+		options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+		if entry.Target.Group == appsv1.GroupName {
+			// In the foreground a workload stays until its pods have gone, so that a survey can wait for them.
+			options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+		}
 		if err := client.Delete(ctx, live.GetName(), *options); err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}

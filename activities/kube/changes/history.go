@@ -83,9 +83,12 @@ func (r *Receipt) Superseded(target Target, object metav1.Object) *rollout.Failu
 }
 
 func editedBy(target Target, object metav1.Object) string {
-	path, part := []string{"spec"}, "spec"
+	var path []string
+	part := "fields"
 	if target.Group == "apps" {
-		path, part = append(path, "template"), "pod template"
+		path, part = []string{"spec", "template"}, "pod template"
+	} else if kube.LastEditor(object, "spec") != "" {
+		path, part = []string{"spec"}, "spec"
 	}
 	if editor := kube.LastEditor(object, path...); editor != "" {
 		return "the field manager " + editor + " changed its " + part
@@ -158,6 +161,16 @@ func (h History) Standing() []Entry {
 		}
 	}
 	return standing
+}
+
+// Spared reports whether the rollout created the object, and a rollback has left it because it may hold data.
+func (h History) Spared() bool {
+	if len(h.Entries) == 0 {
+		return false
+	}
+	last := h.Entries[len(h.Entries)-1]
+	return last.Receipt != nil && last.Receipt.UID != "" && !last.Deletes &&
+		slices.ContainsFunc(last.Undoes, func(i int) bool { return h.Entries[i].Creates })
 }
 
 // Touched reports whether a rollback of this tier has, or had, anything to undo.

@@ -48,13 +48,14 @@ func (t Target) Object() rollout.Object {
 	return rollout.Object{APIVersion: t.kind().GroupVersion().String(), Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}
 }
 
-// HoldsData reports whether deleting the target would destroy more than itself. An undo leaves such an object.
+// HoldsData reports whether deleting the target may destroy more than itself, as a custom resource may be a database. An
+// undo leaves such an object.
 func (t Target) HoldsData() bool {
 	switch t.kind().GroupKind().String() {
-	case "Namespace", "PersistentVolume", "PersistentVolumeClaim", "CustomResourceDefinition.apiextensions.k8s.io":
+	case "Namespace", "PersistentVolume", "PersistentVolumeClaim":
 		return true
 	}
-	return false
+	return !scheme.Scheme.IsGroupRegistered(t.Group)
 }
 
 // Get reads the target live. It returns nil if there is none.

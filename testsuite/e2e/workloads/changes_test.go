@@ -132,7 +132,7 @@ func (s *stage) activitiesCarrying(text string) (carrying, all int) {
 	return carrying, all
 }
 
-func TestACustomResourceIsJudgedByKstatusAndItsDefinitionOutlivesARollback(t *testing.T) {
+func TestACustomResourceIsJudgedByKstatusAndOutlivesARollback(t *testing.T) {
 	s := onstage(t, sandbox.Deployment("web", 1))
 	group := s.Namespace + ".example.com"
 	custom := s.File("custom.yaml", `
@@ -171,12 +171,12 @@ spec:
 
 	s.Run("rollback", s.Name)
 	left, err := topics.List(t.Context(), metav1.ListOptions{})
-	require.NoError(t, err, "the definition stays")
-	require.Empty(t, left.Items)
-	require.Contains(t, s.WaitState(s.Name, rollout.RolledBack).Left[0], "customresourcedefinition/topics."+group)
+	require.NoError(t, err)
+	require.Len(t, left.Items, 1)
+	requireAll(t, strings.Join(s.WaitState(s.Name, rollout.RolledBack).Left, " "), "customresourcedefinition/topics."+group, "topic/orders")
 }
 
-func TestAFailedJobInTheManifestsHaltsBeforeAnyWorkloadChanges(t *testing.T) {
+func TestNoWorkloadChangesUntilAMigrationIsSeenToSucceed(t *testing.T) {
 	s := onstage(t, sandbox.Deployment("web", 1))
 	job := `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate},
       spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: app, image: "app:fail"}]}}}}`
@@ -184,7 +184,27 @@ func TestAFailedJobInTheManifestsHaltsBeforeAnyWorkloadChanges(t *testing.T) {
 	run := s.Start("run", s.tier("manifests: ["+s.manifests(sandbox.Deployment("web", 1, sandbox.Image("app:2")))+", "+job+"]"))
 
 	requireAll(t, run.RequireExit(halted).Output(), "job/migrate", "exited with code 1")
+	background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	require.NoError(t, s.Cluster.Client.BatchV1().Jobs(s.Namespace).Delete(t.Context(), "migrate", background))
+	s.Run("resume", s.Name)
+	s.waitHalt("deleted before it was seen to be ready")
+
+	pod := `{apiVersion: v1, kind: Pod, metadata: {name: migrate}, spec: {restartPolicy: Never, containers: [{name: app, image: "app:fail"}]}}`
+	run = s.Start("run", "--replace", s.tier("manifests: [manifests.yaml, "+pod+"]"))
+	requireAll(t, run.RequireExit(halted).Output(), "pod/migrate: has failed")
 	s.ref.Require(t, referee.Untouched(web))
+}
+
+func TestARollbackDoesNotOverwriteWhatSomebodyElseHasPutInAConfigMap(t *testing.T) {
+	s := onstage(t, configMap("settings", "old"))
+	s.Run("run", s.tier("manifests: ["+s.manifests(configMap("settings", "new"))+"]"))
+	_, err := s.Cluster.Client.CoreV1().ConfigMaps(s.Namespace).
+		Update(t.Context(), configMap("settings", "hotfix"), metav1.UpdateOptions{FieldManager: "on-call"})
+	require.NoError(t, err)
+
+	requireAll(t, s.Start("rollback", s.Name).RequireExit(halted).Output(), "on-call", "a rollback would overwrite")
+
+	require.Equal(t, "hotfix", s.configValue("settings"))
 }
 
 func TestEverythingIsDryRunBeforeTheFirstWrite(t *testing.T) {

@@ -145,9 +145,7 @@ func TestATemplateThatSomebodyElseChangesHaltsAsSupersededAndIsNotOverwritten(t 
 	requireAll(t, run.RequireExit(halted).Output(), "statefulset/db-a", "superseded", "the field manager hotfixer")
 
 	s.Run("rollback", s.Name)
-	s.WaitStatus(s.Name, func(status rollout.Status) bool {
-		return status.State == rollout.Halted && strings.Contains(status.Failures[0].Cause, "a rollback would overwrite")
-	})
+	s.waitHalt("a rollback would overwrite")
 	require.Equal(t, "app:hotfix", s.statefulSet("db-a").Spec.Template.Spec.Containers[0].Image)
 
 	setImage("app:1")

@@ -173,6 +173,15 @@ func (s *stage) rollBack() {
 	s.WaitStatus(s.Name, func(status rollout.Status) bool { return status.State != rollout.Halted })
 }
 
+// waitHalt waits until the rollout is halted for a cause that contains a phrase.
+func (s *stage) waitHalt(phrase string) {
+	s.t.Helper()
+	s.WaitStatus(s.Name, func(status rollout.Status) bool {
+		require.False(s.t, status.State.Closed(), status.Reason)
+		return status.State == rollout.Halted && strings.Contains(status.Failures[0].Cause, phrase)
+	})
+}
+
 func (s *stage) waitRolledBack() rollout.Status {
 	s.t.Helper()
 	return s.WaitStatus(s.Name, func(status rollout.Status) bool {

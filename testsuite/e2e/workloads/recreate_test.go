@@ -136,3 +136,53 @@ func TestBeforeStopReachesEachPodWhileItRunsAndAPodThatRefusesIsNotStopped(t *te
 		require.True(t, ok, "%s got its POST", pod.Name)
 	}
 }
+
+func TestBeforeStopPrecedesASwitchThatStopsPodsAndARollback(t *testing.T) {
+	s := offstage(t)
+	var told sync.Map
+	for _, image := range []string{"app:1", "app:2"} {
+		s.script(image, sandbox.Script{Runtime: sandbox.ServeHTTP(8080, func(*sandbox.Container) http.Handler {
+			return http.HandlerFunc(func(http.ResponseWriter, *http.Request) { told.Store(image, true) })
+		})})
+	}
+	s.serve(sandbox.Deployment("cdc", 1))
+	s.setImage("deployment/cdc", "app:never-ready")
+	s.waitPods(cdc, 2)
+	wasTold := func(image string) bool { _, ok := told.Load(image); return ok }
+
+	s.Run("run", s.tier(recreate+", beforeStop: {port: 8080}"))
+	require.True(t, wasTold("app:1"))
+	require.False(t, wasTold("app:2"))
+
+	s.Start("rollback", s.Name)
+	s.waitPods(cdc, 0, sandbox.Runs("app:2"))
+	require.True(t, wasTold("app:2"))
+}
+
+func TestAPodThatGoesDownDuringBeforeStopTakesTheRoomInTheBudget(t *testing.T) {
+	s := offstage(t)
+	var called atomic.Bool
+	answer := make(chan struct{})
+	s.script("app:1", sandbox.Script{Runtime: sandbox.ServeHTTP(8080, func(*sandbox.Container) http.Handler {
+		return http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			called.Store(true)
+			select {
+			case <-answer:
+			case <-r.Context().Done():
+			}
+		})
+	})})
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	s.serve(inZone("a", 2))
+
+	run := s.Start("run", s.tier(toApp2+", beforeStop: {port: 8080, timeout: 5m}"))
+	s.until("the pod is called", called.Load)
+	s.deletePod("db-a-0")
+	s.waitPods(db, 1, sandbox.Runs("app:2"))
+	close(answer)
+	s.waitFor("room in the budget of statefulset/db-a")
+	s.release()
+
+	run.RequireExit(0)
+	s.ref.Require(t, referee.AtMostDown(db, 1))
+}

@@ -226,3 +226,23 @@ func TestADaemonSetThatKubernetesRollsIsJudgedFromItsPods(t *testing.T) {
 
 	requireAll(t, s.Start("run", s.tier(`selector: app=db, images: {app: "app:crash"}`)).RequireExit(halted).Output(), "crash-looping")
 }
+
+func TestADaemonSetGoesNoFurtherWhileANodeIsDownWithItsNewPod(t *testing.T) {
+	s := offstage(t)
+	first := s.ownNode("first", "a")
+	s.ownNode("second", "b")
+	s.serve(sandbox.DaemonSet("db", sandbox.OnDelete(), s.onOwnNodes()))
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	typo := s.Start("plan", s.tier(`selector: app=db, patch: {spec: {template: {spec: {nodeSelector: {disk: gold}}}}}`))
+	requireAll(t, typo.RequireExit(refused).Output(), "would run on none of its 2 nodes")
+
+	run := s.Start("run", s.tier(toApp2))
+	s.waitPods(db, 1, sandbox.Runs("app:2"))
+	require.NoError(t, s.Cluster.SetNodeReady(t.Context(), first, false))
+	s.waitFor("is on a node that has stopped being ready")
+	s.ref.Require(t, referee.DisruptedAtMost(db, 1))
+	require.NoError(t, s.Cluster.SetNodeReady(t.Context(), first, true))
+	s.release()
+
+	run.RequireExit(0)
+}
