@@ -43,22 +43,56 @@ func (t *tier) assess(ctx context.Context, g *group, gates []*corev1.Pod, maxAge
 		return assessment{}, err
 	}
 	a := assessment{gates: map[string]gate.Config{}}
-	views, cooldown := t.readGates(ctx, &a, g.name.Keyspace, gates, maxAge), time.Duration(0)
-	for _, config := range a.gates {
-		if config.Buffers(g.name) {
-			cooldown = max(cooldown, config.Cooldown+cooldownMargin)
-		}
-	}
-	if t.spec.BufferCooldown > 0 {
-		cooldown = time.Duration(t.spec.BufferCooldown)
-	}
+	views := t.readGates(ctx, &a, g.name.Keyspace, gates, maxAge)
+	reading.Retired = t.readRetired(ctx, g.name.Keyspace, views)
 	disturbed, _ := t.session.disturbed.peek(g.name)
 	a.Shard = shard.Assess(reading, g.pods, views, t.maxLag())
 	a.rules = shard.Rules{
-		Now: time.Now(), Cooldown: cooldown, Disturbed: disturbed.value,
+		Now: time.Now(), Cooldown: t.cooldown(a.gatesCooldown(g.name)), Disturbed: disturbed.value,
 		AllowBlockedWrites: t.spec.AllowBlockedWrites, Undoing: t.Goal.Undo,
 	}
 	return a, ctx.Err()
+}
+
+func (a assessment) gatesCooldown(name shard.Name) (longest time.Duration) {
+	for _, config := range a.gates {
+		if config.Buffers(name) {
+			longest = max(longest, config.Cooldown)
+		}
+	}
+	return longest
+}
+
+// cooldown lets a plan go below the gates' own only on purpose: one that repeats their value still gets the margin.
+func (t *tier) cooldown(gates time.Duration) time.Duration {
+	planned := time.Duration(t.spec.BufferCooldown)
+	if gates == 0 || planned > 0 && planned < gates {
+		return planned
+	}
+	return max(planned, gates+cooldownMargin)
+}
+
+// readRetired asks only about shards whose primary a gate does not see serving.
+func (t *tier) readRetired(ctx context.Context, keyspace string, views []shard.Gate) (retired []string) {
+	for _, view := range views {
+		for _, sight := range view.Sights {
+			if sight.Type != shard.Primary || sight.Serving {
+				continue
+			}
+			name := shard.Name{Keyspace: keyspace, Shard: sight.Shard}
+			serves, err := t.session.serves.get(name, seldom, func() (bool, error) {
+				client, err := t.session.vtctld()
+				if err != nil {
+					return false, err
+				}
+				return client.Serves(ctx, name)
+			})
+			if err == nil && !serves {
+				retired = append(retired, sight.Shard)
+			}
+		}
+	}
+	return retired
 }
 
 func (t *tier) assessAll(ctx context.Context, groups []*group, gates []*corev1.Pod, maxAge time.Duration) ([]assessment, error) {
@@ -90,7 +124,7 @@ func (t *tier) readShard(ctx context.Context, g *group, maxAge time.Duration) (s
 	reading, err := t.session.readings.get(g.name, t.within(maxAge), func() (shard.Reading, error) {
 		return client.Shard(ctx, g.name, func(record shard.Record) bool {
 			// vtctld would wait long for a tablet whose pod is gone.
-			return slices.ContainsFunc(g.pods, func(pod shard.Pod) bool { return pod.Down == "" && pod.IsAt(record.Hostname) })
+			return slices.ContainsFunc(g.pods, func(pod shard.Pod) bool { return (pod.Down == "" || pod.Skipped) && pod.IsAt(record.Hostname) })
 		})
 	})
 	if err != nil {
@@ -110,15 +144,21 @@ func (t *tier) readShard(ctx context.Context, g *group, maxAge time.Duration) (s
 	return reading, err
 }
 
-// readWorkflows reads often only while there are workflows. It does without those of a keyspace that can't be asked,
+// readWorkflows reads often only while there are workflows. For a keyspace that can't be asked it keeps what it knew,
 // so that one shard without a primary doesn't stop the others.
 func (t *tier) readWorkflows(ctx context.Context, client *vtctld.Client) []vtctld.Workflow {
 	maxAge := seldom
-	if known, _ := t.session.workflows.peek(struct{}{}); len(known.value) > 0 {
+	known, _ := t.session.workflows.peek(struct{}{})
+	if len(known.value) > 0 {
 		maxAge = t.within(4 * recheck)
 	}
 	workflows, _ := t.session.workflows.get(struct{}{}, maxAge, func() ([]vtctld.Workflow, error) {
-		workflows, _ := client.Workflows(ctx)
+		workflows, err := client.Workflows(ctx)
+		for _, earlier := range known.value {
+			if err != nil && !slices.ContainsFunc(workflows, func(w vtctld.Workflow) bool { return w.Name == earlier.Name }) {
+				workflows = append(workflows, earlier)
+			}
+		}
 		return workflows, ctx.Err()
 	})
 	return workflows

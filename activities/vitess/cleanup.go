@@ -1,6 +1,7 @@
 package vitess
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,7 +18,7 @@ import (
 )
 
 // Cleanup takes back releases that the operator has not carried out, and gives the Deployments their own settings
-// back. It needs no vtctld. A second run finds no mark.
+// back. It needs vtctld only to leave no shard half way through a reparent. A second run finds nothing to do.
 func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Leftovers, error) {
 	var leftovers rollout.Leftovers
 	t, err := k.open(ctx, request, *request.Tier.Vitess)
@@ -39,6 +40,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 	if leftovers.Left, err = t.restoreAll(ctx, deployments); err != nil {
 		return leftovers, err
 	}
+	leftovers.Left = append(leftovers.Left, t.mendAll(ctx)...)
 	histories, err := changes.Open(t.cluster, request).Read(ctx)
 	for _, target := range histories.Targets() {
 		if len(histories.Of(target).Standing()) > 0 {
@@ -46,6 +48,32 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 		}
 	}
 	return leftovers, err
+}
+
+// mendAll sees to the primaries of the moves that an abort cuts short, and names the shards where it could not.
+func (t *tier) mendAll(ctx context.Context) (left []string) {
+	for _, flight := range t.Flights {
+		if d, _ := rollout.Unpack[detail](flight.Detail); d.From != "" && !d.Answered {
+			if err := t.mendShard(ctx, d); err != nil {
+				left = append(left, fmt.Sprintf("shard %s may not take writes (%v); if so, run: vtctldclient PlannedReparentShard --new-primary %s %[1]s",
+					d.Shard, err, cmp.Or(d.To, d.From)))
+			}
+		}
+	}
+	return left
+}
+
+func (t *tier) mendShard(ctx context.Context, d detail) error {
+	in, err := t.read(ctx)
+	if err != nil || in.group(d.Shard) == nil {
+		return err
+	}
+	g := in.group(d.Shard)
+	a, err := t.assess(ctx, g, in.gatePods, 0)
+	if primary, _ := a.Primary(); err != nil || primary.Status.Answered && !a.HalfReparented() {
+		return err
+	}
+	return t.mend(ctx, g, in, a.Shard, d.From, cmp.Or(d.To, d.From))
 }
 
 func (t *tier) deployments(ctx context.Context) ([]*apps.Workload, error) {

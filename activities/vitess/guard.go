@@ -100,7 +100,7 @@ func (g Guard) Clear(ctx context.Context, request rollout.Request, pod *corev1.P
 	switch decision := a.next(); {
 	case err != nil:
 	case interrupted:
-		err = e.mend(ctx, a.Shard, before.From, before.To)
+		err = e.mend(ctx, e.group, e.in, a.Shard, before.From, before.To)
 	case decision.Action == shard.Reparent:
 		if _, err = e.intents().Put(ctx, e.intentKey(), intent{decision.Tablet.Alias, decision.Successor.Alias, time.Now()}); err == nil {
 			err = e.reparent(ctx, e.group, e.in, decision.Tablet.Alias, decision.Successor.Alias)
@@ -146,7 +146,7 @@ func (e *eviction) interrupted(ctx context.Context, a assessment) (intent, bool,
 		return intent{}, false, nil
 	}
 	before, found, err := e.intents().Get(ctx, e.intentKey())
-	return before, found && time.Since(before.At) < mendWindow, err
+	return before, found && time.Since(before.At) < mendWindow && !a.StillLedBy(before.From), err
 }
 
 // find returns nil for a pod that is no tablet's.

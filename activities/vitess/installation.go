@@ -21,7 +21,7 @@ type installation struct {
 	// tabletPods is by name.
 	tabletPods map[string]*corev1.Pod
 	gatePods   []*corev1.Pod
-	// nextMySQL has the MySQL image of each tablet pod's successor, where Stagger and not the operator prepares for it.
+	// nextMySQL has the MySQL image of each tablet pod's successor.
 	nextMySQL map[string]string
 
 	// change is what must be written before anything else: the change to a VitessCluster.

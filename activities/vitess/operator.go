@@ -150,6 +150,10 @@ func (t *tier) readOperatorPods(ctx context.Context, in *installation) error {
 	}
 	for _, object := range in.levels[shards] {
 		g := t.readOperatorShard(object.(*unstructured.Unstructured), byShard[labelledShard(object)])
+		mysql := shardImages(object.(*unstructured.Unstructured)).of("mysqld")
+		for _, pod := range g.pods {
+			in.nextMySQL[pod.Name] = mysql
+		}
 		if held[g.name.Keyspace] && !t.Goal.Undo {
 			g.outdateAll()
 		}

@@ -127,6 +127,9 @@ func (p *previewer) checkShard(g *group, a assessment) {
 			p.warn("%s is %s, and its restart may put it back into service", tablet, tablet.Type)
 		}
 	}
+	if gates := a.gatesCooldown(g.name); a.rules.Cooldown < gates {
+		p.warn("bufferCooldown is shorter than the gates' own, %s, so they may not buffer a second reparent, as in a rollback", gates)
+	}
 	if lone := a.LoneReplica(); lone != "" {
 		p.warn("shard %s: replica reads in cell %s will fail while its only replica there restarts", g.name, lone)
 	}

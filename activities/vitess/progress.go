@@ -110,7 +110,7 @@ func (s *surveyor) followReplace(ctx context.Context, f *followed, g *group) err
 	switch {
 	case pod != nil && string(pod.UID) == f.UID && !terminating(pod):
 		return s.followRelease(ctx, f, g, pod)
-	case f.Outgrown:
+	case f.Outgrown && (f.From == "" || f.Answered || i >= 0 && g.pods[i].Hopeless):
 		f.done()
 	case pod != nil && string(pod.UID) == f.UID:
 		f.progress.WaitsFor = "the old pod to stop"

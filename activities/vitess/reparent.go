@@ -66,7 +66,7 @@ func (t *tier) startReparent(ctx context.Context, in *installation, move rollout
 	decision := a.next()
 	switch {
 	case d.Act == actMend && a.HalfReparented():
-		err = t.mend(ctx, a.Shard, d.From, d.To)
+		err = t.mend(ctx, g, in, a.Shard, d.From, d.To)
 	case d.Act == actReparent && decision.Action == shard.Reparent && decision.Tablet.Alias == d.From && decision.Successor.Alias == d.To:
 		err = t.reparent(ctx, g, in, d.From, d.To)
 	default:
@@ -75,37 +75,45 @@ func (t *tier) startReparent(ctx context.Context, in *installation, move rollout
 	if refusal, refused := errors.AsType[*vtctld.Refusal](err); refused {
 		return rollout.Outcome{}, rollout.Fail("shard "+d.Shard.String(), "%v; see to that, then resume", refusal)
 	}
-	d.Answered = err == nil
+	d.Answered = err == nil && (d.Act == actReparent || !a.StillLedBy(d.From))
 	return rollout.Outcome{Move: stage(move, d)}, err
 }
 
 // reparent looks at the shard after a refusal, which may come after the promotion, or leave the primary demoted.
 func (t *tier) reparent(ctx context.Context, g *group, in *installation, from, to string) error {
 	err := t.promote(ctx, g.name, from, to)
-	if _, refused := errors.AsType[*vtctld.Refusal](err); !refused {
-		return err
-	}
-	a, unread := t.assess(ctx, g, in.gatePods, 0)
-	primary, _ := a.Primary()
+	a, refused := t.afterRefusal(ctx, g, in, err)
 	switch {
-	case unread != nil:
+	case !refused, a.StillLedBy(from):
 		return err
 	case a.HalfReparented():
-		return t.mend(ctx, a.Shard, from, to)
-	case primary.Alias != from:
-		return nil
+		return t.mend(ctx, g, in, a.Shard, from, to)
 	default:
-		return err
+		return nil
 	}
 }
 
-// mend repeats an interrupted reparent, which is how Vitess repairs one. If VTOrc has elected a third tablet meanwhile,
-// that one stays.
-func (t *tier) mend(ctx context.Context, s shard.Shard, from, to string) error {
-	if primary, ok := s.Primary(); ok && primary.Alias != from {
+// mend repeats an interrupted reparent, which is how Vitess repairs one. A primary that takes writes stays, be it the old
+// one or VTOrc's choice: moving it would be a new reparent, which nothing has checked.
+func (t *tier) mend(ctx context.Context, g *group, in *installation, s shard.Shard, from, to string) error {
+	if primary, ok := s.Primary(); ok && (primary.Alias != from || !primary.Status.ReadOnly) {
 		to = primary.Alias
 	}
-	return t.promote(ctx, s.Name, s.Recorded, to)
+	err := t.promote(ctx, s.Name, s.Recorded, to)
+	// The shard's record trails a promotion, and may have caught up by itself.
+	if a, refused := t.afterRefusal(ctx, g, in, err); refused && !a.HalfReparented() {
+		return nil
+	}
+	return err
+}
+
+// afterRefusal reads the shard anew if vtctld refused a reparent. It reports false if it didn't, or can't be read.
+func (t *tier) afterRefusal(ctx context.Context, g *group, in *installation, err error) (assessment, bool) {
+	if _, refused := errors.AsType[*vtctld.Refusal](err); !refused {
+		return assessment{}, false
+	}
+	a, err := t.assess(ctx, g, in.gatePods, 0)
+	return a, err == nil
 }
 
 func (t *tier) promote(ctx context.Context, name shard.Name, expected, successor string) error {

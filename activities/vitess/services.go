@@ -19,6 +19,9 @@ func (s *surveyor) holdGates() bool {
 		case !service.Observed:
 			s.wait("the controller to observe "+service.Target.String(), false)
 			return true
+		case service.surging():
+			s.wait("the new gates of "+service.Target.String()+" to settle", false)
+			return true
 		}
 	}
 	if i := slices.IndexFunc(s.in.gatePods, terminating); i >= 0 {
@@ -26,6 +29,18 @@ func (s *surveyor) holdGates() bool {
 		return true
 	}
 	return s.flies(actHold)
+}
+
+// surging reports whether a Deployment that was paused in mid-roll may yet stop its old pods, as it does once the new
+// ones are all available.
+func (s *service) surging() bool {
+	coming := 0
+	for _, place := range s.Places {
+		if place.Updated && place.Pod != nil && place.Hopeless == "" {
+			coming++
+		}
+	}
+	return s.stale() && coming >= s.Desired
 }
 
 // late reports whether the service's change came by way of the tablets, or while it was held for them.
@@ -71,7 +86,8 @@ func (s *surveyor) rollGates(ctx context.Context) (bool, error) {
 	if len(due) == 0 || len(s.flying) > 0 {
 		return len(due) > 0, nil
 	}
-	waits, err := s.awaitTablets(ctx, true)
+	// Gates that are being taken back may be the very reason why no shard looks healthy.
+	waits, err := s.awaitTablets(ctx, !s.Goal.Undo)
 	if !waits && err == nil {
 		s.offerServices(due[:1])
 	}

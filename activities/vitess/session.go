@@ -44,6 +44,7 @@ type session struct {
 	records    recent[struct{}, []shard.Record]
 	workflows  recent[struct{}, []vtctld.Workflow]
 	durability recent[string, shard.Durability]
+	serves     recent[shard.Name, bool]
 	readings   recent[shard.Name, shard.Reading]
 	homes      recent[string, shard.Name]
 	gates      recent[types.UID, reachedGate]

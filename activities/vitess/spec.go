@@ -34,6 +34,12 @@ func specOf(cluster *unstructured.Unstructured) clusterSpec {
 	return spec
 }
 
+func shardImages(shard *unstructured.Unstructured) componentImages {
+	field, _, _ := unstructured.NestedFieldNoCopy(shard.Object, "spec", "images")
+	images, _ := rollout.Unpack[componentImages](rollout.Pack(field))
+	return images
+}
+
 func (c componentImages) flavor() (name, image string) {
 	flavors, _ := rollout.Unpack[map[string]string](c["mysqld"])
 	for _, name := range slices.Sorted(maps.Keys(flavors)) {

@@ -120,6 +120,9 @@ func (t *tier) startHandshake(ctx context.Context, in *installation, resource st
 	var writes errgroup.Group
 	writes.SetLimit(readsAtOnce)
 	for _, object := range in.levels[resource] {
+		if resource != keyspaces && has(object, scheduled) {
+			continue
+		}
 		// The status of hundreds of shards never stands still, and what they may be handed has just been checked.
 		unversioned := object.(kube.Object).DeepCopyObject().(kube.Object)
 		unversioned.SetResourceVersion("")
@@ -151,7 +154,7 @@ func (t *tier) startReplace(ctx context.Context, in *installation, d detail) (ro
 		return rollout.Outcome{}, err
 	}
 	pod := in.tabletPods[d.Name]
-	if t.releases(decision) {
+	if t.releases(g, decision) {
 		return rollout.Outcome{}, t.release(ctx, pod)
 	}
 	remove := t.cluster.Evict

@@ -86,9 +86,9 @@ type phase func(context.Context) (busy bool, err error)
 func (s *surveyor) advance(ctx context.Context) error {
 	phases := []phase{s.makeChange, s.shakeHands(keyspaces)}
 	if s.gatesFirst() {
-		phases = append(phases, s.rollEarlyGates, s.rollEarlyControl)
+		phases = append(phases, s.shakeHands(cells), s.rollEarlyGates, s.rollEarlyControl)
 	}
-	for _, phase := range append(phases, s.rollTablets, s.shakeHands(shards), s.rollControl, s.rollGates, s.finish) {
+	for _, phase := range append(phases, s.rollTablets, s.shakeHands(shards), s.rollControl, s.shakeHands(cells), s.rollGates, s.finish) {
 		if busy, err := phase(ctx); busy || err != nil {
 			return err
 		}
@@ -118,7 +118,8 @@ func (s *surveyor) makeChange(context.Context) (bool, error) {
 	return true, nil
 }
 
-// shakeHands releases the keyspaces, which restarts nothing, and at the end the shards that were never marked. The
+// shakeHands releases the keyspaces, which restarts nothing, and at their turn the shards and cells that are not
+// marked. The
 // operator reports a generation as observed even if it failed to mark a child, but it removes a release only by applying
 // the parent's spec.
 func (s *surveyor) shakeHands(resource string) phase {
@@ -127,12 +128,19 @@ func (s *surveyor) shakeHands(resource string) phase {
 		marked := slices.ContainsFunc(objects, func(o metav1.Object) bool { return has(o, scheduled) })
 		switch i := slices.IndexFunc(objects, func(o metav1.Object) bool { return !settled(o) }); {
 		case s.flies(actHandshake):
+		case resource == cells && s.flies(actRoll):
+			return false, nil
 		case i >= 0 && resource == keyspaces:
 			s.wait("vitess-operator to update "+objects[i].GetName(), false)
-		case len(objects) == 0, !s.memo.Begun, s.memo.Handshakes[resource] == s.in.generation && (!marked || resource == shards):
+		case resource == cells && !slices.ContainsFunc(objects, func(o metav1.Object) bool { return !has(o, scheduled) }),
+			len(objects) == 0, !s.memo.Begun, s.memo.Handshakes[resource] == s.in.generation && (!marked || resource != keyspaces):
 			return false, nil
 		default:
-			summary := map[string]string{keyspaces: "Release the change to the keyspaces", shards: "Confirm that every shard has the change"}
+			summary := map[string]string{
+				keyspaces: "Release the change to the keyspaces",
+				shards:    "Confirm that every shard has the change",
+				cells:     "Confirm that no other cell has a change",
+			}
 			s.offer(preparation(detail{Act: actHandshake, Name: resource, Generation: s.in.generation}, summary[resource]))
 		}
 		return true, nil

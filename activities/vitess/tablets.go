@@ -138,7 +138,7 @@ func (s *surveyor) lead(g *group) {
 func (s *surveyor) offerReplace(ctx context.Context, g *group, decision shard.Decision) error {
 	move := s.replaceMove(g.name, decision)
 	var waitsFor string
-	if s.releases(decision) {
+	if s.releases(g, decision) {
 		// The operator would sit on the release, and carry it out long after the interlocks were checked.
 		waitsFor = g.undrainable
 	} else if !s.spec.IgnoreDisruptionBudgets {
@@ -158,8 +158,9 @@ func (s *surveyor) offerReplace(ctx context.Context, g *group, decision shard.De
 
 // releases reports whether the operator is to restart a tablet. It drains neither a shard with a tablet down nor a
 // primary that has no successor, so such pods are evicted.
-func (t *tier) releases(decision shard.Decision) bool {
-	return t.hasOperator() && decision.Action == shard.Restart && decision.Tablet.Type != shard.Primary && len(t.Skip) == 0
+func (t *tier) releases(g *group, decision shard.Decision) bool {
+	return t.hasOperator() && decision.Action == shard.Restart && decision.Tablet.Type != shard.Primary &&
+		!slices.ContainsFunc(g.pods, func(pod shard.Pod) bool { return pod.Skipped })
 }
 
 // primaryFailure halts for a shard that has no primary, or several, once that has lasted.

@@ -101,7 +101,8 @@ func (t *tier) recordMySQL(ctx context.Context, in *installation, g *group) erro
 	return err
 }
 
-// prepareMySQL turns fast shutdown off before a tablet moves to another series. The operator does so itself.
+// prepareMySQL turns fast shutdown off before a tablet moves to another series. The operator does so only for the
+// pods that it drains.
 func (t *tier) prepareMySQL(ctx context.Context, in *installation, g *group, tablet shard.Tablet) error {
 	if t.Goal.Undo {
 		return nil

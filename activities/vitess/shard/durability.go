@@ -44,5 +44,8 @@ func (s Shard) acksRemain(stopped Tablet) bool {
 // mayBeLastAcker is true of a broken tablet whose MySQL may still be all that keeps writes flowing.
 func (s Shard) mayBeLastAcker(broken Tablet) bool {
 	status := s.primary().Status
+	if !status.Answered {
+		return s.Durability.needsAcker()
+	}
 	return !s.acksRemain(broken) && status.Ackers == status.AcksNeeded
 }

@@ -33,7 +33,7 @@ type Shard struct {
 	// Contradicted says that a gate is served by a primary of another term than vtctld knows. Pod names and addresses
 	// repeat from cluster to cluster, but terms don't.
 	Contradicted bool
-	// leaderless names another shard of the keyspace whose primary a gate can't reach.
+	// leaderless names another shard of the keyspace whose primary does not serve a gate.
 	leaderless string
 }
 
@@ -45,14 +45,14 @@ func Assess(reading Reading, pods []Pod, gates []Gate, maxLag time.Duration) Sha
 		Tablets: pair(reading, pods),
 	}
 	gates = slices.DeleteFunc(slices.Clone(gates), func(g Gate) bool { return g.ignores(reading.Records) })
-	s.leaderless = leaderless(gates)
+	s.leaderless = leaderless(gates, reading.Retired)
 	primary := s.primary()
 	s.Contradicted = slices.ContainsFunc(gates, func(g Gate) bool { return g.contradicts(primary) })
 	for i := range s.Tablets {
 		t := &s.Tablets[i]
 		t.promotable = !slices.ContainsFunc(gates, func(g Gate) bool { return !g.watches(t.Cell) })
 		if t.Trouble = t.podTrouble(); t.Trouble == "" && t.Type.Serves() {
-			t.Trouble = cmp.Or(t.mysqlTrouble(primary, maxLag), t.gateTrouble(gates, reading.Resharding))
+			t.Trouble = cmp.Or(t.mysqlTrouble(primary, maxLag), t.gateTrouble(gates, reading))
 		}
 	}
 	return s
@@ -115,7 +115,7 @@ func (t Tablet) follows(primary Tablet) bool {
 
 // gateTrouble closes the gap between a pod being Ready and the gates finding its new address, which they look for once
 // a minute by default.
-func (t Tablet) gateTrouble(gates []Gate, resharding bool) string {
+func (t Tablet) gateTrouble(gates []Gate, reading Reading) string {
 	for _, g := range gates {
 		sight := g.Sights[t.Alias]
 		switch {
@@ -123,7 +123,7 @@ func (t Tablet) gateTrouble(gates []Gate, resharding bool) string {
 			return fmt.Sprintf("the gate %s to answer on its web port", g.Pod)
 		case !g.watches(t.Cell) || !g.routesTo(t.Type):
 		case sight.Hostname != t.Hostname || sight.Type != t.Type || !sight.Connected,
-			!sight.Serving && !resharding && t.Status.Delay == 0,
+			!sight.Serving && t.Status.Delay == 0 && (!reading.Resharding || g.servesFrom(reading.Records, t.Type)),
 			t.Type == Primary && sight.Term.Unix() != t.Term.Unix():
 			return fmt.Sprintf("the gate %s to see %s", g.Pod, t)
 		}
@@ -131,11 +131,11 @@ func (t Tablet) gateTrouble(gates []Gate, resharding bool) string {
 	return ""
 }
 
-func leaderless(gates []Gate) string {
+func leaderless(gates []Gate, retired []string) string {
 	var first string
 	for _, g := range gates {
 		for _, sight := range g.Sights {
-			if sight.Type == Primary && !sight.Connected && (first == "" || sight.Shard < first) {
+			if sight.Type == Primary && (!sight.Connected || !sight.Serving) && !slices.Contains(retired, sight.Shard) && (first == "" || sight.Shard < first) {
 				first = sight.Shard
 			}
 		}
@@ -150,6 +150,11 @@ func (g Gate) contradicts(primary Tablet) bool {
 		}
 	}
 	return false
+}
+
+// servesFrom is false for a type whose traffic a Reshard has switched to other shards.
+func (g Gate) servesFrom(records []Record, kind Type) bool {
+	return slices.ContainsFunc(records, func(r Record) bool { return r.Type == kind && g.Sights[r.Alias].Serving })
 }
 
 func (g Gate) watches(cell string) bool { return len(g.Cells) == 0 || slices.Contains(g.Cells, cell) }

@@ -69,6 +69,10 @@ func (s Shard) Next(rules Rules) Decision {
 	if reason := s.occupation(); reason != "" {
 		return Decision{Action: Yield, Reason: reason}
 	}
+	if dead, ok := s.find(func(t Tablet) bool { return t.Pod.Skipped && t.Alias != "" && !t.Status.Answered }); ok {
+		return Decision{Action: Halt, Reason: fmt.Sprintf("Vitess neither reparents nor reports backups while the skipped %s has a record; "+
+			"run: vtctldclient DeleteTablets %s", dead, dead.Alias)}
+	}
 	if trouble := s.Trouble(); trouble != "" {
 		if i := slices.IndexFunc(outdated, func(t Tablet) bool { return s.mayRepair(t, rules) }); i >= 0 {
 			return Decision{Action: Repair, Tablet: outdated[i]}
@@ -100,14 +104,15 @@ func (s Shard) occupation() string {
 
 func (s Shard) mayRepair(t Tablet, rules Rules) bool {
 	_, leaving := s.find(func(t Tablet) bool { return t.Pod.Leaving && !t.Pod.Skipped })
+	_, down := s.find(func(t Tablet) bool { return (t.Pod.Down != "" || t.Pod.Name == "") && !t.Pod.Skipped })
 	switch {
 	case leaving, t.Trouble == "", t.Pod.Down == "" && !rules.Undoing:
 		return false
 	case t.Type == Primary:
 		// A primary that is down is for VTOrc or a person to replace, if anything can replace it.
 		return rules.AllowBlockedWrites && t.Pod.Down != "" && len(s.successors()) == 0
-	case t.Pod.Down == "" && s.primary().Trouble != "":
-		// Every replica looks unhealthy when the primary or a gate is at fault.
+	case t.Pod.Down == "" && (down || s.primary().Trouble != ""):
+		// A Ready tablet may still serve, and every replica looks unhealthy when the primary or a gate is at fault.
 		return false
 	default:
 		return rules.AllowBlockedWrites || !s.mayBeLastAcker(t)
@@ -204,6 +209,12 @@ func (s Shard) LoneReplica() string {
 		return t.Type == Replica && s.count(func(other Tablet) bool { return other.Type == Replica && other.Cell == t.Cell }) == 1
 	})
 	return lone.Cell
+}
+
+// StillLedBy reports whether a tablet is the one writable primary, as it is when a reparent away from it came to nothing.
+func (s Shard) StillLedBy(alias string) bool {
+	primary := s.primary()
+	return s.PrimaryFault() == "" && primary.Alias == alias && s.Recorded == alias && primary.Status.Answered && !primary.Status.ReadOnly
 }
 
 // HalfReparented reports whether the shard is as an interrupted reparent leaves it: with no writable primary, or with

@@ -81,6 +81,8 @@ type Reading struct {
 	Statuses map[string]Status
 	// Resharding says that the shard's tablets may be kept out of service on purpose.
 	Resharding bool
+	// Retired lists other shards of the keyspace whose primaries are not meant to serve.
+	Retired []string
 	// Cutover names a workflow that is switching the keyspace's traffic.
 	Cutover string
 }

@@ -130,8 +130,32 @@ func TestTheNextAction(t *testing.T) {
 		"a gate that filters the shard":   {func(w *world) { w.gate.Sights, w.gate.Filtered = nil, true }, shard.Restart, "t1"},
 		"a shard kept from serving by a Reshard": {func(w *world) {
 			w.reading.Resharding = true
+			w.sight("t1", func(s *shard.Sight) { s.Serving = false })
 			w.sight("t2", func(s *shard.Sight) { s.Serving = false })
 		}, shard.Restart, "t1"},
+		"but not one tablet of a shard that serves": {func(w *world) {
+			w.reading.Resharding = true
+			w.sight("t2", func(s *shard.Sight) { s.Serving = false })
+		}, shard.Wait, "gate to see t2"},
+		"no reparent beside somebody else's": {func(w *world) {
+			w.replicasRolled()
+			w.gate.Sights["far"] = shard.Sight{Shard: "80-", Type: shard.Primary, Connected: true}
+		}, shard.Wait, "80- to serve"},
+		"a retired shard holds none up": {func(w *world) {
+			w.replicasRolled()
+			w.gate.Sights["far"], w.reading.Retired = shard.Sight{Shard: "80-", Type: shard.Primary, Connected: true}, []string{"80-"}
+		}, shard.Reparent, "t0 t2"},
+		"no repair while the primary can't say who acks": {func(w *world) {
+			w.pods[2].Down, w.reading.Statuses["t0"] = "is not ready", shard.Status{}
+		}, shard.Wait, "t2"},
+		"a rollback takes no Ready tablet while another is down": {func(w *world) {
+			w.rules.Undoing, w.pods[1].Down, w.pods[1].Outdated = true, "is not ready", false
+			w.status("t0", func(s *shard.Status) { s.AcksNeeded = 0 })
+			w.status("t2", func(s *shard.Status) { s.Lag = time.Minute })
+		}, shard.Wait, "t1"},
+		"a skipped tablet that is dead must lose its record": {func(w *world) {
+			w.pods[1].Skipped, w.reading.Statuses["t1"] = true, shard.Status{}
+		}, shard.Halt, "DeleteTablets t1"},
 		"a tablet with no pod":          {func(w *world) { w.pods = w.pods[:2] }, shard.Wait, "tablet t2 to have a pod"},
 		"an acker only on paper":        {func(w *world) { w.status("t2", func(s *shard.Status) { s.Acks = false }) }, shard.Wait, "acker other than t1"},
 		"two acknowledgements needed":   {func(w *world) { w.status("t0", func(s *shard.Status) { s.AcksNeeded = 2 }) }, shard.Halt, "last semi-sync acker"},

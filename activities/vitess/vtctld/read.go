@@ -55,18 +55,31 @@ func (c *Client) Durability(ctx context.Context, keyspace string) (shard.Durabil
 	return shard.Durability(answer.GetKeyspace().GetKeyspace().GetDurabilityPolicy()), nil
 }
 
+// Serves reports whether a shard's primary is meant to serve, which that of a Reshard's idle side is not.
+func (c *Client) Serves(ctx context.Context, name shard.Name) (bool, error) {
+	record, err := c.shardRecord(ctx, name)
+	return record.GetIsPrimaryServing(), err
+}
+
+func (c *Client) shardRecord(ctx context.Context, name shard.Name) (*topodata.Shard, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	answer, err := c.api.GetShard(ctx, &vtctldata.GetShardRequest{Keyspace: name.Keyspace, ShardName: name.Shard})
+	if err != nil {
+		return nil, c.explain("read shard "+name.String(), err)
+	}
+	return answer.GetShard().GetShard(), nil
+}
+
 // Shard reads a shard's records, and the status of each tablet for which ask is true. What belongs to the keyspace is
 // left out.
 func (c *Client) Shard(ctx context.Context, name shard.Name, ask func(shard.Record) bool) (shard.Reading, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
 	reading := shard.Reading{Name: name, Statuses: map[string]shard.Status{}}
-	answer, err := c.api.GetShard(ctx, &vtctldata.GetShardRequest{Keyspace: name.Keyspace, ShardName: name.Shard})
+	own, err := c.shardRecord(ctx, name)
 	if err != nil {
-		return reading, c.explain("read shard "+name.String(), err)
+		return reading, err
 	}
-	reading.Primary = aliasText(answer.GetShard().GetShard().GetPrimaryAlias())
-	reading.Resharding = !answer.GetShard().GetShard().GetIsPrimaryServing()
+	reading.Primary, reading.Resharding = aliasText(own.GetPrimaryAlias()), !own.GetIsPrimaryServing()
 	if reading.Records, err = c.records(ctx, name); err != nil {
 		return reading, err
 	}

@@ -29,7 +29,6 @@ func TestADrainMovesTabletsOneAtATimeAndReparentsFirstThroughAKill(t *testing.T)
 tiers:
   - name: nodes
     nodePools:
-      drain: {vitess: {bufferCooldown: 2s}}
       pools: [{name: old, inPlace: {selector: pool=old, action: reboot}}]
 `))
 	s.await(demoted)

@@ -49,7 +49,7 @@ func TestARestartedTabletIsSeenByTheGatesAndRolesAreReadAgainBeforeTheNext(t *te
 	s := install(t, vitess.Layout{})
 	s.fake.OnStart(func(t *fake.Tablet) { t.Undiscovered, t.Lag = true, 20 })
 	s.Worker()
-	s.Run("run", "--detach", s.plan(next, vitess.Image, "bufferCooldown: 2s"))
+	s.Run("run", "--detach", s.plan(next, vitess.Image))
 	s.waitFor("to catch up")
 	s.edit("-", 1, func(t *fake.Tablet) { t.Lag = 0 })
 	s.waitFor("to see")
@@ -77,7 +77,7 @@ func TestASecondPrimaryHaltsTheRollout(t *testing.T) {
 func TestAReparentThatLosesItsWorkerIsFinishedAndNeverRepeated(t *testing.T) {
 	s := install(t, vitess.Layout{Shards: 4})
 	worker, reached := s.Worker(), s.interruptAt(fake.Requested)
-	s.Run("run", "--detach", s.plan(next, vitess.Image, "bufferCooldown: 1s", "maxParallelShards: 3"))
+	s.Run("run", "--detach", s.plan(next, vitess.Image, "maxParallelShards: 3"))
 	for _, stage := range []fake.Stage{fake.Demoted, fake.Promoted, fake.Finished} {
 		s.await(reached)
 		worker.Kill()
@@ -95,9 +95,12 @@ func TestAReparentThatLosesItsWorkerIsFinishedAndNeverRepeated(t *testing.T) {
 // Blind retries flap a shard (vitessio/vitess#7000).
 func TestARefusedReparentHaltsAtOnceAndIsTriedAgainOnResume(t *testing.T) {
 	s := install(t, vitess.Layout{})
-	s.fake.Interrupt(func(context.Context, fake.Stage) error { return status.Error(codes.Unknown, "errant GTID detected") })
+	s.fake.Interrupt(func(context.Context, fake.Stage) error {
+		s.edit("-", 1, func(t *fake.Tablet) { t.Source = "" })
+		return status.Error(codes.Unknown, "errant GTID detected")
+	})
 	s.Worker()
-	run := s.Start("run", s.plan(next, vitess.Image, "bufferCooldown: 1s")).RequireExit(3)
+	run := s.Start("run", s.plan(next, vitess.Image)).RequireExit(3)
 	require.Contains(t, run.Output(), "errant GTID detected")
 	require.Equal(t, 1, s.fake.Calls("PlannedReparentShard"))
 
@@ -118,4 +121,17 @@ func TestALonePrimaryIsRestartedOnlyIfThePlanAcceptsThat(t *testing.T) {
 	require.Equal(t, "8.4.2", primary.MySQL)
 	require.True(t, primary.SlowShutdown)
 	require.False(t, primary.Demoted)
+}
+
+func TestAnAbortFinishesAReparentThatLostItsWorker(t *testing.T) {
+	s := install(t, vitess.Layout{})
+	worker, demoted := s.Worker(), s.interruptAt(fake.Demoted)
+	s.Run("run", "--detach", s.plan(next, vitess.Image))
+	s.await(demoted)
+	worker.Kill()
+	require.NoError(t, s.Temporal.Client.SignalWorkflow(t.Context(), s.Name, "", "abort", nil))
+	s.Worker()
+	require.Empty(t, s.reach(rollout.Aborted).Left)
+	s.requireSafe(referee.DisruptedAtMost(s.tablets, 2))
+	require.Len(t, s.fake.Reparents(), 1)
 }

@@ -71,8 +71,8 @@ func TestARollbackTakesTheOtherOrderAndWaitsOutTheCooldown(t *testing.T) {
 func TestABadTabletImageHaltsAtTheFirstReplicaAndRollsBack(t *testing.T) {
 	forBothKinds(t, vitess.Layout{Shards: 2}, func(t *testing.T, s *site) {
 		s.Worker()
-		run := s.Start("run", s.plan("vitess/lite:crash", next, "maxParallelShards: 2")).RequireExit(3)
-		require.Contains(t, run.Output(), "crash-looping")
+		s.Run("run", "--detach", s.plan("vitess/lite:crash", next, "maxParallelShards: 2"))
+		require.Contains(t, s.reach(rollout.Halted).Reason, "crash-looping")
 		replica := s.fake.Tablets("-80")[1].Pod
 		require.Equal(t, []string{replica}, s.ref.Seen(t).Disrupted(""))
 
@@ -84,6 +84,40 @@ func TestABadTabletImageHaltsAtTheFirstReplicaAndRollsBack(t *testing.T) {
 		require.Zero(t, s.fake.Calls("PlannedReparentShard"))
 		require.False(t, s.gateDeployment().Spec.Paused)
 	})
+}
+
+func TestABadGateImageHaltsWithTheOldGatesServingAndRollsBack(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true})
+	s.Worker()
+	s.Run("run", "--detach", s.tier(`images: {vttablet: "`+next+`", vtgate: "vitess/lite:crash"}`, "order: GatesFirst"))
+	require.Contains(t, s.reach(rollout.Halted).Reason, "crash-looping")
+	s.Run("rollback", s.Name)
+	s.reach(rollout.RolledBack)
+	s.requireRuns(vitess.Image)
+	s.requireSafe(referee.Untouched(s.tablets))
+}
+
+func TestAnExpectedChangeIsAwaitedAndSoIsItsRevert(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	setImage := func(image string) {
+		require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"images": {"vttablet": "`+image+`"}}}`))
+	}
+	s.Worker()
+	s.Run("run", "--detach", s.tier(`expect: {images: {vttablet: "`+next+`"}}`, "-afterFirstWave: [{approval: canary}]"))
+	s.waitFor("to have the expected images")
+	setImage(next)
+	s.reachHold()
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"extraVitessFlags": {"v": "1"}}}`))
+	s.Run("approve", s.Name)
+	require.Contains(t, s.reach(rollout.Halted).Reason, "is superseded")
+
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"extraVitessFlags": null}}`))
+	s.Run("rollback", s.Name)
+	s.waitFor("to be reverted")
+	setImage(vitess.Image)
+	s.reach(rollout.RolledBack)
+	s.requireRuns(vitess.Image)
+	s.requireSafe(referee.Untouched(s.inShard("80-")), referee.Untouched(s.gates))
 }
 
 func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {

@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/vitess"
@@ -56,6 +58,11 @@ func TestThePreflightRefusesToStopTheLastAckerAndWarnsOfWhatMayFail(t *testing.T
 	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "replica reads in cell zone1"} {
 		require.Contains(t, shown, warning)
 	}
+
+	_, err := s.Cluster.Client.AppsV1().StatefulSets(s.Namespace).Patch(t.Context(), "tablet-x-x-zone1-replica", types.MergePatchType,
+		[]byte(`{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	s.requireRefused(s.plan(next, next, "allowBlockedWrites: true"), "would restart its primary with no reparent")
 }
 
 func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing.T) {

@@ -51,7 +51,7 @@ func (s *realSite) startLoad() *load.Load {
 // rollUnderLoad kills the worker in the middle of the first reparent, when a tablet logs a text.
 func (s *realSite) rollUnderLoad(order, image, killAt string) {
 	t := s.t
-	before, err := s.vitess.Primaries(t.Context())
+	before, err := s.vitess.Promotions(t.Context())
 	require.NoError(t, err)
 	s.ref = referee.Watch(t, s.Cluster, s.Namespace)
 	clients, reparenting := s.startLoad(), s.vitess.Logged(killAt)
@@ -71,11 +71,9 @@ func (s *realSite) rollUnderLoad(order, image, killAt string) {
 	require.Positive(t, min(tally.Writes, tally.Reads))
 	s.requireRuns(image)
 	s.requireSafe(referee.DisruptedAtMost(s.tablets, s.layout.TabletCount()))
-	after, err := s.vitess.Primaries(t.Context())
+	after, err := s.vitess.Promotions(t.Context())
 	require.NoError(t, err)
-	for shard, primary := range before {
-		require.NotEqual(t, primary, after[shard])
-	}
+	require.Equal(t, map[string]int{"-80": before["-80"] + 1, "80-": before["80-"] + 1}, after)
 }
 
 // requireNaiveRestartFails restarts a primary with no reparent, as a StatefulSet would, to show that the load can fail.

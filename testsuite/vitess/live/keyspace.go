@@ -1,6 +1,7 @@
 package live
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"vitess.io/vitess/go/vt/proto/query"
 	"vitess.io/vitess/go/vt/proto/topodata"
 	"vitess.io/vitess/go/vt/proto/vschema"
 	"vitess.io/vitess/go/vt/proto/vtctldata"
@@ -112,6 +114,24 @@ func (v *Vitess) Primaries(ctx context.Context) (map[string]string, error) {
 		for name, shard := range listed.GetShards() {
 			alias := shard.Shard.PrimaryAlias
 			primaries[name] = vitess.Tablet{Cell: alias.GetCell(), UID: alias.GetUid()}.Alias()
+		}
+		return err
+	})
+}
+
+// Promotions counts each shard's changes of primary, from its reparent journal.
+func (v *Vitess) Promotions(ctx context.Context) (map[string]int, error) {
+	counts := map[string]int{}
+	return counts, v.ask(ctx, func(ctx context.Context, api vtctld) error {
+		primaries, err := api.GetTablets(ctx, &vtctldata.GetTabletsRequest{TabletType: topodata.TabletType_PRIMARY})
+		for _, primary := range primaries.GetTablets() {
+			journal, err := api.ExecuteFetchAsDBA(ctx, &vtctldata.ExecuteFetchAsDBARequest{
+				TabletAlias: primary.Alias, MaxRows: 1000, Query: "select primary_alias from _vt.reparent_journal order by time_created_ns",
+			})
+			if err != nil {
+				return err
+			}
+			counts[primary.Shard] = len(slices.CompactFunc(journal.Result.Rows, func(a, b *query.Row) bool { return bytes.Equal(a.Values, b.Values) }))
 		}
 		return err
 	})

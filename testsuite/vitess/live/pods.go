@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -68,6 +69,17 @@ func (v *Vitess) runTablet(ctx context.Context, c *sandbox.Container) error {
 		return err
 	}
 	defer mysqld.Stop(time.Minute)
+	// vttablet gives up on a MySQL that takes ten seconds to start.
+	if err := mysqld.WaitReady(ctx, func(ctx context.Context) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.Address(vitess.MySQLPort))
+		if err == nil {
+			defer conn.Close()
+			_, err = conn.Read(make([]byte, 1))
+		}
+		return err
+	}); err != nil {
+		return err
+	}
 	if _, watched := c.Log.(logWatcher); !watched {
 		c.Log = logWatcher{c.Log, v}
 	}
