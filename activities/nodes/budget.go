@@ -47,6 +47,10 @@ func (v *view) limit(g *group, slot rollout.Slot) int {
 	return v.maxUnavailable(g, slot) + g.Surplus - max(0, down)
 }
 
+// repairLimit is how many nodes that are down already may be in flight. They cost no budget, but go a few at a time, so
+// that a replacement which fails stops the rest.
+func (v *view) repairLimit(g *group, slot rollout.Slot) int { return max(1, v.maxUnavailable(g, slot)) }
+
 // isDown doesn't hold for a Ready node that somebody else has cordoned.
 func (g *group) isDown(u *unit) bool {
 	return !u.ready() && !u.Leaving && !u.skipped && (u.Node != nil || !g.Elastic)

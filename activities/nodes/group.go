@@ -129,6 +129,8 @@ func (g *group) limitUndo() {
 	}
 	for _, u := range g.units {
 		u.due = u.due && !u.original && g.Revert == "" && g.Irreversible == ""
+		// An action that failed or never ended must not halt the rollback as well. Cleanup sees to its node.
+		u.skipped = u.skipped || g.InPlace && u.mark != nil
 	}
 }
 

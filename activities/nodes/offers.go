@@ -55,25 +55,33 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		moves = append(moves, surge)
 	}
 	surging := surgeDue || v.flying(surge.ID)
-	offered := map[rollout.Slot]int{}
+	// offered keeps each wave's moves to as many as its budgets could admit.
+	type share struct {
+		slot rollout.Slot
+		of   string
+	}
+	limits, offered := map[share]int{}, map[share]int{}
 	for _, u := range g.units {
-		if !u.waiting() || u.Hold != "" && !u.stray() || offered[u.slot] >= rollout.MaxFlights {
+		if !u.waiting() || u.Hold != "" && !u.stray() {
 			continue
 		}
-		claim := rollout.Claim{Of: g.name, Count: 1}
+		of, limit := g.name, v.limit
 		switch {
 		case u.stray():
-			claim.Limit = rollout.MaxFlights
-		case g.isDown(u):
-			claim.Of, claim.Limit = "repairs in "+g.name, max(1, v.maxUnavailable(g, u.slot))
-		case surging, offered[u.slot] > v.maxUnavailable(g, u.slot)+g.Surplus+g.count(g.isDown), u.hostsWorker && v.othersRemain(u):
+			moves = append(moves, v.replaceMove(g, u, rollout.Claim{Of: of, Count: 1, Limit: rollout.MaxFlights}))
 			continue
-		default:
-			claim.Limit = v.limit(g, u.slot)
+		case g.isDown(u):
+			of, limit = "repairs in "+g.name, v.repairLimit
+		case surging, u.hostsWorker && v.othersRemain(u):
+			continue
 		}
-		if claim.Limit > 0 {
-			offered[u.slot]++
-			moves = append(moves, v.replaceMove(g, u, claim))
+		key := share{u.slot, of}
+		if _, known := limits[key]; !known {
+			limits[key] = limit(g, u.slot)
+		}
+		if offered[key] < limits[key] {
+			offered[key]++
+			moves = append(moves, v.replaceMove(g, u, rollout.Claim{Of: of, Count: 1, Limit: limits[key]}))
 		}
 	}
 	return moves

@@ -16,11 +16,12 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	if err != nil {
 		return rollout.Survey{}, err
 	}
-	survey := rollout.Survey{Waves: v.waves()}
+	var survey rollout.Survey
 	if survey.Progress, err = v.progress(ctx); err != nil {
 		return rollout.Survey{}, err
 	}
-	// Moves that this survey completes are in the request still, so what follows from them is left to the next survey.
+	v.land(survey.ProgressByID())
+	survey.Waves = v.waves()
 	switch refusal, unsettled := v.refusal(), v.unsettled(); {
 	case refusal != nil && len(v.flights) == 0:
 		survey.Failure = refusal
@@ -40,6 +41,20 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	}
 	survey.Recheck = v.recheck
 	return survey, err
+}
+
+// land forgets the flights that are complete, so that the survey which ends one can offer the next.
+func (v *view) land(progress map[string]rollout.Progress) {
+	landed := func(f *flight) bool { return f != nil && progress[f.ID].Done }
+	v.flights = slices.DeleteFunc(v.flights, landed)
+	for _, g := range v.groups {
+		g.flights = slices.DeleteFunc(g.flights, landed)
+		for _, u := range g.units {
+			if landed(u.flight) {
+				u.flight = nil
+			}
+		}
+	}
 }
 
 func (v *view) refusal() *rollout.Failure {

@@ -41,7 +41,7 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 	}
 	// The flights that have given back their surge no longer show in Surplus.
 	shrunk := len(g.flights) - owed - g.count(func(u *unit) bool { return u.flight != nil && u.flight.Member == u.ID && !u.Leaving })
-	extra := g.Surplus + owed + shrunk - g.Missing
+	extra, awaited := g.Surplus+owed+shrunk-g.Missing, owed-g.Missing
 	for _, u := range g.units {
 		if u.Leaving || u.skipped || u.Node == nil && g.Elastic {
 			continue
@@ -50,6 +50,12 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 			if u.flight.Member != u.ID {
 				extra--
 			}
+			continue
+		}
+		// A machine that a flight waits for is taken to be in that flight's zone until it shows otherwise.
+		if u.zone == unknownZone && !u.waiting() && awaited > 0 {
+			awaited--
+			extra--
 			continue
 		}
 		w := wave(u.slot)
@@ -77,5 +83,5 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 
 // inFlightOrSurged reports whether a new unit may be one that a surge or a move in flight has brought.
 func (v *view) inFlightOrSurged(g *group, u *unit) bool {
-	return g.Surplus > 0 || u.zone == unknownZone || slices.ContainsFunc(g.flights, func(f *flight) bool { return v.slot(g, f.Zone) == u.slot })
+	return g.Surplus > 0 || slices.ContainsFunc(g.flights, func(f *flight) bool { return v.slot(g, f.Zone) == u.slot })
 }

@@ -13,5 +13,8 @@ func TestBadNodePoolsAreRefused(t *testing.T) {
 		{"$Latest", "Latest", `did you mean "$Latest"?`},
 		{"fleet/test-b", "test-b", "has no namespace"},
 		{", action: reboot", "", "action: is required"},
+		{"action: reboot}", "action: reboot}, olderThan: 720h", "olderThan: has no effect on an inPlace pool"},
+		{"deleteEmptyDirData: true", "forceDeleteAfter: 0s", "forceDeleteAfter: must be more than zero"},
+		{"deleteEmptyDirData: true", "ignoreDisruptionBudgets: true, waitForZeroBudgets: true", "can't be combined"},
 	}.run(t)
 }

@@ -181,6 +181,8 @@ func (g *asg) backward(version string, baseline *pool.Baseline) (target, error) 
 	}
 	launchedSince := slices.ContainsFunc(g.Instances, func(i types.Instance) bool { return counts(i) && !baseline.Has(sdk.ToString(i.InstanceId)) })
 	touched := launchedSince || slices.ContainsFunc(baseline.Outdated, func(id string) bool { return !g.serves(id) })
+	// Removing the last new instance must not undo the rollback, and point the group at the new version again.
+	touched = touched || len(e.Ran) == 1 && g.launches() == e.Ran[0]
 	switch {
 	case !touched:
 	case e.Overridden:

@@ -1,0 +1,44 @@
+package clusterapi
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/activities/nodes/pool"
+)
+
+func TestAMachineIsOutdatedByConditionOrRevisionAndHeldUntilItsSetStopsCreating(t *testing.T) {
+	const stale = `[{"type": "UpToDate", "status": "False", "reason": "NotUpToDate"}]`
+	var deployment machineDeployment
+	deployment.Metadata.Annotations = map[string]string{revisionAnnotation: "10"}
+	for name, c := range map[string]struct {
+		status, revision, disabled string
+		outdated, held             bool
+	}{
+		"current":                   {`{}`, "10", "false", false, false},
+		"an older revision":         {`{}`, "9", "true", true, false},
+		"a set that still creates":  {`{}`, "9", "", true, true},
+		"the condition of v1beta2":  {`{"conditions": ` + stale + `}`, "", "true", true, false},
+		"the condition of v1beta1":  {`{"v1beta2": {"conditions": ` + stale + `}}`, "", "true", true, false},
+		"a condition from before":   {`{"conditions": ` + stale + `}`, "10", "false", true, true},
+		"an update in place, begun": {`{"conditions": [{"type": "UpToDate", "status": "False", "reason": "Updating"}]}`, "10", "false", false, false},
+	} {
+		var m machine
+		require.NoError(t, json.Unmarshal([]byte(c.status), &m.Status))
+		var set machineSet
+		set.Metadata.Annotations = map[string]string{revisionAnnotation: c.revision, disableCreateAnnotation: c.disabled}
+		member := m.member(deployment, &set, pool.Nodes{})
+		assert.Equal(t, [2]bool{c.outdated, c.held}, [2]bool{member.Outdated, member.Hold != ""}, name)
+	}
+}
+
+func TestAFailedMachineIsHopelessAndSaysWhy(t *testing.T) {
+	var m machine
+	m.Status.Phase, m.Status.FailureMessage = "Failed", "the image does not exist"
+	member := m.member(machineDeployment{}, nil, pool.Nodes{})
+	assert.True(t, member.Hopeless)
+	assert.Equal(t, "the image does not exist", member.Trouble)
+}

@@ -1,0 +1,157 @@
+package nodes_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/clouds"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+// oneNode deploys onto a pool of one node, and then adds a spare node for the pods to go to.
+func (r *rig) oneNode(cloud clouds.Cloud, objects ...runtime.Object) (name string) {
+	r.pool(cloud, "p", "a")
+	name = r.nodeNames()[0]
+	require.NoError(r.t, r.Cluster.Deploy(r.t.Context(), r.Namespace, objects...))
+	r.spare()
+	r.deploy()
+	cloud.Publish()
+	return name
+}
+
+func emptyDir() sandbox.Option {
+	return sandbox.Template(func(t *corev1.PodTemplateSpec) {
+		t.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	})
+}
+
+func (r *rig) evictions() (count int) {
+	requests, err := r.Cluster.Writes(sandbox.StaggerUser)
+	require.NoError(r.t, err)
+	for _, request := range requests {
+		if request.Namespace == r.Namespace && request.Subresource == "eviction" {
+			count++
+		}
+	}
+	return count
+}
+
+func TestEachPodThatCouldNeverBeEvictedIsListedBeforeAnyCordon(t *testing.T) {
+	r := newRig(t)
+	r.oneNode(r.metal(), sandbox.Pod("bare", r.here()), sandbox.StatefulSet("cache", 1, r.here(), emptyDir()),
+		sandbox.StatefulSet("zero", 1, r.here()), sandbox.DisruptionBudget("never", "zero", 0),
+		sandbox.StatefulSet("twice", 1, r.here()), sandbox.DisruptionBudget("one", "twice", 1), sandbox.DisruptionBudget("two", "twice", 1))
+	for _, output := range []string{r.refused(), unwrapped(r.roll().RequireExit(2))} {
+		assert.Contains(t, output, r.Namespace+"/bare: has no controller")
+		assert.Contains(t, output, r.Namespace+"/cache-0: would lose the data in its emptyDir volume scratch")
+		assert.Contains(t, output, "never allows the eviction of pod "+r.Namespace+"/zero-0")
+		assert.Contains(t, output, "budgets one, two all cover pod "+r.Namespace+"/twice-0")
+	}
+	assert.Empty(t, r.cordons())
+}
+
+func TestADrainLeavesWhatBelongsToTheNodeAndTakesWhatThePlanOptsIn(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	mirror := sandbox.Pod("mirror")
+	mirror.Annotations, mirror.Spec.NodeName = map[string]string{corev1.MirrorPodAnnotationKey: "1"}, r.Name+"-p-0"
+	pinned := sandbox.Template(func(t *corev1.PodTemplateSpec) { t.Spec.NodeName = mirror.Spec.NodeName })
+	r.oneNode(cloud, mirror, sandbox.DaemonSet("agent", r.here()), sandbox.Pod("bare", r.here()),
+		sandbox.StatefulSet("cache", 1, r.here(), emptyDir()), sandbox.Deployment("clinging", 1, pinned))
+	run := r.roll("drain: {deleteUnmanagedPods: true, deleteEmptyDirData: true}").RequireExit(0)
+	r.seen().Require(t, referee.DisruptedAtMost("app in (agent, mirror)", 0), referee.DrainedFirst("app in (bare, cache)"), referee.ReplacedOnce("app=clinging"))
+	assert.Contains(t, unwrapped(run), "a cordon doesn't keep the pods of Deployment "+r.Namespace+"/clinging off a node")
+}
+
+func TestAHeldEvictionNamesItsBudgetAndIsTriedOnlyWhenThatChanges(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.oneNode(cloud, sandbox.StatefulSet("db", 1, r.here()), sandbox.DisruptionBudget("strict", "db", 0))
+	run := r.roll("drain: {waitForZeroBudgets: true}")
+	r.waitsFor("the disruption budget strict to allow the eviction of " + r.Namespace + "/db-0")
+	assert.Zero(t, r.evictions())
+	_, err := r.Cluster.Client.PolicyV1().PodDisruptionBudgets(r.Namespace).
+		Patch(t.Context(), "strict", types.MergePatchType, []byte(`{"spec": {"maxUnavailable": 1}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	run.RequireExit(0)
+	assert.Equal(t, 1, r.evictions())
+}
+
+func TestBudgetsAreIgnoredAndPodsForcedOnlyWhenThePlanAsks(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	quick := sandbox.Template(func(t *corev1.PodTemplateSpec) { t.Spec.TerminationGracePeriodSeconds = new(int64(1)) })
+	r.oneNode(cloud, sandbox.StatefulSet("db", 1, r.here(), quick), sandbox.DisruptionBudget("strict", "db", 0))
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStop: true})
+	r.roll("progressTimeout: 3s", "drain: {ignoreDisruptionBudgets: true}")
+	r.haltsOn("pod " + r.Namespace + "/db-0 to stop")
+	assert.Empty(t, cloud.Retired())
+	r.Run("run", "--replace", r.plan("drain: {ignoreDisruptionBudgets: true, forceDeleteAfter: 1s}"))
+	assert.Len(t, cloud.Retired(), 1)
+	r.requireClean()
+}
+
+func TestANodeWaitsForItsVolumesToDetachAndThenForItsWorkloads(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	node := r.oneNode(cloud, sandbox.StatefulSet("db", 1, r.here()))
+	attachment := &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: r.Name}, Spec: storagev1.VolumeAttachmentSpec{
+		Attacher: "sandbox.test", NodeName: node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: new("data")},
+	}}
+	require.NoError(t, r.Cluster.Create(t.Context(), "", attachment))
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStart: true})
+	run := r.roll()
+	r.waitsFor("volume data to detach")
+	assert.Empty(t, cloud.Retired())
+	require.NoError(t, r.Cluster.Client.StorageV1().VolumeAttachments().Delete(t.Context(), r.Name, metav1.DeleteOptions{}))
+	r.waitsFor("StatefulSet " + r.Namespace + "/db to be available again")
+	r.Cluster.ReleaseAll(r.Namespace)
+	run.RequireExit(0)
+}
+
+func TestAPodThatCrashesAfterItsMoveHaltsTheRolloutAtOnce(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.oneNode(cloud, sandbox.StatefulSet("db", 1, r.here()))
+	r.pool(cloud, "later", "b")
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{Outcome: sandbox.CrashLoop})
+	assert.Contains(t, r.roll().RequireExit(3).Output(), "crash-looping")
+	assert.Len(t, r.cordons(), 1)
+}
+
+func TestPauseLetsTheNodeInFlightFinishAndStartsNoOther(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	r.oneNode(cloud, sandbox.StatefulSet("db", 1, r.here()))
+	r.pool(cloud, "later", "b")
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStop: true})
+	run := r.roll()
+	r.waitsFor("db-0 to stop")
+	r.Run("pause", r.Name)
+	r.WaitState(r.Name, rollout.Paused)
+	r.Cluster.ReleaseAll(r.Namespace)
+	r.WaitStatus(r.Name, func(s rollout.Status) bool { return s.Clusters[0].Tiers[0].Replaced == 1 })
+	assert.Len(t, r.cordons(), 1)
+	r.Run("resume", r.Name)
+	run.RequireExit(0)
+}
+
+func TestAnAbortDuringTheLoadBalancersDelayHandsTheNodeBackUntouched(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	node := r.oneNode(cloud)
+	r.roll("drain: {loadBalancerDelay: 20m}")
+	r.waitsFor("load balancers to let go of " + node)
+	r.Run("abort", r.Name)
+	assert.Empty(t, cloud.Retired())
+	r.requireClean()
+}
