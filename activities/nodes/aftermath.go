@@ -12,8 +12,8 @@ import (
 
 // afterReplacement follows a node from the request to the provider until all that it carried is back in service.
 func (v *view) afterReplacement(ctx context.Context, g *group, f *flight) (rollout.Progress, error) {
-	if u := g.unit(f.Member); u != nil {
-		return v.departure(ctx, g, u, f)
+	if i := slices.IndexFunc(g.units, func(u *unit) bool { return u.ID == f.Member || g.InPlace && u.flight == f && u.asked() }); i >= 0 {
+		return v.departure(ctx, g, g.units[i], f)
 	}
 	node := v.nodes.ByName[f.Node]
 	switch m := markOn(node); {
@@ -21,6 +21,8 @@ func (v *view) afterReplacement(ctx context.Context, g *group, f *flight) (rollo
 		f.Workloads = m.Workloads
 		return f.next(handBackStage, f.Node+" to be uncordoned"), nil
 	case f.Outgrown && (!g.InPlace || v.outlasted(f, v.actionPatience())):
+	case g.InPlace && g.bornOutdated(f) != nil:
+		return f.waiting(unproven(g.bornOutdated(f))), nil
 	case g.InPlace && node != nil && !pool.Ready(node):
 		return f.waiting(f.Node + " to be ready again"), nil
 	case g.InPlace && node == nil && (len(g.units) < f.Size || len(g.joining()) > 0):
@@ -57,12 +59,34 @@ func (g *group) arrival(f *flight) (progress rollout.Progress, arrived bool) {
 	case reborn != nil:
 		return f.failed(rollout.Fail(reborn.name, "is new, yet already outdated, so replacing nodes might never end; "+
 			"find out why %s doesn't launch %s, or if that has changed meanwhile, run the plan again with --replace", g.name, g.Version)), false
+	case g.Missing+len(joining) == 0 && g.strayed(f):
+		return f.failed(rollout.Fail(g.name, "the replacement of %s came up in another zone, and zone %s is emptying; "+
+			"check the capacity there, or go on with --skip-unit %[1]s", f.Unit, f.Zone)), false
 	case f.Shrink, g.Missing+len(joining) <= later:
 		return rollout.Progress{}, true
 	case hopeless(joining) != nil:
 		return f.failed(hopeless(joining)), false
 	}
 	return f.waiting(fmt.Sprintf("the replacement of %s: %s", f.Unit, g.shortfall(joining))), false
+}
+
+// strayed reports whether the flight's zone has lost a node to another, and is now behind by more than one. A provider
+// that evens out zones would then terminate nodes undrained.
+func (g *group) strayed(f *flight) bool {
+	if g.Elastic || f.Shrink || g.Zone != "" {
+		return false
+	}
+	own := g.inZone(f.Zone)
+	return own < f.InZone && slices.ContainsFunc(g.units, func(u *unit) bool { return !u.original && g.inZone(u.zone) > own+1 })
+}
+
+func (g *group) inZone(zone string) int {
+	return g.count(func(u *unit) bool { return u.zone == zone && !u.Leaving })
+}
+
+// unproven is the wait for a node that an action has made anew. Giving it the action too might never end.
+func unproven(u *unit) string {
+	return "the new node " + u.name + " to show what the action's doneWhen asks"
 }
 
 // launchedFor returns the machines of an elastic group that were asked for during a flight's drain and are not in

@@ -81,7 +81,8 @@ func (v *view) unmark(ctx context.Context) (left []string, err error) {
 			edit = forget
 		case u != nil && inPlace[node.Name] && u.asked() && (!u.Hopeless || !pool.Ready(node)):
 			left = append(left, fmt.Sprintf("node %s stays cordoned, since its action may still be under way; "+
-				"the next rollout of its pool takes it from there, or run `kubectl uncordon %[1]s`", node.Name))
+				"the next rollout of its pool takes it from there, or uncordon it and remove its label %s and its stagger.dev/ annotations",
+				node.Name, corev1.LabelNodeExcludeBalancers))
 			continue
 		}
 		err = errors.Join(err, v.edit(ctx, node, edit))

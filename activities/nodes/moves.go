@@ -38,8 +38,9 @@ type detail struct {
 	// Repair says that the member was down already.
 	Repair bool `json:"repair,omitempty"`
 	Shrink bool `json:"shrink,omitempty"`
-	// Size is how many members the group had.
-	Size int `json:"size,omitempty"`
+	// Size is how many members the group had, and InZone how many of them were in the zone.
+	Size   int `json:"size,omitempty"`
+	InZone int `json:"inZone,omitempty"`
 	// Began is the time of the cordon, and Since that of the latest stage.
 	Began time.Time `json:"began,omitzero"`
 	Since time.Time `json:"since,omitzero"`

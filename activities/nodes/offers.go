@@ -115,6 +115,9 @@ func (v *view) replaceMove(g *group, u *unit, claim rollout.Claim) rollout.Move 
 		Stage: cordonStage, Group: g.ID, Member: u.ID, Zone: u.zone, Size: len(g.units), Began: now, Since: now,
 		Repair: g.isDown(u) && !u.stray(),
 	}
+	if u.zone != unknownZone {
+		d.InZone = g.inZone(u.zone)
+	}
 	move := rollout.Move{
 		Wave: u.slot.Name, Unit: u.name, Disrupts: u.due && u.ready() && !u.asked(), Lock: rollout.Exclusive,
 		Summary: v.summary(g, u), Claims: []rollout.Claim{claim},

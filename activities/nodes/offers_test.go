@@ -114,6 +114,28 @@ func TestAReplacementThatIsBornOutdatedFailsItsMove(t *testing.T) {
 	}
 }
 
+func TestANodeThatSomebodyElseIsRemovingHoldsUpOtherZonesAndTheEnd(t *testing.T) {
+	leaving := member("expiring", "b", true, true)
+	leaving.Leaving = true
+	g := pool.Group{ID: "p", Elastic: true, NoSurge: "it can't", Members: []pool.Member{leaving, member("next", "a", true, true)}}
+	assert.Empty(t, viewOf(plan.NodePools{}, nil, g).admitted())
+	g.Members = g.Members[:1]
+	assert.Equal(t, &rollout.Blocker{WaitsFor: "expiring to be removed"}, viewOf(plan.NodePools{}, nil, g).blocker())
+}
+
+func TestAReplacementInAnotherZoneFailsItsMoveOnlyIfTheZonesGrowUneven(t *testing.T) {
+	for had, fails := range map[int]bool{1: true, 2: false} {
+		g := pool.Group{ID: "p", Members: []pool.Member{member("old", "b", false, true), member("new", "b", false, true)}}
+		if had == 2 {
+			g.Members = append(g.Members, member("other", "a", false, true))
+		}
+		f := replacing("gone", time.Now())
+		f.InZone = had
+		progress, _ := viewOf(plan.NodePools{}, []*flight{f}, g).groups[0].arrival(f)
+		assert.Equal(t, fails, progress.Failure != nil)
+	}
+}
+
 func TestHandingANodeBackRemovesOnlyWhatWasOurs(t *testing.T) {
 	theirs := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{

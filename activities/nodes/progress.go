@@ -86,6 +86,8 @@ func (v *view) beforeReplacement(ctx context.Context, g *group, u *unit, f *flig
 		return f.next(handBackStage, u.name+" to be uncordoned"), nil
 	case abandon:
 		return v.recovery(ctx, f)
+	case g.InPlace && string(u.Node.UID) != f.Object.UID:
+		return f.waiting(unproven(u)), nil
 	case u.Node == nil:
 		return v.replacement(g, u, f), nil
 	case u.mark == nil || !u.Node.Spec.Unschedulable:
@@ -110,6 +112,7 @@ func (v *view) beforeReplacement(ctx context.Context, g *group, u *unit, f *flig
 		v.recheckIn(delay)
 		return f.waiting("load balancers to let go of " + u.name), nil
 	}
+	f.Round = step.Last
 	return v.replacement(g, u, f), nil
 }
 

@@ -57,7 +57,7 @@ func (v *view) start(ctx context.Context, d detail) (declined string, err error)
 	case d.Stage == handBackStage:
 		return "", v.handBack(ctx, g, v.nodes.ByName[d.Node])
 	case d.Stage == replaceStage:
-		return v.replace(ctx, g, pool.Order{Group: g.ID, Member: d.Member, Shrink: d.Shrink})
+		return v.replace(ctx, g, pool.Order{Group: g.ID, Member: d.Member, Shrink: d.Shrink}, d.Round)
 	}
 	return "", fmt.Errorf("the move has the stage %q, which only a newer worker knows", d.Stage)
 }
@@ -151,7 +151,7 @@ func (v *view) handBack(ctx context.Context, g *group, node *corev1.Node) error 
 	})
 }
 
-func (v *view) replace(ctx context.Context, g *group, order pool.Order) (declined string, err error) {
+func (v *view) replace(ctx context.Context, g *group, order pool.Order, last drain.Round) (declined string, err error) {
 	u := g.unit(order.Member)
 	switch {
 	case u == nil:
@@ -161,6 +161,9 @@ func (v *view) replace(ctx context.Context, g *group, order pool.Order) (decline
 		return u.name + " to be cordoned", nil
 	default:
 		if waitsFor, err := v.drain.Confirm(ctx, drain.Target{Node: u.Node, Clinging: u.mark.Clinging}); waitsFor != "" || err != nil {
+			return waitsFor, err
+		}
+		if waitsFor, err := v.drain.Finish(ctx, last); waitsFor != "" || err != nil {
 			return waitsFor, err
 		}
 	}

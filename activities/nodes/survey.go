@@ -93,6 +93,10 @@ func (v *view) blocker() *rollout.Blocker {
 			if u.waiting() {
 				held = cmp.Or(held, u.Hold)
 			}
+			// Whoever is removing it may yet give up.
+			if u.Outdated && u.Leaving && !u.skipped && !undo {
+				held = cmp.Or(held, withReason(u.name+" to be removed", u.Trouble))
+			}
 		}
 	}
 	for _, g := range v.groups {

@@ -43,6 +43,9 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 	shrunk := len(g.flights) - owed - g.count(func(u *unit) bool { return u.flight != nil && u.flight.Member == u.ID && !u.Leaving })
 	extra, awaited := g.Surplus+owed+shrunk-g.Missing, owed-g.Missing
 	for _, u := range g.units {
+		if u.Leaving && u.Node != nil && u.flight == nil && !u.skipped {
+			wave(u.slot).Down = cmp.Or(wave(u.slot).Down, u.name+" is being removed")
+		}
 		if u.Leaving || u.skipped || u.Node == nil && g.Elastic {
 			continue
 		}

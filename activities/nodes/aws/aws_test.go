@@ -3,6 +3,7 @@ package aws
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -66,6 +67,30 @@ func TestTheSurplusIsWhatIsLeftOfTheSurgeInTheLiveSize(t *testing.T) {
 		g.desired = c.desired
 		assert.Equal(t, c.surplus, g.surplus(journal{Base: 3, Surge: 2, Terminations: c.terminations}), name)
 	}
+}
+
+func TestASurgeIsOverOnceTheMinimumNeedsItOrItsSparesAreGone(t *testing.T) {
+	g := groupOf("1", "1", "1", "1")
+	assert.Equal(t, 1, g.surplus(journal{Base: 2, Surge: 1, Spares: []string{"2"}}))
+	assert.Zero(t, g.surplus(journal{Base: 2, Surge: 1, Spares: []string{"gone"}}))
+	g.MinSize = new(int32(3))
+	assert.Zero(t, g.surplus(journal{Base: 2, Surge: 1}))
+}
+
+func TestAJournalIsKeptWhileASurgeMayStillArrive(t *testing.T) {
+	s := session{asg: groupOf("1", "1", "1"), journal: journal{Base: 2, Surge: 1, SurgedAt: time.Now()}}
+	s.readAt = time.Now()
+	require.ErrorContains(t, s.settled(), "doesn't show the surge")
+	s.readAt = s.readAt.Add(settleAfter)
+	require.NoError(t, s.settled())
+}
+
+func TestAnInstanceStaysRegisteredUnderLoadBalancerHealthChecks(t *testing.T) {
+	g := groupOf("1")
+	g.TargetGroupARNs = []string{"arn"}
+	assert.True(t, g.withdraws())
+	g.HealthCheckType = new("EBS,ELB")
+	assert.False(t, g.withdraws())
 }
 
 func TestWeightedCapacityCountsUnitsAndRulesOutASurge(t *testing.T) {

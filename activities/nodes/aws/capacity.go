@@ -50,7 +50,7 @@ func (g *asg) missing() int {
 }
 
 // surplus is how much of the desired capacity is still the surge's. An autoscaler may have changed the size since:
-// what it added is not ours to take, and what it took we need not give back.
+// what it added is not ours to take, and what it took, or what the minimum size now needs, we need not give back.
 func (g *asg) surplus(j journal) int {
 	outstanding := j.Surge
 	for id, asked := range j.Terminations {
@@ -58,13 +58,16 @@ func (g *asg) surplus(j journal) int {
 			outstanding--
 		}
 	}
-	return max(0, min(outstanding, g.desired-j.Base))
+	if j.Spares != nil {
+		outstanding = min(outstanding, len(slices.DeleteFunc(slices.Clone(j.Spares), func(id string) bool { return !g.serves(id) })))
+	}
+	return max(0, min(outstanding, g.desired-j.Base, g.desired-int(sdk.ToInt32(g.MinSize))))
 }
 
 // rebase restates the journal's sizes from the live group.
 func (g *asg) rebase(j *journal) {
 	j.Surge = g.surplus(*j)
-	j.Base = g.desired - j.Surge
+	j.Base, j.Spares = g.desired-j.Surge, nil
 	for id := range j.Terminations {
 		if !g.serves(id) {
 			delete(j.Terminations, id)

@@ -35,7 +35,7 @@ func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) (left []string
 		if s.clients, err = p.connect(ctx, scope); err != nil {
 			return nil, err
 		}
-		own, err := s.restore(ctx)
+		own, err := s.restore(ctx, baseline)
 		if err != nil {
 			return nil, err
 		}
@@ -44,11 +44,33 @@ func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) (left []string
 	return left, nil
 }
 
-func (s session) restore(ctx context.Context) (left []string, err error) {
-	for id, asked := range s.journal.Terminations {
+// settled fails while a write may still be on its way. Without the journal, nothing would know to undo it.
+func (s session) settled() error {
+	j := s.journal
+	for id, asked := range j.Terminations {
 		if s.serves(id) && !asked.settledBy(s.readAt) {
-			return nil, fmt.Errorf("AWS doesn't show the termination of %s yet", id)
+			return fmt.Errorf("AWS doesn't show the termination of %s yet", id)
 		}
+	}
+	if len(j.Terminations) == 0 && s.desired < j.Base+j.Surge && s.readAt.Sub(j.SurgedAt) < settleAfter {
+		return fmt.Errorf("AWS doesn't show the surge of %s yet", s.name)
+	}
+	return nil
+}
+
+// launchedSince lists the instances that the rollout has brought about.
+func (s session) launchedSince(baseline *pool.Baseline) (ids []string) {
+	for _, instance := range s.Instances {
+		if id := sdk.ToString(instance.InstanceId); counts(instance) && !baseline.Has(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (s session) restore(ctx context.Context, baseline *pool.Baseline) (left []string, err error) {
+	if err := s.settled(); err != nil {
+		return nil, err
 	}
 	for _, id := range slices.DeleteFunc(s.journal.Withdrawn, func(id string) bool { return !s.serves(id) }) {
 		if err := s.rejoin(ctx, id); err != nil {
@@ -68,9 +90,12 @@ func (s session) restore(ctx context.Context) (left []string, err error) {
 		left = append(left, fmt.Sprintf("the maximum size of %s stays at %d, not %d, because the group has grown to that meanwhile", s.name, limit, s.journal.MaxSize))
 	case surplus > 0:
 		left = append(left, fmt.Sprintf("%s keeps %d more than its size, because every node of it is in use; "+
-			"the next rollout of the pool gives that back, by the ConfigMap %s/%s", s.name, surplus, s.scope.Cluster.LockNamespace, journalName(s.id)))
+			"the next rollout that replaces a node of it gives that back, by the ConfigMap %s/%s", s.name, surplus, s.scope.Cluster.LockNamespace, journalName(s.id)))
 		return left, s.enter(ctx, func(j *journal) {
 			j.Run, j.Target, j.PreparedAt, j.Suspended = "", "", time.Time{}, false
+			if baseline != nil {
+				j.Spares = append(j.Spares, s.launchedSince(baseline)...)
+			}
 			if j.RaisedTo == int(sdk.ToInt32(s.MaxSize)) {
 				j.RaisedTo = limit
 			}
@@ -85,7 +110,7 @@ func (s session) resize(ctx context.Context) (surplus, limit int, err error) {
 	var input autoscaling.UpdateAutoScalingGroupInput
 	surplus, limit = s.surplus(s.journal), int(sdk.ToInt32(s.MaxSize))
 	desired := s.desired
-	if unmet := min(surplus, s.missing(), desired-int(sdk.ToInt32(s.MinSize))); unmet > 0 && s.trouble != "" {
+	if unmet := min(surplus, s.missing()); unmet > 0 && s.trouble != "" {
 		surplus, desired = surplus-unmet, desired-unmet
 		input.DesiredCapacity = new(int32(desired))
 	}

@@ -36,8 +36,11 @@ type journal struct {
 	Suspended bool `json:"suspended,omitempty"`
 
 	// Base is the desired capacity without the surge, and Surge what was added to it.
-	Base  int `json:"base,omitempty"`
-	Surge int `json:"surge,omitempty"`
+	Base     int       `json:"base,omitempty"`
+	Surge    int       `json:"surge,omitempty"`
+	SurgedAt time.Time `json:"surgedAt,omitzero"`
+	// Spares is set while a surge outlives its rollout: it is over once these instances are, whatever the size.
+	Spares []string `json:"spares,omitempty"`
 	// MaxSize is the limit before it was raised to RaisedTo.
 	MaxSize  int `json:"maxSize,omitempty"`
 	RaisedTo int `json:"raisedTo,omitempty"`

@@ -3,6 +3,7 @@ package aws
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -51,6 +52,12 @@ func (g *asg) mustChange(scope pool.Scope, t target) bool {
 // mayRebalance reports whether AWS might terminate an instance in any zone to even them out.
 func (g *asg) mayRebalance() bool { return len(g.AvailabilityZones) > 1 && !g.suspends(rebalance) }
 
+// withdraws is false under load-balancer health checks, which may take a deregistered instance for unhealthy and
+// terminate it in the middle of its drain. The termination then deregisters it, and waits.
+func (g *asg) withdraws() bool {
+	return len(g.TargetGroupARNs) > 0 && !strings.Contains(sdk.ToString(g.HealthCheckType), "ELB")
+}
+
 func versionYAML(spelled string, s source) string {
 	return fmt.Sprintf("launchTemplate:\n  id: %s\n  version: %s # version %d\n", s.Template, spelled, s.Version)
 }
@@ -74,7 +81,7 @@ func (g *asg) members(scope pool.Scope, t target, j journal) []pool.Member {
 			member.Trouble = fmt.Sprintf("AWS reports it as %s and %s", state, sdk.ToString(instance.HealthStatus))
 		}
 		traffic, withdrawn := g.traffic[id]
-		if member.Traffic = traffic; !withdrawn && len(g.TargetGroupARNs) > 0 {
+		if member.Traffic = traffic; !withdrawn && g.withdraws() {
 			member.Traffic = pool.Serving
 		}
 		if asked, found := j.Terminations[id]; found && !asked.settledBy(g.readAt) {

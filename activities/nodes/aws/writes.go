@@ -35,6 +35,9 @@ func (p *Provider) Prepare(ctx context.Context, scope pool.Scope, group string) 
 		return err
 	}
 	err = s.enter(ctx, func(j *journal) {
+		if j.Spares != nil {
+			s.rebase(j)
+		}
 		if j.Run != run(scope) {
 			j.Run, j.Target, j.PreparedAt = run(scope), s.fingerprint(t), time.Time{}
 		}
@@ -93,9 +96,10 @@ func (p *Provider) Surge(ctx context.Context, scope pool.Scope, group string, su
 	}
 	var desired int
 	limit := int(sdk.ToInt32(s.MaxSize))
+	now := time.Now()
 	err = s.enter(ctx, func(j *journal) {
 		s.rebase(j)
-		j.Surge, desired = surplus, j.Base+surplus
+		j.Surge, j.SurgedAt, desired = surplus, now, j.Base+surplus
 		if desired > limit {
 			if j.RaisedTo != limit {
 				j.MaxSize = limit
@@ -110,6 +114,8 @@ func (p *Provider) Surge(ctx context.Context, scope pool.Scope, group string, su
 	if desired > limit {
 		input.MaxSize = input.DesiredCapacity
 	}
+	ctx, cancel := context.WithDeadline(ctx, now.Add(writeTimeout))
+	defer cancel()
 	return s.update(ctx, input)
 }
 
@@ -121,7 +127,7 @@ func (p *Provider) Replace(ctx context.Context, scope pool.Scope, order pool.Ord
 	if err != nil || !s.serves(order.Member) {
 		return err
 	}
-	claim := termination{At: time.Now(), Shrink: order.Shrink && s.surplus(s.journal) > 0 && s.desired > int(sdk.ToInt32(s.MinSize))}
+	claim := termination{At: time.Now(), Shrink: order.Shrink && s.surplus(s.journal) > 0}
 	if claimed, err := s.claim(ctx, order.Member, claim); !claimed || err != nil {
 		return err
 	}

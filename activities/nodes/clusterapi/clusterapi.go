@@ -165,10 +165,10 @@ func (s state) awaitRevert(ctx context.Context, scope pool.Scope, group *pool.Gr
 }
 
 func (s machineSet) trouble() string {
-	if scaling := s.Status.Conditions.Find("ScalingUp"); scaling.Status == "True" {
+	if scaling := s.Status.all().Find("ScalingUp"); scaling.Status == "True" {
 		return scaling.Message
 	}
-	return s.Status.Conditions.Trouble("MachinesCreated")
+	return s.Status.all().Trouble("MachinesCreated")
 }
 
 func distinct(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

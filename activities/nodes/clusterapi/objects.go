@@ -35,10 +35,20 @@ type machineDeployment struct {
 		} `json:"rollout"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration int64           `json:"observedGeneration"`
-		Conditions         pool.Conditions `json:"conditions"`
+		ObservedGeneration int64 `json:"observedGeneration"`
+		Conditioned        `json:",inline"`
 	} `json:"status"`
 }
+
+// Conditioned is the conditions in a status. It is exported so that decoding can reach it where it is embedded.
+type Conditioned struct {
+	Conditions pool.Conditions `json:"conditions"`
+	V1Beta2    struct {
+		Conditions pool.Conditions `json:"conditions"`
+	} `json:"v1beta2"`
+}
+
+func (c Conditioned) all() pool.Conditions { return slices.Concat(c.V1Beta2.Conditions, c.Conditions) }
 
 type strategy struct {
 	Type string `json:"type"`
@@ -49,9 +59,7 @@ type machineSet struct {
 	Spec     struct {
 		Template template `json:"template"`
 	} `json:"spec"`
-	Status struct {
-		Conditions pool.Conditions `json:"conditions"`
-	} `json:"status"`
+	Status Conditioned `json:"status"`
 }
 
 type template struct {
@@ -76,12 +84,9 @@ type machine struct {
 		ProviderID string `json:"providerID"`
 	} `json:"spec"`
 	Status struct {
-		Phase          string          `json:"phase"`
-		FailureMessage string          `json:"failureMessage"`
-		Conditions     pool.Conditions `json:"conditions"`
-		V1Beta2        struct {
-			Conditions pool.Conditions `json:"conditions"`
-		} `json:"v1beta2"`
+		Phase          string `json:"phase"`
+		FailureMessage string `json:"failureMessage"`
+		Conditioned    `json:",inline"`
 	} `json:"status"`
 }
 
@@ -115,7 +120,7 @@ func (d machineDeployment) refusal(apiVersion string) string {
 			field = "spec.strategy"
 		}
 		return fmt.Sprintf("Cluster API would replace its machines itself, with no regard for other pools' zones; set %s to {type: OnDelete}", field)
-	case paused, d.Spec.Paused, d.Status.Conditions.Find("Paused").Status == "True":
+	case paused, d.Spec.Paused, d.Status.all().Find("Paused").Status == "True":
 		return "it is paused, so a deleted machine would not be replaced; unpause it"
 	}
 	return ""
@@ -124,7 +129,7 @@ func (d machineDeployment) refusal(apiVersion string) string {
 // member finds the node by its provider ID: a name may belong to a node of another cluster. The set is nil if the
 // cache doesn't show it yet.
 func (m machine) member(deployment machineDeployment, set *machineSet, nodes pool.Nodes) pool.Member {
-	conditions := slices.Concat(m.Status.V1Beta2.Conditions, m.Status.Conditions)
+	conditions := m.Status.all()
 	upToDate := conditions.Find("UpToDate")
 	member := pool.Member{
 		ID: m.Metadata.Name, Node: nodes.ByProviderID[m.Spec.ProviderID],

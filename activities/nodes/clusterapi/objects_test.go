@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"stagger.dev/stagger/activities/nodes/pool"
 )
@@ -33,6 +34,15 @@ func TestAMachineIsOutdatedByConditionOrRevisionAndHeldUntilItsSetStopsCreating(
 		member := m.member(deployment, &set, pool.Nodes{})
 		assert.Equal(t, [2]bool{c.outdated, c.held}, [2]bool{member.Outdated, member.Hold != ""}, name)
 	}
+}
+
+func TestADeploymentOfAPausedClusterIsRefusedUnderV1beta1Too(t *testing.T) {
+	var object unstructured.Unstructured
+	require.NoError(t, json.Unmarshal([]byte(`{"spec": {"strategy": {"type": "OnDelete"}},
+		"status": {"v1beta2": {"conditions": [{"type": "Paused", "status": "True"}]}}}`), &object.Object))
+	deployment, err := pool.Decode[machineDeployment](&object)
+	require.NoError(t, err)
+	assert.Contains(t, deployment.refusal("v1beta1"), "paused")
 }
 
 func TestAFailedMachineIsHopelessAndSaysWhy(t *testing.T) {

@@ -51,7 +51,9 @@ type Pod struct {
 
 // A Step is where the drain of one node stands. With no WaitsFor, the node is drained.
 type Step struct {
-	Round    Round
+	Round Round
+	// Last is set once the node is drained. It holds the pods that came despite the cordon, for Finish.
+	Last     Round
 	WaitsFor string
 	Recheck  time.Duration
 }
@@ -127,7 +129,26 @@ func (d *Drain) Next(ctx context.Context, target Target) (Step, error) {
 	if step.WaitsFor == "" && pool.Ready(target.Node) {
 		step.WaitsFor, err = d.awaitDetach(ctx, target.Node.Name, pods)
 	}
-	return step, err
+	if step.WaitsFor != "" || err != nil {
+		return step, err
+	}
+	return d.admitLatecomers(ctx, pods)
+}
+
+// admitLatecomers asks budgets and guards about the pods that are on a drained node. Unasked, such pods would refill
+// their budget, and then go down with several nodes at once.
+func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Step, error) {
+	var step Step
+	for _, pod := range pods {
+		evictable, err := d.evictable(ctx, pod)
+		if evictable && pod.DeletionTimestamp == nil && !d.stopper.selects(pod) {
+			step.WaitsFor, err = d.admit(ctx, pod, &step)
+		}
+		if err != nil || step.WaitsFor != "" {
+			return Step{WaitsFor: step.WaitsFor, Recheck: step.Recheck}, err
+		}
+	}
+	return Step{Last: step.Round}, nil
 }
 
 // awaitEnd doesn't wait for a pod on a node that is down: only the end of that machine can end it.

@@ -37,6 +37,16 @@ func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err 
 	return cmp.Or(waits...), errors.Join(errs...)
 }
 
+// Finish evicts a step's Last, right before the node goes. Unless it says what it waits for, all of them are evicted.
+func (d *Drain) Finish(ctx context.Context, last Round) (waitsFor string, err error) {
+	for _, pod := range last.Evict {
+		if waitsFor, err := d.evict(ctx, pod); waitsFor != "" || err != nil {
+			return waitsFor, err
+		}
+	}
+	return "", nil
+}
+
 func (d *Drain) evict(ctx context.Context, wanted Pod) (string, error) {
 	pod, err := d.cluster.Pods("").Get(ctx, wanted.Key)
 	if err != nil || pod == nil || pod.UID != wanted.UID || pod.DeletionTimestamp != nil {

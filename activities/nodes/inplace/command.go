@@ -21,6 +21,7 @@ import (
 // A run is the record, on the Node, of the one time that a command was started for it.
 type run struct {
 	Member string    `json:"member"`
+	Boot   string    `json:"boot"`
 	At     time.Time `json:"at"`
 	// Exit is nil while the command runs, and for ever if its worker died first.
 	Exit *int `json:"exit,omitempty"`
@@ -38,12 +39,16 @@ func (r run) store(node *corev1.Node) {
 }
 
 func observeCommand(member *pool.Member, action config.NodeAction) {
-	r, found := runOn(member.Node, member.ID)
-	if !found {
+	r, found := runOn(member.Node, askedAs(*member, action))
+	ended := r.Exit != nil && (*r.Exit == 0 || killedByReboot(*r.Exit)) || r.Boot != member.Node.Status.NodeInfo.BootID
+	if !found || ended && !member.Outdated {
 		return
 	}
 	member.Asked = r.At
 	again := fmt.Sprintf("to run it again, `kubectl annotate node %s %s-`", member.Node.Name, pool.ActionAnnotation)
+	if !member.Outdated {
+		again = strings.Replace(again, "to run it again", "to go on regardless", 1)
+	}
 	switch {
 	case r.Exit == nil:
 		member.Trouble = "its command has not been seen to end; " + again
@@ -64,7 +69,7 @@ func runCommand(ctx context.Context, scope pool.Scope, action config.NodeAction,
 		return rollout.Fail("node action "+action.Name, "has nowhere to write its output: %v", err)
 	}
 	_ = os.Remove(output.Name())
-	claim := run{Member: memberID(node, action.DoneWhen), At: time.Now()}
+	claim := run{Member: memberID(node, action.DoneWhen), Boot: node.Status.NodeInfo.BootID, At: time.Now()}
 	claimed, err := claim.take(ctx, scope, action, node)
 	if !claimed {
 		output.Close()

@@ -138,6 +138,15 @@ func memberID(node *corev1.Node, proof *config.NodeProof) string {
 	return node.Name
 }
 
+// askedAs is the ID under which a member's action was started. A proof may show while the action still runs, and the
+// node must not be handed back before that has ended or the node has rebooted.
+func askedAs(member pool.Member, action config.NodeAction) string {
+	if action.DoneWhen != nil {
+		return member.Node.Name
+	}
+	return member.ID
+}
+
 func proves(node *corev1.Node, proof config.NodeProof) bool {
 	info := node.Status.NodeInfo
 	selector, err := labels.Parse(proof.Selector)
@@ -147,12 +156,14 @@ func proves(node *corev1.Node, proof config.NodeProof) bool {
 		cmp.Or(proof.OSImage, info.OSImage) == info.OSImage
 }
 
+const bootVariable = "STAGGER_BOOT_ID"
+
 // environment is what an action is told about its node.
 func environment(scope pool.Scope, node *corev1.Node) []corev1.EnvVar {
 	return []corev1.EnvVar{
 		{Name: "STAGGER_CLUSTER", Value: scope.Request.Cluster.Name},
 		{Name: "STAGGER_NODE", Value: node.Name},
-		{Name: "STAGGER_BOOT_ID", Value: node.Status.NodeInfo.BootID},
+		{Name: bootVariable, Value: node.Status.NodeInfo.BootID},
 		{Name: "STAGGER_PROVIDER_ID", Value: node.Spec.ProviderID},
 		{Name: "STAGGER_ZONE", Value: node.Labels[cmp.Or(scope.Request.Tier.NodePools.ZoneLabel, plan.DefaultZoneLabel)]},
 	}

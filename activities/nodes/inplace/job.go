@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -76,15 +77,17 @@ func newJob(scope pool.Scope, action config.NodeAction, node *corev1.Node) *batc
 }
 
 func observeJob(ctx context.Context, scope pool.Scope, member *pool.Member, action config.NodeAction) error {
-	job, err := jobs(scope, action).Get(ctx, jobName(action, member.ID))
-	if job == nil || !member.Outdated {
+	job, err := jobs(scope, action).Get(ctx, jobName(action, askedAs(*member, action)))
+	if job == nil {
 		return err
 	}
 	member.Asked = job.CreationTimestamp.Time
 	again := fmt.Sprintf("to run it again, `kubectl -n %s delete job %s`", job.Namespace, job.Name)
 	member.Trouble = fmt.Sprintf("Job %s/%s has no pod", job.Namespace, job.Name)
 	pods, err := scope.Cluster.Pods("").OwnedBy(ctx, job.UID)
+	unended := false
 	for _, pod := range pods {
+		unended = unended || pod.Status.Phase != corev1.PodSucceeded && !diedWithNode(pod)
 		switch health := kube.Judge(pod, 0, time.Now()); {
 		case pod.Status.Phase == corev1.PodSucceeded:
 			member.Trouble = "its Job has succeeded"
@@ -93,6 +96,10 @@ func observeJob(ctx context.Context, scope pool.Scope, member *pool.Member, acti
 		default:
 			member.Trouble = fmt.Sprintf("pod %s/%s %s", pod.Namespace, pod.Name, cmp.Or(health.Why, "is running"))
 		}
+	}
+	sameBoot := slices.Contains(job.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: bootVariable, Value: member.Node.Status.NodeInfo.BootID})
+	if !member.Outdated && (!unended || !sameBoot) {
+		member.Asked, member.Trouble, member.Hopeless = time.Time{}, "", false
 	}
 	return err
 }

@@ -68,8 +68,28 @@ func TestADrainLeavesWhatBelongsToTheNodeAndTakesWhatThePlanOptsIn(t *testing.T)
 	r.oneNode(cloud, mirror, sandbox.DaemonSet("agent", r.here()), sandbox.Pod("bare", r.here()),
 		sandbox.StatefulSet("cache", 1, r.here(), emptyDir()), sandbox.Deployment("clinging", 1, pinned))
 	run := r.roll("drain: {deleteUnmanagedPods: true, deleteEmptyDirData: true}").RequireExit(0)
-	r.seen().Require(t, referee.DisruptedAtMost("app in (agent, mirror)", 0), referee.DrainedFirst("app in (bare, cache)"), referee.ReplacedOnce("app=clinging"))
+	r.seen().Require(t, referee.DisruptedAtMost("app in (agent, mirror)", 0), referee.DrainedFirst("app in (bare, cache)"), referee.DisruptedAtMost("app=clinging", 3))
+	assert.NotEmpty(t, r.seen().Disrupted("app=clinging"))
 	assert.Contains(t, unwrapped(run), "a cordon doesn't keep the pods of Deployment "+r.Namespace+"/clinging off a node")
+}
+
+func TestAPodThatComesBackDespiteTheCordonIsStillSubjectToItsBudget(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	pinned := sandbox.Template(func(t *corev1.PodTemplateSpec) { t.Spec.NodeName = r.Name + "-p-0" })
+	r.oneNode(cloud, sandbox.StatefulSet("holder", 1, r.here()), sandbox.DisruptionBudget("strict", "late", 0))
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStop: true})
+	run := r.roll()
+	r.waitsFor("holder-0 to stop")
+	require.NoError(t, r.Cluster.Create(t.Context(), r.Namespace, sandbox.StatefulSet("late", 1, pinned)))
+	_, err := r.Cluster.WaitPods(t.Context(), r.Namespace, "app=late", 1, sandbox.IsReady)
+	require.NoError(t, err)
+	r.Cluster.ReleaseAll(r.Namespace)
+	r.waitsFor("the disruption budget strict")
+	assert.Empty(t, cloud.Retired())
+	require.NoError(t, r.Cluster.Client.PolicyV1().PodDisruptionBudgets(r.Namespace).Delete(t.Context(), "strict", metav1.DeleteOptions{}))
+	run.RequireExit(0)
+	assert.NotEmpty(t, r.seen().Disrupted("app=late"))
 }
 
 func TestAHeldEvictionNamesItsBudgetAndIsTriedOnlyWhenThatChanges(t *testing.T) {

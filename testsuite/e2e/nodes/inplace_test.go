@@ -94,6 +94,28 @@ func TestAnActionMayReplaceTheNodeWithAnotherAsACloudsCLIDoes(t *testing.T) {
 	assert.Len(t, runs(), 1)
 }
 
+func TestAProofCountsOnlyOnceTheActionHasEndedAndANewNodeWithoutItIsNotRecreatedAgain(t *testing.T) {
+	r := newRig(t)
+	r.pool(r.metal(), "p", "a", "b")
+	name, end := r.nodeNames(), filepath.Join(r.Dir, "end")
+	runs := r.script(`while test -e "$0" && ! test -e `+end+`; do sleep 0.1; done`, "doneWhen: {selector: patched}")
+	r.roll()
+	r.until("the command", func() bool { return len(runs()) == 1 })
+	r.patchNode(name[0], `{"metadata": {"labels": {"patched": "yes"}}}`)
+	r.waitsFor("to go on regardless")
+	assert.True(t, r.nodes()[0].Spec.Unschedulable)
+	r.File("end", "")
+
+	r.until("the second command", func() bool { return len(runs()) == 2 })
+	require.NoError(t, r.Cluster.RemoveNode(t.Context(), name[1]))
+	again := sandbox.Node{Name: name[1], Zone: "b", Labels: map[string]string{clouds.SiteLabel: r.site.Name, clouds.PoolLabel: "p"}}
+	require.NoError(t, r.Cluster.AddNode(t.Context(), again))
+	r.waitsFor("the new node " + name[1] + " to show")
+	r.patchNode(name[1], `{"metadata": {"labels": {"patched": "yes"}}}`)
+	r.WaitState(r.Name, rollout.Completed)
+	assert.Len(t, runs(), 2)
+}
+
 func TestAJobRunsOnItsNodeWithTheHostInReachAndAFailedOneHalts(t *testing.T) {
 	r := newRig(t)
 	cloud := r.metalByJob()

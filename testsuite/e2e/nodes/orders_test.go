@@ -185,14 +185,19 @@ func TestANodeRolloutAndAWorkloadRolloutTakeTurns(t *testing.T) {
 	cloud := r.metal()
 	r.pool(cloud, "p", "a", "a", "b", "b")
 	r.deploy(sandbox.StatefulSet("db", 4, r.here(), sandbox.OnDelete(), sandbox.AcrossZones("a", "b")))
-	r.Cluster.Script(r.Namespace, "", sandbox.Script{Start: sandbox.Span{Min: 200 * time.Millisecond}})
+	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStart: true})
 	r.Worker()
 	pods := r.Start("run", r.File("pods.yaml", `
 apiVersion: stagger/v1
 name: $NAME-pods
 tiers: [{name: db, workloads: {namespace: $NAMESPACE, selector: app=db, images: {app: "app:2"}}}]
 `))
-	r.Run("run", r.plan())
+	r.until("a pod to be replaced", func() bool { return len(r.seen().Disrupted("app=db")) > 0 })
+	nodes := r.Start("run", r.plan())
+	r.waitsFor("the disruption lock, held by rollout " + r.Name + "-pods")
+	assert.Empty(t, r.cordons())
+	r.Cluster.ReleaseAll(r.Namespace)
+	nodes.RequireExit(0)
 	pods.RequireExit(0)
 	r.seen().Require(t, referee.NodesAndPodsApart("app=db"), referee.NodesInTurn(zone))
 	assert.Len(t, cloud.Retired(), 4)
