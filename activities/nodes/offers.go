@@ -21,7 +21,7 @@ func (v *view) offers() []rollout.Move {
 	}
 	if len(moves) == 0 && v.untidy() {
 		moves = append(moves, rollout.Move{
-			ID: string(tidyStage), Summary: "Steer new pods away from the outdated nodes", Detail: rollout.Pack(detail{Stage: tidyStage}),
+			ID: string(tidyStage), Summary: "Taint the outdated nodes, and no others", Detail: rollout.Pack(detail{Stage: tidyStage}),
 		})
 	}
 	if len(moves) == 0 {

@@ -63,12 +63,10 @@ func observeCommand(member *pool.Member, action config.NodeAction) {
 // runCommand claims the node by compare-and-swap first, so that of all attempts, living or dead, one runs the command.
 // The command outlives the call, and the worker too: one that is cut off may leave a node half upgraded.
 func runCommand(ctx context.Context, scope pool.Scope, action config.NodeAction, node *corev1.Node) error {
-	// A pipe would break with the worker, and take the command with it.
-	output, err := os.CreateTemp("", "stagger-node-action-")
+	output, err := outputFile(action)
 	if err != nil {
-		return rollout.Fail("node action "+action.Name, "has nowhere to write its output: %v", err)
+		return err
 	}
-	_ = os.Remove(output.Name())
 	claim := run{Member: memberID(node, action.DoneWhen), Boot: node.Status.NodeInfo.BootID, At: time.Now()}
 	claimed, err := claim.take(ctx, scope, action, node)
 	if !claimed {
@@ -94,6 +92,16 @@ func runCommand(ctx context.Context, scope pool.Scope, action config.NodeAction,
 		claim.report(context.WithoutCancel(ctx), scope, node)
 	}()
 	return nil
+}
+
+// outputFile has no name. A pipe would break with the worker, and take the command with it.
+func outputFile(action config.NodeAction) (*os.File, error) {
+	output, err := os.CreateTemp("", "stagger-node-action-")
+	if err != nil {
+		return nil, rollout.Fail("node action "+action.Name, "has nowhere to write its output: %v; set TMPDIR for the worker", err)
+	}
+	_ = os.Remove(output.Name())
+	return output, nil
 }
 
 // take reports whether this attempt holds the claim. After a lost response it looks, since nobody else would ever run

@@ -41,7 +41,11 @@ func (p *Provider) Check(ctx context.Context, scope pool.Scope) ([]string, error
 	if _, err := exec.LookPath(action.Command[0]); err != nil {
 		return []string{fmt.Sprintf("node action %s can't run on the worker: %v", action.Name, err)}, nil
 	}
-	return nil, nil
+	output, err := outputFile(action)
+	if err != nil {
+		return nil, err
+	}
+	return nil, output.Close()
 }
 
 // Read implements pool.Provider.

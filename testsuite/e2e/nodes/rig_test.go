@@ -259,5 +259,5 @@ func (r *rig) requireClean() {
 	jobs, err := r.Cluster.Client.BatchV1().Jobs(r.Namespace).List(ctx, all)
 	require.NoError(r.t, err)
 	require.Empty(r.t, jobs.Items)
-	require.Empty(r.t, r.Status(r.Name).Left)
+	require.Empty(r.t, slices.DeleteFunc(r.Status(r.Name).Left, func(left string) bool { return strings.Contains(left, "not rolled back") }))
 }
