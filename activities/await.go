@@ -11,6 +11,9 @@ import (
 
 // await surveys whenever the cluster changes, until the engine has something to do or to report. It only reads.
 func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
+	if request.Guarding {
+		return a.guard(ctx, request.Request)
+	}
 	ctx, changed := kube.Observe(ctx)
 	pulse := pulseOf(ctx)
 	for {
@@ -51,13 +54,10 @@ func aged(request rollout.AwaitRequest, watched time.Duration) rollout.Request {
 
 // returnsAt is the watched time from which this sighting ends the wait.
 func returnsAt(request rollout.AwaitRequest, sighting rollout.Sighting) time.Duration {
-	due := 100 * 365 * 24 * time.Hour
-	if request.Guarding && sighting.Survey.Failure == nil {
-		return due
-	}
 	if sighting.Settles(request.Flights) {
 		return 0
 	}
+	due := 100 * 365 * 24 * time.Hour
 	if request.Limit > 0 {
 		due = request.Limit
 	}

@@ -103,8 +103,6 @@ type AwaitRequest struct {
 	Backoff time.Duration `json:"backoff,omitempty"`
 	// Limit ends the wait after this much watching. Zero means none.
 	Limit time.Duration `json:"limit,omitempty"`
-	// Guarding ends the wait only for a failure. It is for a canary that stands while the rollout is elsewhere.
-	Guarding bool `json:"guarding,omitempty"`
 }
 
 // Sighting is the result of Survey and of Await.

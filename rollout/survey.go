@@ -42,6 +42,9 @@ type Request struct {
 	// Memo is what the tier kind last returned as such. It is empty at first and after --replace, is kept when the goal
 	// changes, and misses whatever a lost activity returned.
 	Memo Opaque `json:"memo,omitempty"`
+	// Guarding asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
+	// a Blocker for what may mend itself, or a Failure.
+	Guarding bool `json:"guarding,omitempty"`
 }
 
 // Survey compares a tier in the live cluster with a goal.

@@ -24,11 +24,9 @@ func (r *root) takeStep(ctx workflow.Context) bool {
 	defer leave()
 	stop := r.Route[r.Step]
 	site := holdSite{step: stop.Name, clusters: r.reached(), run: &r.Hold}
-	r.eachTier(func(c *clusterRun, t *tierRun) {
-		if t.Phase == rollout.Partial && !t.Former && !c.Skipped {
-			r.guard(ctx, place{c, t})
-		}
-	})
+	if !r.guardCanaries(ctx) {
+		return false
+	}
 
 	if r.Stage == stageBefore {
 		if !r.passHolds(ctx, site, stop.Before) {

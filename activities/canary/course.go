@@ -23,6 +23,8 @@ type facts struct {
 
 	// open says that there is a baseline to return to, and prepared that it is up to date and has its contender.
 	open, prepared bool
+	// abandoned says that an earlier rollout left a contender.
+	abandoned bool
 	// full is the number of replicas that is 100 percent.
 	full int
 	// autoscaled says that the incumbent's replicas are not Stagger's to write.
@@ -77,7 +79,7 @@ type act struct {
 
 // next lists the acts of a course in order, of which the first that is needed is due.
 func (f facts) next() act {
-	needed := f.rewrite || f.partial()
+	needed := f.rewrite || f.partial() || f.abandoned
 	switch unsettled := cmp.Or(f.incumbent.unsettled, f.contender.unsettled); {
 	case needed && !f.prepared:
 		return act{verb: prepare}

@@ -76,6 +76,7 @@ func (s *site) aim(ctx context.Context, f *facts) error {
 		if failure := s.superseded(); failure != nil {
 			return failure
 		}
+		f.abandoned = !f.open && s.contender != nil && s.contender.Object.GetDeletionTimestamp() == nil
 		if moot, err := s.moot(ctx); moot || err != nil {
 			f.rewrite = false
 			return err

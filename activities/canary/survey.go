@@ -32,11 +32,16 @@ func (t *tier) find(ctx context.Context, target changes.Target, read func(contex
 	}
 	f, err := s.facts(ctx)
 	due := f.next()
-	if !f.open && due == (act{}) && !t.leaving && s.incumbent != nil && s.history.Made(changes.Change) != nil {
-		due = when(f.incumbent.lacks != "", f.waitFor(incumbent))
+	n := finding{s, f, due}
+	// That the template has the change, whoever made it, doesn't say that its pods run.
+	if due == (act{}) && n.promoted() {
+		n.due = when(f.incumbent.lacks != "", f.waitFor(incumbent))
 	}
-	return finding{s, f, due}, err
+	return n, err
 }
+
+// promoted reports whether the incumbent's template has the change and is to keep it.
+func (n finding) promoted() bool { return !n.Goal.Undo && !n.leaving && !n.f.rewrite && !n.f.partial() }
 
 func (n finding) offers(id string) bool { return n.due.verb != "" && n.move(n.due).ID == id }
 
@@ -50,6 +55,9 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	targets, err := t.surveyed(ctx)
 	if err != nil {
 		return survey, err
+	}
+	if request.Guarding {
+		return t.guard(ctx, targets)
 	}
 	for _, target := range targets {
 		if err := t.survey(ctx, target, &survey); err != nil {
@@ -118,10 +126,10 @@ func (t *tier) survey(ctx context.Context, target changes.Target, survey *rollou
 	survey.Done, survey.Due = false, wave.Name
 	if n.due.verb != "" {
 		survey.Moves = []rollout.Move{n.move(n.due)}
-		return nil
+	} else {
+		survey.Blocker = &rollout.Blocker{WaitsFor: n.due.waitsFor}
 	}
-	survey.Blocker = &rollout.Blocker{WaitsFor: n.due.waitsFor}
-	if flying < 0 {
+	if flying < 0 || n.due.verb != "" {
 		survey.Failure = n.hopeless(ctx)
 	}
 	return nil
@@ -148,14 +156,19 @@ func (n finding) progress(ctx context.Context, flight rollout.Flight, survey *ro
 	return progress
 }
 
-// hopeless explains a pod that is waited for in vain. The incumbent's are held against the rollout only if it made them.
+// hopeless explains a pod that the goal needs and that will never serve. The contender is judged whatever is due, since it
+// may have traffic while a window or a freeze withholds the next move. The incumbent is judged only on the plan's account.
 func (n finding) hopeless(ctx context.Context) *rollout.Failure {
-	state := n.state(n.due.role)
-	if n.due.role == "" || state == nil || (n.due.role == incumbent && !n.f.rewritten) {
-		return nil
-	}
-	if pod, hopeless := suspect(state); hopeless {
-		return n.cluster.Explain(ctx, pod, state.Object)
+	for _, r := range roles() {
+		judged := (n.f.rewrite || n.f.partial()) && !n.f.stale
+		if r == incumbent {
+			judged = n.due.role == incumbent && n.due.verb == "" && (n.f.rewritten || n.promoted())
+		}
+		if state := n.state(r); judged && state != nil {
+			if pod, hopeless := suspect(state); hopeless {
+				return n.cluster.Explain(ctx, pod, state.Object)
+			}
+		}
 	}
 	return nil
 }

@@ -139,9 +139,12 @@ func TestAContenderThatCrashesAtAHoldFollowsOnFailure(t *testing.T) {
 	f.launch("onFailure: Rollback" + mostly)
 	f.awaits("all")
 	pod := f.eu1.ref.Seen(t).Last().Behind("web-contender")[0]
+	// With more replicas the contender is due to grow, which must not hide the crash.
+	f.eu1.scale("web", 5)
 	require.NoError(t, f.eu1.SetOutcome(t.Context(), f.Namespace, pod.Name, sandbox.OutOfMemory))
 	require.Equal(t, "pod/"+pod.Name, f.ends(rollout.RolledBack).Failures[0].Object)
-	require.Equal(t, "1: 4×app:1", f.eu1.serves())
+	require.Equal(t, "1: 5×app:1", f.eu1.serves())
+	f.eu1.ref.Require(t, referee.AtLeastReady("name=web", 3), referee.CapacityBeforeTraffic("web", 2), referee.NoLitter(f.Name))
 }
 
 func TestAContenderThatIsNeverReadyIsNeverPromoted(t *testing.T) {

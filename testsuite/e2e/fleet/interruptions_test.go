@@ -6,8 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/gateway"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -77,4 +79,54 @@ func TestAnAbortThatCannotRefillTheIncumbentLeavesTheContenderServing(t *testing
 	f.Start("rollback", f.Name).WaitLine("Rolling back")
 	f.resumeUntil(func(s rollout.Status) bool { return s.State == rollout.RolledBack })
 	f.eu1.requireWhole("app:1")
+}
+
+func TestACanaryThatIsTakenApartAtAHoldHaltsAndIsSetUpAgainOnResume(t *testing.T) {
+	t.Parallel()
+	f := atMostly(t)
+	routes := f.eu1.Dynamic.Resource(gateway.Routes()).Namespace(f.Namespace)
+	for cause, harm := range map[string]func() error{
+		"the contender has been deleted": func() error {
+			return f.eu1.Client.AppsV1().Deployments(f.Namespace).Delete(t.Context(), "web-contender", metav1.DeleteOptions{})
+		},
+		"the weights in httproute/web have been changed": func() error {
+			whole := rollout.Pack(map[string]any{"spec": gateway.Route("web", "web").Object["spec"]})
+			_, err := routes.Patch(t.Context(), "web", types.MergePatchType, whole, metav1.PatchOptions{})
+			return err
+		},
+	} {
+		require.NoError(t, harm())
+		require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, cause)
+		require.NoError(t, f.eu1.WaitReady(t.Context(), f.Namespace))
+		f.Run("resume", f.Name)
+		f.WaitStatus(f.Name, func(s rollout.Status) bool { return s.Clusters[0].Tiers[0].Phase == rollout.Partial })
+		f.awaits("all")
+		_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 4)
+		require.NoError(t, err)
+		require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
+	}
+}
+
+func TestAContenderThatStaysUnreadyAtAHoldTimesOut(t *testing.T) {
+	t.Parallel()
+	f := service(t)
+	f.eu1.deploy(site()...)
+	f.launch(mostly + "    progressTimeout: 2s\n")
+	f.resumeUntil(func(s rollout.Status) bool { return len(s.Holds) == 1 })
+	pod := f.eu1.ref.Seen(t).Last().Behind("web-contender")[0]
+	require.NoError(t, f.eu1.SetOutcome(t.Context(), f.Namespace, pod.Name, sandbox.NeverReady))
+	require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, "timed out after 2s, waiting for "+pod.Name)
+}
+
+func TestAnIncumbentThatHasTheChangeIsStillJudgedAndAnAbandonedCanaryPutAway(t *testing.T) {
+	t.Parallel()
+	f := atMostly(t)
+	require.NoError(t, f.Temporal.Client.TerminateWorkflow(t.Context(), f.Name, "", "test"))
+	plan := inEU1 + strings.Replace(canaryTier, "app:2", "app:1", 1)
+	f.Run("run", f.Plan(plan))
+	f.eu1.requireWhole("app:1")
+
+	require.NoError(t, f.eu1.SetImage(t.Context(), f.Namespace, "deployment/web", "app:crash"))
+	run := f.Start("run", f.Plan(strings.Replace(plan, "app:1", "app:crash", 1))).RequireExit(3)
+	require.Contains(t, run.Output(), "is crash-looping")
 }

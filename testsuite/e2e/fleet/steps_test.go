@@ -70,10 +70,9 @@ tiers:
     clusters: ["region=eu"]
     workloads: {namespace: $NAMESPACE, names: [deployment/consent], images: {app: "app:2"}}
 `
-	table := f.Run("plan", f.Plan(plan)).Stdout()
-	require.Regexp(t, `(?s)first.*rest`, table)
+	table := strings.Join(strings.Fields(f.Run("plan", f.Plan(plan)).Stdout()), " ")
+	require.Contains(t, table, "CLUSTERS first rest eu-2 rolled rolled eu-1, us-1 untouched rolled")
 	for _, m := range f.all() {
-		require.Contains(t, table, m.Name)
 		require.Empty(t, m.writes())
 	}
 	f.launch(plan)
