@@ -3,6 +3,7 @@ package histories_test
 import (
 	"log/slog"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,7 +64,8 @@ func (n *typeNames) RegisterWorkflowWithOptions(_ any, options workflow.Register
 
 func TestTheHistoriesCoverEveryWorkflowTypeAndControl(t *testing.T) {
 	seen := map[string]bool{}
-	eachRun(t, func(_ string, run *history.History) {
+	eachRun(t, func(file string, run *history.History) {
+		seen["scenario "+strings.TrimSuffix(filepath.Base(file), suffix)] = true
 		for _, event := range run.GetEvents() {
 			seen[event.GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName()] = true
 			seen[event.GetWorkflowExecutionSignaledEventAttributes().GetSignalName()] = true
@@ -74,6 +76,7 @@ func TestTheHistoriesCoverEveryWorkflowTypeAndControl(t *testing.T) {
 	wanted := typeNames{
 		string(rollout.Approve), string(rollout.Pause), string(rollout.Resume), string(rollout.Abort), string(rollout.Rollback),
 		rollout.UpdateReplace, "next " + rollout.WorkflowRollout, "next " + rollout.WorkflowAutoroll,
+		"scenario holds", "scenario steps", "scenario on-failure", "scenario timeout-and-skip", "scenario refused", "scenario cancel",
 	}
 	workflows.Register(&wanted)
 	for _, name := range wanted {
