@@ -27,12 +27,13 @@ groups:
           summary: "Rollout {{ $labels.rollout }} has been waiting or paused for a day."
           runbook: docs/runbook.md#a-rollout-does-not-move
 
+      # Copy this rule for each task queue, those of single clusters too.
       - alert: StaggerNoWorker
-        expr: absent(stagger_temporal_up{job="stagger"} == 1)
+        expr: absent(stagger_temporal_up{job="stagger", task_queue="stagger"}) or max by (task_queue) (stagger_temporal_up{job="stagger"}) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No worker is up and in touch with Temporal. Open rollouts stand still, and can't be rolled back.
+          summary: "No worker on {{ $labels.task_queue }} is in touch with Temporal. Its rollouts stand still, and can't be rolled back."
           runbook: docs/runbook.md#no-worker-answers
 
       - alert: StaggerWorkflowTasksFailing

@@ -23,7 +23,8 @@ temporal:
 # The worker's settings file. With no clusters and no kubeconfig, the workers roll the cluster that they run in.
 settings:
   taskQueue: stagger
-  # Everybody who rolls a cluster must use the same one. It has to exist.
+  # Everybody who rolls a cluster must use the same one. It has to exist. The workers may write every Lease and
+  # ConfigMap in it, so least privilege needs another than this.
   lockNamespace: kube-system
 
 # A Secret with the key `kubeconfig`, for other clusters.
@@ -39,8 +40,10 @@ rbac:
   # The Canary strategy, which needs `workloads` too.
   canary: false
   vitess: false
+  # To drain the nodes of Vitess tablets, switch `vitess` on too.
   nodePools: false
-  # What each provider of node pools needs beside `nodePools`. Set clusterAPI in the management cluster.
+  # What each provider of node pools needs beside `nodePools`. A management cluster needs clusterAPI alone: switch
+  # `workloads` off there.
   aws: false
   karpenter: false
   clusterAPI: false

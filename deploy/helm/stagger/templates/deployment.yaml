@@ -46,6 +46,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [worker, --log-format, json, --log-level, {{ .Values.logLevel }}]
           env:
+            # The one writable folder, for the output of node actions and the caches of exec plugins.
+            - {name: TMPDIR, value: /dev/shm}
+            - {name: HOME, value: /dev/shm}
             - {name: STAGGER_CONFIG, value: /etc/stagger/settings/settings.yaml}
             - {name: STAGGER_MONITOR_ADDRESS, value: ":{{ .Values.monitorPort }}"}
             - {name: TEMPORAL_ADDRESS, value: {{ required "set temporal.address" $temporal.address | quote }}}
