@@ -80,11 +80,17 @@ func (s *Suite) On(tb testing.TB, cluster *sandbox.Cluster) *Stagger {
 	stagger.Cluster, stagger.Namespace = cluster, cluster.Namespace(tb)
 	stagger.Name = stagger.Namespace
 	stagger.Setenv("KUBECONFIG", cluster.Kubeconfig)
-	for i, values := range s.Rights {
-		release := fmt.Sprintf("%s-%d", stagger.Namespace, i)
-		require.NoError(tb, s.confine(tb.Context(), cluster, release, strings.ReplaceAll(values, "$NAMESPACE", stagger.Namespace)))
-	}
+	s.Confine(tb, cluster, stagger.Namespace)
 	return stagger
+}
+
+// Confine applies Rights. A test calls it for each cluster that it uses beside the one given to On.
+func (s *Suite) Confine(tb testing.TB, cluster *sandbox.Cluster, namespace string) {
+	tb.Helper()
+	for i, values := range s.Rights {
+		release := fmt.Sprintf("%s-%d", namespace, i)
+		require.NoError(tb, s.confine(tb.Context(), cluster, release, strings.ReplaceAll(values, "$NAMESPACE", namespace)))
+	}
 }
 
 func (s *Suite) confine(ctx context.Context, cluster *sandbox.Cluster, release, values string) error {

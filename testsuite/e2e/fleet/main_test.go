@@ -96,6 +96,7 @@ func embedded(t *testing.T) *fleet {
 		*m = &member{Cluster: cluster, t: t, namespace: f.Namespace, gateway: shared.gateways[i]}
 		if i > 0 {
 			require.NoError(t, cluster.Create(t.Context(), "", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}}))
+			suite.Confine(t, cluster, f.Namespace)
 			t.Cleanup(func() {
 				_ = cluster.Client.CoreV1().Namespaces().Delete(context.Background(), f.Namespace, metav1.DeleteOptions{})
 			})

@@ -47,11 +47,11 @@ func runAs(t *testing.T, s *harness.Stagger, pod corev1.Pod) monitored {
 	require.NoError(t, err)
 	container := pod.Spec.Containers[0]
 	cmd := s.Command(s.Binary, container.Args...)
-	cmd.Env = []string{"HOME=" + filepath.Join(s.Dir, "absent"), "KUBECONFIG=" + kubeconfig}
+	cmd.Env = []string{"KUBECONFIG=" + kubeconfig}
 	for _, variable := range container.Env {
 		cmd.Env = append(cmd.Env, variable.Name+"="+strings.Replace(variable.Value, container.VolumeMounts[0].MountPath, s.Dir, 1))
 	}
-	cmd.Env = append(cmd.Env, "STAGGER_MONITOR_ADDRESS=127.0.0.1:0")
+	cmd.Env = append(cmd.Env, "STAGGER_MONITOR_ADDRESS=127.0.0.1:0", "HOME="+s.Dir, "TMPDIR="+s.Dir)
 	return monitor(t, harness.Launch(t, cmd))
 }
 
@@ -108,11 +108,12 @@ func TestTheAPIServerAcceptsTheChartWithEverythingSwitchedOn(t *testing.T) {
 		mounts = append(mounts, mount.MountPath)
 	}
 	for _, variable := range container.Env {
-		if filepath.IsAbs(variable.Value) {
+		if filepath.IsAbs(variable.Value) && variable.Value != "/dev/shm" {
 			assert.Contains(t, mounts, filepath.Dir(variable.Value), variable.Name)
 		}
 	}
 	assert.Contains(t, mounts, "/run/e")
+	assert.Contains(t, container.Env, corev1.EnvVar{Name: "TMPDIR", Value: "/dev/shm"}, "the root file system is read-only")
 }
 
 func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {

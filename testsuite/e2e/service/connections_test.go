@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -85,7 +86,8 @@ func TestAClientCertificateAndAnAPIKeyReachTemporal(t *testing.T) {
 	require.NotContains(t, worker.Output()+run.Output()+worker.await("/metrics", "200 "), key)
 }
 
-func TestATokenIsRotatedInTheMiddleOfARollout(t *testing.T) {
+func TestATokenExpiresAndIsRotatedInTheMiddleOfARollout(t *testing.T) {
+	const planted, revoked = "planted-token-", "none is valid"
 	for name, userWith := range map[string]func(s *harness.Stagger, token string) *api.AuthInfo{
 		"in the kubeconfig": func(_ *harness.Stagger, token string) *api.AuthInfo { return &api.AuthInfo{Token: token} },
 		"by an exec plugin": func(s *harness.Stagger, token string) *api.AuthInfo {
@@ -102,7 +104,14 @@ func TestATokenIsRotatedInTheMiddleOfARollout(t *testing.T) {
 			ref := deploy(s, 3)
 			holdStarts(s)
 			var valid atomic.Pointer[string]
-			front, authority := guarded(t, clusterProxy(t, s), func() string { return *valid.Load() }, nil)
+			var refused atomic.Int32
+			front, authority := guarded(t, clusterProxy(t, s), func() string {
+				token := *valid.Load()
+				if token == revoked {
+					refused.Add(1)
+				}
+				return token
+			}, nil)
 			kubeconfig := filepath.Join(s.Dir, "kubeconfig")
 			rotate := func(token string) {
 				require.NoError(t, clientcmd.WriteToFile(api.Config{
@@ -113,17 +122,20 @@ func TestATokenIsRotatedInTheMiddleOfARollout(t *testing.T) {
 				require.NoError(t, os.Rename(kubeconfig+".new", kubeconfig))
 				valid.Store(&token)
 			}
-			rotate("first")
+			rotate(planted + "1")
 			s.Setenv("KUBECONFIG", kubeconfig)
-			s.Worker()
+			worker := s.Worker("--log-level", "debug")
 			s.Run("run", "--detach", plan(s, "app:2", ""))
 			awaitHeld(t, s, 1)
 
-			rotate("second")
+			valid.Store(new(revoked))
 			s.Cluster.ReleaseAll(s.Namespace)
+			s.WaitStatus(s.Name, func(rollout.Status) bool { return refused.Load() >= 3 })
+			rotate(planted + "2")
 
 			s.WaitState(s.Name, rollout.Completed)
 			ref.Require(t, rolledSafely(s)...)
+			require.Equal(t, -1, strings.Index(storedHistories(t, s)+worker.Output(), planted))
 		})
 	}
 }

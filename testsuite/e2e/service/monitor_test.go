@@ -77,6 +77,8 @@ func TestTheExampleAlertsCountAHaltedRolloutOnceAndNoticeTheLossOfAllWorkers(t *
 	t.Parallel()
 	s := suite.Service(t)
 	deploy(s, 1)
+	// The rules name the default task queue, which no other test uses on this server.
+	s.Setenv("STAGGER_TASK_QUEUE", "stagger")
 	first, second := monitoredWorker(t, s), monitoredWorker(t, s)
 	prometheus := watchAlerts(t, s, first.address, second.address)
 	s.Start("run", plan(s, "app:crash", "")).RequireExit(3)

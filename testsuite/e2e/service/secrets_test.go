@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/histories"
 )
 
@@ -51,12 +52,8 @@ func TestNoPlantedTokenReachesAHistoryALogOrAMetric(t *testing.T) {
 		_, used := received.Load(request)
 		require.True(t, used, "the endpoint never got %q", request)
 	}
-	runs, err := histories.Collect(t.Context(), s.Temporal.Client, s.Name)
-	require.NoError(t, err)
-	stored, err := histories.Marshal(runs)
-	require.NoError(t, err)
 	for place, text := range map[string]string{
-		"the histories": string(stored), "the log": worker.Output(), "the metrics": worker.await("/metrics", "stagger_units_replaced_total"),
+		"the histories": storedHistories(t, s), "the log": worker.Output(), "the metrics": worker.await("/metrics", "stagger_units_replaced_total"),
 		"the output of run": run.Output(), "the status": s.Run("status", s.Name, "-o", "json").Output(),
 	} {
 		require.Contains(t, text, s.Name, "%s should speak of the rollout", place)
@@ -64,4 +61,12 @@ func TestNoPlantedTokenReachesAHistoryALogOrAMetric(t *testing.T) {
 			assert.Equal(t, -1, strings.Index(text, token), "the offset of %s in %s", token, place)
 		}
 	}
+}
+
+func storedHistories(t *testing.T, s *harness.Stagger) string {
+	runs, err := histories.Collect(t.Context(), s.Temporal.Client, s.Name)
+	require.NoError(t, err)
+	stored, err := histories.Marshal(runs)
+	require.NoError(t, err)
+	return string(stored)
 }

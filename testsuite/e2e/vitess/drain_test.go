@@ -8,6 +8,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/clouds"
+	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
 	"stagger.dev/stagger/testsuite/vitess"
@@ -19,7 +20,8 @@ func TestADrainMovesTabletsOneAtATimeAndReparentsFirstThroughAKill(t *testing.T)
 	t.Parallel()
 	cluster := sandbox.New(t, sandbox.Options{NoNodes: true})
 	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "old", Zone: "a", Labels: map[string]string{"pool": "old"}}))
-	s := installOn(t, suite.On(t, cluster).Use(suite.Temporal(t)), vitess.Layout{Shards: 2})
+	draining := harness.Suite{Rights: []string{"rbac.workloads=false,rbac.vitess=true,rbac.nodePools=true"}}
+	s := installOn(t, draining.On(t, cluster).Use(suite.Temporal(t)), vitess.Layout{Shards: 2})
 	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "spare", Zone: "a"}))
 	s.Settings(clouds.NewMetal(t, clouds.Site{Cluster: cluster, Name: s.Namespace}).Settings())
 

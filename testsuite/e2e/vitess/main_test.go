@@ -17,7 +17,7 @@ import (
 
 const next = "vitess/lite:v24.0.1"
 
-var suite harness.Suite
+var suite = harness.Suite{Rights: []string{"rbac.workloads=false,rbac.vitess=true"}}
 
 func TestMain(m *testing.M) {
 	defer suite.Stop()
