@@ -42,6 +42,9 @@ linters:
         - name: var-naming
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A test helper may offer more than today's tests ask of it.
+      - {path: _test\.go, linters: [unparam]}
 
 formatters:
   enable: [gofmt, goimports]

@@ -40,7 +40,7 @@ func Chart(steps []plan.Step, tiers []plan.Tier, known []Cluster) (route Route, 
 		only, used := matching(path, tier.Clusters), false
 		for j, itinerary := range itineraries {
 			if len(tier.Clusters) == 0 || slices.ContainsFunc(only, func(c Cluster) bool { return c.Name == itinerary.Cluster.Name }) {
-				itineraries[j].Tiers, used = append(itinerary.Tiers, i), true
+				itineraries[j].Tiers, used = append(itineraries[j].Tiers, i), true
 			}
 		}
 		if !used && len(problems) == 0 {

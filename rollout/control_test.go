@@ -30,7 +30,7 @@ func TestAControlsPayloadIsOptionalAStringOrAnObject(t *testing.T) {
 }
 
 func TestAPayloadThatCouldBeMisreadIsRefusedExceptByPause(t *testing.T) {
-	for _, payload := range []string{`{"aproval":"x"}`, `{"toStep":"canary"}`, `7`, `europe`, `{} {}`, `"` + strings.Repeat("x", 5000) + `"`} {
+	for _, payload := range []string{`{"approve":"x"}`, `{"toStep":"canary"}`, `7`, `europe`, `{} {}`, `"` + strings.Repeat("x", 5000) + `"`} {
 		_, err := rollout.ParseControl(rollout.Approve, []byte(payload))
 		require.Error(t, err, payload)
 

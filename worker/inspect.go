@@ -43,7 +43,7 @@ func Inspect(ctx context.Context, settings config.Settings, planText []byte) (ro
 	for i, cluster := range found {
 		twin := slices.IndexFunc(found[:i], func(p rollout.Preflight) bool { return p.Identity == cluster.Identity })
 		if twin >= 0 && cluster.Identity != "" {
-			found[i].Problems = append(cluster.Problems, rollout.SameCluster(loaded.Clusters[twin].Cluster.Name))
+			found[i].Problems = append(found[i].Problems, rollout.SameCluster(loaded.Clusters[twin].Cluster.Name))
 		}
 	}
 	return loaded, found, nil

@@ -108,7 +108,7 @@ func (r *root) undoCheckpoint(control *rollout.Control) (checkpoint, error) {
 	if control == nil {
 		control = &rollout.Control{}
 	}
-	undo, err := r.checkpoint.clone()
+	undo, err := r.clone()
 	if err != nil {
 		return checkpoint{}, err
 	}

@@ -28,11 +28,11 @@ func TestARolloutPausedForAMonthDoesNothing(t *testing.T) {
 	var before, after int
 	var state rollout.State
 	s.at(3*time.Hour, func() {
-		_, before = s.seen()
+		before = s.activityCount()
 		s.SetOnTimerScheduledListener(func(string, time.Duration) { t.Error("a timer was set during the pause") })
 	})
 	s.at(30*day, func() {
-		_, after = s.seen()
+		after = s.activityCount()
 		state = s.status().State
 		s.SignalWorkflow(string(rollout.Approve), "three")
 		s.SignalWorkflow(string(rollout.Resume), nil)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -128,10 +127,10 @@ func (s *simulation) status() rollout.Status {
 	return status
 }
 
-func (s *simulation) seen() (moves []string, activities int) {
+func (s *simulation) activityCount() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.moves), s.activities
+	return s.activities
 }
 
 // run rolls the tiers db and web through the given steps.

@@ -14,7 +14,7 @@ import (
 func TestKranesTimeoutsAreReadWithOrWithoutTheirPrefix(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"45s": 45 * time.Second, "3m": 3 * time.Minute, "1H30M": 90 * time.Minute, "PT0.25H": 15 * time.Minute,
-		"P1DT2H": 26 * time.Hour, " 90 ": 90 * time.Second,
+		"P1DT2H": 26 * time.Hour, "\t90\n": 90 * time.Second,
 	} {
 		got, err := parseTimeout(text)
 		require.NoError(t, err, text)

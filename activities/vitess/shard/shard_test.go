@@ -205,7 +205,7 @@ func TestAShardThatPassesThePreflightRollsWithOneReparentAndAlwaysHasAnAcker(t *
 			index := func(tablet shard.Tablet) int { return int(tablet.Alias[1] - '0') }
 			if decision.Action == shard.Reparent {
 				require.Equal(t, shard.Replica, decision.Successor.Type)
-				require.Equal(t, 1, len(slices.DeleteFunc(slices.Clone(w.pods), func(p shard.Pod) bool { return !p.Outdated })))
+				require.Len(t, slices.DeleteFunc(slices.Clone(w.pods), func(p shard.Pod) bool { return !p.Outdated }), 1)
 				w.promote(index(decision.Successor))
 				reparents++
 				continue

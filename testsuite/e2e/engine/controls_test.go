@@ -16,13 +16,13 @@ func TestPauseLetsMovesInFlightFinishAndStartsNoOther(t *testing.T) {
 	s, ref := served(t, 3)
 	holdStarts(s)
 	run := s.Start("run", s.Plan(job("app:2", "")))
-	waitInFlight(s, s.Name, 2)
+	waitInFlight(s, 2)
 
 	s.Run("pause", s.Name, "--reason", "paging")
 	require.Contains(t, s.WaitState(s.Name, rollout.Paused).Reason, "paging")
 	paused := ref.Mark(t)
 	s.Cluster.ReleaseAll(s.Namespace)
-	waitInFlight(s, s.Name, 0)
+	waitInFlight(s, 0)
 	requireRunning(t, s, ingesters, "app:2", 2)
 	ref.Require(t, referee.NoDisruptionSince(ingesters, paused))
 
@@ -36,7 +36,7 @@ func TestTimePausedCountsAgainstNoTimeout(t *testing.T) {
 	s, _ := served(t, 1)
 	holdStarts(s)
 	run := s.Start("run", s.Plan(job("app:2", "progressTimeout: "+timeout.String())))
-	waitInFlight(s, s.Name, 1)
+	waitInFlight(s, 1)
 	s.Run("pause", s.Name)
 	paused := time.Now()
 
@@ -58,7 +58,7 @@ func TestHoldsStandBetweenWavesAndEachNeedsItsOwnApproval(t *testing.T) {
 
 	holdStarts(s)
 	s.Run("approve", s.Name)
-	waitInFlight(s, s.Name, 1)
+	waitInFlight(s, 1)
 	require.Contains(t, s.Start("approve", s.Name).RequireExit(2).Output(), "no approval is awaited now")
 	require.Contains(t, s.Start("approve", s.Name, "next-zone").RequireExit(2).Output(), "only while it is awaited")
 	s.Cluster.ReleaseAll(s.Namespace)

@@ -79,7 +79,7 @@ func TestAnOutageOfTheAPIServerIsWaitedOut(t *testing.T) {
 	holdStarts(s)
 	s.Worker()
 	run := s.Start("run", s.Plan(job("app:2", "")))
-	waitInFlight(s, s.Name, 2)
+	waitInFlight(s, 2)
 
 	s.Cluster.StopAPIServer()
 	s.WaitStatus(s.Name, func(status rollout.Status) bool { return mentions(status, "an outage in sandbox") })

@@ -67,8 +67,8 @@ func requireRunning(t *testing.T, s *harness.Stagger, selector, image string, co
 	require.Len(t, pods, count, "ready pods of %s that run %s", selector, image)
 }
 
-func waitInFlight(s *harness.Stagger, name string, units int) rollout.Status {
-	return s.WaitStatus(name, func(status rollout.Status) bool {
+func waitInFlight(s *harness.Stagger, units int) {
+	s.WaitStatus(s.Name, func(status rollout.Status) bool {
 		if len(status.Clusters) == 0 {
 			return false
 		}

@@ -40,7 +40,7 @@ func TestTheTemporalCLIAloneRunsARollout(t *testing.T) {
 			waitApproval(s, "first")
 
 			workflowCLI(s, "signal", "--name", "pause", "--input", "17")
-			workflowCLI(s, "signal", "--name", "approve", "--input", `{"aproval":"first"}`)
+			workflowCLI(s, "signal", "--name", "approve", "--input", `{"approve":"first"}`)
 			workflowCLI(s, "signal", "--name", "approve", "--input", `{"approval":"first","by":"oncall"}`)
 			var answer struct{ QueryResult []rollout.Status }
 			require.NoError(t, json.Unmarshal([]byte(workflowCLI(s, "query", "--type", "status", "-o", "json")), &answer))
@@ -71,7 +71,7 @@ func TestCancellingTheWorkflowAborts(t *testing.T) {
 	s, ref := served(t, 1)
 	holdStarts(s)
 	run := s.Start("run", s.Plan(job("app:2", "")))
-	waitInFlight(s, s.Name, 1)
+	waitInFlight(s, 1)
 
 	workflowCLI(s, "cancel")
 

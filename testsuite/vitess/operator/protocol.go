@@ -98,10 +98,10 @@ func (o *standIn) save(ctx context.Context, current, edited *object) {
 }
 
 // hold keeps a change from a child until the child is released. It reports whether the child had one scheduled.
-func (o *standIn) hold(ctx context.Context, parent *object, want child) bool {
+func (o *standIn) hold(ctx context.Context, parent *object, want child) {
 	current, edited := o.ensure(ctx, parent, want)
 	if current == nil {
-		return false
+		return
 	}
 	if has(current, released) {
 		apply(edited, want)
@@ -109,7 +109,6 @@ func (o *standIn) hold(ctx context.Context, parent *object, want child) bool {
 	mark(edited, want)
 	annotate(edited, released, "")
 	o.save(ctx, current, edited)
-	return has(current, scheduled)
 }
 
 // follow gives a child each change at once.
