@@ -97,7 +97,7 @@ func (o *standIn) save(ctx context.Context, current, edited *object) {
 	}
 }
 
-// hold keeps a change from a child until the child is released. It reports whether the child had one scheduled.
+// hold keeps a change from a child until the child is released.
 func (o *standIn) hold(ctx context.Context, parent *object, want child) {
 	current, edited := o.ensure(ctx, parent, want)
 	if current == nil {
