@@ -31,7 +31,7 @@ test: build ## Install what the tests need, then run the unit and end-to-end tes
 lint: ## Run go vet, golangci-lint and workflowcheck
 	go vet -tags record $(PACKAGES)
 	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
-	check=$$($(PROGRAMS) workflowcheck) && "$$check" -test=false ./workflows/...
+	check=$$($(PROGRAMS) workflowcheck) && "$$check" -config .workflowcheck.yaml -test=false ./workflows/...
 
 SET ?= unreleased
 
