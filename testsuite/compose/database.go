@@ -31,9 +31,13 @@ func (d *Database) create(ctx context.Context, service Service) error {
 	if err != nil {
 		return err
 	}
-	tree, err := process.Reachable(filepath.Dir(filepath.Dir(postgres)), filepath.Join(d.dir, "programs"))
-	if err != nil {
-		return err
+	tree := filepath.Dir(filepath.Dir(postgres))
+	if !process.CanReach(tree) {
+		// Links would not do: conda-forge's build looks for its files where it was installed.
+		tree = filepath.Join(d.dir, "programs")
+		if err := programs.PostgreSQL().InstallIn(ctx, tree); err != nil {
+			return err
+		}
 	}
 	d.bin, d.user = filepath.Join(tree, "bin"), service.Environment["POSTGRES_USER"]
 	password := filepath.Join(d.dir, "password")

@@ -29,10 +29,13 @@ func HandOver(path string) error {
 	return os.Lchown(path, nobody, nobody)
 }
 
+// CanReach reports whether Unprivileged commands can enter a folder.
+func CanReach(dir string) bool { return os.Geteuid() != 0 || openToAll(dir) }
+
 // Reachable returns a folder in which Unprivileged commands can read an installed tree: the tree itself, or, if that
 // lies in root's cache, the spare folder, filled with links to its files.
 func Reachable(tree, spare string) (string, error) {
-	if os.Geteuid() != 0 || openToAll(tree) {
+	if CanReach(tree) {
 		return tree, nil
 	}
 	return spare, filepath.WalkDir(tree, func(path string, entry fs.DirEntry, err error) error {

@@ -20,15 +20,18 @@ func (b Bundle) fromConda(ctx context.Context) (string, error) {
 	if len(b.Conda) == 0 {
 		return "", errors.New("it has no conda-forge package")
 	}
-	return installOnce(ctx, b.Name+"-conda", strings.Join(b.Conda, " "), func(dir string) error {
-		micromamba, err := exec.LookPath("micromamba")
-		if err != nil {
-			return errors.New("micromamba is not on the PATH")
-		}
-		fmt.Fprintf(os.Stderr, "Installing %s from conda-forge into %s\n", b.Name, dir)
-		args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
-		return run(exec.CommandContext(ctx, micromamba, append(args, b.Conda...)...))
-	})
+	return installOnce(ctx, b.Name+"-conda", strings.Join(b.Conda, " "), func(dir string) error { return b.InstallIn(ctx, dir) })
+}
+
+// InstallIn installs the bundle from conda-forge into a new folder.
+func (b Bundle) InstallIn(ctx context.Context, dir string) error {
+	micromamba, err := exec.LookPath("micromamba")
+	if err != nil {
+		return errors.New("micromamba is not on the PATH")
+	}
+	fmt.Fprintf(os.Stderr, "Installing %s from conda-forge into %s\n", b.Name, dir)
+	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+	return run(exec.CommandContext(ctx, micromamba, append(args, b.Conda...)...))
 }
 
 func (b Bundle) fromModule(ctx context.Context) (string, error) {
