@@ -57,3 +57,11 @@ BENCHTIME ?= 1x
 .PHONY: bench
 bench: build ## Measure the figures of docs/performance.md; BENCH picks among them
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 2h ./testsuite/bench
+
+SEEDS ?= 1..200
+PARALLEL ?= 4
+
+.PHONY: chaos
+chaos: build ## Roll drawn plans under drawn faults, one for each of SEEDS (such as 7 or 1..200), PARALLEL at a time
+	$(PROGRAMS)
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -v -parallel $(PARALLEL) -timeout 0 ./testsuite/chaos -run UnderFaults -seeds '$(SEEDS)'

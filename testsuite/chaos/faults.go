@@ -1,0 +1,179 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"syscall"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+// harm is what the faults have done to the cluster, as far as a rule needs to know.
+type harm struct {
+	crashed []string
+	// lostZone is the zone whose node was down for a while.
+	lostZone string
+	// grown is 1 for a tier with a workload that was scaled up.
+	grown map[string]int
+}
+
+func (r *run) harmed(edit func(*harm)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	edit(&r.harm)
+}
+
+func (r *run) harmSoFar() harm {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return harm{slices.Clone(r.harm.crashed), r.harm.lostZone, maps.Clone(r.harm.grown)}
+}
+
+// inflict applies a fault, and mends it when it has lasted long enough or the rollout has closed.
+func (r *run) inflict(open context.Context, f fault) error {
+	ctx, last := r.t.Context(), func() { linger(open, f.lasts) }
+	switch f.kind {
+	case throttle, serverErrors:
+		r.proxy.inject(f.kind, 2+f.pick%7)
+	case loseResponses:
+		r.proxy.inject(f.kind, 1+f.pick%4)
+	case expireWatches:
+		r.proxy.expireWatches()
+	case overtake:
+		r.proxy.overtakeNext(r.replaceFirst)
+	case killWorker, freezeWorker:
+		r.hitWorker(f, last)
+	case restartTemporal:
+		r.note(f.kind, "")
+		r.Temporal.Kill()
+		last()
+		return r.Temporal.Restart(ctx)
+	case restartAPI:
+		r.note(f.kind, "")
+		r.Cluster.StopAPIServer()
+		last()
+		return r.Cluster.StartAPIServer(ctx)
+	case loseNode:
+		return r.loseNode(ctx, f, last)
+	case scale:
+		return r.scale(ctx, f)
+	default:
+		return r.hitPod(ctx, f, last)
+	}
+	return nil
+}
+
+func (r *run) hitWorker(f fault, last func()) {
+	at := f.pick % len(r.processes)
+	r.note(f.kind, fmt.Sprint("worker ", at))
+	r.mu.Lock()
+	worker := r.processes[at]
+	if f.kind == killWorker {
+		defer r.mu.Unlock()
+		worker.Kill()
+		r.processes[at] = r.Start("worker")
+		r.killed = append(r.killed, worker)
+		return
+	}
+	r.mu.Unlock()
+	worker.Signal(syscall.SIGSTOP)
+	last()
+	worker.Signal(syscall.SIGCONT)
+}
+
+func (r *run) hitPod(ctx context.Context, f fault, last func()) error {
+	var name string
+	err := sandbox.Until(ctx, func(ctx context.Context) error {
+		pods, err := r.Cluster.Pods(ctx, r.Namespace, "app", sandbox.IsReady)
+		if len(pods) > 0 {
+			name = pods[f.pick%len(pods)].Name
+		}
+		return err
+	})
+	if err != nil || name == "" {
+		return err
+	}
+	r.note(f.kind, name)
+	if f.kind == deletePod {
+		return insist(ctx, func(ctx context.Context) error {
+			return r.Cluster.Client.CoreV1().Pods(r.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
+		})
+	}
+	outcome := sandbox.NeverReady
+	if f.kind == crashPod {
+		outcome = sandbox.CrashLoop
+		r.harmed(func(h *harm) { h.crashed = append(h.crashed, name) })
+	}
+	if err := insist(ctx, func(ctx context.Context) error { return r.Cluster.SetOutcome(ctx, r.Namespace, name, outcome) }); err != nil {
+		return err
+	}
+	last()
+	return insist(ctx, func(ctx context.Context) error { return r.Cluster.SetOutcome(ctx, r.Namespace, name, "") })
+}
+
+// replaceFirst deletes a pod that Stagger has asked to remove, and returns once the name is free or a successor's.
+func (r *run) replaceFirst(ctx context.Context, name string) {
+	pods := r.Cluster.Client.CoreV1().Pods(r.Namespace)
+	victim, err := pods.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || pods.Delete(ctx, name, metav1.DeleteOptions{}) != nil {
+		return
+	}
+	r.note(overtake, name)
+	// The wait ends with Stagger's patience for its request, if the successor is held up.
+	_ = sandbox.Until(ctx, func(ctx context.Context) error {
+		pod, err := pods.Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) && victim.Labels[appsv1.StatefulSetPodNameLabel] == "" {
+			return nil
+		}
+		if err == nil && pod.UID == victim.UID {
+			return fmt.Errorf("%s is still there", name)
+		}
+		return err
+	})
+}
+
+func (r *run) nodeIn(zone string) string { return r.Name + "-" + zone }
+
+func (r *run) loseNode(ctx context.Context, f fault, last func()) error {
+	zone := []string{"a", "b", "c"}[f.pick%3]
+	r.note(f.kind, "zone "+zone)
+	r.harmed(func(h *harm) { h.lostZone = zone })
+	if err := insist(ctx, func(ctx context.Context) error { return r.Cluster.SetNodeReady(ctx, r.nodeIn(zone), false) }); err != nil {
+		return err
+	}
+	last()
+	return insist(ctx, func(ctx context.Context) error { return r.Cluster.SetNodeReady(ctx, r.nodeIn(zone), true) })
+}
+
+func (r *run) scale(ctx context.Context, f fault) error {
+	tiers := slices.DeleteFunc(slices.Clone(r.subject.(*workloads).tiers), func(t tier) bool { return t.shape == daemonSet })
+	t, by, resource := tiers[f.pick%len(tiers)], f.pick/10%2*2-1, "deployments"
+	if t.isSet() {
+		resource = "statefulsets"
+	}
+	name := t.workloads()[f.pick/100%len(t.workloads())]
+	r.note(f.kind, fmt.Sprintf("%s by %+d", name, by))
+	r.harmed(func(h *harm) { h.grown = map[string]int{t.name: max(by, 0)} })
+	return insist(ctx, func(ctx context.Context) error {
+		_, err := r.Cluster.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource(resource)).Namespace(r.Namespace).Patch(
+			ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, t.replicas+by), metav1.PatchOptions{FieldManager: "autoscaler"})
+		return err
+	})
+}
+
+// insist repeats a call through a restart of the API server. A victim that is gone needs nothing more.
+func insist(ctx context.Context, call func(context.Context) error) error {
+	return sandbox.Until(ctx, func(ctx context.Context) error {
+		if err := call(ctx); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
+}

@@ -1,0 +1,181 @@
+// Package chaos draws a plan and faults from a seed, runs them against the real binary, and judges the outcome.
+package chaos
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/referee"
+)
+
+// A Scenario is all that a seed decides.
+type Scenario struct {
+	seed    uint64
+	subject subject
+	workers int
+	// faults and controls are in the order in which they fall due.
+	faults, controls []fault
+}
+
+// A subject is something to roll.
+type subject interface {
+	fmt.Stringer
+	// plan is the text after the plan's name. Its last hold is the approval lastApproval.
+	plan() string
+	// writes estimates how many writes a rollout makes to the API server.
+	writes() int
+	// suffers lists the faults and controls that it can be judged under, beyond those that suit every subject.
+	suffers() []faultKind
+	company() Company
+	// deploy sets it up, and returns a referee that watches from then on.
+	deploy(*run) *referee.Referee
+	// startsMove reports whether a change is the beginning of a move.
+	startsMove(*run, referee.Event) bool
+	// rules waits for the cluster to come to rest, and returns what must hold.
+	rules(*run, rollout.Status) []referee.Rule
+}
+
+const lastApproval = "last"
+
+type faultKind string
+
+const (
+	killWorker      faultKind = "kill-worker"
+	freezeWorker    faultKind = "freeze-worker"
+	restartTemporal faultKind = "restart-temporal"
+	restartAPI      faultKind = "restart-apiserver"
+	throttle        faultKind = "429s"
+	serverErrors    faultKind = "500s"
+	loseResponses   faultKind = "lost-responses"
+	expireWatches   faultKind = "expired-watches"
+	deletePod       faultKind = "pod-deleted"
+	sickenPod       faultKind = "pod-unready"
+	crashPod        faultKind = "pod-crashes"
+	overtake        faultKind = "eviction-overtaken"
+	loseNode        faultKind = "node-down"
+	scale           faultKind = "scale"
+
+	pause    faultKind = "pause"
+	rival    faultKind = "rival"
+	rollBack faultKind = "rollback"
+	abort    faultKind = "abort"
+)
+
+// A fault falls due after a number of Stagger's writes, so that it meets the same stage on a fast or a slow machine.
+type fault struct {
+	kind         faultKind
+	afterWrites  int
+	delay, lasts time.Duration
+	// pick chooses the victim, the number of requests, or between a signal and an update.
+	pick int
+}
+
+func (f fault) String() string {
+	return fmt.Sprintf("%s after write %d + %s, for %s, pick %d", f.kind, f.afterWrites, f.delay, f.lasts, f.pick)
+}
+
+type dice struct{ *rand.Rand }
+
+func (d dice) oneIn(n int) bool          { return d.IntN(n) == 0 }
+func (d dice) between(low, high int) int { return low + d.IntN(high-low+1) }
+
+func (d dice) millis(low, high int) time.Duration {
+	return time.Duration(d.between(low, high)) * time.Millisecond
+}
+
+func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+// Draw returns the scenario of a seed.
+func Draw(seed uint64) Scenario {
+	d := dice{rand.New(rand.NewPCG(seed, 0))}
+	s := Scenario{seed: seed, workers: oneOf(d, 1, 1, 2)}
+	switch d.IntN(8) {
+	case 0:
+		s.subject = drawPools(d)
+	case 1:
+		s.subject = drawShards(d)
+	default:
+		s.subject = drawWorkloads(d)
+	}
+	kinds := append([]faultKind{killWorker, freezeWorker, throttle, serverErrors, loseResponses, expireWatches, pause, pause}, s.subject.suffers()...)
+	d.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+	kinds = kinds[:d.between(4, 8)]
+	if d.oneIn(10) {
+		kinds = append(kinds, oneOf(d, []faultKind{restartTemporal}, []faultKind{restartAPI}, []faultKind{restartTemporal, restartAPI})...)
+	}
+	for _, kind := range kinds {
+		s.add(d, kind)
+	}
+	for _, faults := range [][]fault{s.faults, s.controls} {
+		slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.afterWrites, b.afterWrites) })
+	}
+	return s
+}
+
+func (s *Scenario) add(d dice, kind faultKind) {
+	f := fault{
+		kind: kind, afterWrites: d.IntN(s.subject.writes()), pick: d.IntN(1000),
+		delay: oneOf(d, 0, d.millis(0, 300)), lasts: d.millis(300, 3000),
+	}
+	switch kind {
+	case pause, rival, rollBack, abort:
+		s.controls = append(s.controls, f)
+		return
+	case freezeWorker:
+		// The longer ones outlast the heartbeat timeout.
+		f.lasts = d.millis(1000, 8000)
+	default:
+	}
+	s.faults = append(s.faults, f)
+}
+
+// Company says which scenarios may run on a site at the same time.
+type Company string
+
+// The companies.
+const (
+	// OwnNodes keep their pods on nodes of their own, which they drain and break.
+	OwnNodes Company = "own-nodes"
+	// AnyNode have pods that go to any node, and so must not meet those.
+	AnyNode Company = "any-node"
+	// Alone restart a server, which would reach every other scenario.
+	Alone Company = "alone"
+)
+
+// Company returns the scenario's company.
+func (s Scenario) Company() Company {
+	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind == restartAPI || f.kind == restartTemporal }) {
+		return Alone
+	}
+	return s.subject.company()
+}
+
+// String gives the seed, the plan, the faults and the command that repeats them.
+func (s Scenario) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "seed %d: %s; workers: %d\n%s", s.seed, s.subject, s.workers, s.subject.plan())
+	for _, f := range slices.Concat(s.faults, s.controls) {
+		fmt.Fprintf(&text, "- %s\n", f)
+	}
+	fmt.Fprintf(&text, "repeat it with: make chaos SEEDS=%d", s.seed)
+	return text.String()
+}
+
+// drawHolds returns a tier's holds, as lines of a plan.
+func drawHolds(d dice, tier string, last bool) string {
+	var lines string
+	for _, point := range []string{"before", "afterFirstWave", "betweenWaves", "betweenUnits"} {
+		if d.oneIn(6) {
+			lines += fmt.Sprintf("    %s: [{%s}]\n", point, oneOf(d, "soak: 1s", "approval: "+tier+"-"+point))
+		}
+	}
+	if last {
+		lines += "    after: [{approval: " + lastApproval + "}]\n"
+	}
+	return lines
+}
