@@ -123,8 +123,8 @@ func (t *tier) readShard(ctx context.Context, g *group, maxAge time.Duration) (s
 	}
 	reading, err := t.session.readings.get(g.name, t.within(maxAge), func() (shard.Reading, error) {
 		return client.Shard(ctx, g.name, func(record shard.Record) bool {
-			// vtctld would wait long for a tablet whose pod is gone.
-			return slices.ContainsFunc(g.pods, func(pod shard.Pod) bool { return (pod.Down == "" || pod.Skipped) && pod.IsAt(record.Hostname) })
+			// vtctld would wait long for a tablet whose pod is gone. One that is not Ready may be half way through a reparent.
+			return slices.ContainsFunc(g.pods, func(pod shard.Pod) bool { return !pod.Hopeless && pod.IP != "" && pod.IsAt(record.Hostname) })
 		})
 	})
 	if err != nil {

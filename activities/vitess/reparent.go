@@ -96,10 +96,22 @@ func (t *tier) reparent(ctx context.Context, g *group, in *installation, from, t
 // mend repeats an interrupted reparent, which is how Vitess repairs one. A primary that takes writes stays, be it the old
 // one or VTOrc's choice: moving it would be a new reparent, which nothing has checked.
 func (t *tier) mend(ctx context.Context, g *group, in *installation, s shard.Shard, from, to string) error {
-	if primary, ok := s.Primary(); ok && (primary.Alias != from || !primary.Status.ReadOnly) {
+	// A promotion that is merely under way reaches the shard's record in a moment.
+	for patience := time.Now().Add(2 * time.Second); s.HalfPromoted(to) && time.Now().Before(patience); {
+		time.Sleep(recheck)
+		a, err := t.assess(ctx, g, in.gatePods, 0)
+		if err != nil {
+			return err
+		}
+		s = a.Shard
+	}
+	how := (*vtctld.Client).Reparent
+	if s.HalfPromoted(to) {
+		how = (*vtctld.Client).Repromote
+	} else if primary, ok := s.Primary(); ok && (primary.Alias != from || !primary.Status.ReadOnly) {
 		to = primary.Alias
 	}
-	err := t.promote(ctx, s.Name, s.Recorded, to)
+	err := t.promoteBy(ctx, how, s.Name, s.Recorded, to)
 	// The shard's record trails a promotion, and may have caught up by itself.
 	if a, refused := t.afterRefusal(ctx, g, in, err); refused && !a.HalfReparented() {
 		return nil
@@ -117,6 +129,12 @@ func (t *tier) afterRefusal(ctx context.Context, g *group, in *installation, err
 }
 
 func (t *tier) promote(ctx context.Context, name shard.Name, expected, successor string) error {
+	return t.promoteBy(ctx, (*vtctld.Client).Reparent, name, expected, successor)
+}
+
+type promotion func(c *vtctld.Client, ctx context.Context, name shard.Name, expected, primary string) error
+
+func (t *tier) promoteBy(ctx context.Context, how promotion, name shard.Name, expected, successor string) error {
 	client, err := t.session.vtctld()
 	if err != nil {
 		return err
@@ -125,7 +143,7 @@ func (t *tier) promote(ctx context.Context, name shard.Name, expected, successor
 		t.session.readings.forget(name)
 		t.noteDisturbance(name, time.Now())
 	}()
-	return client.Reparent(ctx, name, expected, successor)
+	return how(client, ctx, name, expected, successor)
 }
 
 func reasonOf(decision shard.Decision, name shard.Name) string {

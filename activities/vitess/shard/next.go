@@ -79,6 +79,9 @@ func (s Shard) Next(rules Rules) Decision {
 		}
 		return Decision{Action: Wait, Reason: trouble}
 	}
+	if _, unknown := s.find(func(t Tablet) bool { return t.Status.BackupUnknown }); unknown {
+		return Decision{Action: Wait, Reason: fmt.Sprintf("vtctld to tell whether shard %s is being backed up", s.Name)}
+	}
 	if i := slices.IndexFunc(outdated, func(t Tablet) bool { return t.Type != Primary }); i >= 0 {
 		return s.restart(outdated[i], rules)
 	}
@@ -217,6 +220,14 @@ func (s Shard) StillLedBy(alias string) bool {
 	return s.PrimaryFault() == "" && primary.Alias == alias && s.Recorded == alias && primary.Status.Answered && !primary.Status.ReadOnly
 }
 
+// HalfPromoted reports whether a tablet is the primary in its own record only, with every tablet there to put that right.
+// Such a tablet never serves, and a planned reparent, which goes by the record, finds nothing wrong.
+func (s Shard) HalfPromoted(alias string) bool {
+	primary := s.primary()
+	_, silent := s.find(func(t Tablet) bool { return !t.Status.Answered })
+	return primary.Alias == alias && s.Recorded != alias && !primary.Status.Leads && !silent
+}
+
 // HalfReparented reports whether the shard is as an interrupted reparent leaves it: with no writable primary, or with
 // replicas that follow another server. Vitess gives a reparent up when its caller goes away.
 func (s Shard) HalfReparented() bool {
@@ -225,7 +236,10 @@ func (s Shard) HalfReparented() bool {
 		return true
 	}
 	_, astray := s.find(func(t Tablet) bool {
-		return t.Type.Serves() && !t.is(primary) && t.Status.Answered && !t.follows(primary)
+		_, chained := s.find(func(source Tablet) bool {
+			return !source.is(primary) && source.Status.Answered && source.Status.ServerUUID == t.Status.SourceUUID
+		})
+		return t.Type.Serves() && !t.is(primary) && t.Status.Answered && (chained || !t.follows(primary))
 	})
 	return astray
 }

@@ -55,8 +55,12 @@ type Status struct {
 	ServerUUID string
 	Version    string
 	ReadOnly   bool
+	// Leads says that the tablet itself knows it is the primary. Older versions of Vitess never say so.
+	Leads bool
 	// DiskStalled and BackingUp can be true of a tablet of any type.
 	DiskStalled, BackingUp bool
+	// BackupUnknown says that vtctld could not tell whether it is backing up.
+	BackupUnknown bool
 
 	// SourceUUID is the server that a replica follows.
 	SourceUUID  string

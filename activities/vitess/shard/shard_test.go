@@ -63,7 +63,7 @@ func (w *world) promote(index int) {
 	primary := shard.Status{Answered: true, ServerUUID: w.reading.Primary}
 	for _, r := range records {
 		acks := w.acks(records[index], r)
-		w.reading.Statuses[r.Alias] = shard.Status{Answered: true, ReadOnly: true, SourceUUID: w.reading.Primary, Replicating: true, Acks: acks}
+		w.reading.Statuses[r.Alias] = shard.Status{Answered: true, ServerUUID: r.Alias, ReadOnly: true, SourceUUID: w.reading.Primary, Replicating: true, Acks: acks}
 		w.gate.Sights[r.Alias] = shard.Sight{Hostname: r.Hostname, Type: r.Type, Connected: true, Serving: true, Term: r.Term}
 		if acks {
 			primary.Ackers++
@@ -122,12 +122,13 @@ func TestTheNextAction(t *testing.T) {
 			w.replicasRolled()
 			w.gate.Sights["far"] = shard.Sight{Shard: "80-", Type: shard.Primary}
 		}, shard.Wait, "80- to serve"},
-		"a replica of the former primary": {func(w *world) { w.status("t2", func(s *shard.Status) { s.SourceUUID = "t1" }) }, shard.Wait, "t2 to replicate"},
-		"unknown lag":                     {func(w *world) { w.status("t2", func(s *shard.Status) { s.LagUnknown = true }) }, shard.Wait, "t2 to catch up"},
-		"a stalled disk":                  {func(w *world) { w.status("t0", func(s *shard.Status) { s.DiskStalled = true }) }, shard.Wait, "stalled disk"},
-		"a gate on the old address":       {func(w *world) { w.sight("t2", func(s *shard.Sight) { s.Hostname = "old" }) }, shard.Wait, "gate to see t2"},
-		"a gate that is silent":           {func(w *world) { w.gate = shard.Gate{Pod: "gate"} }, shard.Wait, "gate to answer"},
-		"a gate that filters the shard":   {func(w *world) { w.gate.Sights, w.gate.Filtered = nil, true }, shard.Restart, "t1"},
+		"a replica of the former primary":  {func(w *world) { w.status("t2", func(s *shard.Status) { s.SourceUUID = "t1" }) }, shard.Wait, "t2 to replicate"},
+		"a backup that can't be ruled out": {func(w *world) { w.status("t2", func(s *shard.Status) { s.BackupUnknown = true }) }, shard.Wait, "backed up"},
+		"unknown lag":                      {func(w *world) { w.status("t2", func(s *shard.Status) { s.LagUnknown = true }) }, shard.Wait, "t2 to catch up"},
+		"a stalled disk":                   {func(w *world) { w.status("t0", func(s *shard.Status) { s.DiskStalled = true }) }, shard.Wait, "stalled disk"},
+		"a gate on the old address":        {func(w *world) { w.sight("t2", func(s *shard.Sight) { s.Hostname = "old" }) }, shard.Wait, "gate to see t2"},
+		"a gate that is silent":            {func(w *world) { w.gate = shard.Gate{Pod: "gate"} }, shard.Wait, "gate to answer"},
+		"a gate that filters the shard":    {func(w *world) { w.gate.Sights, w.gate.Filtered = nil, true }, shard.Restart, "t1"},
 		"a shard kept from serving by a Reshard": {func(w *world) {
 			w.reading.Resharding = true
 			w.sight("t1", func(s *shard.Sight) { s.Serving = false })
@@ -224,6 +225,10 @@ func TestAShardThatPassesThePreflightRollsWithOneReparentAndAlwaysHasAnAcker(t *
 func TestAnInterruptedReparentIsRecognised(t *testing.T) {
 	require.False(t, newWorld("semi_sync", replicas("a", "a", "a")...).assess().HalfReparented())
 	for name, edit := range map[string]func(*world){
+		"a silent primary that nobody follows": func(w *world) {
+			w.reading.Statuses["t0"] = shard.Status{}
+			w.status("t2", func(s *shard.Status) { s.SourceUUID = "t1" })
+		},
 		"demoted":               func(w *world) { w.status("t0", func(s *shard.Status) { s.ReadOnly = true }) },
 		"promoted twice over":   func(w *world) { w.reading.Records[1].Type = shard.Primary },
 		"not in the record":     func(w *world) { w.reading.Primary = "t1" },

@@ -127,8 +127,7 @@ func (c *Client) findBackups(ctx context.Context, reading shard.Reading) {
 		&vtctldata.ShardReplicationPositionsRequest{Keyspace: reading.Name.Keyspace, Shard: reading.Name.Shard})
 	for alias, status := range reading.Statuses {
 		status.BackingUp = answer.GetReplicationStatuses()[alias].GetBackupRunning()
-		// Not knowing of a backup must not pass for there being none.
-		status.Answered = status.Answered && err == nil
+		status.BackupUnknown = err != nil
 		reading.Statuses[alias] = status
 	}
 }
@@ -154,6 +153,7 @@ func statusOf(full *replicationdata.FullStatus) shard.Status {
 	delay := time.Duration(replication.GetSqlDelay()) * time.Second
 	status := shard.Status{
 		Answered: true, ServerUUID: full.GetServerUuid(), Version: full.GetVersion(), ReadOnly: full.GetReadOnly(),
+		Leads:       full.GetTabletType() == topodata.TabletType_PRIMARY,
 		DiskStalled: full.GetDiskStalled(), SourceUUID: replication.GetSourceUuid(),
 		Replicating: replication.GetIoState() == threadRunning && replication.GetSqlState() == threadRunning,
 		LagUnknown:  replication.GetReplicationLagUnknown(), Delay: delay,

@@ -22,7 +22,7 @@ const (
 // Refusal is an error that vtctld gave for a reparent. Unlike after a lost answer, that reparent is over.
 type Refusal struct{ Message string }
 
-func (r *Refusal) Error() string { return "PlannedReparentShard failed: " + r.Message }
+func (r *Refusal) Error() string { return "vtctld refused the reparent: " + r.Message }
 
 // Reparent makes a tablet the primary of its shard, provided that the shard's record still names expected. Naming the
 // tablet that is already the primary moves nothing, and points the replicas at it.
@@ -34,6 +34,10 @@ func (c *Client) Reparent(ctx context.Context, name shard.Name, expected, primar
 		Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
 		WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, AllowCrossCellPromotion: true,
 	})
+	return c.outcome(name, err)
+}
+
+func (c *Client) outcome(name shard.Name, err error) error {
 	switch answer := status.Convert(err); answer.Code() {
 	case codes.OK:
 		return nil
@@ -42,6 +46,18 @@ func (c *Client) Reparent(ctx context.Context, name shard.Name, expected, primar
 	default:
 		return c.explain("reparent shard "+name.String(), err)
 	}
+}
+
+// Repromote promotes a tablet whose record already says that it is the primary, which only an emergency reparent does. It
+// waits for every tablet, so no transaction can be lost.
+func (c *Client) Repromote(ctx context.Context, name shard.Name, expected, primary string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reparentTimeout)
+	defer cancel()
+	_, err := c.api.EmergencyReparentShard(ctx, &vtctldata.EmergencyReparentShardRequest{
+		Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
+		WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, WaitForAllTablets: true,
+	})
+	return c.outcome(name, err)
 }
 
 // PrepareUpgrade has a tablet's MySQL flush everything at its next stop, which a new MySQL series needs.

@@ -65,6 +65,8 @@ type Vitess struct {
 
 type shard struct {
 	primary string
+	// former stays in the shard's record while a promoted tablet has not learned of its promotion.
+	former string
 	// failover is when the gates last stopped buffering for it.
 	failover time.Time
 	tablets  []*Tablet
@@ -153,6 +155,8 @@ func (s *shard) promote(successor *Tablet, term time.Time) {
 	}
 	s.primary, successor.Role, successor.Term, successor.Source = successor.Alias(), topodata.TabletType_PRIMARY, term, ""
 }
+
+func (s *shard) recorded() string { return cmp.Or(s.former, s.primary) }
 
 func (s *shard) repoint() {
 	for _, t := range s.tablets {

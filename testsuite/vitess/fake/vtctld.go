@@ -89,7 +89,7 @@ func (d vtctld) GetShard(_ context.Context, request *vtctldata.GetShardRequest) 
 		return nil, status.Error(codes.Unknown, "node doesn't exist")
 	}
 	record := &topodata.Shard{IsPrimaryServing: true}
-	if primary := d.tablets[s.primary]; primary != nil {
+	if primary := d.tablets[s.recorded()]; primary != nil {
 		record.PrimaryAlias = primary.alias()
 	}
 	return &vtctldata.GetShardResponse{Shard: &vtctldata.Shard{Keyspace: request.Keyspace, Name: request.ShardName, Shard: record}}, nil
@@ -146,6 +146,15 @@ func (d vtctld) ExecuteFetchAsDBA(_ context.Context, request *vtctldata.ExecuteF
 	return &vtctldata.ExecuteFetchAsDBAResponse{}, nil
 }
 
+// EmergencyReparentShard is harm unless it completes a promotion that was cut off.
+func (d vtctld) EmergencyReparentShard(ctx context.Context, request *vtctldata.EmergencyReparentShardRequest) (*vtctldata.EmergencyReparentShardResponse, error) {
+	s := d.shards[request.Shard]
+	d.harmIf(s.former == "" || d.tablet(request.NewPrimary) != d.tablets[s.primary], "shard %s had an emergency reparent", request.Shard)
+	s.former = ""
+	s.repoint()
+	return &vtctldata.EmergencyReparentShardResponse{}, d.reach(ctx, Finished)
+}
+
 // A Stage is a point that a reparent has come to.
 type Stage int
 
@@ -168,7 +177,7 @@ func (v *Vitess) Interrupt(interrupt func(context.Context, Stage) error) {
 func (d vtctld) PlannedReparentShard(ctx context.Context, request *vtctldata.PlannedReparentShardRequest) (*vtctldata.PlannedReparentShardResponse, error) {
 	s, successor := d.shards[request.Shard], d.tablet(request.NewPrimary)
 	primary := d.tablets[s.primary]
-	if successor == nil || d.tablet(request.ExpectedPrimary) != primary {
+	if successor == nil || d.tablet(request.ExpectedPrimary) != d.tablets[s.recorded()] {
 		return nil, status.Errorf(codes.FailedPrecondition, "primary %s is not equal to expected alias", s.primary)
 	}
 	for _, t := range s.tablets {
@@ -186,11 +195,15 @@ func (d vtctld) PlannedReparentShard(ctx context.Context, request *vtctldata.Pla
 		Promoted: func() {
 			if successor != primary {
 				s.promote(successor, time.Now())
-				s.failover = time.Now()
+				s.failover, s.former = time.Now(), primary.Alias()
 				d.reparents = append(d.reparents, Reparent{Shard: request.Shard, From: primary.Pod, To: successor.Pod, At: s.failover})
 			}
 		},
-		Finished: s.repoint,
+		Finished: func() {
+			if s.repoint(); successor != primary {
+				s.former = ""
+			}
+		},
 	} {
 		act()
 		if err := d.reach(ctx, Stage(stage)); err != nil {
