@@ -111,12 +111,27 @@ func (t *tier) mend(ctx context.Context, g *group, in *installation, s shard.Sha
 	} else if primary, ok := s.Primary(); ok && (primary.Alias != from || !primary.Status.ReadOnly) {
 		to = primary.Alias
 	}
+	t.restartReplicas(ctx, s)
 	err := t.promoteBy(ctx, how, s.Name, s.Recorded, to)
+	if a, unread := t.assess(ctx, g, in.gatePods, 0); err == nil && unread == nil {
+		t.restartReplicas(ctx, a.Shard)
+	}
 	// The shard's record trails a promotion, and may have caught up by itself.
 	if a, refused := t.afterRefusal(ctx, g, in, err); refused && !a.HalfReparented() {
 		return nil
 	}
 	return err
+}
+
+// restartReplicas starts those that the interruption caught between stopping and starting, which every later reparent
+// leaves stopped. All were replicating when it began. One that won't start shows in the shard's health.
+func (t *tier) restartReplicas(ctx context.Context, s shard.Shard) {
+	client, err := t.session.vtctld()
+	for _, tablet := range s.Tablets {
+		if err == nil && tablet.Type.Serves() && tablet.Type != shard.Primary && tablet.Status.Answered && !tablet.Status.Replicating {
+			_ = client.StartReplication(ctx, tablet.Alias)
+		}
+	}
 }
 
 // afterRefusal reads the shard anew if vtctld refused a reparent. It reports false if it didn't, or can't be read.

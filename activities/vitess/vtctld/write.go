@@ -60,6 +60,16 @@ func (c *Client) Repromote(ctx context.Context, name shard.Name, expected, prima
 	return c.outcome(name, err)
 }
 
+// StartReplication starts a replica's replication, if it is stopped.
+func (c *Client) StartReplication(ctx context.Context, alias string) error {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	if _, err := c.api.StartReplication(ctx, &vtctldata.StartReplicationRequest{TabletAlias: aliasOf(alias)}); err != nil {
+		return c.explain("start replication on "+alias, err)
+	}
+	return nil
+}
+
 // PrepareUpgrade has a tablet's MySQL flush everything at its next stop, which a new MySQL series needs.
 func (c *Client) PrepareUpgrade(ctx context.Context, alias string) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
