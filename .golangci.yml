@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [record, realvitess]
+
 linters:
   default: standard
   enable:

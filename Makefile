@@ -29,7 +29,7 @@ test: build ## Install what the tests need, then run the unit and end-to-end tes
 
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and workflowcheck
-	go vet -tags record $(PACKAGES)
+	go vet -tags record,realvitess $(PACKAGES)
 	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
 	check=$$($(PROGRAMS) workflowcheck) && "$$check" -config .workflowcheck.yaml -test=false ./workflows/...
 
@@ -65,3 +65,7 @@ PARALLEL ?= 4
 chaos: build ## Roll drawn plans under drawn faults, one for each of SEEDS (such as 7 or 1..200), PARALLEL at a time
 	$(PROGRAMS)
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -v -parallel $(PARALLEL) -timeout 0 ./testsuite/chaos -run UnderFaults -seeds '$(SEEDS)'
+
+.PHONY: chaos-vitess
+chaos-vitess: build ## Roll real Vitess under load in both orders, with kill -9 inside a reparent
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -v -tags realvitess -timeout 1h ./testsuite/e2e/vitess -run Real

@@ -89,12 +89,10 @@ func ForTests() []Bundle {
 		PostgreSQL(),
 		Helm(),
 		Compose(),
-		Vitess(),
-		MySQL(),
 	}
 }
 
 // All lists the bundles that testsuite/cmd/programs knows by name.
 func All() []Bundle {
-	return append(ForTests(), Kubectl(), GolangCILint(), Workflowcheck())
+	return append(ForTests(), Vitess(), MySQL(), Kubectl(), GolangCILint(), Workflowcheck())
 }

@@ -1,3 +1,5 @@
+//go:build realvitess
+
 package vitess_test
 
 import (
