@@ -202,9 +202,10 @@ func (s *survey) explainSupport(target changes.Target, live *unstructured.Unstru
 		}
 		// A report without a pod's log is better than none.
 		var pods []*corev1.Pod
-		if target.Kind == "Job" {
+		switch target.Kind {
+		case "Job":
 			pods, _ = s.cluster.Pods(target.Namespace).OwnedBy(ctx, live.GetUID())
-		} else if target.Kind == "Pod" {
+		case "Pod":
 			if pod, _ := s.cluster.Pods(target.Namespace).Get(ctx, target.Name); pod != nil {
 				pods = append(pods, pod)
 			}
