@@ -8,12 +8,10 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/portforward"
-	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 
 	"stagger.dev/stagger/config"
@@ -68,33 +66,14 @@ func (c *Cluster) forward(pod *corev1.Pod, port int) (net.Conn, error) {
 	return bridge(tunnel, streams[0], streams[1]), nil
 }
 
-// openTunnel tries SPDY, which needs the fewest permissions, and then WebSocket, which passes more proxies.
-func (c *Cluster) openTunnel(pod *corev1.Pod) (httpstream.Connection, error) {
-	url := c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
-	roundTripper, upgrader, err := spdy.RoundTripperFor(c.config)
-	if err != nil {
-		return nil, err
-	}
-	tunnel, _, err := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: roundTripper}, http.MethodPost, url).Dial(portforward.PortForwardProtocolV1Name)
-	if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || answered {
-		return tunnel, err
-	}
-	if dialer, unusable := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.config); unusable == nil {
-		if tunnel, _, failed := dialer.Dial(portforward.PortForwardProtocolV1Name); failed == nil {
-			return tunnel, nil
-		}
-	}
-	return nil, err
-}
-
 // forwarded is the caller's end of a pipe to a port-forward. The pipe supplies the deadlines that a stream lacks.
 type forwarded struct {
 	net.Conn
-	tunnel  httpstream.Connection
+	tunnel  *tunnel
 	problem chan error
 }
 
-func bridge(tunnel httpstream.Connection, problems, data httpstream.Stream) net.Conn {
+func bridge(tunnel *tunnel, problems, data httpstream.Stream) net.Conn {
 	near, far := net.Pipe()
 	conn := &forwarded{Conn: near, tunnel: tunnel, problem: make(chan error, 1)}
 	reported := make(chan struct{})
@@ -131,6 +110,9 @@ func (f *forwarded) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// Sockets returns those under the tunnel, which carry nothing but this connection.
+func (f *forwarded) Sockets() []syscall.RawConn { return f.tunnel.sockets() }
 
 func (f *forwarded) Close() error {
 	defer f.tunnel.Close()

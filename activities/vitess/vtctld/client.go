@@ -27,9 +27,11 @@ const (
 
 // Client is a connection to a vtctld. It reconnects by itself.
 type Client struct {
-	name string
-	conn *grpc.ClientConn
-	api  vtctlservice.VtctldClient
+	name      string
+	transport credentials.TransportCredentials
+	dial      func(credentials.TransportCredentials) (*grpc.ClientConn, error)
+	conn      *grpc.ClientConn
+	api       vtctlservice.VtctldClient
 }
 
 // At connects to an endpoint of the settings.
@@ -43,29 +45,34 @@ func At(endpoint config.Endpoint) (*Client, error) {
 		}
 		transport = credentials.NewTLS(secure)
 	}
-	options := []grpc.DialOption{grpc.WithTransportCredentials(transport)}
+	var options []grpc.DialOption
 	if endpoint.Username != "" {
 		options = append(options, grpc.WithPerRPCCredentials(staticAuth{endpoint}))
 	}
-	return connect(name, endpoint.Vtctld, options...)
+	return connect(name, endpoint.Vtctld, transport, options...)
 }
 
 // Through connects with a dialer that finds a vtctld pod anew for each connection.
 func Through(dial func(context.Context) (net.Conn, error)) (*Client, error) {
-	return connect("vtctld", "passthrough:///vtctld", grpc.WithTransportCredentials(insecure.NewCredentials()),
+	return connect("vtctld", "passthrough:///vtctld", insecure.NewCredentials(),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))
 }
 
-func connect(name, target string, options ...grpc.DialOption) (*Client, error) {
+func connect(name, target string, transport credentials.TransportCredentials, options ...grpc.DialOption) (*Client, error) {
 	// vtctld is itself rolled, and gRPC's usual backoff of up to two minutes would outlast that by far.
 	retries := backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second}
-	conn, err := grpc.NewClient(target, append(options,
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: readTimeout}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))...)
+	dial := func(transport credentials.TransportCredentials) (*grpc.ClientConn, error) {
+		return grpc.NewClient(target, append([]grpc.DialOption{
+			grpc.WithTransportCredentials(transport),
+			grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: readTimeout}),
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
+		}, options...)...)
+	}
+	conn, err := dial(transport)
 	if err != nil {
 		return nil, rollout.Fail(name, "%v", err)
 	}
-	return &Client{name: name, conn: conn, api: vtctlservice.NewVtctldClient(conn)}, nil
+	return &Client{name: name, transport: transport, dial: dial, conn: conn, api: vtctlservice.NewVtctldClient(conn)}, nil
 }
 
 // Close ends the connection.

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"vitess.io/vitess/go/vt/proto/vtctldata"
+	"vitess.io/vitess/go/vt/proto/vtctlservice"
 	"vitess.io/vitess/go/vt/proto/vttime"
 
 	"stagger.dev/stagger/activities/vitess/shard"
@@ -27,14 +28,13 @@ func (r *Refusal) Error() string { return "vtctld refused the reparent: " + r.Me
 // Reparent makes a tablet the primary of its shard, provided that the shard's record still names expected. Naming the
 // tablet that is already the primary moves nothing, and points the replicas at it.
 func (c *Client) Reparent(ctx context.Context, name shard.Name, expected, primary string) error {
-	// vtctld abandons a reparent half way when its caller leaves, so a cancelled activity must not hang up.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reparentTimeout)
-	defer cancel()
-	_, err := c.api.PlannedReparentShard(ctx, &vtctldata.PlannedReparentShardRequest{
-		Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
-		WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, AllowCrossCellPromotion: true,
-	})
-	return c.outcome(name, err)
+	return c.outcome(name, c.seeThrough(ctx, func(ctx context.Context, api vtctlservice.VtctldClient) error {
+		_, err := api.PlannedReparentShard(ctx, &vtctldata.PlannedReparentShardRequest{
+			Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
+			WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, AllowCrossCellPromotion: true,
+		})
+		return err
+	}))
 }
 
 func (c *Client) outcome(name shard.Name, err error) error {
@@ -51,13 +51,13 @@ func (c *Client) outcome(name shard.Name, err error) error {
 // Repromote promotes a tablet whose record already says that it is the primary, which only an emergency reparent does. It
 // waits for every tablet, so no transaction can be lost.
 func (c *Client) Repromote(ctx context.Context, name shard.Name, expected, primary string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reparentTimeout)
-	defer cancel()
-	_, err := c.api.EmergencyReparentShard(ctx, &vtctldata.EmergencyReparentShardRequest{
-		Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
-		WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, WaitForAllTablets: true,
-	})
-	return c.outcome(name, err)
+	return c.outcome(name, c.seeThrough(ctx, func(ctx context.Context, api vtctlservice.VtctldClient) error {
+		_, err := api.EmergencyReparentShard(ctx, &vtctldata.EmergencyReparentShardRequest{
+			Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
+			WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, WaitForAllTablets: true,
+		})
+		return err
+	}))
 }
 
 // StartReplication starts a replica's replication, if it is stopped.

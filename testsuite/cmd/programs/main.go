@@ -20,11 +20,7 @@ func main() {
 
 func run(ctx context.Context, names []string) error {
 	if len(names) == 0 {
-		for _, bundle := range programs.ForTests() {
-			if _, err := bundle.Find(ctx); err != nil {
-				return err
-			}
-		}
+		return installForTests(ctx)
 	}
 	for _, name := range names {
 		path, err := find(ctx, name)
@@ -34,6 +30,19 @@ func run(ctx context.Context, names []string) error {
 		fmt.Println(path)
 	}
 	return nil
+}
+
+func installForTests(ctx context.Context) error {
+	for _, bundle := range programs.ForTests() {
+		if _, err := bundle.Find(ctx); err != nil {
+			return err
+		}
+	}
+	skip, err := programs.InstallVitess(ctx)
+	if skip != "" {
+		fmt.Fprintln(os.Stderr, skip)
+	}
+	return err
 }
 
 func find(ctx context.Context, name string) (string, error) {

@@ -1,7 +1,6 @@
 package vitess_test
 
 import (
-	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,7 +24,7 @@ func TestADrainMovesTabletsOneAtATimeAndReparentsFirstThroughAKill(t *testing.T)
 	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "spare", Zone: "a"}))
 	s.Settings(clouds.NewMetal(t, clouds.Site{Cluster: cluster, Name: s.Namespace}).Settings())
 
-	demoted := s.interruptAt(fake.Demoted)
+	demoted := s.stallAt(fake.Demoted)
 	worker := s.Worker()
 	s.Run("run", "--detach", s.Plan(`
 tiers:
@@ -33,26 +32,10 @@ tiers:
     nodePools:
       pools: [{name: old, inPlace: {selector: pool=old, action: reboot}}]
 `))
-	s.await(demoted)
-	worker.Kill()
+	s.cutOff(demoted, worker)
 	s.Worker()
 	s.reach(rollout.Completed)
 	s.ref.Require(t, referee.OneDownPerShard(s.tablets, "shard"), referee.ReplacedOnce(s.tablets))
 	require.Empty(t, s.fake.Harm())
 	require.GreaterOrEqual(t, len(s.fake.Reparents()), 2)
-}
-
-// interruptAt stalls the next reparent at a stage until its caller has gone.
-func (s *site) interruptAt(stage fake.Stage) <-chan struct{} {
-	reached := make(chan struct{})
-	s.fake.Interrupt(func(ctx context.Context, at fake.Stage) error {
-		if at != stage {
-			return nil
-		}
-		s.fake.Interrupt(nil)
-		close(reached)
-		<-ctx.Done()
-		return ctx.Err()
-	})
-	return reached
 }

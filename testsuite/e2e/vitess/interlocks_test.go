@@ -76,24 +76,6 @@ func TestASecondPrimaryHaltsTheRollout(t *testing.T) {
 	s.ref.Require(t, referee.DisruptedAtMost(s.tablets, 1), referee.Untouched(s.gates))
 }
 
-func TestAReparentThatLosesItsWorkerIsFinishedAndNeverRepeated(t *testing.T) {
-	s := install(t, vitess.Layout{Shards: 4})
-	worker, reached := s.Worker(), s.interruptAt(fake.Requested)
-	s.Run("run", "--detach", s.plan(next, vitess.Image, "maxParallelShards: 3"))
-	for _, stage := range []fake.Stage{fake.Demoted, fake.Promoted, fake.Finished} {
-		s.await(reached)
-		worker.Kill()
-		reached = s.interruptAt(stage)
-		worker = s.Worker()
-	}
-	s.await(reached)
-	worker.Kill()
-	s.Worker()
-	s.reach(rollout.Completed)
-	s.requireSafe(referee.ReplacedOnce(s.tablets))
-	require.Len(t, s.fake.Reparents(), 4)
-}
-
 // Blind retries flap a shard (vitessio/vitess#7000).
 func TestARefusedReparentHaltsAtOnceAndIsTriedAgainOnResume(t *testing.T) {
 	s := install(t, vitess.Layout{})
@@ -123,17 +105,4 @@ func TestALonePrimaryIsRestartedOnlyIfThePlanAcceptsThat(t *testing.T) {
 	require.Equal(t, "8.4.2", primary.MySQL)
 	require.True(t, primary.SlowShutdown)
 	require.False(t, primary.Demoted)
-}
-
-func TestAnAbortFinishesAReparentThatLostItsWorker(t *testing.T) {
-	s := install(t, vitess.Layout{})
-	worker, demoted := s.Worker(), s.interruptAt(fake.Demoted)
-	s.Run("run", "--detach", s.plan(next, vitess.Image))
-	s.await(demoted)
-	worker.Kill()
-	require.NoError(t, s.Temporal.Client.SignalWorkflow(t.Context(), s.Name, "", "abort", nil))
-	s.Worker()
-	require.Empty(t, s.reach(rollout.Aborted).Left)
-	s.requireSafe(referee.DisruptedAtMost(s.tablets, 2))
-	require.Len(t, s.fake.Reparents(), 1)
 }

@@ -1,5 +1,3 @@
-//go:build realvitess
-
 package vitess_test
 
 import (
@@ -14,6 +12,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/harness"
+	"stagger.dev/stagger/testsuite/programs"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
 	"stagger.dev/stagger/testsuite/vitess"
@@ -21,26 +20,39 @@ import (
 	"stagger.dev/stagger/testsuite/vitess/load"
 )
 
-// realSite is real Vitess. It takes long to start, so one test runs every scenario on it in turn.
+// What a tablet logs on the way through a planned reparent.
+const (
+	demoting  = `"DemotePrimary disabling query service"`
+	promoting = `"PromoteReplica"`
+)
+
+func TestRealVitessIsRolledWithNoFailedQuery(t *testing.T) {
+	t.Parallel()
+	s := startReal(t, true)
+	s.requireNoFailure(s.rollUnderLoad("TabletsFirst", promoting, demoting))
+	s.requireNoFailure(s.rollUnderLoad("GatesFirst", demoting, promoting))
+	s.requireNaiveRestartFails()
+}
+
+// realSite is real Vitess. It takes long to start, so a test runs several scenarios on it in turn.
 type realSite struct {
 	*site
 	vitess *live.Vitess
 	worker *harness.Command
+	rolls  int
 }
 
-func TestRealVitessIsRolledWithNoFailedQuery(t *testing.T) {
-	t.Parallel()
+func startReal(t *testing.T, withOperator bool) *realSite {
+	skip, err := programs.InstallVitess(t.Context())
+	require.NoError(t, err)
+	if skip != "" {
+		t.Skip(skip)
+	}
 	stagger := suite.Service(t)
-	installation, err := live.Start(t.Context(), stagger.Cluster, stagger.Namespace, true)
+	installation, err := live.Start(t.Context(), stagger.Cluster, stagger.Namespace, withOperator)
 	require.NoError(t, err)
 	t.Cleanup(installation.Stop)
-	s := &realSite{site: newSite(t, stagger, installation.Layout), vitess: installation, worker: stagger.Worker()}
-
-	s.rollUnderLoad("TabletsFirst", next, `"PromoteReplica"`)
-	s.ref.Require(t, referee.RolledBefore(s.tablets, s.gates))
-	s.rollUnderLoad("GatesFirst", "vitess/lite:v24.0.2", `"DemotePrimary disabling query service"`)
-	s.ref.Require(t, referee.RolledBefore(s.gates, s.tablets))
-	s.requireNaiveRestartFails()
+	return &realSite{site: newSite(t, stagger, installation.Layout), vitess: installation, worker: stagger.Worker()}
 }
 
 func (s *realSite) startLoad() *load.Load {
@@ -50,32 +62,46 @@ func (s *realSite) startLoad() *load.Load {
 	return clients
 }
 
-// rollUnderLoad kills the worker in the middle of the first reparent, when a tablet logs a text.
-func (s *realSite) rollUnderLoad(order, image, killAt string) {
+// rollUnderLoad kills the worker inside each shard's reparent, when a tablet logs a text. Whatever becomes of the queries,
+// no row may be lost and no shard reparented twice.
+func (s *realSite) rollUnderLoad(order string, killAt ...string) load.Tally {
 	t := s.t
+	s.rolls++
+	image := fmt.Sprint("vitess/lite:v24.0.", s.rolls)
 	before, err := s.vitess.Promotions(t.Context())
 	require.NoError(t, err)
 	s.ref = referee.Watch(t, s.Cluster, s.Namespace)
-	clients, reparenting := s.startLoad(), s.vitess.Logged(killAt)
+	clients := s.startLoad()
 	s.Run("run", "--detach", s.plan(image, image, "order: "+order))
-
-	s.await(reparenting)
-	s.worker.Kill()
-	s.worker = s.Worker()
+	for i, text := range killAt {
+		s.await(s.vitess.Logged(text))
+		s.worker.Kill()
+		s.worker = s.Worker()
+		s.follow(func(status rollout.Status) bool { return len(s.ref.Seen(t).Disrupted(s.tablets)) >= 3*(i+1) })
+	}
 	s.reach(rollout.Completed)
 
 	tally := clients.Stop()
 	lost, err := clients.Lost(t.Context())
 	require.NoError(t, err)
-	t.Logf("%s: %+v, %d rows lost", order, tally, lost)
-	require.Zero(t, tally.Failed, tally.FirstError)
+	t.Logf("%s, killed at %v: %+v, %d rows lost", order, killAt, tally, lost)
 	require.Zero(t, lost)
 	require.Positive(t, min(tally.Writes, tally.Reads))
 	s.requireRuns(image)
-	s.requireSafe(referee.DisruptedAtMost(s.tablets, s.layout.TabletCount()))
+	first, second := s.tablets, s.gates
+	if order == "GatesFirst" {
+		first, second = second, first
+	}
+	s.requireSafe(referee.RolledBefore(first, second), referee.DisruptedAtMost(s.tablets, s.layout.TabletCount()))
 	after, err := s.vitess.Promotions(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, map[string]int{"-80": before["-80"] + 1, "80-": before["80-"] + 1}, after)
+	return tally
+}
+
+func (s *realSite) requireNoFailure(tally load.Tally) {
+	s.t.Helper()
+	require.Zero(s.t, tally.Failed, tally.FirstError)
 }
 
 // requireNaiveRestartFails restarts a primary with no reparent, as a StatefulSet would, to show that the load can fail.
