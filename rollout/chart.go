@@ -13,7 +13,7 @@ func Chart(steps []plan.Step, tiers []plan.Tier, known []Cluster) (route Route, 
 	matching := func(path string, terms []string) []Cluster {
 		var matches []Cluster
 		for i, term := range terms {
-			found, err := match(term, known)
+			found, err := MatchClusters(term, known)
 			if err != nil {
 				problems = append(problems, fmt.Sprintf("%s[%d]: %v", path, i, err))
 			}
@@ -50,8 +50,9 @@ func Chart(steps []plan.Step, tiers []plan.Tier, known []Cluster) (route Route, 
 	return route, itineraries, problems
 }
 
-// match tries a term as a name first, since the name of a kubeconfig context may look like a selector.
-func match(term string, known []Cluster) ([]Cluster, error) {
+// MatchClusters finds the clusters of a name or a label selector, and fails if there is none. It tries a term as a name
+// first, since the name of a kubeconfig context may look like a selector.
+func MatchClusters(term string, known []Cluster) ([]Cluster, error) {
 	if i := slices.IndexFunc(known, func(c Cluster) bool { return c.Name == term }); i >= 0 {
 		return known[i : i+1], nil
 	}

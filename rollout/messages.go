@@ -26,6 +26,15 @@ type Loaded struct {
 	Searchable bool `json:"searchable,omitempty"`
 }
 
+// TiersOf returns the tiers that apply to one of the clusters.
+func (l Loaded) TiersOf(itinerary Itinerary) []plan.Tier {
+	var tiers []plan.Tier
+	for _, index := range itinerary.Tiers {
+		tiers = append(tiers, l.Plan.Tiers[index])
+	}
+	return tiers
+}
+
 // Itinerary is a cluster and the tiers that apply to it.
 type Itinerary struct {
 	Cluster Cluster `json:"cluster"`

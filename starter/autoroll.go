@@ -125,7 +125,7 @@ func (v *visit) stopAutoroll(ctx context.Context, run remote.Run) error {
 	v.say("%s has stopped", run.Name)
 	name, _ := remote.Autorolled(run.Name)
 	if last, err := v.rollouts.Latest(ctx, name); err == nil && last.Open {
-		v.say("Its rollout is still open: stagger status %s", shellWord(name))
+		v.say("Its rollout is still open: stagger status %s", rollout.ShellWord(name))
 	}
 	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/config"
-	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -51,20 +50,14 @@ func (c *clusterChoice) resolve(fleet *kube.Fleet) ([]rollout.Cluster, error) {
 func matching(known []rollout.Cluster, terms []string) ([]rollout.Cluster, error) {
 	var chosen []rollout.Cluster
 	for _, term := range terms {
-		var names []string
-		found := false
-		for _, cluster := range known {
-			matches, err := plan.MatchesCluster(term, cluster.Name, cluster.Labels)
-			if err != nil {
-				return nil, fmt.Errorf("--cluster %q: %w", term, err)
-			}
-			names, found = append(names, cluster.Name), found || matches
-			if matches && !slices.ContainsFunc(chosen, func(c rollout.Cluster) bool { return c.Name == cluster.Name }) {
+		matches, err := rollout.MatchClusters(term, known)
+		if err != nil {
+			return nil, fmt.Errorf("--cluster %w", err)
+		}
+		for _, cluster := range matches {
+			if !slices.ContainsFunc(chosen, func(c rollout.Cluster) bool { return c.Name == cluster.Name }) {
 				chosen = append(chosen, cluster)
 			}
-		}
-		if !found {
-			return nil, fmt.Errorf("--cluster %q matches none of the clusters: %s", term, rollout.Enumerate(names, 10))
 		}
 	}
 	return chosen, nil

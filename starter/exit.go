@@ -45,7 +45,7 @@ func conclude(ctx context.Context, err error) (code int, message string) {
 
 // unsure gives the exit for a request that may have taken effect although Temporal's answer was lost.
 func unsure(ctx context.Context, name string, err error) error {
-	check := "; `stagger status " + shellWord(name) + "` tells whether the request arrived."
+	check := "; `stagger status " + rollout.ShellWord(name) + "` tells whether the request arrived."
 	switch {
 	case err == nil:
 		return nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"stagger.dev/stagger/rollout"
 )
 
 // choice is a flag that takes one of a few words.
@@ -40,7 +42,7 @@ func settingsFlags(cmd *cobra.Command) string {
 	var given string
 	cmd.InheritedFlags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
-			given += " --" + flag.Name + " " + shellWord(flag.Value.String())
+			given += " --" + flag.Name + " " + rollout.ShellWord(flag.Value.String())
 		}
 	})
 	return given

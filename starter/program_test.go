@@ -139,5 +139,10 @@ func TestClustersAreChosenOnceEachAndAMisspeltOneIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, known[:2], chosen)
 	_, err = matching(known, []string{"eu-1", "us-2"})
-	require.EqualError(t, err, `--cluster "us-2" matches none of the clusters: eu-1, eu-2, us-1`)
+	require.EqualError(t, err, `--cluster "us-2" matches no cluster; the settings have eu-1, eu-2, us-1`)
+
+	context := []rollout.Cluster{{Name: "prod(eu)"}}
+	chosen, err = matching(context, []string{"prod(eu)"})
+	require.NoError(t, err, "a context's name may look like a selector")
+	require.Equal(t, context, chosen)
 }

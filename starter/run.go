@@ -94,9 +94,9 @@ func (o runOptions) again(path string) string {
 	case path == "-":
 		return ""
 	case o.idempotencyKey != "":
-		return "stagger run " + shellWord(path) + " --idempotency-key " + shellWord(o.idempotencyKey)
+		return "stagger run " + rollout.ShellWord(path) + " --idempotency-key " + rollout.ShellWord(o.idempotencyKey)
 	}
-	return "stagger run " + shellWord(path)
+	return "stagger run " + rollout.ShellWord(path)
 }
 
 // requireLasting refuses what would come to a stop with this command.
@@ -173,7 +173,7 @@ func (v *visit) attach(ctx context.Context, run remote.Run, file planFile, o run
 		return nil
 	case !o.replace:
 		return fmt.Errorf("%s is open (%s) with another plan: pass --replace to supersede it, or first end it with `stagger rollback %[3]s` or `stagger abort %[3]s`",
-			run.Name, run.State, shellWord(run.Name))
+			run.Name, run.State, rollout.ShellWord(run.Name))
 	}
 	verdict, err := v.rollouts.Replace(ctx, run, rollout.Replacement{Plan: file.text, By: sender(o.by), Reason: o.reason, IdempotencyKey: o.idempotencyKey})
 	if err == nil {

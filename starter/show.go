@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"stagger.dev/stagger/config/plan"
@@ -65,7 +64,7 @@ func (v *visit) show(ctx context.Context, s showing) error {
 	case errors.Is(waiting.Err(), context.DeadlineExceeded):
 		return exit{exitStillGoing, fmt.Sprintf("--wait-timeout has passed. %s", v.part(s))}
 	}
-	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch", err, shellWord(s.run.Name))}
+	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch", err, rollout.ShellWord(s.run.Name))}
 }
 
 // finish keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks
@@ -113,18 +112,9 @@ func (v *visit) report(status rollout.Status) string {
 // part leaves an open rollout, and says what becomes of it.
 func (v *visit) part(s showing) string {
 	v.Close()
-	name := shellWord(s.run.Name)
+	name := rollout.ShellWord(s.run.Name)
 	if v.Attended() {
 		return fmt.Sprintf("%s goes on, detached from this command. To watch it: stagger status %s --watch%s", s.run.Name, name, v.flags)
 	}
 	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", s.run.Name, cmp.Or(s.again, "stagger serve")+v.flags)
-}
-
-// shellWord quotes a word of a command that people will paste.
-func shellWord(word string) string {
-	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@"
-	if word != "" && strings.Trim(word, safe) == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

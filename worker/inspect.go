@@ -26,11 +26,9 @@ func Inspect(ctx context.Context, settings config.Settings, planText []byte) (ro
 		request := rollout.PreflightRequest{
 			Owner:   rollout.Owner{Name: loaded.Plan.Name, ID: "preview"},
 			Cluster: itinerary.Cluster,
+			Tiers:   loaded.TiersOf(itinerary),
 			Began:   time.Now(),
 			Checks:  loaded.Route.Checks(itinerary.Cluster.Name),
-		}
-		for _, index := range itinerary.Tiers {
-			request.Tiers = append(request.Tiers, loaded.Plan.Tiers[index])
 		}
 		group.Go(func() (err error) {
 			found[i], err = acts.Preflight(ctx, request)

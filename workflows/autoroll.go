@@ -91,10 +91,7 @@ func (a *autoroll) look(ctx workflow.Context, wait bool) map[string]string {
 		name := itinerary.Cluster.Name
 		request := rollout.PendingRequest{Wait: wait, Settled: a.Settled[name], Limit: a.Lapse}
 		request.Owner = rollout.Owner{Installation: a.loaded.Installation, Name: a.loaded.Plan.Name, ID: "autoroll"}
-		request.Cluster, request.Began = itinerary.Cluster, workflow.Now(ctx)
-		for _, index := range itinerary.Tiers {
-			request.Tiers = append(request.Tiers, a.loaded.Plan.Tiers[index])
-		}
+		request.Cluster, request.Tiers, request.Began = itinerary.Cluster, a.loaded.TiersOf(itinerary), workflow.Now(ctx)
 		c := call{activity: rollout.ActivityPending, summary: "Look for a pending change in " + name, cluster: itinerary.Cluster}
 		drift, err := execute[rollout.Drift](ctx, c, request)
 		if drift.Pending {

@@ -112,3 +112,9 @@ func (l *leg) takeReport(ctx workflow.Context) report {
 		Events:  events,
 	}
 }
+
+// latest keeps the last limit items.
+func latest[T any](items []T, limit int) []T { return items[max(0, len(items)-limit):] }
+
+// first keeps the first limit items.
+func first[T any](items []T, limit int) []T { return items[:min(len(items), limit)] }

@@ -128,7 +128,7 @@ func (r *root) nextCommands(state rollout.State) []string {
 	command := func(verb rollout.Verb, args ...string) string {
 		words := append([]string{"stagger", string(verb), r.Owner.Name}, args...)
 		for i, word := range words {
-			words[i] = shellWord(word)
+			words[i] = rollout.ShellWord(word)
 		}
 		return strings.Join(words, " ")
 	}
@@ -161,13 +161,4 @@ func (r *root) nextCommands(state rollout.State) []string {
 		}
 	}
 	return next
-}
-
-// shellWord quotes a word, since people paste these commands and a name may come from a cluster.
-func shellWord(word string) string {
-	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@"
-	if word != "" && strings.Trim(word, safe) == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -48,11 +48,7 @@ func stepTable(loaded rollout.Loaded) page {
 	}
 	var names []string
 	for _, itinerary := range loaded.Clusters {
-		var tiers []plan.Tier
-		for _, index := range itinerary.Tiers {
-			tiers = append(tiers, loaded.Plan.Tiers[index])
-		}
-		row := []string{""}
+		tiers, row := loaded.TiersOf(itinerary), []string{""}
 		for step := range loaded.Route {
 			row = append(row, stepCell(loaded.Route.Goals(step, itinerary.Cluster.Name, tiers)))
 		}

@@ -61,7 +61,7 @@ func (c *Client) update(ctx context.Context, run Run, limit time.Duration, optio
 			return verdict, fmt.Errorf("%s %w as %s", run.Name, ErrClosed, latest.State)
 		}
 		if !sleep(ctx, 100*time.Millisecond) {
-			return verdict, fmt.Errorf("%w the verdict on %s, which may yet apply: see `stagger status %s`", ErrLost, options.UpdateName, run.Name)
+			return verdict, fmt.Errorf("%w the verdict on %s, which may yet apply: see `stagger status %s`", ErrLost, options.UpdateName, rollout.ShellWord(run.Name))
 		}
 	}
 }

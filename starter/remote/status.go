@@ -101,7 +101,7 @@ func (c *Client) cutShort(ctx context.Context, run Run, cause error) rollout.Sta
 		status.Left = []string{"its marks and locks, since it could not clean up; `stagger locks` lists the locks"}
 	}
 	if run.Changed {
-		status.Next = []string{"stagger rollback " + run.Name}
+		status.Next = []string{"stagger rollback " + rollout.ShellWord(run.Name)}
 	}
 	return status
 }
