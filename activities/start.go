@@ -15,7 +15,7 @@ const startsAtOnce = 16
 // start begins the moves that a fresh look still admits. The decision that asked for them may be days old, if Temporal
 // was off in between. It is never retried: after an unknown outcome the engine surveys.
 func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (rollout.Started, error) {
-	ctx, cancel := cancelOn(ctx, pulseOf(ctx).stopped)
+	ctx, cancel := cancelOn(ctx, pulseOf(ctx).watch.Gap())
 	defer cancel()
 
 	turn := request.Turn

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"stagger.dev/stagger/activities/stopwatch"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -63,8 +64,9 @@ type progress struct {
 
 func sampleSlice(ctx context.Context, request rollout.CheckRequest, about subject, take func(context.Context) sample) (rollout.Checked, error) {
 	p := progress{subject: about, check: request.Check, throughout: request.Throughout, state: request.State}
-	watch := startStopwatch()
-	defer watch.stop()
+	watch := stopwatch.Start(nil)
+	defer watch.Close()
+	var counted time.Duration
 	end := time.Now().Add(sliceLength)
 	for {
 		select {
@@ -79,8 +81,9 @@ func sampleSlice(ctx context.Context, request rollout.CheckRequest, about subjec
 		if ctx.Err() != nil {
 			return rollout.Checked{}, ctx.Err()
 		}
-		before, now := p.state, time.Now()
-		checked := p.record(taken, now, watch.lap())
+		before, now, watched := p.state, time.Now(), watch.Elapsed()
+		checked := p.record(taken, now, watched-counted)
+		counted = watched
 		changed := p.state.WaitsFor != before.WaitsFor || p.state.Good < before.Good
 		if checked.Passed || checked.Failure != nil || changed || now.Add(p.untilDue(now)).After(end) {
 			return checked, nil

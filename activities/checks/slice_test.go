@@ -136,12 +136,3 @@ func TestCancellationIsNoVerdict(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Zero(t, checked)
 }
-
-func TestTimeInWhichTheProcessWasStoppedIsNotWatched(t *testing.T) {
-	start := time.Now()
-	watch := stopwatch{last: start}
-	for _, offset := range []time.Duration{second, time.Hour, time.Hour + second} {
-		watch.advance(start.Add(offset))
-	}
-	assert.Equal(t, 2*second, watch.watched)
-}
