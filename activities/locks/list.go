@@ -52,11 +52,3 @@ func (l *Locks) List(ctx context.Context, cluster rollout.Cluster) (Listing, err
 	slices.SortFunc(listing.Locks, func(a, b Lock) int { return cmp.Compare(a.Target, b.Target) })
 	return listing, err
 }
-
-// Unlock takes a rollout's locks from it, whether or not it is still open, and returns them as they were. An empty
-// Installation stands for any.
-func (l *Locks) Unlock(ctx context.Context, cluster rollout.Cluster, holder Holder) ([]Lock, error) {
-	return l.release(ctx, cluster, func(h Holder) bool {
-		return h.Rollout == holder.Rollout && (holder.Installation == "" || h.Installation == holder.Installation)
-	})
-}

@@ -16,9 +16,10 @@ import (
 // The errors that commands tell apart.
 var (
 	ErrNotFound = errors.New("no rollout")
-	ErrNoWorker = errors.New("no worker")
 	ErrLost     = errors.New("lost")
 )
+
+var errNoWorker = errors.New("no worker")
 
 const (
 	// pollerAge is how long ago a live worker may have begun its last long poll.
@@ -72,10 +73,10 @@ func (c *Client) RequireWorker(ctx context.Context, queue string) error {
 
 func (c *Client) noWorker(queue string) error {
 	if c.OwnWorker {
-		return fmt.Errorf("%w answers on task queue %s of %s: see stagger.log in that folder", ErrNoWorker, queue, c.Name)
+		return fmt.Errorf("%w answers on task queue %s of %s: see stagger.log in that folder", errNoWorker, queue, c.Name)
 	}
 	return fmt.Errorf("%w answers on task queue %s of %s: start `stagger worker`, or set taskQueue to the one that your workers poll",
-		ErrNoWorker, queue, c.Name)
+		errNoWorker, queue, c.Name)
 }
 
 // failed words the error of a call, and marks an outage as ErrLost.

@@ -14,9 +14,6 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// ErrClosed says that a rollout ended before a control reached it.
-var ErrClosed = errors.New("has ended")
-
 // cutOff is the type of the failure that Temporal gives an accepted update when its run closes or continues as new.
 const cutOff = "AcceptedUpdateCompletedWorkflow"
 
@@ -58,7 +55,7 @@ func (c *Client) update(ctx context.Context, run Run, limit time.Duration, optio
 			return verdict, c.failed(options.UpdateName+" "+run.Name, err)
 		}
 		if latest, err := c.Latest(ctx, run.Name); err == nil && !latest.Open {
-			return verdict, fmt.Errorf("%s %w as %s", run.Name, ErrClosed, latest.State)
+			return verdict, fmt.Errorf("%s has ended as %s", run.Name, latest.State)
 		}
 		if !sleep(ctx, 100*time.Millisecond) {
 			return verdict, fmt.Errorf("%w the verdict on %s, which may yet apply: see `stagger status %s`", ErrLost, options.UpdateName, rollout.ShellWord(run.Name))

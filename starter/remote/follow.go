@@ -52,7 +52,7 @@ func (c *Client) Follow(ctx context.Context, run Run, follower Follower, enough 
 			if troubledSince.IsZero() {
 				troubledSince = time.Now()
 			}
-			if !errors.Is(next.err, ErrLost) && !errors.Is(next.err, ErrNoWorker) || time.Since(troubledSince) > outageLimit {
+			if !errors.Is(next.err, ErrLost) && !errors.Is(next.err, errNoWorker) || time.Since(troubledSince) > outageLimit {
 				return last, next.err
 			}
 			follower.Trouble(next.err)

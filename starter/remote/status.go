@@ -57,7 +57,7 @@ func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (
 		return nil, lost
 	}
 	if is[*serviceerror.WorkflowNotReady](err) {
-		return nil, fmt.Errorf("%w can run %s: %w; see the log of the workers on task queue %s", ErrNoWorker, run.Name, err, run.TaskQueue)
+		return nil, fmt.Errorf("%w can run %s: %w; see the log of the workers on task queue %s", errNoWorker, run.Name, err, run.TaskQueue)
 	}
 	return nil, c.noWorker(run.TaskQueue)
 }
