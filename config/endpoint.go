@@ -50,6 +50,9 @@ func (e Endpoint) validate(at strict.Field) {
 	if _, port, err := net.SplitHostPort(e.Vtctld); e.Vtctld != "" && (err != nil || port == "" || strings.Contains(e.Vtctld, "/")) {
 		at.Key("vtctld").Refuse("must be a host and a port, such as vtctld.example.com:15999")
 	}
+	if e.Vtctld != "" && e.TokenFile != "" {
+		at.Key("tokenFile").Refuse("has no effect on a vtctld; use username and passwordFile, or tls")
+	}
 	at.AtMostOne(strict.If("tokenFile", e.TokenFile != ""), strict.If("username", e.Username != ""))
 	if (e.Username == "") != (e.PasswordFile == "") {
 		at.Refuse("needs both username and passwordFile, or neither")

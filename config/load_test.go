@@ -156,6 +156,7 @@ func TestBadSettingsAreRefusedWithoutRepeatingACredential(t *testing.T) {
 		"endpoints: [{name: a, slack: {url: 'https://x/hunter2'}}]":     `did you mean "urlFile"?`,
 		"endpoints: [{name: a, 'https://example.com/hunter2'}]":         "endpoints[0][…]: unknown field",
 		"endpoints: [{name: a, vtctld: 'grpc://hunter2'}]":              "must be a host and a port",
+		"endpoints: [{name: a, vtctld: 'b:1', tokenFile: hunter2}]":     "tokenFile: has no effect on a vtctld",
 		"endpoints: [{name: a, vtctld: 'b:1', username: hunter2}]":      "needs both username and passwordFile",
 		"endpoints: [{name: a, vtctld: 'b:1', tls: {certFile: c}}]":     "needs both certFile and keyFile",
 		"endpoints: [{name: a, webhook: 'http://b', tls: {caFile: c}}]": "use https",
