@@ -18,7 +18,7 @@ type Holder struct {
 	Serving bool `json:"serving"`
 	// Kubeconfig names its files. A worker rereads them, so commands with the same files have the same current context.
 	Kubeconfig string `json:"kubeconfig"`
-	// Settings is a digest of the settings that say what a plan's names mean.
+	// Settings is a digest of the settings that say what a plan's names mean, and what may enter a history.
 	Settings string `json:"settings"`
 }
 
@@ -30,7 +30,8 @@ func holderWith(settings config.Settings, role Role) Holder {
 		paths[i] = cmp.Or(absolute, path)
 	}
 	meaning := config.Settings{
-		LockNamespace: settings.LockNamespace, Clusters: settings.Clusters, Endpoints: settings.Endpoints, NodeActions: settings.NodeActions,
+		LockNamespace: settings.LockNamespace, OmitLogs: settings.OmitLogs,
+		Clusters: settings.Clusters, Endpoints: settings.Endpoints, NodeActions: settings.NodeActions,
 	}
 	return Holder{
 		PID: os.Getpid(), Serving: role == Serving,
@@ -51,7 +52,7 @@ func (h Holder) Suits(settings config.Settings) error {
 	case own.Kubeconfig != h.Kubeconfig && (!h.Serving || givenKubeconfig(settings) != ""):
 		difference = fmt.Sprintf("the kubeconfig %s, and this command has %s", h.Kubeconfig, own.Kubeconfig)
 	case own.Settings != h.Settings && !h.Serving:
-		difference = "other clusters, endpoints, node actions or lock namespace than this command's settings"
+		difference = "other clusters, endpoints, node actions, lock namespace or omitLogs than this command's settings"
 	default:
 		return nil
 	}

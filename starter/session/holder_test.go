@@ -17,6 +17,7 @@ func TestAnotherCommandsWorkerIsUsedOnlyIfItMeansTheSameClusters(t *testing.T) {
 	require.NoError(t, holderWith(plain, Moving).Suits(config.Settings{Kubeconfig: "/home/sre/.kube/config", Embedded: config.Embedded{Port: 1}}))
 	require.ErrorContains(t, holderWith(production, Moving).Suits(plain), "/etc/production, and this command has /home/sre/.kube/config")
 	require.ErrorContains(t, holderWith(listed, Moving).Suits(plain), "other clusters")
+	require.ErrorContains(t, holderWith(plain, Moving).Suits(config.Settings{OmitLogs: true}), "omitLogs")
 
 	require.NoError(t, holderWith(production, Serving).Suits(plain))
 	require.NoError(t, holderWith(listed, Serving).Suits(plain))
