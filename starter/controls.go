@@ -18,7 +18,7 @@ func (p Program) approveCommand() *cobra.Command {
 	cmd, control := p.controlCommand(rollout.Approve)
 	cmd.Use, cmd.Args = "approve NAME [APPROVAL]", takes(1, "NAME")
 	cmd.Short = "Pass an approval"
-	cmd.Long = "Pass an approval. Without APPROVAL, pass the one that is awaited now, and nothing later."
+	cmd.Long = "Pass an approval. Without APPROVAL, pass what is awaited now, and nothing later."
 	cmd.Example = "  stagger approve shop-v42 europe\n  stagger approve shop-v42 first-zone --cluster eu-1"
 	cmd.Flags().StringVar(&control.Cluster, "cluster", "", "the cluster in which to pass a tier's approval")
 	return cmd

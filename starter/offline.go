@@ -40,7 +40,7 @@ func schemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "schema",
 		Short:   "Print the JSON Schema of a plan, for editors",
-		Example: "  stagger schema > stagger.schema.json",
+		Example: "  stagger schema > plan.schema.json",
 		Args:    takes(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\n", bytes.TrimSpace(plan.Schema()))

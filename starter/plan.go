@@ -16,7 +16,8 @@ func planCommand() *cobra.Command {
 		Short: "Show the diff, the waves, and whatever would block",
 		Long: `Show what a plan would do: the diff, the waves in order, the holds, and whatever would block.
 
-It changes nothing and needs no Temporal. It exits with 2 if stagger run would refuse the plan.`,
+It changes nothing and needs no Temporal. FILE may be - for standard input.
+It exits with 2 if stagger run would refuse the plan.`,
 		Example:           "  stagger plan plan.yaml",
 		Args:              takes(0, "FILE"),
 		ValidArgsFunction: completePlanFile,

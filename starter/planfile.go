@@ -81,7 +81,7 @@ func readManifests(path string) ([]plan.File, error) {
 		}
 		paths = nil
 		for _, entry := range entries {
-			if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
+			if !entry.IsDir() && isManifest(entry.Name()) {
 				paths = append(paths, filepath.Join(path, entry.Name()))
 			}
 		}
@@ -95,6 +95,12 @@ func readManifests(path string) ([]plan.File, error) {
 		files = append(files, plan.File{Name: name, Text: text})
 	}
 	return files, nil
+}
+
+// isManifest passes over the files that macOS and Emacs put beside a file, with its extension.
+func isManifest(name string) bool {
+	companion := strings.HasPrefix(name, "._") || strings.HasPrefix(name, ".#")
+	return !companion && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // summary is the line that the web UI shows for the rollout, in Markdown.

@@ -103,7 +103,7 @@ func TestAPlanIsSentAsWrittenUnlessJSONCannotCarryIt(t *testing.T) {
 
 func TestAFolderOfManifestsIsReadByNameWithoutItsOtherFiles(t *testing.T) {
 	dir := t.TempDir()
-	for _, name := range []string{"b.yml", "a.yaml", "c.json", "README.md"} {
+	for _, name := range []string{"b.yml", "a.yaml", "c.json", "README.md", "._a.yaml", ".#b.yml"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
 	}
 	files, err := readManifests(dir)

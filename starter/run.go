@@ -35,7 +35,7 @@ Exit codes:
     1  closed without completing: rolled back or aborted
     2  refused, with nothing changed
     3  halted and still open
-    4  still going: --wait-timeout passed, or Temporal was lost
+    4  still going: --wait-timeout passed, or Temporal or the workers were lost
    70  halted on timeouts alone
   130  interrupted`,
 		Example: `  stagger run plan.yaml

@@ -64,7 +64,8 @@ func (v *visit) show(ctx context.Context, s showing) error {
 	case errors.Is(waiting.Err(), context.DeadlineExceeded):
 		return exit{exitStillGoing, fmt.Sprintf("--wait-timeout has passed. %s", v.part(s))}
 	}
-	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch", err, rollout.ShellWord(s.run.Name))}
+	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch%s",
+		err, rollout.ShellWord(s.run.Name), v.flags)}
 }
 
 // finish keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks

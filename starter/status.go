@@ -28,7 +28,7 @@ func (p Program) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show one rollout, or list all",
-		Long:  "Show one rollout, or list all. This never makes a suspended rollout move.",
+		Long:  "Show one rollout, or with autoroll/NAME an autoroll, or list all. This never makes a suspended rollout move.",
 		Example: `  stagger status
   stagger status shop-v42 --watch
   stagger status shop-v42 -o json | jq -r .state`,
