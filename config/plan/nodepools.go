@@ -2,9 +2,11 @@ package plan
 
 // NodePools rolls the nodes of one or more pools.
 type NodePools struct {
-	Order     Order    `json:"order,omitempty"`
+	Order Order `json:"order,omitempty"`
+	// ZoneOrder names the zones that go first. The rest follow by name.
 	ZoneOrder []string `json:"zoneOrder,omitempty"`
-	ZoneLabel string   `json:"zoneLabel,omitempty"`
+	// ZoneLabel is the node label that names a zone. It defaults to topology.kubernetes.io/zone.
+	ZoneLabel string `json:"zoneLabel,omitempty"`
 	// MaxSurge defaults to 1 where the provider can surge, else 0.
 	MaxSurge *Amount `json:"maxSurge,omitempty"`
 	// MaxUnavailable defaults to 0 with surge, else 1.
@@ -35,6 +37,7 @@ type Drain struct {
 
 // Pool is a group of nodes. Exactly one provider is set.
 type Pool struct {
+	// Name is unique among the tier's pools.
 	Name       string          `json:"name"`
 	AWS        *AWSPool        `json:"aws,omitempty"`
 	ClusterAPI *ClusterAPIPool `json:"clusterAPI,omitempty"`
@@ -46,8 +49,10 @@ type Pool struct {
 
 // AWSPool is an Auto Scaling group, found by name or by tags.
 type AWSPool struct {
-	AutoScalingGroup string            `json:"autoScalingGroup,omitempty"`
-	Tags             map[string]string `json:"tags,omitempty"`
+	// AutoScalingGroup is the group's name.
+	AutoScalingGroup string `json:"autoScalingGroup,omitempty"`
+	// Tags select every group that has them all, in place of a name.
+	Tags map[string]string `json:"tags,omitempty"`
 	// LaunchTemplateVersion is the version to give the group: a number, $Latest or $Default. The default is to keep its own.
 	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
 }
@@ -62,11 +67,14 @@ type ClusterAPIPool struct {
 
 // KarpenterPool is the drifted NodeClaims of a NodePool.
 type KarpenterPool struct {
+	// NodePool is the NodePool's name.
 	NodePool string `json:"nodePool"`
 }
 
 // InPlacePool is a set of nodes that each get a node action from the settings.
 type InPlacePool struct {
+	// Selector matches the nodes' labels.
 	Selector string `json:"selector"`
-	Action   string `json:"action"`
+	// Action names a node action in the settings.
+	Action string `json:"action"`
 }

@@ -32,6 +32,24 @@ func TestTheSchemaIsCurrent(t *testing.T) {
 	}
 }
 
+func TestTheSchemaDescribesEveryField(t *testing.T) {
+	type object struct {
+		Properties map[string]struct{ Description string }
+	}
+	var schema struct {
+		object
+		Types map[string]object `json:"$defs"`
+	}
+	require.NoError(t, json.Unmarshal(plan.Schema(), &schema))
+	require.NotEmpty(t, schema.Types)
+	schema.Types["Plan"] = schema.object
+	for name, described := range schema.Types {
+		for key, field := range described.Properties {
+			assert.NotEmpty(t, field.Description, "%s of %s needs a comment", key, name)
+		}
+	}
+}
+
 func generateSchema(t *testing.T) []byte {
 	reflector := generator.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: schemaOfValue}
 	require.NoError(t, reflector.AddGoComments(reflect.TypeFor[plan.Plan]().PkgPath(), ".", generator.WithFullComment()))

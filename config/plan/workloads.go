@@ -9,21 +9,26 @@ type Workloads struct {
 	// Names holds kind/name pairs, such as statefulset/ingester-a.
 	Names []string `json:"names,omitempty"`
 
-	Images    Images     `json:"images,omitempty"`
+	Images Images `json:"images,omitempty"`
+	// Patch is a strategic merge, or a JSON Patch if it is a list.
 	Patch     Document   `json:"patch,omitempty"`
 	Manifests []Manifest `json:"manifests,omitempty"`
-	Restart   bool       `json:"restart,omitempty"`
+	// Restart replaces the pods as `kubectl rollout restart` does.
+	Restart bool `json:"restart,omitempty"`
 	// Expect waits for a change that something else makes, in place of making one.
 	Expect *Expect `json:"expect,omitempty"`
 	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
 	OverrideGitOps bool `json:"overrideGitOps,omitempty"`
 
-	Order     Order    `json:"order,omitempty"`
+	Order Order `json:"order,omitempty"`
+	// ZoneOrder names the zones that go first. The rest follow by name.
 	ZoneOrder []string `json:"zoneOrder,omitempty"`
-	ZoneLabel string   `json:"zoneLabel,omitempty"`
+	// ZoneLabel is the node label that names a zone. It defaults to topology.kubernetes.io/zone.
+	ZoneLabel string `json:"zoneLabel,omitempty"`
 	// MaxUnavailable counts per workload, within the wave. It defaults to 1.
-	MaxUnavailable          *Amount `json:"maxUnavailable,omitempty"`
-	IgnoreDisruptionBudgets bool    `json:"ignoreDisruptionBudgets,omitempty"`
+	MaxUnavailable *Amount `json:"maxUnavailable,omitempty"`
+	// IgnoreDisruptionBudgets deletes pods in place of evicting them.
+	IgnoreDisruptionBudgets bool `json:"ignoreDisruptionBudgets,omitempty"`
 
 	Strategy Strategy `json:"strategy,omitempty"`
 	// RequiredRollout is full, none, maxUnavailable or a percentage.
@@ -56,7 +61,10 @@ func (Strategy) Values() []string { return []string{string(Recreate), string(Can
 
 // BeforeStop is a POST that a pod gets before it is stopped.
 type BeforeStop struct {
-	Port    int      `json:"port"`
-	Path    string   `json:"path,omitempty"`
+	// Port is the number of the pod's port.
+	Port int `json:"port"`
+	// Path defaults to /.
+	Path string `json:"path,omitempty"`
+	// Timeout is how long the pod may take to answer with 2xx. It defaults to 30s, and is at most 5m.
 	Timeout Duration `json:"timeout,omitempty"`
 }
