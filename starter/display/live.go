@@ -23,7 +23,8 @@ type live struct {
 
 func newLive(screen Screen, story story, link func() string) *live {
 	l := &live{done: make(chan struct{}), link: link, story: story}
-	l.program = tea.NewProgram(model{}, tea.WithOutput(screen.terminal), tea.WithInput(nil), tea.WithoutSignalHandler(), tea.WithFPS(10))
+	l.program = tea.NewProgram(model{}, tea.WithOutput(screen.terminal), tea.WithEnvironment(environment()),
+		tea.WithInput(nil), tea.WithoutSignalHandler(), tea.WithFPS(10))
 	go func() {
 		defer close(l.done)
 		// A terminal that can't be drawn on must not end the command: the rollout may depend on this process.

@@ -18,11 +18,19 @@ type Screen struct {
 
 // NewScreen wraps standard output.
 func NewScreen(out io.Writer) Screen {
-	screen := Screen{Writer: colorprofile.NewWriter(out, os.Environ())}
+	screen := Screen{Writer: colorprofile.NewWriter(out, environment())}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		screen.terminal = file
 	}
 	return screen
+}
+
+// environment spells NO_COLOR as the terminal libraries need it. They take only a boolean, where any value counts.
+func environment() []string {
+	if os.Getenv("NO_COLOR") != "" {
+		return append(os.Environ(), "NO_COLOR=1")
+	}
+	return os.Environ()
 }
 
 // Print writes rendered text.
