@@ -15,7 +15,7 @@ for platform; do
 	arch=${platform#*/}
 	archive="$dist/stagger_${version}_${os}_$arch.tar.gz"
 	GOOS=$os GOARCH=$arch go build -ldflags="-s -w -X main.version=$version" -o "$stage/stagger" .
-	tar -czf "$archive" -C "$stage" stagger -C "$PWD" docs
+	tar -czf "$archive" -C "$stage" stagger -C "$PWD" README.md CONTRIBUTING.md docs examples
 	echo "$archive"
 done
 
