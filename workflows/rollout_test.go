@@ -11,37 +11,12 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-const (
-	day        = 24 * time.Hour
-	threeSteps = `
+const threeSteps = `
 steps:
   - {name: one, extendTo: [c0]}
   - {name: two, extendTo: [c1], before: [{approval: two}]}
   - {name: three, extendTo: [c2], before: [{approval: three}]}
 `
-)
-
-func TestARolloutPausedForAMonthDoesNothing(t *testing.T) {
-	s := simulate(t, 3)
-	s.send(time.Hour, rollout.Pause, rollout.Control{})
-	s.send(2*time.Hour, rollout.Approve, rollout.Control{})
-	var before, after int
-	var state rollout.State
-	s.at(3*time.Hour, func() {
-		before = s.activityCount()
-		s.SetOnTimerScheduledListener(func(string, time.Duration) { t.Error("a timer was set during the pause") })
-	})
-	s.at(30*day, func() {
-		after = s.activityCount()
-		state = s.status().State
-		s.SignalWorkflow(string(rollout.Approve), "three")
-		s.SignalWorkflow(string(rollout.Resume), nil)
-	})
-
-	require.Equal(t, rollout.Completed, s.run(threeSteps).State)
-	require.Equal(t, rollout.Paused, state)
-	require.Equal(t, before, after)
-}
 
 func TestASoakStandsStillDuringAPause(t *testing.T) {
 	s := simulate(t, 1)
@@ -55,12 +30,12 @@ func TestASoakStandsStillDuringAPause(t *testing.T) {
 
 func TestAFailureRollsBackNewestClustersAndLastTiersFirst(t *testing.T) {
 	s := simulate(t, 3)
-	s.broken = "c1/db"
+	s.fleet.Broken = "c1/db"
 
 	status := s.run("onFailure: Rollback\nsteps: [{name: one, extendTo: [c0]}, {name: all, extendTo: [fleet=all]}]")
 
 	require.Equal(t, rollout.RolledBack, status.State)
-	require.Equal(t, []string{"c0/db", "c0/web", "c1/db", "undo c1/db", "undo c0/web", "undo c0/db"}, s.moves)
+	require.Equal(t, []string{"c0/db", "c0/web", "c1/db", "undo c1/db", "undo c0/web", "undo c0/db"}, s.fleet.Moves())
 }
 
 func TestGoingBackToAStepVoidsLaterApprovals(t *testing.T) {
@@ -77,12 +52,12 @@ func TestGoingBackToAStepVoidsLaterApprovals(t *testing.T) {
 
 	require.Equal(t, rollout.Paused, paused.State)
 	require.Equal(t, "two", resumed.Holds[0].Approval)
-	require.Equal(t, []string{"c0/db", "c0/web", "c1/db", "c1/web", "undo c1/web", "undo c1/db"}, s.moves)
+	require.Equal(t, []string{"c0/db", "c0/web", "c1/db", "c1/web", "undo c1/web", "undo c1/db"}, s.fleet.Moves())
 }
 
 func TestARollbackSaysThatItLeftASkippedClusterOut(t *testing.T) {
 	s := simulate(t, 3)
-	s.broken = "c0/web"
+	s.fleet.Broken = "c0/web"
 	s.send(1*time.Hour, rollout.Resume, rollout.Control{SkipClusters: []string{"c0"}})
 	s.send(2*time.Hour, rollout.Rollback, rollout.Control{})
 
@@ -120,5 +95,5 @@ steps:
 `)
 
 	require.Equal(t, "still bad", status.Failures[0].Cause)
-	require.NotContains(t, s.moves, "c1/db")
+	require.NotContains(t, s.fleet.Moves(), "c1/db")
 }

@@ -1,0 +1,106 @@
+// Package simulation stands in for the activities, so that the real workflows can roll more clusters than a machine can
+// run. Its messages have the shape and the size of a workloads tier's.
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+// A Fleet has the clusters c0, c1 and so on, all labelled fleet=all. Every tier of every cluster has the same shape.
+type Fleet struct {
+	Clusters int
+	// Zones is the number of waves, and Pods that of the units in each, which are replaced together.
+	Zones, Pods int
+	// Pace is how long a new pod takes to be ready.
+	Pace time.Duration
+	// Broken is a "cluster/tier" whose new pods fail.
+	Broken string
+
+	mu    sync.Mutex
+	pods  map[podKey]pod
+	moves []string
+}
+
+// Registry is what a worker and a test environment have in common.
+type Registry interface {
+	RegisterActivityWithOptions(definition any, options activity.RegisterOptions)
+}
+
+// Register adds the activities of a Rollout.
+func (f *Fleet) Register(registry Registry) {
+	f.pods = map[podKey]pod{}
+	offer(registry, rollout.ActivityLoad, f.load)
+	offer(registry, rollout.ActivityPreflight, f.preflight)
+	offer(registry, rollout.ActivityLock, func(rollout.LockRequest) rollout.Locked { return rollout.Locked{} })
+	offer(registry, rollout.ActivitySurvey, f.sight)
+	offer(registry, rollout.ActivityStart, f.start)
+	offer(registry, rollout.ActivityRelease, func(rollout.ClusterRequest) struct{} { return struct{}{} })
+	offer(registry, rollout.ActivityCleanup, f.cleanup)
+	offer(registry, rollout.ActivityUnlock, func(rollout.ClusterRequest) struct{} { return struct{}{} })
+	offer(registry, rollout.ActivityCheck, func(rollout.CheckRequest) rollout.Checked { return rollout.Checked{Passed: true} })
+	registry.RegisterActivityWithOptions(f.await, activity.RegisterOptions{Name: rollout.ActivityAwait})
+}
+
+func offer[Request, Result any](registry Registry, name string, run func(Request) Result) {
+	registry.RegisterActivityWithOptions(func(_ context.Context, request Request) (Result, error) {
+		return run(request), nil
+	}, activity.RegisterOptions{Name: name})
+}
+
+// Moves lists, in order, the "cluster/tier" of each pod that has been replaced. A rollback's begin with "undo ".
+func (f *Fleet) Moves() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.moves)
+}
+
+func (f *Fleet) load(request rollout.LoadRequest) rollout.Loaded {
+	decoded, err := plan.Decode(request.Text)
+	if err != nil {
+		return rollout.Loaded{Problems: []string{err.Error()}}
+	}
+	known := make([]rollout.Cluster, f.Clusters)
+	for i := range known {
+		known[i] = rollout.Cluster{Name: fmt.Sprint("c", i), Labels: map[string]string{"fleet": "all", "region": fmt.Sprint("region-", i%10)}}
+	}
+	loaded := rollout.Loaded{Plan: decoded, Digest: decoded.Digest(), Installation: uid("installation")}
+	loaded.Route, loaded.Clusters, loaded.Problems = rollout.Chart(decoded.Steps, decoded.Tiers, known)
+	return loaded
+}
+
+func (f *Fleet) preflight(request rollout.PreflightRequest) rollout.Preflight {
+	found := rollout.Preflight{Identity: uid(request.Cluster.Name)}
+	for _, tier := range request.Tiers {
+		sighting := f.sight(rollout.AwaitRequest{Request: rollout.Request{Cluster: request.Cluster, Tier: tier}})
+		found.Tiers = append(found.Tiers, rollout.TierPreflight{Survey: sighting.Survey})
+	}
+	return found
+}
+
+func (f *Fleet) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
+	began := time.Now()
+	for {
+		sighting := f.sight(request)
+		if sighting.Settles(request.Flights) || len(sighting.Startable(request.Flights)) > 0 {
+			sighting.Watched = time.Since(began)
+			return sighting, nil
+		}
+		select {
+		case <-ctx.Done():
+			return rollout.Sighting{}, ctx.Err()
+		case <-time.After(min(f.Pace, time.Second)):
+		}
+		if time.Since(began) >= time.Second {
+			activity.RecordHeartbeat(ctx)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package workflows_test
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/simulation"
+	"stagger.dev/stagger/workflows"
+)
+
+// scene runs the engine in skipped time, over clusters in which every tier is one unit that is replaced at once.
+type scene struct {
+	*testsuite.TestWorkflowEnvironment
+	t     *testing.T
+	fleet *simulation.Fleet
+}
+
+func simulate(t *testing.T, clusters int) *scene {
+	t.Helper()
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
+	s := &scene{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, fleet: &simulation.Fleet{Clusters: clusters, Zones: 1, Pods: 1}}
+	s.SetTestTimeout(3 * time.Minute)
+	s.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: "shop"})
+	s.SetWorkerOptions(worker.Options{
+		Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()}, DeadlockDetectionTimeout: time.Minute,
+	})
+	workflows.Register(s)
+	s.fleet.Register(s)
+	return s
+}
+
+// at acts once this much time has been skipped, which happens only while the rollout waits.
+func (s *scene) at(when time.Duration, act func()) { s.RegisterDelayedCallback(act, when) }
+
+func (s *scene) send(when time.Duration, verb rollout.Verb, control rollout.Control) {
+	s.at(when, func() { s.SignalWorkflow(string(verb), control) })
+}
+
+func (s *scene) status() rollout.Status {
+	answer, err := s.QueryWorkflow(rollout.QueryStatus)
+	require.NoError(s.t, err)
+	var status rollout.Status
+	require.NoError(s.t, answer.Get(&status))
+	return status
+}
+
+// run rolls the tiers db and web through the given steps.
+func (s *scene) run(steps string) rollout.Status {
+	s.ExecuteWorkflow(rollout.WorkflowRollout, `
+apiVersion: stagger/v1
+name: shop
+tiers:
+  - {name: db, workloads: {names: [statefulset/db]}}
+  - {name: web, workloads: {names: [deployment/web]}}
+`+steps, nil)
+	require.NoError(s.t, s.GetWorkflowError())
+	var status rollout.Status
+	require.NoError(s.t, s.GetWorkflowResult(&status))
+	return status
+}
