@@ -48,10 +48,10 @@ func runAutoroll(ctx workflow.Context, input converter.RawValue, memory autoroll
 	} else {
 		a.say(ctx, "waiting for a change; the last rollout: "+a.Last)
 	}
-	a.look(ctx, true)
-	revisions := a.look(ctx, false)
-	if ctx.Err() == nil && len(revisions) > 0 {
-		a.roll(ctx, input, revisions)
+	if a.awaitChange(ctx) {
+		if revisions := a.look(ctx, false); ctx.Err() == nil && len(revisions) > 0 {
+			a.roll(ctx, input, revisions)
+		}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -60,8 +60,7 @@ func runAutoroll(ctx workflow.Context, input converter.RawValue, memory autoroll
 }
 
 func (a *autoroll) load(ctx workflow.Context, text []byte) (err error) {
-	c := call{activity: rollout.ActivityLoad, summary: "Read the plan", timeout: time.Minute}
-	if a.loaded, err = execute[rollout.Loaded](ctx, c, rollout.LoadRequest{Text: text}); err != nil {
+	if a.loaded, err = readPlan(ctx, text, 0); err != nil {
 		return err
 	}
 	problems := a.loaded.Problems
@@ -80,6 +79,20 @@ func alwaysPending(tier plan.Tier) bool {
 		return slices.ContainsFunc(tier.NodePools.Pools, func(pool plan.Pool) bool { return pool.InPlace != nil })
 	}
 	return tier.Workloads != nil && tier.Workloads.Restart
+}
+
+// awaitChange reports false if signals have filled the history first. An Autoroll heeds none, but Temporal stores them,
+// and would in the end terminate a run that waits for months.
+func (a *autoroll) awaitChange(ctx workflow.Context) bool {
+	waiting, stop := workflow.WithCancel(ctx)
+	defer stop()
+	full := false
+	workflow.Go(waiting, func(ctx workflow.Context) {
+		full = until(ctx, func() bool { return !inboxOf(ctx).empty() && workflow.GetInfo(ctx).GetContinueAsNewSuggested() })
+		stop()
+	})
+	a.look(waiting, true)
+	return !full
 }
 
 // look returns the revisions of the changes that are pending, by cluster. With wait, it ends at the first new one.

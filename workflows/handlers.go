@@ -36,6 +36,7 @@ func (r *root) serve(ctx, outer workflow.Context) error {
 		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryCheckpoint, r.undoCheckpoint,
 			workflow.QueryHandlerOptions{Description: "What `stagger rollback` needs to undo this rollout after it has closed."}),
 		workflow.SetUpdateHandlerWithOptions(ctx, rollout.UpdateReplace, r.replace, workflow.UpdateHandlerOptions{
+			Validator:   validateReplacement,
 			Description: `Supersede the plan, keeping what a rollback needs. Input: {"plan": "TEXT", "by", "reason"}.`,
 		}),
 	}
@@ -67,13 +68,13 @@ func (r *root) serve(ctx, outer workflow.Context) error {
 
 func (r *root) serveUpdate(ctx workflow.Context, handler controlHandler) error {
 	// An update's own context is cancelled with the workflow, and a control must still be answered then.
-	handle := func(ctx workflow.Context, input converter.RawValue) (rollout.Verdict, error) {
+	handle := func(ctx workflow.Context, input, surplus converter.RawValue) (rollout.Verdict, error) {
 		ctx, _ = workflow.NewDisconnectedContext(ctx)
 		until(ctx, func() bool { return r.loaded && r.inbox.empty() })
-		return r.obey(ctx, handler.verb, input.Payload())
+		return r.obey(ctx, handler.verb, input.Payload(), surplus.Payload())
 	}
-	validate := func(input converter.RawValue) error {
-		control, err := rollout.ParseControl(handler.verb, input.Payload().GetData())
+	validate := func(input, surplus converter.RawValue) error {
+		control, err := readControl(handler.verb, input.Payload(), surplus.Payload())
 		if err == nil && r.loaded && r.inbox.empty() {
 			_, err = r.decide(handler.verb, control)
 		}
@@ -88,12 +89,12 @@ func (r *root) readSignals(ctx workflow.Context) {
 		next := r.inbox.signals[0]
 		r.inbox.signals = r.inbox.signals[1:]
 		// A signal has nobody to answer. Its verdict is in the audit trail.
-		_, _ = r.obey(ctx, rollout.Verb(rollout.Clip(next.name, 100)), next.payload)
+		_, _ = r.obey(ctx, rollout.Verb(rollout.Clip(next.name, 100)), next.payloads...)
 	}
 }
 
-func (r *root) obey(ctx workflow.Context, verb rollout.Verb, payload *common.Payload) (rollout.Verdict, error) {
-	control, err := rollout.ParseControl(verb, payload.GetData())
+func (r *root) obey(ctx workflow.Context, verb rollout.Verb, payloads ...*common.Payload) (rollout.Verdict, error) {
+	control, err := readControl(verb, payloads...)
 	return r.control(ctx, verb, control, err)
 }
 
@@ -113,12 +114,13 @@ func (r *root) control(ctx workflow.Context, verb rollout.Verb, control rollout.
 	return rollout.Verdict{Message: ruling.verdict}, err
 }
 
-// audit keeps the latest controls. Refused ones make way first, so that a stream of them can't push out an approval.
+// audit keeps the latest controls, and fewer if they are long. Refused ones make way first, so that a stream of them can't
+// push out an approval.
 func (r *root) audit(ctx workflow.Context, record rollout.ControlRecord) {
-	const maxControls, maxField = 200, 200
+	const maxControls, maxBytes, maxField = 200, 64 << 10, 200
 	record.At = workflow.Now(ctx)
 	record.By, record.Reason = rollout.Clip(record.By, maxField), rollout.Clip(record.Reason, maxLine)
-	if len(r.Controls) >= maxControls {
+	for len(r.Controls) >= maxControls || len(rollout.Pack(r.Controls)) > maxBytes {
 		oldest := max(0, slices.IndexFunc(r.Controls, func(c rollout.ControlRecord) bool { return c.Refused }))
 		r.Controls = slices.Delete(r.Controls, oldest, oldest+1)
 	}

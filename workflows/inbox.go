@@ -2,6 +2,8 @@ package workflows
 
 import (
 	"encoding/json"
+	"errors"
+	"slices"
 
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
@@ -18,8 +20,8 @@ type inbox struct {
 }
 
 type signal struct {
-	name    string
-	payload *common.Payload
+	name     string
+	payloads []*common.Payload
 }
 
 func (i *inbox) empty() bool { return len(i.signals) == 0 }
@@ -55,15 +57,24 @@ func (o *orderedSignals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.E
 }
 
 func (o *orderedSignals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if workflow.GetInfo(ctx).WorkflowType.Name != rollout.WorkflowRollout || in.SignalName == signalProgress {
+	kind := workflow.GetInfo(ctx).WorkflowType.Name
+	if kind == rollout.WorkflowTier || kind == rollout.WorkflowRollout && in.SignalName == signalProgress {
 		return o.Next.HandleSignal(ctx, in)
 	}
-	received := signal{name: in.SignalName}
-	if payloads := in.Arg.GetPayloads(); len(payloads) > 0 {
-		received.payload = payloads[0]
-	}
-	o.inbox.signals = append(o.inbox.signals, received)
+	o.inbox.signals = append(o.inbox.signals, signal{name: in.SignalName, payloads: in.Arg.GetPayloads()})
 	return nil
+}
+
+// readControl refuses a second payload, which may hold the very field that narrows an approval or a rollback.
+func readControl(verb rollout.Verb, payloads ...*common.Payload) (rollout.Control, error) {
+	payloads = slices.DeleteFunc(slices.Clone(payloads), func(p *common.Payload) bool { return p == nil })
+	switch {
+	case len(payloads) == 0:
+		return rollout.Control{}, nil
+	case len(payloads) > 1 && verb != rollout.Pause:
+		return rollout.Control{}, errors.New("a control takes one payload at most; put all fields in one object")
+	}
+	return rollout.ParseControl(verb, payloads[0].GetData())
 }
 
 // planText finds the plan in a workflow's input: a JSON object, its text as a JSON string, or its text as bytes.

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -20,10 +21,20 @@ func (p *program) fanOut() int {
 	return min(most, max(1, room/max(1, p.Size)))
 }
 
+const planTooLarge = "the plan is larger than 1 MiB; split it"
+
+// readPlan has a plan decoded. It refuses a huge one itself, since Temporal would not carry that to the activity.
+func readPlan(ctx workflow.Context, text []byte, attempts int32) (rollout.Loaded, error) {
+	if len(text) > plan.MaxSize {
+		return rollout.Loaded{Problems: []string{planTooLarge}}, nil
+	}
+	c := call{activity: rollout.ActivityLoad, summary: "Read the plan", attempts: attempts, timeout: time.Minute}
+	return execute[rollout.Loaded](ctx, c, rollout.LoadRequest{Text: text})
+}
+
 // load reads a plan. If it is refused, the program has only Problems.
 func (r *root) load(ctx workflow.Context, text []byte) program {
-	c := call{activity: rollout.ActivityLoad, summary: "Read the plan", attempts: attemptsFor(time.Minute), timeout: time.Minute}
-	loaded, err := execute[rollout.Loaded](ctx, c, rollout.LoadRequest{Text: text})
+	loaded, err := readPlan(ctx, text, attemptsFor(time.Minute))
 	if err != nil {
 		loaded.Problems = []string{"could not read the plan: " + err.Error()}
 	}

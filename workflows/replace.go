@@ -2,16 +2,32 @@ package workflows
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/workflow"
 
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
 // maxCheckpoint leaves room under Temporal's limit of 2 MiB for one payload.
 const maxCheckpoint = 1700 << 10
+
+// validateReplacement keeps what could never be a plan out of the history, and a long key out of the memo.
+func validateReplacement(replacement rollout.Replacement) error {
+	const maxBeside = 4 << 10
+	switch {
+	case replacement.Plan == "":
+		return errors.New(`the payload must be an object with the plan's text under "plan"`)
+	case len(replacement.Plan) > plan.MaxSize:
+		return errors.New(planTooLarge)
+	case len(replacement.By)+len(replacement.Reason)+len(replacement.IdempotencyKey) > maxBeside:
+		return fmt.Errorf("by, reason and idempotencyKey may have %d bytes together", maxBeside)
+	}
+	return nil
+}
 
 // replace checks a new plan while the old one goes on, and supersedes it only if the new one passes.
 func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (rollout.Verdict, error) {

@@ -1,0 +1,230 @@
+package engine_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/harness"
+	"stagger.dev/stagger/testsuite/histories"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+// input is what one signal or update carries.
+type input []*common.Payload
+
+func encoded(encoding string, texts ...string) (in input) {
+	for _, text := range texts {
+		in = append(in, &common.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(encoding)}, Data: []byte(text)})
+	}
+	return in
+}
+
+func asJSON(texts ...string) input { return encoded(converter.MetadataEncodingJSON, texts...) }
+
+// huge is nearly all that Temporal takes in one payload.
+func huge() string { return strings.Repeat("x", 1900<<10) }
+
+// garbage is input that means nothing under any name.
+func garbage() map[string]input {
+	return map[string]input{
+		"a number":         asJSON(`7`),
+		"a list":           asJSON(`["go"]`),
+		"mistyped fields":  asJSON(`{"approval":7,"by":[],"skipUnits":"x","plan":{},"leg":1,"view":true}`),
+		"half an object":   asJSON(`{"by":"onc`),
+		"deep nesting":     asJSON(strings.Repeat(`{"by":`, 600)),
+		"text for a plan":  asJSON(`{"plan":"\u0000\u001b[2J: ["}`),
+		"binary":           encoded(converter.MetadataEncodingBinary, "\xff\x00\x1b[2J"),
+		"a strange codec":  encoded("binary/encrypted", "\x01\x02"),
+		"no encoding":      {{Data: []byte("\xc3\x28")}},
+		"several payloads": asJSON(`{}`, `{"toStep":"canary"}`, `7`),
+		"a huge plan":      asJSON(`{"plan":"` + huge() + `"}`),
+	}
+}
+
+func handlerNames() []string {
+	return []string{"approve", "pause", "resume", "abort", "rollback", rollout.UpdateReplace, "progress", "no-such-name"}
+}
+
+// signal and update try again while the workflow continues as new.
+func signal(t *testing.T, s *harness.Stagger, id, name string, in input) {
+	t.Helper()
+	request := &workflowservice.SignalWorkflowExecutionRequest{
+		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: id},
+		SignalName: name, Input: &common.Payloads{Payloads: in}, RequestId: rand.Text(),
+	}
+	require.NoError(t, sandbox.Until(t.Context(), func(ctx context.Context) error {
+		_, err := s.Temporal.Client.WorkflowService().SignalWorkflowExecution(ctx, request)
+		return err
+	}))
+}
+
+func update(t *testing.T, s *harness.Stagger, id, name string, in input) (refused bool) {
+	t.Helper()
+	options := client.UpdateWorkflowOptions{WorkflowID: id, UpdateName: name, WaitForStage: client.WorkflowUpdateStageCompleted}
+	for _, payload := range in {
+		options.Args = append(options.Args, converter.NewRawValue(payload))
+	}
+	require.NoError(t, sandbox.Until(t.Context(), func(ctx context.Context) error {
+		handle, err := s.Temporal.Client.UpdateWorkflow(ctx, options)
+		if err == nil {
+			err = handle.Get(ctx, nil)
+		}
+		if _, refused = errors.AsType[*temporal.ApplicationError](err); refused {
+			return nil
+		}
+		return err
+	}))
+	return refused
+}
+
+// requireNoFailedTask passes over a task that Temporal repeats because a signal came as its run closed.
+func requireNoFailedTask(t *testing.T, s *harness.Stagger, id string) {
+	t.Helper()
+	runs, err := histories.Collect(t.Context(), s.Temporal.Client, id)
+	require.NoError(t, err)
+	for _, run := range runs {
+		for _, event := range run.GetEvents() {
+			if failed := event.GetWorkflowTaskFailedEventAttributes(); failed != nil {
+				require.Equal(t, enums.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND, failed.GetCause(), failed.GetFailure().GetMessage())
+			}
+		}
+	}
+}
+
+func TestGarbageAsEverySignalAndUpdateOnlyEverPausesARollout(t *testing.T) {
+	s, ref := served(t, 1)
+	s.Run("run", "--detach", s.Plan(job("app:2", "before: [{approval: go}]")))
+	id := waitApproval(s, "go").ID
+	requireUnharmed := func(name, what string) {
+		t.Helper()
+		if name == string(rollout.Pause) {
+			s.WaitState(s.Name, rollout.Paused)
+			require.False(t, update(t, s, s.Name, string(rollout.Resume), nil))
+		}
+		status := s.WaitState(s.Name, rollout.Waiting)
+		require.Equal(t, id, status.ID)
+		require.Equal(t, "go", status.Holds[0].Approval, "after %s as %s", what, name)
+		require.Less(t, len(rollout.Pack(status)), 256<<10)
+	}
+
+	for _, name := range handlerNames() {
+		inputs := garbage()
+		switch name {
+		case rollout.UpdateReplace:
+			inputs["a huge key"] = asJSON(`{"plan":"name: x","idempotencyKey":"` + huge() + `"}`)
+			fallthrough
+		case "progress", "no-such-name":
+			inputs["nothing"] = nil
+		}
+		for what, in := range inputs {
+			signal(t, s, s.Name, name, in)
+			if controls := s.Status(s.Name).Controls; name != "progress" {
+				last := controls[len(controls)-1]
+				require.Equal(t, name, string(last.Verb))
+				require.Equal(t, name != string(rollout.Pause), last.Refused, "%s as the signal %s", what, name)
+			}
+			requireUnharmed(name, what)
+			require.Equal(t, name != string(rollout.Pause), update(t, s, s.Name, name, in), "%s as the update %s", what, name)
+			requireUnharmed(name, what)
+		}
+	}
+	ref.Require(t, referee.Untouched(ingesters))
+
+	signal(t, s, s.Name, string(rollout.Approve), nil)
+	s.WaitState(s.Name, rollout.Completed)
+	ref.Require(t, jobRules(s)...)
+	requireNoFailedTask(t, s, s.Name)
+}
+
+func TestAControlNeedsNoPayload(t *testing.T) {
+	s, _ := served(t, 1)
+	for _, send := range []func(rollout.Verb){
+		func(verb rollout.Verb) { signal(t, s, s.Name, string(verb), nil) },
+		func(verb rollout.Verb) { require.False(t, update(t, s, s.Name, string(verb), nil), verb) },
+	} {
+		for ending, state := range map[rollout.Verb]rollout.State{rollout.Abort: rollout.Aborted, rollout.Rollback: rollout.RolledBack} {
+			s.Run("run", "--detach", s.Plan(job("app:2", "before: [{approval: first}, {approval: second}]")))
+			waitApproval(s, "first")
+			send(rollout.Pause)
+			s.WaitState(s.Name, rollout.Paused)
+			send(rollout.Resume)
+			send(rollout.Approve)
+			waitApproval(s, "second")
+			send(ending)
+			s.WaitState(s.Name, state)
+			require.NoError(t, s.Temporal.Client.GetWorkflow(t.Context(), s.Name, "").Get(t.Context(), nil))
+		}
+	}
+}
+
+func TestGarbageNeitherFillsAnAutorollsHistoryNorRestartsAnAbortedChange(t *testing.T) {
+	s, _ := served(t, 1)
+	id := rollout.AutorollID(s.Name)
+	s.Run("autoroll", "start", s.Plan(`
+tiers:
+  - name: ingesters
+    workloads: {namespace: $NAMESPACE, names: [statefulset/ingester-a]}
+    before: [{approval: go}]
+`))
+	require.NoError(t, s.Cluster.SetImage(t.Context(), s.Namespace, "statefulset/ingester-a", "app:2"))
+	aborted := waitApproval(s, "go").ID
+	s.Run("abort", s.Name)
+	waitWatching := func(laterThan string) (runID string) {
+		require.NoError(t, sandbox.Until(t.Context(), func(ctx context.Context) error {
+			var status rollout.AutorollStatus
+			runID = s.Temporal.Client.GetWorkflow(ctx, id, "").GetRunID()
+			answer, err := s.Temporal.Client.QueryWorkflow(ctx, id, runID, rollout.QueryStatus)
+			if err != nil || answer.Get(&status) != nil || runID == laterThan || !strings.Contains(status.Reason, "the last rollout: aborted") {
+				return errors.Join(err, errors.New("the autoroll says: "+status.Reason))
+			}
+			require.Equal(t, 1, status.Rollouts)
+			return nil
+		}))
+		return runID
+	}
+	flooded := waitWatching("")
+
+	inputs := garbage()
+	inputs["nothing"] = nil
+	for _, name := range handlerNames() {
+		for what, in := range inputs {
+			signal(t, s, id, name, in)
+			require.True(t, update(t, s, id, name, in), "%s as the update %s", what, name)
+		}
+	}
+	waitWatching(flooded)
+	require.Equal(t, aborted, s.Status(s.Name).ID)
+
+	require.NoError(t, s.Cluster.SetImage(t.Context(), s.Namespace, "statefulset/ingester-a", "app:3"))
+	s.WaitStatus(s.Name, func(status rollout.Status) bool { return status.ID != aborted && len(status.Holds) == 1 })
+	s.Run("autoroll", "stop", s.Name)
+	s.Run("approve", s.Name)
+	s.WaitState(s.Name, rollout.Completed)
+	requireNoFailedTask(t, s, id)
+}
+
+func TestAWorkflowStartedWithAHugePlanRefusesIt(t *testing.T) {
+	t.Parallel()
+	s := suite.Offline(t).Use(suite.Temporal(t))
+	s.Worker()
+	for _, kind := range []string{rollout.WorkflowRollout, rollout.WorkflowAutoroll} {
+		run, err := s.Temporal.Client.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: s.Name + kind, TaskQueue: s.Name}, kind, huge())
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), sandbox.Patience)
+		require.ErrorContains(t, run.Get(ctx, nil), "larger than 1 MiB", kind)
+		cancel()
+	}
+}
