@@ -48,6 +48,9 @@ func New(c client.Client, settings config.Settings, options Options) (*Worker, e
 		// These two keep failover short: a dead worker's workflow tasks move on, and cancellation arrives, within a second.
 		StickyScheduleToStartTimeout: time.Second,
 		MaxHeartbeatThrottleInterval: time.Second,
+		// Each wait and each check holds a slot for as long as it lasts. The default of 1,000 would leave none for a Start
+		// once 200 clusters have five checks each.
+		MaxConcurrentActivityExecutionSize: 100_000,
 		// A Start that is under way may finish. Waits end at once, and are taken up by another worker.
 		WorkerStopTimeout: 20 * time.Second,
 		// The default of one second takes a starved machine for a deadlock.
