@@ -17,15 +17,31 @@ type detail struct {
 	resting bool
 	// waves and moves are limits for each active tier.
 	waves, moves int
+	// active is the limit for clusters at work. The others are counted.
+	active int
 }
 
 // details lists the levels of detail, fullest first.
 func details() []detail {
-	return []detail{{true, 12, math.MaxInt}, {true, 5, 4}, {false, 12, math.MaxInt}, {false, 5, 4}, {false, 3, 2}, {false, 0, 1}, {false, 0, 0}}
+	levels := []detail{
+		{true, 12, math.MaxInt, activeLimit}, {true, 5, 4, activeLimit},
+		{false, 12, math.MaxInt, activeLimit}, {false, 5, 4, activeLimit}, {false, 3, 2, activeLimit}, {false, 0, 1, activeLimit},
+	}
+	for active := activeLimit; active > 0; active-- {
+		levels = append(levels, detail{active: active})
+	}
+	return levels
 }
 
-// restingLimit is the number of clusters above which those at rest are always counted.
-const restingLimit = 8
+// clustersWithin draws the clusters in the fullest detail that fits into some lines, or else in the least.
+func clustersWithin(status rollout.Status, width, lines int) (body page) {
+	for _, level := range details() {
+		if body = level.clusters(status, width); len(body) <= lines {
+			break
+		}
+	}
+	return body
+}
 
 // row is a line with a bar, or else a note.
 type row struct {
@@ -36,43 +52,20 @@ type row struct {
 
 func (d detail) clusters(status rollout.Status, width int) page {
 	var rows []row
-	resting := map[string][]string{}
+	counted, active := census{}, 0
 	for _, cluster := range status.Clusters {
-		standing := standingOf(cluster)
-		if standing != "" && len(status.Clusters) > 1 && (!d.resting || len(status.Clusters) > restingLimit) {
-			resting[standing] = append(resting[standing], rollout.Plain(cluster.Name))
-			continue
-		}
-		rows = append(rows, d.cluster(cluster)...)
-	}
-	var counts []row
-	for _, standing := range []string{"done", "part of the way", "undone", "skipped", "not begun"} {
-		if names := resting[standing]; len(names) > 0 {
-			counts = append(counts, row{note: fmt.Sprintf("%s %s: %s", rollout.Count(len(names), "cluster"), standing, faint.of(rollout.Enumerate(names, 3)))})
+		switch standing := standingOf(cluster); {
+		case standing == "" && active == d.active:
+			counted.add(crowdedOut(cluster), cluster)
+		case standing == "":
+			rows, active = append(rows, d.cluster(cluster)...), active+1
+		case len(status.Clusters) > 1 && (!d.resting || len(status.Clusters) > restingLimit):
+			counted.add(standing, cluster)
+		default:
+			rows = append(rows, d.cluster(cluster)...)
 		}
 	}
-	return draw(append(counts, rows...), width)
-}
-
-// standingOf sums up a cluster at rest. It is empty for one with an active tier.
-func standingOf(cluster rollout.ClusterStatus) string {
-	phases := map[rollout.Phase]int{}
-	for _, tier := range cluster.Tiers {
-		phases[tier.Phase]++
-	}
-	switch {
-	case cluster.Skipped:
-		return "skipped"
-	case phases[rollout.Active] > 0:
-		return ""
-	case phases[rollout.Done] == len(cluster.Tiers):
-		return "done"
-	case phases[rollout.Done]+phases[rollout.Partial] > 0:
-		return "part of the way"
-	case phases[rollout.Undone] > 0:
-		return "undone"
-	}
-	return "not begun"
+	return draw(slices.Concat(totals(status), counted.rows(), rows), width)
 }
 
 func (d detail) cluster(cluster rollout.ClusterStatus) []row {

@@ -26,6 +26,9 @@ func TestProgressIsDrawnAsInTheGoldenFiles(t *testing.T) {
 	golden(t, "narrow", progress(running(), Frame{Width: 32, Height: 24, Now: now}).String())
 	golden(t, "fleet", progress(fleet(2), window).String())
 	golden(t, "fleet-wide", progress(fleet(40), window).String())
+	crowded := fleet(80)
+	crowded.Clusters[150].Tiers[0].WaitsFor = "the disruption lock, held by rollout nodes"
+	golden(t, "fleet-report", Report(crowded, Frame{Now: now}))
 	golden(t, "shards", progress(shards(), window).String())
 	golden(t, "halted", Report(halted(), Frame{Now: now}))
 }

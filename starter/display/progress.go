@@ -28,12 +28,7 @@ func progress(status rollout.Status, frame Frame) page {
 	head := frame.wrap(heading(status, frame.Now))
 	foot := frame.wrap(footing(status, frame))
 	room := max(0, height-len(head)-len(foot))
-	var body page
-	for _, level := range details() {
-		if body = level.clusters(status, frame.Width); len(body) <= room {
-			break
-		}
-	}
+	body := clustersWithin(status, frame.Width, room)
 	if len(body) > room && room > 0 {
 		body = capped(body, room-1)
 	}

@@ -1,12 +1,16 @@
 package display
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/remote"
 )
+
+// fleetLines is the room that a report gives to the clusters of a large fleet. The JSON has them all.
+const fleetLines = 40
 
 // Report is a whole status, for `stagger status NAME` and for the end of a command that has shown a rollout.
 func Report(status rollout.Status, frame Frame) string {
@@ -19,7 +23,11 @@ func Report(status rollout.Status, frame Frame) string {
 		// The failures below say it in full.
 		status.Reason = ""
 	}
-	lines := append(heading(status, frame.Now), details()[0].clusters(status, frame.Width)...)
+	room := math.MaxInt
+	if len(status.Clusters) > restingLimit {
+		room = fleetLines
+	}
+	lines := append(heading(status, frame.Now), clustersWithin(status, frame.Width, room)...)
 	for _, failure := range status.Failures {
 		lines.add("%s %s", bad.of("Failed:"), joined(": ", joined("/", failure.Cluster, failure.Tier), failure.Object, failure.Cause))
 		for _, evidence := range failure.Evidence {
