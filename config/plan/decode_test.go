@@ -68,6 +68,9 @@ func TestFormDoesNotChangeAPlanOrItsDigest(t *testing.T) {
 		"UTF-16BE, unmarked": utf16(t, text, unicode.BigEndian, unicode.IgnoreBOM),
 		"JSON in UTF-16":     utf16(t, tabbed.String(), unicode.LittleEndian, unicode.UseBOM),
 		"document markers":   "---\n# Source: plan\n---\n" + text + "---\n# end\n",
+		"version directive":  "%YAML 1.2\n---\n" + text + "...\n",
+		"BOM after a header": "# Generated\n\uFEFF" + text,
+		"tabs on idle lines": edited(t, "\ntiers:\n", "\n\t\ntiers:\n\t # in order\n"),
 		"key order":          edited(t, "apiVersion: stagger/v1\n", "") + "apiVersion: stagger/v1 # last\n",
 		"manifest key order": edited(t, "apiVersion: v1, kind: ConfigMap", "kind: ConfigMap, apiVersion: v1"),
 		"letter case":        strings.NewReplacer("Canary", "canary", "$Latest", "$LATEST", "Mon,", "MON,").Replace(text),
@@ -84,6 +87,16 @@ func TestFormDoesNotChangeAPlanOrItsDigest(t *testing.T) {
 		})
 	}
 	assert.NotEqual(t, want.Digest(), mustDecode(t, edited(t, "app:2", "app:3")).Digest())
+}
+
+func TestTabsInABlockScalarAreKept(t *testing.T) {
+	p := mustDecode(t, "apiVersion: stagger/v1\nname: shop\ntiers:\n- name: web\n  workloads:\n    selector: a=b\n    patch:\n"+
+		"      script: |\n        all:\n        \t# build\n        \t\n")
+	assert.JSONEq(t, `{"script": "all:\n\t# build\n\t\n"}`, string(p.Tiers[0].Workloads.Patch))
+}
+
+func TestUTF32IsRefusedByName(t *testing.T) {
+	requireProblem(t, "\xFF\xFE\x00\x00a\x00\x00\x00", "the text is UTF-32")
 }
 
 func TestAPlanSurvivesAWorkflowHistory(t *testing.T) {

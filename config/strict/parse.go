@@ -8,10 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
 )
 
 // MaxSize is the most bytes that a text may have.
@@ -36,7 +34,7 @@ func ParseAll(text []byte) ([]Field, error) {
 	if len(text) > MaxSize {
 		return nil, problemAt(0, "the text is larger than 1 MiB")
 	}
-	text, err := toUTF8(text)
+	text, err := normalize(text)
 	if err != nil {
 		return nil, err
 	}
@@ -56,38 +54,6 @@ func ParseAll(text []byte) ([]Field, error) {
 		}
 	}
 	return documents, nil
-}
-
-func toUTF8(text []byte) ([]byte, error) {
-	if order, wide := utf16Order(text); wide {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(text)
-		if err != nil || len(text)%2 != 0 {
-			return nil, problemAt(0, "the text is broken UTF-16; save it as UTF-8")
-		}
-		text = decoded
-	}
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) {
-			return nil, problemAt(i+1, "the text is neither UTF-8 nor UTF-16; save it as UTF-8")
-		}
-		if bytes.ContainsFunc(line, func(r rune) bool { return r < ' ' && r != '\t' }) {
-			return nil, problemAt(i+1, "the line holds a control character; remove it")
-		}
-	}
-	return text, nil
-}
-
-// utf16Order recognises UTF-16 by its BOM, or by the zero byte of a first character that is ASCII.
-func utf16Order(text []byte) (order unicode.Endianness, wide bool) {
-	switch {
-	case len(text) < 2:
-		return order, false
-	case text[0] == 0xFE && text[1] == 0xFF, text[0] == 0 && text[1] != 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.LittleEndian, text[0] == 0xFF && text[1] == 0xFE || text[0] != 0 && text[1] == 0
 }
 
 func syntaxTrees(text []byte) ([]*yaml.Node, error) {
