@@ -55,8 +55,7 @@ func (t *tier) mendAll(ctx context.Context) (left []string) {
 	for _, flight := range t.Flights {
 		if d, _ := rollout.Unpack[detail](flight.Detail); d.From != "" && !d.Answered {
 			if err := t.mendShard(ctx, d); err != nil {
-				left = append(left, fmt.Sprintf("shard %s may not take writes (%v); if so, run: vtctldclient PlannedReparentShard --new-primary %s %[1]s",
-					d.Shard, err, cmp.Or(d.To, d.From)))
+				left = append(left, unmended(d.Shard, cmp.Or(d.To, d.From), err))
 			}
 		}
 	}

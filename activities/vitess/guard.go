@@ -10,16 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/activities/vitess/vtctld"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
-
-// mendWindow is how long after a drain began a reparent a shard in disorder is taken to be that reparent's doing.
-const mendWindow = 10 * time.Minute
 
 // Guard lets a node drain evict a tablet only as a vitess tier would restart it. A tablet's pod is one with a container
 // named vttablet.
@@ -36,24 +32,17 @@ type eviction struct {
 	in    *installation
 }
 
-// intent is an entry of the rollback record, stored before a drain's reparent so that another worker can finish it.
-type intent struct {
-	From string    `json:"from"`
-	To   string    `json:"to"`
-	At   time.Time `json:"at"`
-}
-
-// bufferClaim is what a reparent takes all of, and a gate that stops one part: the queries that a gate has buffered
-// fail when it goes.
+// bufferClaim is what a reparent takes all of, and a gate or a vtctld that stops one part: the queries that a gate has
+// buffered fail when it goes, and a reparent ends with its vtctld.
 func bufferClaim(pod *corev1.Pod, parts int) rollout.Claim {
 	return rollout.Claim{Of: "the gates' buffers in namespace " + pod.Namespace, Count: parts, Limit: wholeBuffer}
 }
 
 const wholeBuffer = 1000
 
-// Judge holds a tablet while its shard can't spare it, and keeps gates and reparents apart.
+// Judge holds a tablet while its shard can't spare it, and keeps reparents apart from gates and vtctlds that stop.
 func (g Guard) Judge(ctx context.Context, request rollout.Request, pod *corev1.Pod) (drain.Ruling, error) {
-	if containerNamed(pod.Spec.Containers, "vtgate") != nil {
+	if containerNamed(pod.Spec.Containers, "vtgate") != nil || containerNamed(pod.Spec.Containers, "vtctld") != nil {
 		return drain.Ruling{Claims: []rollout.Claim{bufferClaim(pod, 1)}}, nil
 	}
 	e, err := g.find(ctx, request, pod)
@@ -71,10 +60,11 @@ func (g Guard) Judge(ctx context.Context, request rollout.Request, pod *corev1.P
 	if err != nil {
 		return ruling, err
 	}
-	if tablet, _ := a.OnPod(pod.Name); tablet.Type == shard.Primary {
+	_, interrupted, err := e.interrupted(ctx, a)
+	if tablet, _ := a.OnPod(pod.Name); tablet.Type == shard.Primary || interrupted {
 		ruling.Claims = append(ruling.Claims, reparentClaim(e.group.name.Keyspace), bufferClaim(pod, wholeBuffer))
 	}
-	if _, interrupted, err := e.interrupted(ctx, a); interrupted || err != nil {
+	if interrupted || err != nil {
 		return ruling, err
 	}
 	ruling.WaitsFor, err = e.verdict(a)
@@ -102,9 +92,12 @@ func (g Guard) Clear(ctx context.Context, request rollout.Request, pod *corev1.P
 	case interrupted:
 		err = e.mend(ctx, e.group, e.in, a.Shard, before.From, before.To)
 	case decision.Action == shard.Reparent:
-		if _, err = e.intents().Put(ctx, e.intentKey(), intent{decision.Tablet.Alias, decision.Successor.Alias, time.Now()}); err == nil {
+		if err = e.intend(ctx, decision); err == nil {
 			err = e.reparent(ctx, e.group, e.in, decision.Tablet.Alias, decision.Successor.Alias)
 		}
+	case decision.Action.Acts() && decision.Tablet.Status.Answered && a.RunsOlderMySQL(decision.Tablet):
+		// The shard is half rolled, so the tablet will come back on the newer series.
+		return "", e.prepareUpgrade(ctx, decision.Tablet.Alias)
 	default:
 		return e.verdict(a)
 	}
@@ -127,26 +120,20 @@ func (e *eviction) verdict(a assessment) (waitsFor string, err error) {
 	}
 }
 
+func (e *eviction) prepareUpgrade(ctx context.Context, alias string) error {
+	client, err := e.session.vtctld()
+	if err != nil {
+		return err
+	}
+	return client.PrepareUpgrade(ctx, alias)
+}
+
 // unregistered lets a pod go that is down and that vtctld knows nothing of.
 func (e *eviction) unregistered() string {
 	if isUnavailable(e.pod) {
 		return ""
 	}
 	return e.pod.Name + " to register as a tablet"
-}
-
-func (e *eviction) intents() kube.Entries[intent] {
-	return kube.EntriesOf[intent](e.cluster.Record(e.Owner))
-}
-
-func (e *eviction) intentKey() string { return e.Tier.Name + "/reparent/" + string(e.pod.UID) }
-
-func (e *eviction) interrupted(ctx context.Context, a assessment) (intent, bool, error) {
-	if !a.HalfReparented() {
-		return intent{}, false, nil
-	}
-	before, found, err := e.intents().Get(ctx, e.intentKey())
-	return before, found && time.Since(before.At) < mendWindow && !a.StillLedBy(before.From), err
 }
 
 // find returns nil for a pod that is no tablet's.

@@ -29,12 +29,12 @@ func (s *surveyor) followReparent(ctx context.Context, f *followed, g *group) er
 			f.done()
 		}
 		f.progress.Failure = s.primaryFailure(a)
-	case next.Attempt >= maxAttempts && !f.Outgrown:
-		f.progress.Failure = rollout.Fail("shard "+g.name.String(), "%d attempts to reparent it to %s came to nothing; "+
-			"run PlannedReparentShard by hand, then resume", maxAttempts, f.To)
 	case a.HalfReparented() && next.Attempt < 2*maxAttempts:
 		next.Act = actMend
 		f.progress.WaitsFor, f.progress.Next = "an interrupted reparent to be finished", stage(f.Move, next)
+	case next.Attempt >= maxAttempts && !f.Outgrown:
+		f.progress.Failure = rollout.Fail("shard "+g.name.String(), "%d attempts to reparent it to %s came to nothing; "+
+			"run PlannedReparentShard by hand, then resume", maxAttempts, f.To)
 	default:
 		// The attempt may yet be running, or may have made the gates buffer and so have begun their cooldown.
 		since := s.session.lasted(fmt.Sprint("attempt ", s.Owner.ID, f.ID, f.Attempt), true)
@@ -107,13 +107,15 @@ func (t *tier) mend(ctx context.Context, g *group, in *installation, s shard.Sha
 	}
 	how := (*vtctld.Client).Reparent
 	if s.HalfPromoted(to) {
-		how = (*vtctld.Client).Repromote
+		how = func(c *vtctld.Client, ctx context.Context, name shard.Name, expected, primary string) error {
+			return c.Repromote(ctx, name, expected, primary, s.Delayed())
+		}
 	} else if primary, ok := s.Primary(); ok && (primary.Alias != from || !primary.Status.ReadOnly) {
 		to = primary.Alias
 	}
 	t.restartReplicas(ctx, s)
 	err := t.promoteBy(ctx, how, s.Name, s.Recorded, to)
-	if a, unread := t.assess(ctx, g, in.gatePods, 0); err == nil && unread == nil {
+	if a, unread := t.assess(ctx, g, in.gatePods, 0); unread == nil {
 		t.restartReplicas(ctx, a.Shard)
 	}
 	// The shard's record trails a promotion, and may have caught up by itself.

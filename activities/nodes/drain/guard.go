@@ -25,6 +25,12 @@ type Guard interface {
 	Clear(ctx context.Context, request rollout.Request, pod *corev1.Pod) (waitsFor string, err error)
 }
 
+// A Cleaner is a Guard whose Clear may leave something half done, if its worker dies.
+type Cleaner interface {
+	// Cleanup finishes that when the tier ends, and describes what it could not.
+	Cleanup(ctx context.Context, request rollout.Request) (left []string, err error)
+}
+
 // A Ruling is a guard's view of one pod.
 type Ruling struct {
 	// Claims are counted over the pods of all nodes being drained that are terminating or are cleared together. Once a

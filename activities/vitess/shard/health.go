@@ -16,6 +16,8 @@ type Tablet struct {
 	Trouble string
 	// promotable says that every gate that serves the shard would find the tablet as its primary.
 	promotable bool
+	// servesWrites says that a gate is served by the tablet as its primary.
+	servesWrites bool
 }
 
 func (t Tablet) String() string { return cmp.Or(t.Pod.Name, "tablet "+t.Alias) }
@@ -51,6 +53,7 @@ func Assess(reading Reading, pods []Pod, gates []Gate, maxLag time.Duration) Sha
 	for i := range s.Tablets {
 		t := &s.Tablets[i]
 		t.promotable = !slices.ContainsFunc(gates, func(g Gate) bool { return !g.watches(t.Cell) })
+		t.servesWrites = slices.ContainsFunc(gates, func(g Gate) bool { return g.Sights[t.Alias].Type == Primary && g.Sights[t.Alias].Serving })
 		if t.Trouble = t.podTrouble(); t.Trouble == "" && t.Type.Serves() {
 			t.Trouble = cmp.Or(t.mysqlTrouble(primary, maxLag), t.gateTrouble(gates, reading))
 		}

@@ -144,6 +144,9 @@ func (s Shard) reparent(rules Rules) Decision {
 			"no replica can take over from the primary %s, so its restart would stop writes: %s", primary, remedy)}
 	case !s.policyHolds(successors[0], primary) && !rules.AllowBlockedWrites:
 		return Decision{Action: Halt, Reason: s.lastAcker(primary)}
+	case s.leftBehindBy(successors[0]) != "":
+		return Decision{Action: Wait, Reason: fmt.Sprintf("%s to run MySQL %s too, since it may not replicate from a newer series",
+			s.leftBehindBy(successors[0]), successors[0].Status.Version)}
 	case s.leaderless != "":
 		// A gate lets go of buffered queries only once every primary of the keyspace serves.
 		return Decision{Action: Wait, Reason: fmt.Sprintf("the primary of shard %s/%s to serve", s.Name.Keyspace, s.leaderless)}
@@ -162,6 +165,7 @@ func (s Shard) successors() []Tablet {
 	slices.SortStableFunc(successors, func(a, b Tablet) int {
 		return cmp.Or(
 			prefer(s.policyHolds(a, primary), s.policyHolds(b, primary)),
+			compareSeries(a, b),
 			prefer(!a.Pod.Doomed, !b.Pod.Doomed),
 			prefer(a.Cell == primary.Cell, b.Cell == primary.Cell),
 		)
@@ -212,34 +216,4 @@ func (s Shard) LoneReplica() string {
 		return t.Type == Replica && s.count(func(other Tablet) bool { return other.Type == Replica && other.Cell == t.Cell }) == 1
 	})
 	return lone.Cell
-}
-
-// StillLedBy reports whether a tablet is the one writable primary, as it is when a reparent away from it came to nothing.
-func (s Shard) StillLedBy(alias string) bool {
-	primary := s.primary()
-	return s.PrimaryFault() == "" && primary.Alias == alias && s.Recorded == alias && primary.Status.Answered && !primary.Status.ReadOnly
-}
-
-// HalfPromoted reports whether a tablet is the primary in its own record only, with every tablet there to put that right.
-// Such a tablet never serves, and a planned reparent, which goes by the record, finds nothing wrong.
-func (s Shard) HalfPromoted(alias string) bool {
-	primary := s.primary()
-	_, silent := s.find(func(t Tablet) bool { return !t.Status.Answered })
-	return primary.Alias == alias && s.Recorded != alias && !primary.Status.Leads && !silent
-}
-
-// HalfReparented reports whether the shard is as an interrupted reparent leaves it: with no writable primary, or with
-// replicas that follow another server. Vitess gives a reparent up when its caller goes away.
-func (s Shard) HalfReparented() bool {
-	primary := s.primary()
-	if s.PrimaryFault() != "" || primary.Status.ReadOnly || s.Recorded != primary.Alias {
-		return true
-	}
-	_, astray := s.find(func(t Tablet) bool {
-		_, chained := s.find(func(source Tablet) bool {
-			return !source.is(primary) && source.Status.Answered && source.Status.ServerUUID == t.Status.SourceUUID
-		})
-		return t.Type.Serves() && !t.is(primary) && t.Status.Answered && (chained || !t.follows(primary))
-	})
-	return astray
 }

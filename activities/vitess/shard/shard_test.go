@@ -87,6 +87,12 @@ func (w *world) sight(alias string, edit func(*shard.Sight)) {
 	w.gate.Sights[alias] = sight
 }
 
+func (w *world) runs(versions ...string) {
+	for i, version := range versions {
+		w.status(fmt.Sprint("t", i), func(s *shard.Status) { s.Version = version })
+	}
+}
+
 func (w *world) replicasRolled() {
 	for i := range w.pods[1:] {
 		w.pods[i+1].Outdated = false
@@ -116,6 +122,15 @@ func TestTheNextAction(t *testing.T) {
 			w.replicasRolled()
 			w.pods[2].Doomed, w.gate.Cells = true, []string{"a"}
 		}, shard.Reparent, "t0 t2"},
+		"in a half-rolled shard the older MySQL is promoted": {func(w *world) {
+			w.replicasRolled()
+			w.runs("8.0.40", "8.0.40", "8.4.2")
+		}, shard.Reparent, "t0 t1"},
+		"and a newer one never over a replica that it would leave behind": {func(w *world) {
+			w.replicasRolled()
+			w.runs("8.0.40", "8.0.40", "8.4.2")
+			w.status("t1", func(s *shard.Status) { s.Delay = time.Hour })
+		}, shard.Wait, "t1 to run MySQL 8.4.2"},
 		"a recent failover is waited out": {func(w *world) { w.replicasRolled(); w.rules.Now = time.Unix(1059, 0) }, shard.CoolDown, "buffer"},
 		"and so is a failed one":          {func(w *world) { w.replicasRolled(); w.rules.Disturbed = time.Unix(9990, 0) }, shard.CoolDown, "buffer"},
 		"no reparent while another shard has no primary": {func(w *world) {
@@ -257,4 +272,16 @@ func TestATabletsPodIsFoundByIPOrDNSName(t *testing.T) {
 		require.Equal(t, running, matched[pod.Name])
 		require.Equal(t, []shard.Record{crashed}, unmatched)
 	}
+}
+
+// An emergency reparent forces a demotion, so it must never meet a primary whose shard record merely trails.
+func TestAPrimaryThatAGateIsServedByIsNotHalfPromoted(t *testing.T) {
+	w := newWorld("semi_sync", replicas("a", "a", "a")...)
+	w.promote(1)
+	w.reading.Primary = "t0"
+	require.False(t, w.assess().HalfPromoted("t1"))
+	w.sight("t1", func(s *shard.Sight) { s.Type = shard.Replica })
+	require.True(t, w.assess().HalfPromoted("t1"))
+	w.status("t2", func(s *shard.Status) { s.DiskStalled = true })
+	require.False(t, w.assess().HalfPromoted("t1"))
 }

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"vitess.io/vitess/go/vt/proto/topodata"
 	"vitess.io/vitess/go/vt/proto/vtctldata"
 	"vitess.io/vitess/go/vt/proto/vtctlservice"
 	"vitess.io/vitess/go/vt/proto/vttime"
@@ -48,13 +49,18 @@ func (c *Client) outcome(name shard.Name, err error) error {
 	}
 }
 
-// Repromote promotes a tablet whose record already says that it is the primary, which only an emergency reparent does. It
-// waits for every tablet, so no transaction can be lost.
-func (c *Client) Repromote(ctx context.Context, name shard.Name, expected, primary string) error {
+// Repromote promotes a tablet whose record already says that it is the primary, which only an emergency reparent does. No
+// transaction is lost: the tablet had caught up with a demoted primary. vtctld would wait in vain for delayed replicas to
+// apply their relay logs, so it is told to ignore them.
+func (c *Client) Repromote(ctx context.Context, name shard.Name, expected, primary string, delayed []string) error {
+	var ignored []*topodata.TabletAlias
+	for _, alias := range delayed {
+		ignored = append(ignored, aliasOf(alias))
+	}
 	return c.outcome(name, c.seeThrough(ctx, func(ctx context.Context, api vtctlservice.VtctldClient) error {
 		_, err := api.EmergencyReparentShard(ctx, &vtctldata.EmergencyReparentShardRequest{
 			Keyspace: name.Keyspace, Shard: name.Shard, ExpectedPrimary: aliasOf(expected), NewPrimary: aliasOf(primary),
-			WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, WaitForAllTablets: true,
+			WaitReplicasTimeout: &vttime.Duration{Seconds: int64(replicasTimeout.Seconds())}, WaitForAllTablets: true, IgnoreReplicas: ignored,
 		})
 		return err
 	}))

@@ -14,28 +14,31 @@ import (
 	"stagger.dev/stagger/testsuite/vitess/fake"
 )
 
-// In planetscale/vitess-operator#276 a drain kills primaries. Here every tablet is on the one node that is drained.
-func TestADrainMovesTabletsOneAtATimeAndReparentsFirstThroughAKill(t *testing.T) {
+// In planetscale/vitess-operator#276 a drain kills primaries. Here every tablet is on the one node that is drained. The
+// first rollout loses a reparent with its worker and is aborted, and the second loses one and goes on.
+func TestADrainMovesTabletsOneAtATimeAndReparentsFirstThroughKills(t *testing.T) {
 	t.Parallel()
 	cluster := sandbox.New(t, sandbox.Options{NoNodes: true})
 	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "old", Zone: "a", Labels: map[string]string{"pool": "old"}}))
 	draining := harness.Suite{Rights: []string{"rbac.workloads=false,rbac.vitess=true,rbac.nodePools=true"}}
-	s := installOn(t, draining.On(t, cluster).Use(suite.Temporal(t)), vitess.Layout{Shards: 2})
+	s := installOn(t, draining.On(t, cluster).Use(suite.Temporal(t)), vitess.Layout{Shards: 2, Operator: true})
 	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "spare", Zone: "a"}))
 	s.Settings(clouds.NewMetal(t, clouds.Site{Cluster: cluster, Name: s.Namespace}).Settings())
+	plan := s.Plan("tiers: [{name: nodes, nodePools: {pools: [{name: old, inPlace: {selector: pool=old, action: reboot}}]}}]")
 
-	demoted := s.stallAt(fake.Demoted)
-	worker := s.Worker()
-	s.Run("run", "--detach", s.Plan(`
-tiers:
-  - name: nodes
-    nodePools:
-      pools: [{name: old, inPlace: {selector: pool=old, action: reboot}}]
-`))
+	worker, demoted := s.Worker(), s.stallAt(fake.Demoted)
+	s.Run("run", "--detach", plan)
 	s.cutOff(demoted, worker)
+	require.NoError(t, s.Temporal.Client.SignalWorkflow(t.Context(), s.Name, "", "abort", nil))
+	worker = s.Worker()
+	s.reach(rollout.Aborted)
+	require.Len(t, s.fake.Reparents(), 1)
+
+	promoted := s.stallAt(fake.Promoted)
+	s.Run("run", "--detach", plan)
+	s.cutOff(promoted, worker)
 	s.Worker()
 	s.reach(rollout.Completed)
-	s.ref.Require(t, referee.OneDownPerShard(s.tablets, "shard"), referee.ReplacedOnce(s.tablets))
+	s.ref.Require(t, referee.OneDownPerShard(s.tablets, s.layout.Label("shard")), referee.DisruptedAtMost(s.tablets, 6))
 	require.Empty(t, s.fake.Harm())
-	require.GreaterOrEqual(t, len(s.fake.Reparents()), 2)
 }

@@ -48,6 +48,9 @@ func (v *Vitess) sights() []tabletHealth {
 			Tablet: v.record(t), Target: &query.Target{Keyspace: t.Keyspace, Shard: t.Shard, TabletType: t.Role},
 			Serving: !t.Demoted, Stats: &query.RealtimeStats{}, PrimaryTermStartTime: max(0, t.Term.Unix()),
 		}
+		if s := v.shards[t.Shard]; s.former != "" && s.primary == t.Alias() {
+			health.Target.TabletType = topodata.TabletType_REPLICA
+		}
 		if t.Hostname == "" || t.Undiscovered {
 			health.Tablet.Hostname, health.Serving, health.LastError = "127.0.0.254", false, &struct{}{}
 		}

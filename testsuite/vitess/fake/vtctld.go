@@ -149,6 +149,9 @@ func (d vtctld) ExecuteFetchAsDBA(_ context.Context, request *vtctldata.ExecuteF
 // EmergencyReparentShard is harm unless it completes a promotion that was cut off.
 func (d vtctld) EmergencyReparentShard(ctx context.Context, request *vtctldata.EmergencyReparentShardRequest) (*vtctldata.EmergencyReparentShardResponse, error) {
 	s := d.shards[request.Shard]
+	if d.tablet(request.ExpectedPrimary) != d.tablets[s.recorded()] {
+		return nil, status.Errorf(codes.FailedPrecondition, "primary %s is not equal to expected alias", s.recorded())
+	}
 	d.harmIf(s.former == "" || d.tablet(request.NewPrimary) != d.tablets[s.primary], "shard %s had an emergency reparent", request.Shard)
 	s.former = ""
 	s.repoint()

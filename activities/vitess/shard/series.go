@@ -1,0 +1,34 @@
+package shard
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// compareSeries orders tablets by their MySQL series, such as 8.0 and 8.4. An unknown series equals any.
+func compareSeries(a, b Tablet) int {
+	var series [2]struct{ major, minor int }
+	for i, t := range []Tablet{a, b} {
+		if _, err := fmt.Sscanf(t.Status.Version, "%d.%d", &series[i].major, &series[i].minor); err != nil {
+			return 0
+		}
+	}
+	return cmp.Or(cmp.Compare(series[0].major, series[1].major), cmp.Compare(series[0].minor, series[1].minor))
+}
+
+// RunsOlderMySQL reports whether another tablet of the shard runs a newer MySQL series than this one.
+func (s Shard) RunsOlderMySQL(t Tablet) bool {
+	_, found := s.find(func(other Tablet) bool { return compareSeries(t, other) < 0 })
+	return found
+}
+
+// leftBehindBy names a replica that a successor would be the first primary to outdo in its MySQL series.
+func (s Shard) leftBehindBy(successor Tablet) string {
+	behind, found := s.find(func(t Tablet) bool {
+		return t.Type != Primary && !t.Pod.Skipped && compareSeries(t, successor) < 0 && compareSeries(s.primary(), successor) < 0
+	})
+	if !found {
+		return ""
+	}
+	return behind.String()
+}
