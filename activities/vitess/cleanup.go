@@ -135,7 +135,7 @@ func (t *tier) restoreAll(ctx context.Context, deployments []*apps.Workload) (le
 			return nil, err
 		}
 		if s := (service{State: state}); s.Paused() && s.stale() && !originalOf(w.Object.(*appsv1.Deployment)).Paused {
-			left = append(left, fmt.Sprintf("%s stays paused, as resuming it would restart its gates; the next rollout rolls it, "+
+			left = append(left, fmt.Sprintf("%s stays paused, as resuming it would restart its pods; the next rollout rolls it, "+
 				"or run: kubectl -n %s rollout resume %s", w.Target, t.namespace, w.Target))
 		} else if err := t.restore(ctx, w.Target.Name); err != nil {
 			return nil, err

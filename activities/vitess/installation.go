@@ -36,6 +36,8 @@ type installation struct {
 	// generation is the VitessCluster's, and levels has its keyspaces and its shards, by resource.
 	generation int64
 	levels     map[string][]metav1.Object
+	// before is set in a rollback under the operator.
+	before *baseline
 }
 
 // group is the pods of one shard.
@@ -62,6 +64,8 @@ type service struct {
 	settling string
 	// ignored marks one that is skipped, or that a rollback leaves alone.
 	ignored bool
+	// stray marks one to which a rollback has handed something else than it had before.
+	stray bool
 }
 
 // opening is the writes that hand a change to some pods' controller.

@@ -47,13 +47,22 @@ func (t *tier) readOperator(ctx context.Context, in *installation, histories cha
 			in.levels[resource] = append(in.levels[resource], object)
 		}
 	}
+	history := histories.Of(t.clusterTarget())
+	if t.Goal.Undo {
+		before, err := t.readBaseline(ctx, history)
+		if err != nil {
+			return err
+		}
+		in.before = &before
+		in.levels[keyspaces] = slices.DeleteFunc(in.levels[keyspaces], func(k metav1.Object) bool { return settled(k) && !before.departed(k) })
+	}
 	if err := t.readOperatorPods(ctx, in); err != nil {
 		return err
 	}
 	if err := t.readOperatorServices(ctx, in); err != nil {
 		return err
 	}
-	t.plotCluster(in, cluster, histories.Of(t.clusterTarget()))
+	t.plotCluster(in, cluster, history)
 	return nil
 }
 
@@ -80,6 +89,12 @@ func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured,
 	}
 	if !settled(cluster) {
 		in.block("vitess-operator to observe "+target.String(), false)
+	}
+	if t.Goal.Undo && len(in.change) == 0 {
+		if stray := in.stray(); stray != "" {
+			in.block(fmt.Sprintf("%s to be reverted in full, since %s would not get back what it had; "+
+				"to roll what is there now, run a plan with --replace", target, stray), true)
+		}
 	}
 	if spec.UpdateStrategy.Type == "Immediate" {
 		in.failure = t.immediate()
@@ -149,7 +164,7 @@ func (t *tier) readOperatorPods(ctx context.Context, in *installation) error {
 		held[keyspace.GetLabels()[keyspaceLabel]] = has(keyspace, scheduled)
 	}
 	for _, object := range in.levels[shards] {
-		g := t.readOperatorShard(object.(*unstructured.Unstructured), byShard[labelledShard(object)])
+		g := t.readOperatorShard(in, object.(*unstructured.Unstructured), byShard[labelledShard(object)])
 		mysql := shardImages(object.(*unstructured.Unstructured)).of("mysqld")
 		for _, pod := range g.pods {
 			in.nextMySQL[pod.Name] = mysql
@@ -170,9 +185,13 @@ func labelledShard(object metav1.Object) shard.Name {
 	return shard.Name{Keyspace: own[keyspaceLabel], Shard: own[shardLabel]}
 }
 
-func (t *tier) readOperatorShard(object *unstructured.Unstructured, pods []*corev1.Pod) *group {
-	g := &group{name: labelledShard(object)}
-	g.name.Shard, _, _ = unstructured.NestedString(object.Object, "spec", "name")
+func shardNameOf(object metav1.Object) shard.Name {
+	name, _, _ := unstructured.NestedString(object.(*unstructured.Unstructured).Object, "spec", "name")
+	return shard.Name{Keyspace: object.GetLabels()[keyspaceLabel], Shard: name}
+}
+
+func (t *tier) readOperatorShard(in *installation, object *unstructured.Unstructured, pods []*corev1.Pod) *group {
+	g := &group{name: shardNameOf(object)}
 	listed, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "tablets")
 	statuses, _ := listed.(map[string]any)
 	missing, generation := maps.Clone(statuses), strconv.FormatInt(object.GetGeneration(), 10)
@@ -182,7 +201,7 @@ func (t *tier) readOperatorShard(object *unstructured.Unstructured, pods []*core
 		alias := vtctld.Alias(pod.Labels[cellLabel], uint32(uid))
 		delete(missing, alias)
 		described := t.describe(pod.Name, pod, judge(pod))
-		described.Outdated = has(pod, scheduled)
+		described.Outdated = has(pod, scheduled) && (in.before == nil || !in.before.Outdated[pod.UID])
 		g.pods = append(g.pods, described)
 		if available, _, _ := unstructured.NestedString(statuses, alias, "available"); available != "True" && !described.Skipped {
 			g.undrainable = fmt.Sprintf("vitess-operator to find %s available", pod.Name)
@@ -199,7 +218,7 @@ func (t *tier) readOperatorShard(object *unstructured.Unstructured, pods []*core
 		g.settling = "vitess-operator to update shard " + g.name.String()
 	case has(object, cascade):
 		g.settling = "vitess-operator to end its own cascade through shard " + g.name.String()
-	case has(object, scheduled):
+	case in.due(object):
 		g.release = object
 		for i, pod := range g.pods {
 			// In a rollback, the pods that have the change are the ones with nothing scheduled.
@@ -225,22 +244,27 @@ func (t *tier) readOperatorServices(ctx context.Context, in *installation) error
 			s.cell, in.gates = "cell "+own[cellLabel], append(in.gates, s)
 			for _, cell := range in.levels[cells] {
 				if cell.GetLabels()[cellLabel] == own[cellLabel] {
-					s.heldBy(cell, settled(cell))
+					in.hold(s, cell, settled(cell))
 				}
 			}
 		case "vtctld", "vtorc", "vtadmin":
 			s.perShard, in.control = component == "vtorc", append(in.control, s)
-			s.heldBy(w.Object, !has(w.Object, released))
+			in.hold(s, w.Object, !has(w.Object, released))
+			// VTOrc gets what its shard has, and that has been compared.
+			s.stray = s.stray && !s.perShard && s.program() != in.before.Programs[w.Object.GetUID()]
 		}
 	}
 	return nil
 }
 
-func (s *service) heldBy(object metav1.Object, settled bool) {
+// hold reads the object at which the operator holds a service's changes.
+func (in *installation) hold(s *service, object metav1.Object, settled bool) {
 	switch {
 	case !settled:
 		s.settling = "vitess-operator to update " + s.Target.String()
-	case has(object, scheduled):
+	case in.due(object):
 		s.release = object
+	case in.before != nil:
+		s.stray = in.before.departed(object)
 	}
 }

@@ -173,7 +173,7 @@ func (s *surveyor) followRoll(ctx context.Context, f *followed) {
 	switch {
 	case service == nil:
 		f.done()
-	case service.sealed():
+	case service.sealed(), service.stray:
 		f.void()
 	case service.settling != "":
 		f.progress.WaitsFor = service.settling

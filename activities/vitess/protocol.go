@@ -76,6 +76,13 @@ func (t *tier) release(ctx context.Context, object metav1.Object) error {
 	return t.annotate(ctx, object, map[string]*string{released: new(t.releaseMark())})
 }
 
+// unversioned returns a copy to which a write applies whatever has become of the object.
+func unversioned(object metav1.Object) metav1.Object {
+	copied := object.(kube.Object).DeepCopyObject().(kube.Object)
+	copied.SetResourceVersion("")
+	return copied
+}
+
 // withdraw takes back a release that the operator has not carried out, and the drain that it began for that.
 func (t *tier) withdraw(ctx context.Context, object metav1.Object) error {
 	marks := map[string]*string{released: nil}

@@ -52,7 +52,7 @@ func (t *tier) start(ctx context.Context, move rollout.Move) (rollout.Outcome, e
 	}
 	switch d.Act {
 	case actChange:
-		err = t.unseal(ctx, opening{writes: in.change})
+		err = t.startChange(ctx, in)
 	case actHandshake:
 		err = t.startHandshake(ctx, in, d.Name)
 	case actHold:
@@ -116,6 +116,15 @@ func (t *tier) unseal(ctx context.Context, o opening) error {
 	return t.release(ctx, o.release)
 }
 
+func (t *tier) startChange(ctx context.Context, in *installation) error {
+	if len(in.change) > 0 && !t.Goal.Undo {
+		if err := t.recordBaseline(ctx, in, in.change[0].step); err != nil {
+			return err
+		}
+	}
+	return t.unseal(ctx, opening{writes: in.change})
+}
+
 func (t *tier) startHandshake(ctx context.Context, in *installation, resource string) error {
 	var writes errgroup.Group
 	writes.SetLimit(readsAtOnce)
@@ -124,9 +133,7 @@ func (t *tier) startHandshake(ctx context.Context, in *installation, resource st
 			continue
 		}
 		// The status of hundreds of shards never stands still, and what they may be handed has just been checked.
-		unversioned := object.(kube.Object).DeepCopyObject().(kube.Object)
-		unversioned.SetResourceVersion("")
-		writes.Go(func() error { return t.release(ctx, unversioned) })
+		writes.Go(func() error { return t.release(ctx, unversioned(object)) })
 	}
 	return writes.Wait()
 }
@@ -167,8 +174,15 @@ func (t *tier) startReplace(ctx context.Context, in *installation, d detail) (ro
 
 // startRoll leaves a Deployment paused while the operator has yet to write its template. A later stage resumes it.
 func (t *tier) startRoll(ctx context.Context, s *service) error {
-	if s == nil {
+	if s == nil || s.stray {
 		return nil
+	}
+	if t.Goal.Undo && s.release != nil && !s.perShard {
+		// No pod restarts until what the release has handed on has been compared with the baseline.
+		if err := t.setPaused(ctx, s.Target.Name, true); err != nil {
+			return err
+		}
+		return t.release(ctx, unversioned(s.release))
 	}
 	// The operator would put its own strategy back.
 	if s.cell != "" && !t.hasOperator() {

@@ -128,6 +128,9 @@ func (s *surveyor) shakeHands(resource string) phase {
 		marked := slices.ContainsFunc(objects, func(o metav1.Object) bool { return has(o, scheduled) })
 		switch i := slices.IndexFunc(objects, func(o metav1.Object) bool { return !settled(o) }); {
 		case s.flies(actHandshake):
+		case s.Goal.Undo && resource != keyspaces:
+			// Their specs show whether they are back.
+			return false, nil
 		case resource == cells && s.flies(actRoll):
 			return false, nil
 		case i >= 0 && resource == keyspaces:

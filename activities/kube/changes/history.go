@@ -156,7 +156,7 @@ func (h History) Standing() []Entry {
 		switch {
 		case entry.Purpose == Undo && entry.Receipt != nil:
 			undone = append(undone, entry.Undoes...)
-		case entry.Purpose != Undo && h.answersFor(entry) && !slices.Contains(undone, i):
+		case entry.Purpose != Undo && h.AnswersFor(entry) && !slices.Contains(undone, i):
 			standing = append(standing, entry)
 		}
 	}
@@ -174,7 +174,7 @@ func (h History) Spared() bool {
 }
 
 // Touched reports whether a rollback of this tier has, or had, anything to undo.
-func (h History) Touched() bool { return slices.ContainsFunc(h.Entries, h.answersFor) }
+func (h History) Touched() bool { return slices.ContainsFunc(h.Entries, h.AnswersFor) }
 
 // NextUndo returns the next step of a rollback, if any is left. Step.Undone says when to take it: for a Change at once,
 // for an Adopt when the change has been reverted, and for a Prepare when the pods have been replaced.
@@ -210,7 +210,8 @@ func (h History) Outdated() []string {
 
 func (h History) own(entry Entry) bool { return entry.Tier == h.tier && entry.Began.Equal(h.began) }
 
-// answersFor leaves out only what another tier of the same plan did, which that tier undoes in its turn.
-func (h History) answersFor(entry Entry) bool {
+// AnswersFor reports whether a rollback of this tier covers an entry. It leaves out only what another tier of the same
+// plan did, which that tier undoes in its turn.
+func (h History) AnswersFor(entry Entry) bool {
 	return entry.Tier == h.tier || !entry.Began.Equal(h.began)
 }

@@ -7,12 +7,16 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/vitess"
 	"stagger.dev/stagger/testsuite/vitess/operator"
 )
+
+// unchecked is an image that no preflight would pass.
+const unchecked = "vitess/lite:v26.0.0"
 
 // The fake also notes overlapping reparents (vitessio/vitess#16438) and a primary newer than a replica (#20210).
 // planetscale/vitess-operator#672 and #473 are the rollouts that this order prevents.
@@ -90,33 +94,44 @@ func TestABadGateImageHaltsWithTheOldGatesServingAndRollsBack(t *testing.T) {
 	s.Worker()
 	s.Run("run", "--detach", s.tier(`images: {vttablet: "`+next+`", vtgate: "vitess/lite:crash"}`, "order: GatesFirst"))
 	require.Contains(t, s.reach(rollout.Halted).Reason, "crash-looping")
+
+	// Somebody else's edits are pending when the plan's own change is undone.
+	s.patchCluster(`[{"op": "add", "path": "/spec/cells/0/gateway/extraFlags/v", "value": "1"}]`)
+	s.setImage(unchecked, "vtorc")
 	s.Run("rollback", s.Name)
+	s.waitFor("vtgate would not get back what it had")
+	require.True(t, s.gateDeployment().Spec.Paused)
+	s.patchCluster(`[{"op": "remove", "path": "/spec/cells/0/gateway/extraFlags/v"}]`)
 	s.reach(rollout.RolledBack)
 	s.requireRuns(vitess.Image)
-	s.requireSafe(referee.Untouched(s.tablets))
+	s.requireSafe(referee.Untouched(s.tablets), referee.Untouched(s.layout.Select("vtorc")))
 }
 
 func TestAnExpectedChangeIsAwaitedAndSoIsItsRevert(t *testing.T) {
 	s := install(t, vitess.Layout{Operator: true, Shards: 2})
-	setImage := func(image string) {
-		require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"images": {"vttablet": "`+image+`"}}}`))
-	}
+	setImage := func(image string) { s.setImage(image, "vttablet") }
 	s.Worker()
 	s.Run("run", "--detach", s.tier(`expect: {images: {vttablet: "`+next+`"}}`, "-afterFirstWave: [{approval: canary}]"))
 	s.waitFor("to have the expected images")
 	setImage(next)
 	s.reachHold()
-	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"extraVitessFlags": {"v": "1"}}}`))
+	setImage(unchecked)
 	s.Run("approve", s.Name)
 	require.Contains(t, s.reach(rollout.Halted).Reason, "is superseded")
 
-	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"extraVitessFlags": null}}`))
+	setImage(next)
 	s.Run("rollback", s.Name)
-	s.waitFor("to be reverted")
+	s.waitFor("to be reverted, since Stagger did not make it")
+	setImage(unchecked)
+	s.waitFor("keyspace commerce would not get back what it had")
+	s.ref.Require(t, referee.DisruptedAtMost(s.tablets, 3))
+
+	// What is pending for the gates and vtctld stays so, as the rollout never came to them.
+	s.setImage(unchecked, "vtgate", "vtctld")
 	setImage(vitess.Image)
 	s.reach(rollout.RolledBack)
 	s.requireRuns(vitess.Image)
-	s.requireSafe(referee.Untouched(s.inShard("80-")), referee.Untouched(s.gates))
+	s.requireSafe(referee.Untouched(s.inShard("80-")), referee.Untouched(s.gates), referee.Untouched(s.layout.Select("vtctld")))
 }
 
 func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
@@ -156,4 +171,17 @@ func (s *site) gateDeployment() appsv1.Deployment {
 	list, err := s.Cluster.Client.AppsV1().Deployments(s.Namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: s.gates})
 	require.NoError(s.t, err)
 	return list.Items[0]
+}
+
+// setImage edits the VitessCluster, as a person or GitOps would.
+func (s *site) setImage(image string, components ...string) {
+	for _, component := range components {
+		require.NoError(s.t, vitess.Edit(s.t.Context(), s.Cluster, s.Namespace, `{"spec": {"images": {"`+component+`": "`+image+`"}}}`))
+	}
+}
+
+func (s *site) patchCluster(operations string) {
+	_, err := s.Cluster.Dynamic.Resource(vitess.CRD("VitessCluster").Resource()).Namespace(s.Namespace).
+		Patch(s.t.Context(), vitess.ClusterName, types.JSONPatchType, []byte(operations), metav1.PatchOptions{})
+	require.NoError(s.t, err)
 }
