@@ -141,6 +141,9 @@ func (g Guard) find(ctx context.Context, request rollout.Request, pod *corev1.Po
 	if containerNamed(pod.Spec.Containers, "vttablet") == nil {
 		return nil, nil
 	}
+	if failure := overExternalMySQL(pod); failure != nil && !terminating(pod) {
+		return nil, failure
+	}
 	options := request.Tier.NodePools.Drain.Vitess
 	// A node rollout's own rollback is no reason to restart a tablet that is Ready.
 	request.Goal, request.Skip = rollout.Goal{}, nil

@@ -105,6 +105,11 @@ func (p *previewer) checkChange(ctx context.Context) (err error) {
 		p.refuse("%v", p.in.failure)
 	}
 	p.Warnings = append(p.Warnings, p.in.notes...)
+	for _, name := range slices.Sorted(maps.Keys(p.in.tabletPods)) {
+		if failure := overExternalMySQL(p.in.tabletPods[name]); failure != nil {
+			p.refuse("%v", failure)
+		}
+	}
 	p.checkGates()
 	return p.checkVersions(ctx)
 }
@@ -150,6 +155,9 @@ func (p *previewer) checkCluster(ctx context.Context) error {
 		p.refuse("%s: the patch sets updateStrategy Immediate, under which the operator restarts tablets and gates together", target)
 	}
 	for _, keyspace := range goal.Keyspaces {
+		if slices.ContainsFunc(keyspace.Partitionings, partitioning.external) {
+			p.refuse("%s: keyspace %s has tablets over %s; Stagger rolls only a VitessCluster that has none", target, keyspace.Name, externalCause)
+		}
 		for _, component := range slices.Sorted(maps.Keys(p.spec.Images)) {
 			if own := keyspace.Images.of(component); own != "" && own != p.spec.Images[component] {
 				p.warn("keyspace %s sets its own %s image, %s, and keeps it; change that with patch", keyspace.Name, component, own)

@@ -31,6 +31,7 @@ const (
 	cellLabel      = "planetscale.com/cell"
 	keyspaceLabel  = "planetscale.com/keyspace"
 	shardLabel     = "planetscale.com/shard"
+	poolLabel      = "planetscale.com/tablet-type"
 	uidLabel       = "planetscale.com/tablet-uid"
 
 	scheduled    = "rollout.planetscale.com/scheduled"

@@ -20,8 +20,9 @@ type clusterSpec struct {
 	UpdateStrategy struct{ Type string }
 	Cells          []struct{ Name string }
 	Keyspaces      []struct {
-		Name   string
-		Images componentImages
+		Name          string
+		Images        componentImages
+		Partitionings []partitioning
 	}
 }
 

@@ -37,7 +37,7 @@ func (c Config) Buffers(name shard.Name) bool {
 
 // Parse reads a command line, or a shell script that holds one.
 func Parse(arguments []string) Config {
-	flags := flagsOf(strings.Fields(strings.Join(arguments, " ")))
+	flags := flagsOf(arguments)
 	config := Config{
 		Cell: flags["cell"], Cells: list(flags["cells-to-watch"]), Cooldown: defaultCooldown,
 		Filtered: flags["keyspaces-to-watch"]+flags["tablet-filters"]+flags["tablet-filter-tags"] != "",
@@ -56,9 +56,12 @@ func Parse(arguments []string) Config {
 	return config
 }
 
+// IsOn reports whether a Vitess server's command line turns a flag on.
+func IsOn(arguments []string, flag string) bool { return isTrue(flagsOf(arguments)[flag]) }
+
 // flagsOf takes both spellings, since Vitess moves from underscores to dashes between versions 23 and 25.
-func flagsOf(words []string) map[string]string {
-	flags := map[string]string{}
+func flagsOf(arguments []string) map[string]string {
+	flags, words := map[string]string{}, strings.Fields(strings.Join(arguments, " "))
 	for i, word := range words {
 		if !strings.HasPrefix(word, "-") {
 			continue
