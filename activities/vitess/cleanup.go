@@ -124,7 +124,8 @@ func (t *tier) withdrawAll(ctx context.Context, deployments []*apps.Workload) er
 	return err
 }
 
-// restoreAll leaves a Deployment paused if resuming it would restart gates ahead of their tablets.
+// restoreAll leaves a Deployment paused if resuming it would restart gates ahead of their tablets, and leaves it the safe
+// strategy while it rolls.
 func (t *tier) restoreAll(ctx context.Context, deployments []*apps.Workload) (left []string, err error) {
 	for _, w := range deployments {
 		if !has(w.Object, originalAnnotation) {
@@ -134,10 +135,19 @@ func (t *tier) restoreAll(ctx context.Context, deployments []*apps.Workload) (le
 		if err != nil {
 			return nil, err
 		}
-		if s := (service{State: state}); s.Paused() && s.stale() && !originalOf(w.Object.(*appsv1.Deployment)).Paused {
+		switch s, before := (service{State: state}), originalOf(w.Object.(*appsv1.Deployment)); {
+		case before.Paused:
+			err = t.restore(ctx, w.Target.Name)
+		case s.Paused() && s.stale():
 			left = append(left, fmt.Sprintf("%s stays paused, as resuming it would restart its pods; the next rollout rolls it, "+
 				"or run: kubectl -n %s rollout resume %s", w.Target, t.namespace, w.Target))
-		} else if err := t.restore(ctx, w.Target.Name); err != nil {
+		case s.stale() && before.Strategy != nil:
+			left = append(left, fmt.Sprintf("%s keeps maxUnavailable: 0, as its own strategy would stop gates before their successors "+
+				"are ready; the next rollout that completes puts that back from the annotation %s", w.Target, originalAnnotation))
+		default:
+			err = t.restore(ctx, w.Target.Name)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -48,9 +48,16 @@ func TestOneShardGoesFirstThenTheOthersThenTheGatesCellByCell(t *testing.T) {
 func TestGatesKeepTheirCapacityAndGetTheirStrategyBack(t *testing.T) {
 	s := install(t, vitess.Layout{Gates: 4})
 	s.Worker()
+	s.Run("run", "--detach", s.tier("tablets: {selector: component=vttablet}", `gates: {selector: component=vtgate, images: {vtgate: "vitess/lite:crash"}}`))
+	s.reach(rollout.Halted)
+	s.Run("abort", s.Name)
+	require.Contains(t, s.WaitState(s.Name, rollout.Aborted).Left[0], "keeps maxUnavailable: 0")
+	require.Equal(t, "0", s.gateDeployment().Spec.Strategy.RollingUpdate.MaxUnavailable.String())
+
 	s.roll(s.plan(vitess.Image, next))
 	s.requireSafe(referee.Untouched(s.tablets))
-	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 4)
+	// The fifth is the one that crashed.
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 5)
 	require.Equal(t, "25%", s.gateDeployment().Spec.Strategy.RollingUpdate.MaxUnavailable.String())
 }
 
