@@ -127,6 +127,14 @@ func (t *tier) withdrawAll(ctx context.Context, deployments []*apps.Workload) er
 // restoreAll leaves a Deployment paused if resuming it would restart gates ahead of their tablets, and leaves it the safe
 // strategy while it rolls.
 func (t *tier) restoreAll(ctx context.Context, deployments []*apps.Workload) (left []string, err error) {
+	var mixed bool
+	if t.hasOperator() {
+		all, err := t.readLevels(ctx)
+		if err != nil {
+			return nil, err
+		}
+		mixed = all.mixedMySQL()
+	}
 	for _, w := range deployments {
 		if !has(w.Object, originalAnnotation) {
 			continue
@@ -138,8 +146,8 @@ func (t *tier) restoreAll(ctx context.Context, deployments []*apps.Workload) (le
 		switch s, before := (service{State: state}), originalOf(w.Object.(*appsv1.Deployment)); {
 		case before.Paused:
 			err = t.restore(ctx, w.Target.Name)
-		case s.Paused() && s.stale():
-			left = append(left, fmt.Sprintf("%s stays paused, as resuming it would restart its pods; the next rollout rolls it, "+
+		case s.Paused() && (s.stale() || mixed && w.Object.GetLabels()[componentLabel] == "vtgate"):
+			left = append(left, fmt.Sprintf("%s stays paused, as resuming it could restart its pods; the next rollout rolls it, "+
 				"or run: kubectl -n %s rollout resume %s", w.Target, t.namespace, w.Target))
 		case s.stale() && before.Strategy != nil:
 			left = append(left, fmt.Sprintf("%s keeps maxUnavailable: 0, as its own strategy would stop gates before their successors "+

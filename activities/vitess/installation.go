@@ -33,9 +33,9 @@ type installation struct {
 	irreversible string
 	notes        []string
 
-	// generation is the VitessCluster's, and levels has its keyspaces and its shards, by resource.
+	// generation is the VitessCluster's.
 	generation int64
-	levels     map[string][]metav1.Object
+	levels     levels
 	// before is set in a rollback under the operator.
 	before *baseline
 }

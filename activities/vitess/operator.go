@@ -37,15 +37,9 @@ func (t *tier) readOperator(ctx context.Context, in *installation, histories cha
 	if err != nil {
 		return err
 	}
-	in.generation, in.levels = cluster.GetGeneration(), map[string][]metav1.Object{}
-	for _, resource := range []string{keyspaces, shards, cells} {
-		objects, err := t.custom(resource).Select(ctx, t.ownLabels())
-		if err != nil {
-			return err
-		}
-		for _, object := range objects {
-			in.levels[resource] = append(in.levels[resource], object)
-		}
+	in.generation = cluster.GetGeneration()
+	if in.levels, err = t.readLevels(ctx); err != nil {
+		return err
 	}
 	history := histories.Of(t.clusterTarget())
 	if t.Goal.Undo {

@@ -174,6 +174,19 @@ func TestAnAbortLeavesGatesPausedOnlyIfResumingWouldRestartThem(t *testing.T) {
 	require.False(t, s.gateDeployment().Spec.Paused)
 }
 
+// The usual image of MySQL under the operator is vitess/lite, whose tag names no series.
+func TestAMySQLImageOfNoKnownSeriesIsTakenForAnUpgrade(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	s.Worker()
+	s.Run("run", "--detach", s.tier(`images: {mysqld: "mysql:newer"}`, "-afterFirstWave: [{approval: canary}]"))
+	s.reachHold()
+
+	// The gates' template is as it was, but only for as long as the operator lists the same shard first.
+	s.Run("abort", s.Name)
+	require.Contains(t, s.reach(rollout.Aborted).Left[0], "vtgate stays paused")
+	require.True(t, s.gateDeployment().Spec.Paused)
+}
+
 func (s *site) gateDeployment() appsv1.Deployment {
 	list, err := s.Cluster.Client.AppsV1().Deployments(s.Namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: s.gates})
 	require.NoError(s.t, err)
