@@ -247,12 +247,12 @@ func (p *previewer) checkGates() {
 func (p *previewer) checkVersions(ctx context.Context) error {
 	pods, err := p.session.podsOf(ctx, p.cluster, "vtctld")
 	pods = slices.Concat(pods, p.in.gatePods, slices.Collect(maps.Values(p.in.tabletPods)))
-	running, coming, series := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	running, coming, mysql := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, pod := range pods {
 		for _, container := range pod.Spec.Containers {
 			goal := cmp.Or(p.goal(pod, container.Name), container.Image)
-			if from, to := seriesOf(tagOf(container.Image)), seriesOf(tagOf(goal)); container.Name == "mysqld" || container.Name == "mysql" {
-				series[from+" to "+to] = from != "" && to != "" && from != to
+			if container.Name == "mysqld" || container.Name == "mysql" {
+				mysql[mysqlWarning(container.Image, goal)] = true
 			} else if slices.Contains([]string{"vttablet", "vtgate", "vtctld"}, container.Name) {
 				running[container.Image], coming[goal] = true, coming[goal] || goal != container.Image
 			}
@@ -262,12 +262,21 @@ func (p *previewer) checkVersions(ctx context.Context) error {
 	for _, goal := range slices.Sorted(maps.Keys(coming)) {
 		p.checkMajor(goal, slices.Sorted(maps.Keys(running)))
 	}
-	for _, change := range slices.Sorted(maps.Keys(series)) {
-		if series[change] {
-			p.warn("MySQL goes from %s, which is irreversible: once a tablet has started on it, a rollback stops short of this tier", change)
-		}
-	}
+	delete(mysql, "")
+	p.Warnings = append(p.Warnings, slices.Sorted(maps.Keys(mysql))...)
 	return err
+}
+
+func mysqlWarning(image, goal string) string {
+	switch from, to := seriesOf(tagOf(image)), seriesOf(tagOf(goal)); {
+	case image == goal:
+	case from == "" || to == "":
+		return fmt.Sprintf("the tags of %s and %s don't tell whether MySQL changes its series; if it does, that is irreversible, "+
+			"and a rollback stops short of this tier once a tablet has reported the new one", image, goal)
+	case from != to:
+		return fmt.Sprintf("MySQL goes from %s to %s, which is irreversible: once a tablet has started on it, a rollback stops short of this tier", from, to)
+	}
+	return ""
 }
 
 func (p *previewer) checkMajor(goal string, running []string) {

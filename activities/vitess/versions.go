@@ -101,7 +101,7 @@ func (t *tier) recordMySQL(ctx context.Context, in *installation, g *group) erro
 	return err
 }
 
-// prepareMySQL turns fast shutdown off before a tablet moves to another series. The operator does so only for the
+// prepareMySQL turns fast shutdown off before a tablet may move to another series. The operator does so only for the
 // pods that it drains.
 func (t *tier) prepareMySQL(ctx context.Context, in *installation, g *group, tablet shard.Tablet) error {
 	if t.Goal.Undo {
@@ -110,7 +110,8 @@ func (t *tier) prepareMySQL(ctx context.Context, in *installation, g *group, tab
 	if err := t.recordMySQL(ctx, in, g); err != nil {
 		return err
 	}
-	if next := seriesOf(tagOf(in.nextMySQL[tablet.Pod.Name])); next == "" || !tablet.Status.Answered || next == seriesOf(tablet.Status.Version) {
+	now := mysqlImage(in.tabletPods[tablet.Pod.Name].Spec.Containers)
+	if !tablet.Status.Answered || !mayChangeSeries(tablet.Status.Version, now, in.nextMySQL[tablet.Pod.Name]) {
 		return nil
 	}
 	client, err := t.session.vtctld()
@@ -118,6 +119,15 @@ func (t *tier) prepareMySQL(ctx context.Context, in *installation, g *group, tab
 		return err
 	}
 	return client.PrepareUpgrade(ctx, tablet.Alias)
+}
+
+// mayChangeSeries takes any new image that names no series for one that does: vitess/lite has gone from MySQL 8.0 to 8.4
+// under plain version tags.
+func mayChangeSeries(version, image, next string) bool {
+	if series := seriesOf(tagOf(next)); series != "" {
+		return series != seriesOf(version)
+	}
+	return next != image
 }
 
 // irreversible finds a tablet that has run another MySQL series, whose data the earlier one can't open.

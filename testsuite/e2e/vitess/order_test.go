@@ -12,6 +12,7 @@ import (
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/vitess"
+	"stagger.dev/stagger/testsuite/vitess/fake"
 	"stagger.dev/stagger/testsuite/vitess/operator"
 )
 
@@ -178,13 +179,20 @@ func TestAnAbortLeavesGatesPausedOnlyIfResumingWouldRestartThem(t *testing.T) {
 func TestAMySQLImageOfNoKnownSeriesIsTakenForAnUpgrade(t *testing.T) {
 	s := install(t, vitess.Layout{Operator: true, Shards: 2})
 	s.Worker()
+	s.fake.OnStart(func(t *fake.Tablet) { t.MySQL = "8.4.2" })
 	s.Run("run", "--detach", s.tier(`images: {mysqld: "mysql:newer"}`, "-afterFirstWave: [{approval: canary}]"))
-	s.reachHold()
+	require.Contains(t, s.reachHold().Warnings[0], "don't tell whether MySQL changes its series")
+	for _, tablet := range s.fake.Tablets("-80") {
+		require.True(t, tablet.SlowShutdown, tablet.Pod)
+	}
 
 	// The gates' template is as it was, but only for as long as the operator lists the same shard first.
 	s.Run("abort", s.Name)
 	require.Contains(t, s.reach(rollout.Aborted).Left[0], "vtgate stays paused")
 	require.True(t, s.gateDeployment().Spec.Paused)
+
+	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0 to 8.4")
+	s.ref.Require(t, referee.DisruptedAtMost(s.tablets, 3))
 }
 
 func (s *site) gateDeployment() appsv1.Deployment {
