@@ -31,7 +31,9 @@ type installation struct {
 	failure *rollout.Failure
 	// irreversible says why the change can't be taken back, as far as that is known without vtctld.
 	irreversible string
-	notes        []string
+	// unreached is the error of a vtctld that a rollback can't ask. Only the tablets wait for it.
+	unreached error
+	notes     []string
 
 	// generation is the VitessCluster's.
 	generation int64

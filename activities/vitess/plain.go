@@ -135,6 +135,16 @@ func (t *tier) readTablets(ctx context.Context, in *installation, found []worklo
 		}
 	}
 	homes, err := t.findShards(ctx, tenants)
+	if err != nil && t.Goal.Undo && !t.movesShards() {
+		// The StatefulSets are enough to tell whether any tablet has to be rolled back.
+		for _, w := range found {
+			set := sets[string(w.Object.GetUID())]
+			set.name = shard.Name{Shard: w.Target.Name}
+			in.groups = append(in.groups, &set)
+		}
+		in.unreached = err
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -155,6 +165,14 @@ func (t *tier) readTablets(ctx context.Context, in *installation, found []worklo
 	}
 	in.groups = slices.Collect(maps.Values(groups))
 	return nil
+}
+
+// movesShards reports whether a move in flight can be followed only in its shard.
+func (t *tier) movesShards() bool {
+	return slices.ContainsFunc(t.Flights, func(flight rollout.Flight) bool {
+		d, _ := rollout.Unpack[detail](flight.Detail)
+		return d.Shard != shard.Name{}
+	})
 }
 
 // readStatefulSet returns a StatefulSet as a group with no name, since its pods may belong to several shards.

@@ -57,6 +57,9 @@ func (s *surveyor) rollTablets(ctx context.Context) (bool, error) {
 	if len(queue)+len(working) == 0 {
 		return false, nil
 	}
+	if s.in.unreached != nil {
+		return true, s.in.unreached
+	}
 	// A shard that only settles may turn out to need nothing.
 	if slices.ContainsFunc(queue, func(g *group) bool { return g.settling == "" }) && s.holdGates() {
 		return true, nil

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -68,6 +67,8 @@ func hasRun(pod *corev1.Pod) bool {
 type mysqlSeries struct {
 	Shard  shard.Name `json:"shard"`
 	Series []string   `json:"series"`
+	// Pods names the shard's pods, which with no operator only vtctld could tell.
+	Pods []string `json:"pods"`
 }
 
 func (t *tier) seriesEntries() (entries kube.Entries[mysqlSeries], prefix string) {
@@ -76,28 +77,32 @@ func (t *tier) seriesEntries() (entries kube.Entries[mysqlSeries], prefix string
 
 // runningSeries asks both the tablets and their images: a tag may name no series, and a tablet may never come up on the
 // data that it has converted.
-func (t *tier) runningSeries(ctx context.Context, in *installation, g *group, maxAge time.Duration) ([]string, error) {
-	reading, err := t.readShard(ctx, g, maxAge)
+func (in *installation) runningSeries(pods []string, reading shard.Reading) []string {
 	series := map[string]bool{}
 	for _, status := range reading.Statuses {
 		series[seriesOf(status.Version)] = true
 	}
-	for _, described := range g.pods {
-		if pod := in.tabletPods[described.Name]; pod != nil && hasRun(pod) {
+	for _, name := range pods {
+		if pod := in.tabletPods[name]; pod != nil && hasRun(pod) {
 			series[seriesOf(tagOf(mysqlImage(pod.Spec.Containers)))] = true
 		}
 	}
 	delete(series, "")
-	return slices.Sorted(maps.Keys(series)), err
+	return slices.Sorted(maps.Keys(series))
 }
 
 func (t *tier) recordMySQL(ctx context.Context, in *installation, g *group) error {
-	series, err := t.runningSeries(ctx, in, g, seldom)
+	reading, err := t.readShard(ctx, g, seldom)
 	if err != nil {
 		return err
 	}
+	entry := mysqlSeries{Shard: g.name}
+	for _, pod := range g.pods {
+		entry.Pods = append(entry.Pods, pod.Name)
+	}
+	entry.Series = in.runningSeries(entry.Pods, reading)
 	entries, prefix := t.seriesEntries()
-	_, err = entries.Put(ctx, prefix+g.name.String(), mysqlSeries{Shard: g.name, Series: series})
+	_, err = entries.Put(ctx, prefix+g.name.String(), entry)
 	return err
 }
 
@@ -130,7 +135,8 @@ func mayChangeSeries(version, image, next string) bool {
 	return next != image
 }
 
-// irreversible finds a tablet that has run another MySQL series, whose data the earlier one can't open.
+// irreversible finds a tablet that has run another MySQL series, whose data the earlier one can't open. While vtctld
+// doesn't answer it goes by the images alone, since vtctld may be what has to be rolled back.
 func (t *tier) irreversible(ctx context.Context, in *installation) (string, error) {
 	entries, prefix := t.seriesEntries()
 	recorded, err := entries.List(ctx, prefix)
@@ -139,18 +145,18 @@ func (t *tier) irreversible(ctx context.Context, in *installation) (string, erro
 	}
 	for _, key := range slices.Sorted(maps.Keys(recorded)) {
 		before := recorded[key]
-		g := in.group(before.Shard)
-		if g == nil || len(before.Series) == 0 {
+		if len(before.Series) == 0 {
 			continue
 		}
-		// Every restart is followed by a reading, so an old one misses nothing.
-		now, err := t.runningSeries(ctx, in, g, idle)
-		if err != nil {
-			return "", err
+		var reading shard.Reading
+		if g := in.group(before.Shard); g != nil && in.unreached == nil {
+			// Every restart is followed by a reading, so an old one misses nothing.
+			reading, in.unreached = t.readShard(ctx, g, idle)
 		}
+		now := in.runningSeries(before.Pods, reading)
 		if i := slices.IndexFunc(now, func(series string) bool { return !slices.Contains(before.Series, series) }); i >= 0 {
 			return fmt.Sprintf("shard %s has moved from MySQL %s to %s, whose data the earlier series can't open",
-				g.name, before.Series[0], now[i]), nil
+				before.Shard, before.Series[0], now[i]), nil
 		}
 	}
 	return "", nil

@@ -115,6 +115,23 @@ func TestABadGateImageHaltsWithTheOldGatesServingAndRollsBack(t *testing.T) {
 	s.requireSafe(referee.Untouched(s.tablets), referee.Untouched(s.layout.Select("vtorc")))
 }
 
+func TestAVtctldThatDoesNotAnswerIsRolledBackWithoutIt(t *testing.T) {
+	forBothKinds(t, vitess.Layout{}, func(t *testing.T, s *site) {
+		const deaf = "vitess/lite:v24.0.2"
+		s.Cluster.Script(s.Namespace, deaf, sandbox.Script{})
+		worker := s.Worker()
+		s.Run("run", "--detach", s.plan(next, deaf))
+		s.waitFor("an outage")
+		// A new worker remembers no answers.
+		worker.Kill()
+		s.Worker()
+		s.Run("rollback", s.Name)
+		s.reach(rollout.RolledBack)
+		s.requireRuns(vitess.Image)
+		s.requireSafe(referee.DisruptedAtMost(s.tablets, 6))
+	})
+}
+
 func TestAnExpectedChangeIsAwaitedAndSoIsItsRevert(t *testing.T) {
 	s := install(t, vitess.Layout{Operator: true, Shards: 2})
 	setImage := func(image string) { s.setImage(image, "vttablet") }
