@@ -41,6 +41,7 @@ func (t *tier) readOperator(ctx context.Context, in *installation, histories cha
 	if in.levels, err = t.readLevels(ctx); err != nil {
 		return err
 	}
+	in.notes = in.levels.dropOrphans(cluster)
 	history := histories.Of(t.clusterTarget())
 	if t.Goal.Undo {
 		before, err := t.readBaseline(ctx, history)

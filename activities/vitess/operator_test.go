@@ -20,3 +20,20 @@ func custom(t *testing.T, fields string, labels map[string]string) *unstructured
 func customShard(t *testing.T, keyspace, fields string) metav1.Object {
 	return custom(t, fields, map[string]string{keyspaceLabel: keyspace})
 }
+
+func TestOrphansAreLeftOutAndNamed(t *testing.T) {
+	kept := levels{
+		cells:     {custom(t, "{}", map[string]string{cellLabel: "near"})},
+		keyspaces: {custom(t, `status: {orphanedShards: {"-": {reason: Serving}}}`, map[string]string{keyspaceLabel: "shop"})},
+		shards:    {customShard(t, "shop", `spec: {name: "-80"}`)},
+	}
+	all := levels{
+		cells:     {kept[cells][0], custom(t, "metadata: {name: far}", map[string]string{cellLabel: "far"})},
+		keyspaces: {kept[keyspaces][0], custom(t, "{}", map[string]string{keyspaceLabel: "old"})},
+		shards:    {customShard(t, "shop", `spec: {name: "-"}`), kept[shards][0], customShard(t, "old", `spec: {name: "-80"}`)},
+	}
+	notes := all.dropOrphans(custom(t, "status: {orphanedCells: {far: {}}, orphanedKeyspaces: {old: {}}}", nil))
+	require.Equal(t, kept, all)
+	require.Len(t, notes, 4)
+	require.Contains(t, notes[0], "vitesscell/far")
+}
