@@ -240,6 +240,9 @@ func (t *tier) readOperatorServices(ctx context.Context, in *installation) error
 			for _, cell := range in.levels[cells] {
 				if cell.GetLabels()[cellLabel] == own[cellLabel] {
 					in.hold(s, cell, settled(cell))
+					if s.settling == "" && !s.sealed() && !writtenFrom(cell.(*unstructured.Unstructured), w) {
+						s.settling = fmt.Sprintf("vitess-operator to write %s, which it doesn't while a Secret of the gates is missing", w.Target)
+					}
 				}
 			}
 		case "vtctld", "vtorc", "vtadmin":
@@ -250,6 +253,14 @@ func (t *tier) readOperatorServices(ctx context.Context, in *installation) error
 		}
 	}
 	return nil
+}
+
+// writtenFrom reports whether the gates' Deployment has its cell's spec. The operator reports the cell as observed even if
+// it gave up before it came to the Deployment, whose availability it then leaves unknown.
+func writtenFrom(cell *unstructured.Unstructured, gates *apps.Workload) bool {
+	image, _, _ := unstructured.NestedString(cell.Object, "spec", "images", "vtgate")
+	available, _, _ := unstructured.NestedString(cell.Object, "status", "gateway", "available")
+	return available != "Unknown" && (image == "" || image == gates.Images()["vtgate"])
 }
 
 // hold reads the object at which the operator holds a service's changes.

@@ -177,6 +177,18 @@ func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
 	s.ref.Require(t, referee.NoDisruptionSince(s.tablets, rolled))
 }
 
+func TestGatesAreNotTakenForRolledWhileTheOperatorLacksTheirSecret(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true})
+	s.Worker()
+	s.Run("run", "--detach", s.tier(`patch: [{op: add, path: /spec/images/vtgate, value: "`+next+`"},
+        {op: add, path: /spec/cells/0/gateway/authentication, value: {static: {secret: {name: users}}}}]`))
+	s.waitFor("while a Secret of the gates is missing")
+	require.NoError(t, s.Cluster.Create(t.Context(), s.Namespace, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "users"}}))
+	s.reach(rollout.Completed)
+	s.requireSafe(referee.Untouched(s.tablets))
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
+}
+
 func TestAnAbortLeavesGatesPausedOnlyIfResumingWouldRestartThem(t *testing.T) {
 	s := install(t, vitess.Layout{Operator: true, Shards: 2, MySQLImage: "mysql:8.0.40"})
 	s.Worker()

@@ -36,8 +36,15 @@ type cellSpec struct {
 	AllCells []string `json:"allCells"`
 	Images   images   `json:"images"`
 	Gateway  struct {
-		Replicas   int32             `json:"replicas"`
-		ExtraFlags map[string]string `json:"extraFlags"`
+		Replicas       int32             `json:"replicas"`
+		ExtraFlags     map[string]string `json:"extraFlags"`
+		Authentication struct {
+			Static struct {
+				Secret struct {
+					Name string `json:"name"`
+				} `json:"secret"`
+			} `json:"static"`
+		} `json:"authentication"`
 	} `json:"gateway"`
 }
 
@@ -111,11 +118,14 @@ func (o *standIn) reconcileCluster(ctx context.Context, cluster *object, spec cl
 }
 
 // reconcileCell has the operator's two side doors: a Secret, and the MySQL version of whichever shard it lists first.
-// Here that is the one that rolls first.
+// Here that is the one that rolls first. While a Secret that the cell names is missing, it writes nothing.
 func (o *standIn) reconcileCell(ctx context.Context, cell *object, spec cellSpec) fields {
 	shards := o.stores[shardKind].ListKeys()
 	if len(shards) == 0 {
 		return nil
+	}
+	if name := spec.Gateway.Authentication.Static.Secret.Name; name != "" && o.get(secretKind, name) == nil {
+		return fields{"gateway": fields{"available": "Unknown"}}
 	}
 	var flags []string
 	for _, name := range slices.Sorted(maps.Keys(spec.Gateway.ExtraFlags)) {
