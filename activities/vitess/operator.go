@@ -74,13 +74,8 @@ func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured,
 	if rewrites(in.change) && !t.Goal.Undo {
 		in.foresee(spec, t.clusterPatch(cluster), cluster)
 	}
-	for _, entry := range history.Standing() {
-		if entry.Back == nil {
-			continue
-		}
-		if before, err := patched(cluster, entry.Back.Data); err == nil && len(spec.dropped(specOf(before))) > 0 {
-			in.irreversible = "undoing it would drop " + rollout.Enumerate(spec.dropped(specOf(before)), 3)
-		}
+	if t.Goal.Undo {
+		in.irreversible = in.lossInUndoing(cluster, history)
 	}
 	if !settled(cluster) {
 		in.block("vitess-operator to observe "+target.String(), false)
@@ -94,6 +89,28 @@ func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured,
 	if spec.UpdateStrategy.Type == "Immediate" {
 		in.failure = t.immediate()
 	}
+}
+
+// lossInUndoing says what a rollback would have the operator take away.
+func (in *installation) lossInUndoing(cluster *unstructured.Unstructured, history changes.History) string {
+	restored := cluster
+	for _, entry := range history.Standing() {
+		if entry.Back == nil {
+			continue
+		}
+		if before, err := patched(restored, entry.Back.Data); err == nil {
+			restored = before
+		}
+	}
+	goal := specOf(restored)
+	if dropped := specOf(cluster).dropped(goal); len(dropped) > 0 {
+		return "undoing it would drop " + rollout.Enumerate(dropped, 3)
+	}
+	opened := slices.DeleteFunc(slices.Clone(in.levels[shards]), func(o metav1.Object) bool { return !in.before.departed(o) })
+	if shrunk := goal.shrunk(opened); len(shrunk) > 0 {
+		return "undoing it would shrink " + rollout.Enumerate(shrunk, 3)
+	}
+	return ""
 }
 
 // marked reports whether the operator holds a change for anything that Stagger rolls.

@@ -1,6 +1,19 @@
 package vitess
 
-import "slices"
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/rollout"
+)
 
 // partitioning is one division of a keyspace into shards. It is either equal or custom.
 type partitioning struct {
@@ -29,4 +42,55 @@ func (p partitioning) external() bool {
 		pools = append(pools, shard.TabletPools...)
 	}
 	return slices.ContainsFunc(pools, func(p pool) bool { return p.ExternalDatastore != nil || isExternalPool(p.Type) })
+}
+
+// shrunk names the pools to which the spec gives fewer tablets than their shards have. The operator drains the surplus as
+// soon as a shard is released, under none of the interlocks.
+func (s clusterSpec) shrunk(shards []metav1.Object) (names []string) {
+	for _, object := range shards {
+		name := shardNameOf(object)
+		goal, wanted := s.poolsOf(name)
+		if !wanted {
+			continue
+		}
+		field, _, _ := unstructured.NestedFieldNoCopy(object.(*unstructured.Unstructured).Object, "spec", "tabletPools")
+		pools, _ := rollout.Unpack[[]pool](rollout.Pack(field))
+		for _, now := range pools {
+			if now.Replicas > 0 && !slices.ContainsFunc(goal, func(p pool) bool {
+				return p.Cell == now.Cell && p.Type == now.Type && p.Name == now.Name && p.Replicas >= now.Replicas
+			}) {
+				names = append(names, fmt.Sprintf("the %s pool of shard %s in cell %s", now.Type, name, now.Cell))
+			}
+		}
+	}
+	return names
+}
+
+// poolsOf lets the last partitioning that has a shard decide, as the operator does.
+func (s clusterSpec) poolsOf(name shard.Name) (pools []pool, wanted bool) {
+	start, end, _ := strings.Cut(name.Shard, "-")
+	for _, keyspace := range s.Keyspaces {
+		if keyspace.Name != name.Keyspace {
+			continue
+		}
+		for _, p := range keyspace.Partitionings {
+			if isOneOf(p.Equal.Parts, start, end) {
+				pools, wanted = p.Equal.ShardTemplate.TabletPools, true
+			}
+			for _, custom := range p.Custom.Shards {
+				if custom.KeyRange.Start == start && custom.KeyRange.End == end {
+					pools, wanted = custom.TabletPools, true
+				}
+			}
+		}
+	}
+	return pools, wanted
+}
+
+// isOneOf reports whether a key range is as wide as one of so many equal parts, however its bounds were rounded.
+func isOneOf(parts int, start, end string) bool {
+	whole := math.Pow(16, float64(max(len(start), len(end), 2)))
+	from, _ := strconv.ParseUint(start, 16, 64)
+	to, _ := strconv.ParseUint(end, 16, 64)
+	return parts > 0 && math.Abs(cmp.Or(float64(to), whole)-float64(from)-whole/float64(parts)) < 1
 }

@@ -26,6 +26,8 @@ type previewer struct {
 	*tier
 	rollout.Preview
 	in *installation
+	// planned is the spec that the VitessCluster will have, if there is one.
+	planned clusterSpec
 	// goal gives the image that a pod's container will have, or "" if that is not known.
 	goal func(pod *corev1.Pod, container string) string
 }
@@ -110,6 +112,11 @@ func (p *previewer) checkChange(ctx context.Context) (err error) {
 			p.refuse("%v", failure)
 		}
 	}
+	if shrunk := p.planned.shrunk(p.in.levels[shards]); len(shrunk) > 0 {
+		p.refuse("%s: the change shrinks %s, and the operator would drain the surplus under none of the interlocks; make that change "+
+			"apart: reparent away from the tablets that go, see that a semi-sync acker stays, then annotate the keyspace and each shard with %s",
+			p.clusterTarget(), rollout.Enumerate(shrunk, 2), released)
+	}
 	p.checkGates()
 	return p.checkVersions(ctx)
 }
@@ -164,6 +171,7 @@ func (p *previewer) checkCluster(ctx context.Context) error {
 			}
 		}
 	}
+	p.planned = goal
 	p.goal = func(pod *corev1.Pod, container string) string {
 		return cmp.Or(p.expected(container), goal.imageIn(pod.Labels[keyspaceLabel], container))
 	}

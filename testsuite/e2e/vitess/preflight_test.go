@@ -41,6 +41,7 @@ func TestThePreflightRefusesAnUnsafeChangeToAVitessCluster(t *testing.T) {
 	s.requireRefused(s.plan("vitess/lite:v26.0.0", vitess.Image), "more than one major version")
 	s.requireRefused(s.tier("patch: {spec: {cells: [{name: zone2}]}}"), "the patch drops cell zone1")
 	s.requireRefused(s.tier("patch: [{op: remove, path: /spec/keyspaces/0}]"), "the patch drops keyspace commerce")
+	s.requireRefused(s.tier("patch: [{op: add, path: "+firstPool+"/replicas, value: 2}]"), "shrinks the replica pool of shard commerce/")
 	s.requireRefused(s.tier("patch: [{op: add, path: "+firstPool+"/externalDatastore, value: {host: db}}]"), "tablets over an external MySQL")
 
 	s.fake.Edit(vitess.Tablet{Cell: "far", UID: 1, Keyspace: vitess.Keyspace, Shard: "80-"}, func(t *fake.Tablet) { t.Hostname = "db.example.com" })
