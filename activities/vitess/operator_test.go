@@ -37,3 +37,17 @@ func TestOrphansAreLeftOutAndNamed(t *testing.T) {
 	require.Len(t, notes, 4)
 	require.Contains(t, notes[0], "vitesscell/far")
 }
+
+func TestAGatewaysStrategyIsJudgedWithItsDefaults(t *testing.T) {
+	for fields, loses := range map[string]bool{
+		"{}":                             false,
+		"{replicas: 3}":                  false,
+		"{replicas: 4}":                  true,
+		"{autoscaler: {maxReplicas: 8}}": true,
+		"{strategy: {type: Recreate}}":   true,
+		"{strategy: {rollingUpdate: {maxUnavailable: 1}}}":              true,
+		"{replicas: 9, strategy: {rollingUpdate: {maxUnavailable: 0}}}": false,
+	} {
+		require.Equal(t, loses, specOf(custom(t, "spec: {cells: [{gateway: "+fields+"}]}", nil)).Cells[0].Gateway.losesCapacity(), fields)
+	}
+}

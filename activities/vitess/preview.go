@@ -117,7 +117,10 @@ func (p *previewer) checkChange(ctx context.Context) (err error) {
 			"apart: reparent away from the tablets that go, see that a semi-sync acker stays, then annotate the keyspace and each shard with %s",
 			p.clusterTarget(), rollout.Enumerate(shrunk, 2), released)
 	}
-	p.checkGates()
+	p.checkStrategies(p.planned)
+	if len(p.in.gatePods) == 0 {
+		p.warn("namespace %s has no gates, so a tablet counts as back before any gate is known to have found it", p.namespace)
+	}
 	return p.checkVersions(ctx)
 }
 
@@ -214,6 +217,7 @@ func (p *previewer) checkWorkloads(ctx context.Context) error {
 	}
 	if p.spec.Expect != nil {
 		p.checkContainers("expect.images", p.spec.Expect.Images, found.all())
+		p.checkOrder(slices.Concat(found.control, found.gates))
 	}
 	slices.Sort(p.Problems)
 	return nil
@@ -235,18 +239,6 @@ func (p *previewer) checkContainers(field string, images plan.Images, found []wo
 		if _, ok := known[name]; !ok {
 			p.refuse("%s: no selected workload has a container named %s; they have %s",
 				field, name, rollout.Enumerate(slices.Sorted(maps.Keys(known)), 10))
-		}
-	}
-}
-
-func (p *previewer) checkGates() {
-	if len(p.in.gatePods) == 0 {
-		p.warn("namespace %s has no gates, so a tablet counts as back before any gate is known to have found it", p.namespace)
-	}
-	for _, s := range p.in.gates {
-		if p.hasOperator() && losesCapacity(s.Object.(*appsv1.Deployment)) {
-			p.warn("%s stops gates before their successors are ready; in the VitessCluster, set the gateway's strategy to "+
-				"{rollingUpdate: {maxUnavailable: 0, maxSurge: 25%%}}", s.Target)
 		}
 	}
 }

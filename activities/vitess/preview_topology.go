@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/vitess/gate"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
@@ -21,7 +22,7 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	unbuffered, undrained := map[string]bool{}, map[string]bool{}
+	unbuffered, configs := map[string]bool{}, map[string]gate.Config{}
 	for i, a := range all {
 		if a.silence != nil {
 			p.refuse("a gate does not answer on its port web, where Stagger reads which tablets it sees: %v", a.silence)
@@ -30,14 +31,14 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 		p.checkShard(p.in.groups[i], a)
 		for pod, config := range a.gates {
 			unbuffered[pod] = unbuffered[pod] || !config.Buffers(a.Name) && slices.ContainsFunc(p.in.groups[i].pods, isOutdated)
-			undrained[pod] = !config.Drains && slices.ContainsFunc(p.in.gates, (*service).hasWork)
+			configs[pod] = config
 		}
 	}
 	if len(all) > 0 && !slices.ContainsFunc(all, func(a assessment) bool { return !a.Contradicted }) {
 		p.refuse("%v", p.foreignVtctld("the gates here see other primaries than it does"))
 	}
 	p.warnOfGates(unbuffered, "queries will fail during reparents, as these gates don't buffer every shard (see --enable-buffer)")
-	p.warnOfGates(undrained, "connections will be cut as these gates stop (see --mysql-server-drain-onterm)")
+	p.checkStops(configs)
 	return p.checkWorkflows(ctx)
 }
 

@@ -18,8 +18,11 @@ import (
 type clusterSpec struct {
 	Images         componentImages
 	UpdateStrategy struct{ Type string }
-	Cells          []struct{ Name string }
-	Keyspaces      []struct {
+	Cells          []struct {
+		Name    string
+		Gateway gateway
+	}
+	Keyspaces []struct {
 		Name          string
 		Images        componentImages
 		Partitionings []partitioning

@@ -10,8 +10,11 @@ import (
 	"stagger.dev/stagger/activities/vitess/shard"
 )
 
-// defaultCooldown is vtgate's own default for --buffer-min-time-between-failovers.
-const defaultCooldown = time.Minute
+// vtgate's own defaults for --buffer-min-time-between-failovers and --onterm-timeout.
+const (
+	defaultCooldown     = time.Minute
+	defaultDrainTimeout = 10 * time.Second
+)
 
 // Config is what matters to a rollout in a gate's command line.
 type Config struct {
@@ -23,8 +26,9 @@ type Config struct {
 	Filtered bool
 	// Cooldown is how long after one failover of a shard it doesn't buffer another.
 	Cooldown time.Duration
-	// Drains says that it lets clients finish when it is stopped.
-	Drains bool
+	// Drains says that it lets clients finish when it is stopped, and DrainTimeout for how long.
+	Drains       bool
+	DrainTimeout time.Duration
 
 	buffers  bool
 	buffered []string
@@ -39,7 +43,7 @@ func (c Config) Buffers(name shard.Name) bool {
 func Parse(arguments []string) Config {
 	flags := flagsOf(arguments)
 	config := Config{
-		Cell: flags["cell"], Cells: list(flags["cells-to-watch"]), Cooldown: defaultCooldown,
+		Cell: flags["cell"], Cells: list(flags["cells-to-watch"]), Cooldown: defaultCooldown, DrainTimeout: defaultDrainTimeout,
 		Filtered: flags["keyspaces-to-watch"]+flags["tablet-filters"]+flags["tablet-filter-tags"] != "",
 		Drains:   isTrue(flags["mysql-server-drain-onterm"]),
 		buffers:  isTrue(flags["enable-buffer"]), buffered: list(flags["buffer-keyspace-shards"]),
@@ -52,6 +56,9 @@ func Parse(arguments []string) Config {
 	}
 	if cooldown, err := time.ParseDuration(flags["buffer-min-time-between-failovers"]); err == nil {
 		config.Cooldown = cooldown
+	}
+	if timeout, err := time.ParseDuration(flags["onterm-timeout"]); err == nil {
+		config.DrainTimeout = timeout
 	}
 	return config
 }

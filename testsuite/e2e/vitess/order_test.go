@@ -1,6 +1,7 @@
 package vitess_test
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -177,16 +178,18 @@ func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
 	s.ref.Require(t, referee.NoDisruptionSince(s.tablets, rolled))
 }
 
-func TestGatesAreNotTakenForRolledWhileTheOperatorLacksTheirSecret(t *testing.T) {
-	s := install(t, vitess.Layout{Operator: true})
+func TestTheOperatorsGatesRollOnlyUnderASafeStrategyAndWithTheirSecret(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Gates: 4})
+	advised := regexp.MustCompile(`-p '\[(.*)]'`).FindStringSubmatch(s.Start("plan", s.plan(vitess.Image, next)).RequireExit(2).Output())
+	require.NotNil(t, advised)
 	s.Worker()
-	s.Run("run", "--detach", s.tier(`patch: [{op: add, path: /spec/images/vtgate, value: "`+next+`"},
+	s.Run("run", "--detach", s.tier(`patch: [`+advised[1]+`, {op: add, path: /spec/images/vtgate, value: "`+next+`"},
         {op: add, path: /spec/cells/0/gateway/authentication, value: {static: {secret: {name: users}}}}]`))
 	s.waitFor("while a Secret of the gates is missing")
 	require.NoError(t, s.Cluster.Create(t.Context(), s.Namespace, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "users"}}))
 	s.reach(rollout.Completed)
 	s.requireSafe(referee.Untouched(s.tablets))
-	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 4)
 }
 
 func TestAnAbortLeavesGatesPausedOnlyIfResumingWouldRestartThem(t *testing.T) {

@@ -53,13 +53,15 @@ func TestThePreflightRefusesAnUnsafeChangeToAVitessCluster(t *testing.T) {
 }
 
 func TestThePreflightRefusesToStopTheLastAckerAndWarnsOfWhatMayFail(t *testing.T) {
-	s := install(t, vitess.Layout{GateFlags: []string{"--enable-buffer=false"}, Pools: []vitess.Pool{{Cell: "zone1", Type: "replica", Replicas: 2}}})
+	s := install(t, vitess.Layout{
+		GateFlags: []string{"--enable-buffer=false", "--onterm_timeout=30s"}, Pools: []vitess.Pool{{Cell: "zone1", Type: "replica", Replicas: 2}},
+	})
 	s.fake.SetWorkflow("move", "Running", "")
 	s.requireRefused(s.plan(next, next), "the last semi-sync acker")
 	s.requireRefused(s.tier("tablets: {selector: component=vttablet, images: {tablet: x}}"), "no selected workload has a container named tablet")
 
 	shown := s.Run("plan", s.plan(next, next, "allowBlockedWrites: true")).Output()
-	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "replica reads in cell zone1"} {
+	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "replica reads in cell zone1", "above --onterm-timeout"} {
 		require.Contains(t, shown, warning)
 	}
 

@@ -36,8 +36,9 @@ type cellSpec struct {
 	AllCells []string `json:"allCells"`
 	Images   images   `json:"images"`
 	Gateway  struct {
-		Replicas       int32             `json:"replicas"`
-		ExtraFlags     map[string]string `json:"extraFlags"`
+		Replicas       int32                     `json:"replicas"`
+		ExtraFlags     map[string]string         `json:"extraFlags"`
+		Strategy       appsv1.DeploymentStrategy `json:"strategy"`
 		Authentication struct {
 			Static struct {
 				Secret struct {
@@ -140,7 +141,11 @@ func (o *standIn) reconcileCell(ctx context.Context, cell *object, spec cellSpec
 		annotations["planetscale.com/secret-hash"] = digest(secret.Object["data"])
 	}
 	container := vitess.Container("vtgate", spec.Images.Vtgate, vitess.GateArgs(spec.Name, spec.AllCells, flags))
-	o.follow(ctx, cell, deployment(cell, spec.Name, spec.Gateway.Replicas, container, annotations))
+	gates := deployment(cell, spec.Name, spec.Gateway.Replicas, container, annotations)
+	rolled := gates.spec.(appsv1.DeploymentSpec)
+	rolled.Strategy = spec.Gateway.Strategy
+	gates.spec = rolled
+	o.follow(ctx, cell, gates)
 	return nil
 }
 
