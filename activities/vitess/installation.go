@@ -83,6 +83,8 @@ func (o opening) sealed() bool { return len(o.writes) > 0 || o.release != nil }
 type write struct {
 	step changes.Step
 	edit changes.Edit
+	// begun says that the step is a Change whose outcome is unknown.
+	begun bool
 }
 
 func (t *tier) read(ctx context.Context) (*installation, error) {
@@ -119,7 +121,8 @@ func (t *tier) plot(in *installation, history changes.History, object metav1.Obj
 		}
 		return nil
 	case patch != nil || history.Unfinished(changes.Change):
-		return []write{{history.Next(changes.Change), changes.Edit{Patch: patch, OverrideGitOps: t.spec.OverrideGitOps}}}
+		edit := changes.Edit{Patch: patch, OverrideGitOps: t.spec.OverrideGitOps}
+		return []write{{history.Next(changes.Change), edit, history.Unfinished(changes.Change)}}
 	case pending:
 		return []write{{step: history.Next(changes.Adopt)}}
 	}
@@ -148,6 +151,12 @@ func (in *installation) block(waitsFor string, patient bool) {
 	if in.blocker == nil {
 		in.blocker = &rollout.Blocker{WaitsFor: waitsFor, Patient: patient}
 	}
+}
+
+// awaitRevert holds a rollback that would hand on an edit which no preflight has seen.
+func (in *installation) awaitRevert(target changes.Target, stray string) {
+	in.block(target.String()+" to be reverted in full, since "+stray+" would not get back what it had; "+
+		"to roll what is there now, run a plan with --replace", true)
 }
 
 func (in *installation) group(name shard.Name) *group {

@@ -82,8 +82,7 @@ func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured,
 	}
 	if t.Goal.Undo && len(in.change) == 0 {
 		if stray := in.stray(); stray != "" {
-			in.block(fmt.Sprintf("%s to be reverted in full, since %s would not get back what it had; "+
-				"to roll what is there now, run a plan with --replace", target, stray), true)
+			in.awaitRevert(target, stray)
 		}
 	}
 	if spec.UpdateStrategy.Type == "Immediate" {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/kube/apps"
@@ -193,6 +194,8 @@ func (t *tier) readStatefulSet(ctx context.Context, in *installation, w workload
 	}
 	if !state.Observed {
 		set.settling = fmt.Sprintf("the controller to observe %s", w.Target)
+	} else if t.Goal.Undo && !rewrites(set.writes) && strays(history, w.Object.(*appsv1.StatefulSet)) {
+		in.awaitRevert(w.Target, "a tablet")
 	}
 	for _, place := range state.Places {
 		pod := t.describe(place.Key, place.Pod, place.Health)
@@ -210,4 +213,10 @@ func (t *tier) readStatefulSet(ctx context.Context, in *installation, w workload
 		set.pods = append(set.pods, pod)
 	}
 	return set, nil
+}
+
+// strays reports whether a StatefulSet whose change was adopted has a template that none of its pods had before.
+func strays(history changes.History, set *appsv1.StatefulSet) bool {
+	i := slices.IndexFunc(history.Entries, history.AnswersFor)
+	return i >= 0 && history.Entries[i].Purpose == changes.Adopt && !slices.Contains(history.Entries[i].Outdated, set.Status.UpdateRevision)
 }

@@ -176,7 +176,8 @@ func (p *previewer) checkCluster(ctx context.Context) error {
 	}
 	p.planned = goal
 	p.goal = func(pod *corev1.Pod, container string) string {
-		return cmp.Or(p.expected(container), goal.imageIn(pod.Labels[keyspaceLabel], container))
+		keyspace := pod.Labels[keyspaceLabel]
+		return cmp.Or(goal.ownImage(keyspace, container), p.expected(container), goal.Images.of(container))
 	}
 	return nil
 }

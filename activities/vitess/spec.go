@@ -2,7 +2,6 @@ package vitess
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -79,14 +78,14 @@ func (s clusterSpec) imagesPatch(images plan.Images) plan.Document {
 	return rollout.Pack(map[string]map[string]componentImages{"spec": {"images": differing}})
 }
 
-// imageIn returns the image that a component has in a keyspace.
-func (s clusterSpec) imageIn(keyspace, component string) string {
+// ownImage returns the image that a keyspace sets for a component, if it does.
+func (s clusterSpec) ownImage(keyspace, component string) string {
 	for _, k := range s.Keyspaces {
 		if k.Name == keyspace {
-			return cmp.Or(k.Images.of(component), s.Images.of(component))
+			return k.Images.of(component)
 		}
 	}
-	return s.Images.of(component)
+	return ""
 }
 
 // dropped names the keyspaces and cells that another spec lacks.

@@ -52,7 +52,7 @@ func (t *tier) start(ctx context.Context, move rollout.Move) (rollout.Outcome, e
 	}
 	switch d.Act {
 	case actChange:
-		err = t.startChange(ctx, in)
+		return t.startChange(ctx, in)
 	case actHandshake:
 		err = t.startHandshake(ctx, in, d.Name)
 	case actHold:
@@ -76,7 +76,7 @@ func (t *tier) start(ctx context.Context, move rollout.Move) (rollout.Outcome, e
 	case actReparent, actMend:
 		return t.startReparent(ctx, in, move, d)
 	case actRoll:
-		err = t.startRoll(ctx, in.service(d.Name))
+		err = t.startRoll(ctx, in, in.service(d.Name))
 	}
 	return rollout.Outcome{}, err
 }
@@ -97,11 +97,16 @@ func (t *tier) reread(ctx context.Context, move rollout.Move, d detail) (*instal
 		return in, err
 	}
 	// A release hands on whatever the parent has by then, which must be the change that this rollout has checked.
-	live, err := t.clusterTarget().Get(ctx, t.cluster)
-	if err != nil || live == nil || live.GetGeneration() != in.generation {
+	if current, err := t.isCurrent(ctx, in); err != nil || !current {
 		return nil, err
 	}
 	return in, nil
+}
+
+// isCurrent reports whether the VitessCluster still has the spec that the installation was read with.
+func (t *tier) isCurrent(ctx context.Context, in *installation) (bool, error) {
+	live, err := t.clusterTarget().Get(ctx, t.cluster)
+	return err == nil && live != nil && live.GetGeneration() == in.generation, err
 }
 
 func (t *tier) unseal(ctx context.Context, o opening) error {
@@ -116,13 +121,20 @@ func (t *tier) unseal(ctx context.Context, o opening) error {
 	return t.release(ctx, o.release)
 }
 
-func (t *tier) startChange(ctx context.Context, in *installation) error {
-	if len(in.change) > 0 && !t.Goal.Undo {
+func (t *tier) startChange(ctx context.Context, in *installation) (rollout.Outcome, error) {
+	// A change that has begun was checked then, and its JSON Patch may not apply a second time.
+	if len(in.change) > 0 && !t.Goal.Undo && !in.change[0].begun {
+		if err := t.recheckCluster(ctx); err != nil {
+			return rollout.Outcome{}, err
+		}
 		if err := t.recordBaseline(ctx, in, in.change[0].step); err != nil {
-			return err
+			return rollout.Outcome{}, err
+		}
+		if current, err := t.isCurrent(ctx, in); err != nil || !current {
+			return rollout.Outcome{Declined: unsettled}, err
 		}
 	}
-	return t.unseal(ctx, opening{writes: in.change})
+	return rollout.Outcome{}, t.unseal(ctx, opening{writes: in.change})
 }
 
 func (t *tier) startHandshake(ctx context.Context, in *installation, resource string) error {
@@ -139,6 +151,9 @@ func (t *tier) startHandshake(ctx context.Context, in *installation, resource st
 }
 
 func (t *tier) startOpen(ctx context.Context, in *installation, g *group) error {
+	if err := t.recheckWorkloads(ctx, in, g.writes); err != nil {
+		return err
+	}
 	if !t.Goal.Undo {
 		if err := t.recordMySQL(ctx, in, g); err != nil {
 			return err
@@ -173,7 +188,7 @@ func (t *tier) startReplace(ctx context.Context, in *installation, d detail) (ro
 }
 
 // startRoll leaves a Deployment paused while the operator has yet to write its template. A later stage resumes it.
-func (t *tier) startRoll(ctx context.Context, s *service) error {
+func (t *tier) startRoll(ctx context.Context, in *installation, s *service) error {
 	if s == nil || s.stray {
 		return nil
 	}
@@ -183,6 +198,9 @@ func (t *tier) startRoll(ctx context.Context, s *service) error {
 			return err
 		}
 		return t.release(ctx, unversioned(s.release))
+	}
+	if err := t.recheckWorkloads(ctx, in, s.writes); err != nil {
+		return err
 	}
 	// The operator would put its own strategy back.
 	if s.cell != "" && !t.hasOperator() {

@@ -74,6 +74,9 @@ func (l Ledger) draft(ctx context.Context, history History, step Step, edit Edit
 	if step.Index == len(history.Entries) && (step.Purpose == Change || step.Purpose == Prepare) {
 		return l.draftEdit(ctx, history, entry, edit)
 	}
+	if step.Purpose == Adopt {
+		entry.Outdated = edit.Outdated
+	}
 	live, err := step.Target.Get(ctx, l.cluster)
 	switch {
 	case err != nil:

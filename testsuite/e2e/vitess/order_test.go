@@ -139,7 +139,11 @@ func TestAnExpectedChangeIsAwaitedAndSoIsItsRevert(t *testing.T) {
 	s.Worker()
 	s.Run("run", "--detach", s.tier(`expect: {images: {vttablet: "`+next+`"}}`, "-afterFirstWave: [{approval: canary}]"))
 	s.waitFor("to have the expected images")
+	s.setImage(unchecked, "vtgate")
 	setImage(next)
+	require.Contains(t, s.reach(rollout.Halted).Reason, "no longer passes the preflight: "+unchecked)
+	s.setImage(vitess.Image, "vtgate")
+	s.Run("resume", s.Name)
 	s.reachHold()
 	setImage(unchecked)
 	s.Run("approve", s.Name)
@@ -158,6 +162,36 @@ func TestAnExpectedChangeIsAwaitedAndSoIsItsRevert(t *testing.T) {
 	s.reach(rollout.RolledBack)
 	s.requireRuns(vitess.Image)
 	s.requireSafe(referee.Untouched(s.inShard("80-")), referee.Untouched(s.gates), referee.Untouched(s.layout.Select("vtctld")))
+}
+
+func TestWithNoOperatorNoUncheckedTemplateIsAdoptedOrTakenForTheRevert(t *testing.T) {
+	s := install(t, vitess.Layout{})
+	setImage := func(image string) {
+		_, err := s.Cluster.Client.AppsV1().StatefulSets(s.Namespace).Patch(t.Context(), "tablet-x-x-zone1-replica", types.StrategicMergePatchType,
+			[]byte(`{"spec": {"template": {"spec": {"containers": [{"name": "vttablet", "image": "`+image+`"}]}}}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
+	}
+	const tablets, gates = "tablets: {selector: component=vttablet}", "gates: {selector: component=vtgate}"
+	require.Contains(t, s.Run("plan", s.tier(tablets, gates, `expect: {images: {vtgate: "`+next+`"}}`)).Output(),
+		"can't hold the order of deployment/vtgate-zone1")
+
+	s.Worker()
+	s.Run("run", "--detach", s.tier(tablets, gates, "-before: [{approval: go}]"))
+	s.reachHold()
+	setImage(unchecked)
+	s.Run("approve", s.Name)
+	require.Contains(t, s.reach(rollout.Halted).Reason, "no longer passes the preflight: "+unchecked)
+
+	setImage("vitess/lite:crash")
+	s.Run("resume", s.Name)
+	require.Contains(t, s.reach(rollout.Halted).Reason, "crash-looping")
+	setImage(unchecked)
+	s.Run("rollback", s.Name)
+	s.waitFor("would not get back what it had")
+	setImage(vitess.Image)
+	s.reach(rollout.RolledBack)
+	s.requireRuns(vitess.Image)
+	s.requireSafe(referee.DisruptedAtMost(s.tablets, 2), referee.Untouched(s.gates))
 }
 
 func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
