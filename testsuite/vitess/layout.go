@@ -38,7 +38,7 @@ type Pool struct {
 type Layout struct {
 	// Operator asks for a VitessCluster named shop in place of StatefulSets and Deployments.
 	Operator bool
-	// Shards is a power of two, up to 256.
+	// Shards is at most 256.
 	Shards     int
 	Pools      []Pool
 	Durability string
@@ -90,7 +90,7 @@ func (l Layout) Label(name string) string {
 // Select returns the selector of a component's pods, such as those of "vtgate".
 func (l Layout) Select(component string) string { return l.Label("component") + "=" + component }
 
-// ShardNames divides the key space evenly.
+// ShardNames divides the key space as evenly as bounds of one byte allow.
 func ShardNames(count int) []string {
 	names := make([]string, count)
 	bound := func(i int) string {

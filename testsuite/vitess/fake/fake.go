@@ -61,6 +61,14 @@ type Vitess struct {
 	reparents []Reparent
 	harm      []string
 	calls     map[string]int
+	traffic   Traffic
+}
+
+// Traffic is what has been asked of vtctld and of the gates' web ports.
+type Traffic struct {
+	VtctldCalls, GateCalls int
+	// GateBytes is the size of the gates' answers.
+	GateBytes int
 }
 
 type shard struct {
@@ -213,6 +221,13 @@ func (v *Vitess) Calls(method string) int {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.calls[method]
+}
+
+// Traffic counts all requests so far.
+func (v *Vitess) Traffic() Traffic {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.traffic
 }
 
 // Harm lists what would have failed queries, blocked writes or ruined a backup.

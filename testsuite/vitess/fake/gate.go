@@ -30,12 +30,21 @@ func (v *Vitess) runGate(ctx context.Context, c *sandbox.Container) error {
 
 	pages := http.NewServeMux()
 	pages.HandleFunc("/debug/vars", func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(map[string][]string{"cmdline": append([]string{"vtgate"}, vitess.Server(c.Pod).Args...)})
+		v.answer(w, map[string][]string{"cmdline": append([]string{"vtgate"}, vitess.Server(c.Pod).Args...)})
 	})
 	pages.HandleFunc("/api/health-check/keyspace/"+vitess.Keyspace, func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode([]map[string][]tabletHealth{{"TabletsStats": v.sights()}})
+		v.answer(w, []map[string][]tabletHealth{{"TabletsStats": v.sights()}})
 	})
 	return sandbox.ServeHTTP(vitess.WebPort, func(*sandbox.Container) http.Handler { return pages })(ctx, c)
+}
+
+func (v *Vitess) answer(w http.ResponseWriter, page any) {
+	body, _ := json.Marshal(page)
+	v.mu.Lock()
+	v.traffic.GateCalls++
+	v.traffic.GateBytes += len(body)
+	v.mu.Unlock()
+	_, _ = w.Write(body)
 }
 
 func (v *Vitess) sights() []tabletHealth {

@@ -33,6 +33,7 @@ func (v *Vitess) Server(options ...grpc.ServerOption) *grpc.Server {
 			v.mu.Lock()
 			defer v.mu.Unlock()
 			v.calls[path.Base(info.FullMethod)]++
+			v.traffic.VtctldCalls++
 			return handle(ctx, request)
 		}))...)
 	vtctlservice.RegisterVtctldServer(server, vtctld{Vitess: v})
