@@ -28,7 +28,7 @@ func (p Program) runCommand() *cobra.Command {
 		Long: `Start the rollout that a plan describes, and show it. FILE may be - for standard input.
 
 While the rollout is open, running the same plan again reattaches. Once it has closed, the name
-starts afresh, unless --idempotency-key matches.
+starts afresh, unless --idempotency-key matches. --by and --reason are recorded only with --replace.
 
 Exit codes:
     0  completed
