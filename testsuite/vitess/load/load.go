@@ -23,7 +23,7 @@ import (
 
 const (
 	writers, readers = 4, 2
-	pause            = 40 * time.Millisecond
+	pause            = 80 * time.Millisecond
 )
 
 // A Tally is what has happened to the queries so far.
@@ -142,6 +142,10 @@ func (l *Load) ids(ctx context.Context, role string) (map[int64]bool, error) {
 	client := client{load: l, role: role}
 	defer client.close()
 	if err := client.connect(ctx); err != nil {
+		return nil, err
+	}
+	// Only a streamed result may have more than 10,000 rows.
+	if _, err := client.conn.ExecContext(ctx, "set workload = olap"); err != nil {
 		return nil, err
 	}
 	rows, err := client.conn.QueryContext(ctx, "select id from orders")
