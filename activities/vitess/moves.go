@@ -22,6 +22,8 @@ const (
 	actReplace act = "replace"
 	// actWithdraw is the stage of actReplace that takes a pod's release back.
 	actWithdraw act = "withdraw"
+	// actProlong is the stage of actReplace that only moves its timeout, while the tablet restores from a backup.
+	actProlong act = "prolong"
 	// actReinstate is the stage of actReplace that makes a restarted primary writable.
 	actReinstate act = "reinstate"
 	actReparent  act = "reparent"

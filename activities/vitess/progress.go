@@ -78,7 +78,7 @@ func (s *surveyor) remember(f followed) {
 func (s *surveyor) follow(ctx context.Context, f *followed) error {
 	g := s.in.group(f.Shard)
 	switch {
-	case g != nil && (f.Act == actReplace || f.Act == actWithdraw || f.Act == actReinstate):
+	case g != nil && (f.Act == actReplace || f.Act == actWithdraw || f.Act == actProlong || f.Act == actReinstate):
 		return s.followReplace(ctx, f, g)
 	case g != nil && (f.Act == actReparent || f.Act == actMend):
 		return s.followReparent(ctx, f, g)
@@ -119,6 +119,7 @@ func (s *surveyor) followReplace(ctx context.Context, f *followed, g *group) err
 		f.done()
 	case pod == nil || i < 0:
 		f.progress.WaitsFor = "the new pod to be created"
+	case !g.pods[i].Hopeless && s.followRestore(ctx, f, g):
 	case f.From != "" && !f.Answered && !g.pods[i].Hopeless:
 		return s.followPrimary(ctx, f, g)
 	case g.pods[i].Down != "":
@@ -136,6 +137,25 @@ func (s *surveyor) followReplace(ctx context.Context, f *followed, g *group) err
 		return err
 	}
 	return nil
+}
+
+// followRestore reports whether the new pod's tablet is restoring from a backup, and then keeps the move from timing out.
+// It asks only once half of the move's time is gone.
+func (s *surveyor) followRestore(ctx context.Context, f *followed, g *group) bool {
+	due := cmp.Or(f.Timeout, s.Tier.Timeout())-f.Waited < s.Tier.Timeout()/2
+	if !due && f.Act != actProlong {
+		return false
+	}
+	a, err := s.assess(ctx, g, s.in.gatePods, lately)
+	if tablet, _ := a.OnPod(f.Name); err != nil || tablet.Type != shard.Restore || !tablet.Pod.IsAt(tablet.Hostname) {
+		return false
+	}
+	if f.progress.WaitsFor = "the restore of " + f.Name + " to end"; due {
+		f.Act = actProlong
+		f.progress.Next = stage(f.Move, f.detail)
+		f.progress.Next.Timeout = f.Waited + s.Tier.Timeout()*3/2
+	}
+	return true
 }
 
 // followRelease watches a pod that the operator has yet to delete. Should it become the primary meanwhile, the operator

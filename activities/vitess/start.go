@@ -67,6 +67,7 @@ func (t *tier) start(ctx context.Context, move rollout.Move) (rollout.Outcome, e
 		if pod := in.tabletPods[d.Name]; pod != nil && string(pod.UID) == d.UID {
 			err = t.withdraw(ctx, pod)
 		}
+	case actProlong:
 	case actReinstate:
 		if err := t.promote(ctx, d.Shard, d.From, d.From); err != nil {
 			return declined(d.Name + " to become writable: " + err.Error())
