@@ -73,6 +73,9 @@ type shardSpec struct {
 // GateSecret names the Secret whose every change the stand-in passes on to the gates at once, released or not.
 const GateSecret = "gate-users"
 
+// Stalled is an annotation that keeps the stand-in from finishing the drain of a pod.
+const Stalled = "sandbox.test/stalled"
+
 func labelled(parent *object, pairs ...string) map[string]string {
 	labels := map[string]string{"planetscale.com/cluster": parent.GetName()}
 	maps.Copy(labels, parent.GetLabels())
@@ -200,7 +203,7 @@ func (o *standIn) reconcileTablet(ctx context.Context, shard *object, want child
 	case !has(current, released):
 	case !has(current, started):
 		annotate(edited, started, "rolling update")
-	case healthy:
+	case healthy && !has(current, Stalled):
 		_ = o.client(podKind).Delete(ctx, want.name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(current.GetUID()))})
 		return
 	}
