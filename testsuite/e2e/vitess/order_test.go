@@ -12,6 +12,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
 	"stagger.dev/stagger/testsuite/vitess"
 	"stagger.dev/stagger/testsuite/vitess/fake"
 	"stagger.dev/stagger/testsuite/vitess/operator"
