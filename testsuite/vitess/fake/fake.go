@@ -89,15 +89,19 @@ func Start(cluster *sandbox.Cluster, namespace string, layout vitess.Layout) *Vi
 
 // Run is the runtime of the installation's pods.
 func (v *Vitess) Run(ctx context.Context, c *sandbox.Container) error {
+	ready := true
 	switch vitess.Server(c.Pod).Name {
 	case "vtctld":
 		return v.runVtctld(ctx, c)
 	case "vtgate":
 		return v.runGate(ctx, c)
 	case "vttablet":
-		defer v.stopTablet(v.startTablet(c))
+		t := v.startTablet(c)
+		defer v.stopTablet(t)
+		// The pod of a tablet that starts with a restore never becomes Ready.
+		v.Edit(t.Tablet, func(t *Tablet) { ready = t.Role != topodata.TabletType_RESTORE })
 	}
-	c.SetReady(true)
+	c.SetReady(ready)
 	<-ctx.Done()
 	return nil
 }
