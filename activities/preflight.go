@@ -11,18 +11,18 @@ import (
 
 // Preflight pins a cluster and finds whatever would refuse or block its tiers. It writes nothing but dry runs.
 func (a *Activities) Preflight(ctx context.Context, request rollout.PreflightRequest) (rollout.Preflight, error) {
-	// A passing fault gets a second and a third try. A cluster that is down is named at once, not waited for.
+	// A passing fault gets a second and a third try. Whether to wait for a cluster that is down is for the caller to say.
 	const tries, pause = 3, 500 * time.Millisecond
 	for try := 1; ; try++ {
-		found, outage := a.preflight(ctx, request)
-		if !outage || try == tries || ctx.Err() != nil {
+		found := a.preflight(ctx, request)
+		if !found.Outage || try == tries || ctx.Err() != nil {
 			return found, ctx.Err()
 		}
 		sleep(ctx, pause, nil)
 	}
 }
 
-func (a *Activities) preflight(ctx context.Context, request rollout.PreflightRequest) (found rollout.Preflight, outage bool) {
+func (a *Activities) preflight(ctx context.Context, request rollout.PreflightRequest) (found rollout.Preflight) {
 	cluster, err := a.Fleet.Connect(ctx, request.Cluster)
 	if err == nil {
 		found.Identity = cluster.Identity()
@@ -30,20 +30,20 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 		found.Problems, err = a.Locks.Missing(ctx, request.Cluster)
 	}
 	if err != nil {
-		return rollout.Preflight{Problems: []string{err.Error()}}, permanent(err) == nil
+		return rollout.Preflight{Problems: []string{err.Error()}, Outage: permanent(err) == nil}
 	}
 	found.Problems = append(found.Problems, a.verifyChecks(request.Cluster, request.Checks)...)
 	for _, tier := range request.Tiers {
 		result, err := a.preflightTier(ctx, rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began})
 		if err != nil {
 			result.Problems = append(result.Problems, err.Error())
-			outage = outage || permanent(err) == nil
+			found.Outage = found.Outage || permanent(err) == nil
 		}
 		checks := rollout.ChecksIn(tier.Before, tier.During, tier.BetweenUnits, tier.AfterFirstWave, tier.BetweenWaves, tier.After)
 		result.Problems = append(result.Problems, a.verifyChecks(request.Cluster, checks)...)
 		found.Tiers = append(found.Tiers, result)
 	}
-	return found, outage
+	return found
 }
 
 func (a *Activities) preflightTier(ctx context.Context, request rollout.Request) (result rollout.TierPreflight, err error) {

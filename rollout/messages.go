@@ -57,6 +57,8 @@ type Preflight struct {
 	Identity string `json:"identity,omitempty"`
 	// Problems are the cluster's own, such as being unreachable.
 	Problems []string `json:"problems,omitempty"`
+	// Outage says that some of the problems may pass by themselves.
+	Outage bool `json:"outage,omitempty"`
 	// Tiers has an entry for each tier asked about, unless the cluster could not be read.
 	Tiers []TierPreflight `json:"tiers,omitempty"`
 }

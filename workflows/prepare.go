@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -61,29 +62,65 @@ func (r *root) load(ctx workflow.Context, text []byte) program {
 
 func unchecked(c *clusterRun) bool { return !c.Checked }
 
-// preflight pins and checks every cluster, before the first change to any.
-func (r *root) preflight(ctx workflow.Context, p *program) {
+// startPatience bounds the wait for a cluster before the first change, when it is as likely to be misnamed as down.
+const startPatience = time.Minute
+
+// preflight pins and checks every cluster, before the first change to any. It waits out an outage for as long as its
+// patience and the tiers' progress timeouts allow.
+func (r *root) preflight(ctx workflow.Context, p *program, patience time.Duration) {
+	const pause = 3 * time.Second
 	inParallel(ctx, p.clustersWhere(unchecked), p.fanOut(), func(ctx workflow.Context, c *clusterRun) bool {
-		request := rollout.PreflightRequest{
-			Owner: r.Owner, Cluster: c.Cluster, Tiers: p.specs(c), Began: p.Began, Checks: p.Route.Checks(c.Cluster.Name),
+		left := patience
+		if len(p.Problems) > 0 {
+			// The rollout is refused in any case.
+			left = 0
 		}
-		found, err := execute[rollout.Preflight](ctx, call{
-			activity: rollout.ActivityPreflight,
-			summary:  "Check cluster " + c.Cluster.Name,
-			cluster:  c.Cluster,
-			attempts: attemptsFor(time.Minute),
-			timeout:  10 * time.Minute,
-		}, request)
-		if err != nil && ctx.Err() != nil {
+		for _, tier := range p.specs(c) {
+			left = min(left, tier.Timeout())
+		}
+		found := r.checkCluster(ctx, p, c)
+		if found.Outage && left > 0 {
+			r.note(ctx, place{cluster: c}, fmt.Sprintf("Waiting up to %s for an outage to end: %s", left, firstProblem(found)))
+		}
+		for found.Outage && left > 0 && ctx.Err() == nil {
+			asked := workflow.Now(ctx)
+			_ = workflow.NewTimerWithOptions(ctx, pause, workflow.TimerOptions{Summary: "Wait for the outage to end"}).Get(ctx, nil)
+			found = r.checkCluster(ctx, p, c)
+			// Time in which no worker ran says nothing about the cluster.
+			left -= min(workflow.Now(ctx).Sub(asked), startPatience/2)
+		}
+		if ctx.Err() != nil && (found.Outage || found.Identity == "") {
 			return false
-		}
-		if err != nil {
-			found.Problems = []string{err.Error()}
 		}
 		p.record(c, found)
 		r.publish()
 		return true
 	})
+}
+
+func (r *root) checkCluster(ctx workflow.Context, p *program, c *clusterRun) rollout.Preflight {
+	request := rollout.PreflightRequest{
+		Owner: r.Owner, Cluster: c.Cluster, Tiers: p.specs(c), Began: p.Began, Checks: p.Route.Checks(c.Cluster.Name),
+	}
+	found, err := execute[rollout.Preflight](ctx, call{
+		activity: rollout.ActivityPreflight,
+		summary:  "Check cluster " + c.Cluster.Name,
+		cluster:  c.Cluster,
+		attempts: attemptsFor(time.Minute),
+		timeout:  10 * time.Minute,
+	}, request)
+	if err != nil {
+		return rollout.Preflight{Problems: []string{err.Error()}}
+	}
+	return found
+}
+
+func firstProblem(found rollout.Preflight) string {
+	problems := found.Problems
+	for _, tier := range found.Tiers {
+		problems = slices.Concat(problems, tier.Problems)
+	}
+	return cmp.Or(problems...)
 }
 
 func (p *program) record(c *clusterRun, found rollout.Preflight) {

@@ -40,7 +40,7 @@ func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (r
 			c.Cluster.Identity = old.Cluster.Identity
 		}
 	}
-	r.preflight(ctx, &next)
+	r.preflight(ctx, &next, 0)
 	if len(next.Problems) > 0 {
 		return rollout.Verdict{}, errors.New(strings.Join(next.Problems, "\n"))
 	}

@@ -120,7 +120,7 @@ func (r *root) pass(ctx workflow.Context) {
 	case r.Back != nil:
 		r.goBack(pass)
 	case slices.ContainsFunc(r.Clusters, unchecked):
-		r.preflight(pass, &r.program)
+		r.preflight(pass, &r.program, startPatience)
 	default:
 		r.goForward(pass)
 	}

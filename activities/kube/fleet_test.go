@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -143,16 +144,22 @@ func TestAnotherClusterAtTheSameAddressIsNoticedAfterAnOutage(t *testing.T) {
 
 func TestARefusalFromAServerThatIsStartingIsAnOutage(t *testing.T) {
 	t.Parallel()
-	path := through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		if r.URL.Path == "/readyz" {
-			w.WriteHeader(http.StatusInternalServerError)
-			return
-		}
-		w.WriteHeader(http.StatusForbidden)
-	})
-	_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
-	require.Error(t, err)
-	assert.Nil(t, kube.Permanent(err))
+	for name, c := range map[string]struct {
+		discovery, readiness int
+		outage               bool
+	}{
+		"it has no roles yet":        {http.StatusForbidden, http.StatusForbidden, true},
+		"it has some":                {http.StatusOK, http.StatusInternalServerError, true},
+		"it is ready":                {http.StatusOK, http.StatusOK, false},
+		"it never shows its /readyz": {http.StatusOK, http.StatusForbidden, false},
+	} {
+		path := through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			w.WriteHeader(cmp.Or(map[string]int{"/api": c.discovery, "/readyz": c.readiness}[r.URL.Path], http.StatusForbidden))
+		})
+		_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
+		require.Error(t, err, name)
+		assert.Equal(t, c.outage, kube.Permanent(err) == nil, name)
+	}
 }
 
 func TestAPinnedClusterSurvivesARestartButNotASwitchedContext(t *testing.T) {

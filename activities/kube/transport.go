@@ -12,11 +12,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-const (
-	requestTimeout = 30 * time.Second
-	// startupWindow is how long after a lost connection the API server may still be starting.
-	startupWindow = time.Minute
-)
+const requestTimeout = 30 * time.Second
 
 // transport carries every request to one cluster. It bounds each in time, names the cluster when one fails, and reports
 // the writes that succeed.
@@ -28,7 +24,6 @@ type transport struct {
 
 	// doubts counts failed connections, and settled how many of them the last check of the cluster's identity followed.
 	doubts, settled atomic.Int64
-	lostAt          atomic.Pointer[time.Time]
 }
 
 // unreachable is a request that got no answer.
@@ -48,10 +43,7 @@ type noAnswer time.Duration
 
 func (n noAnswer) Error() string { return fmt.Sprintf("no answer within %s", time.Duration(n)) }
 
-func (t *transport) doubt() {
-	t.doubts.Add(1)
-	t.lostAt.Store(new(time.Now()))
-}
+func (t *transport) doubt() { t.doubts.Add(1) }
 
 func (t *transport) doubted() bool { return t.doubts.Load() != t.settled.Load() }
 
@@ -97,19 +89,12 @@ func (t *transport) send(request *http.Request) (*http.Response, error) {
 // confirmRefusal believes a 403 only from a server that is ready. One that is starting refuses everybody until it has
 // loaded its roles, which would turn a restart into a halt for a missing permission.
 func (t *transport) confirmRefusal(request *http.Request, refusal *http.Response) (*http.Response, error) {
-	probe, err := http.NewRequestWithContext(request.Context(), http.MethodGet, t.server.JoinPath("readyz").String(), nil)
-	if err != nil {
-		return refusal, nil
-	}
-	readiness, err := t.send(probe)
+	starting, err := t.starting(request.Context())
 	if err != nil {
 		refusal.Body.Close()
 		return nil, err
 	}
-	readiness.Body.Close()
-	lostAt := t.lostAt.Load()
-	mayBeStarting := lostAt != nil && time.Since(*lostAt) < startupWindow
-	if readiness.StatusCode >= http.StatusInternalServerError || readiness.StatusCode == http.StatusForbidden && mayBeStarting {
+	if starting {
 		refusal.Status, refusal.StatusCode = "503 Service Unavailable", http.StatusServiceUnavailable
 		refusal.Body.Close()
 		refusal.Header, refusal.Body, refusal.ContentLength = http.Header{}, http.NoBody, 0
@@ -127,6 +112,29 @@ func (t *transport) confirmRefusal(request *http.Request, refusal *http.Response
 	}
 	refusal.Body.Close()
 	return t.send(again)
+}
+
+// starting asks first for discovery, which everybody who is signed in may read once there are roles. Some clusters hide
+// /readyz for good.
+func (t *transport) starting(ctx context.Context) (bool, error) {
+	discovery, err := t.probe(ctx, "api")
+	if err != nil {
+		return false, err
+	}
+	readiness, err := t.probe(ctx, "readyz")
+	return readiness >= http.StatusInternalServerError || discovery == http.StatusForbidden && readiness == http.StatusForbidden, err
+}
+
+func (t *transport) probe(ctx context.Context, path string) (status int, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, t.server.JoinPath(path).String(), nil)
+	if err != nil {
+		return 0, err
+	}
+	response, err := t.send(request)
+	if err != nil {
+		return 0, err
+	}
+	return response.StatusCode, response.Body.Close()
 }
 
 type releasingBody struct {

@@ -42,7 +42,7 @@ func TestAnUnreachableClusterIsNamed(t *testing.T) {
 	kubeconfig, err := os.ReadFile(s.Cluster.Kubeconfig)
 	require.NoError(t, err)
 	s.Setenv("KUBECONFIG", s.File("kubeconfig", strings.ReplaceAll(string(kubeconfig), s.Cluster.Config.Host, "https://"+closedPort(t))))
-	plan := s.Plan(anyPlan)
+	plan := s.Plan("tiers: [{name: db, workloads: {selector: app=db}, progressTimeout: 1s}]")
 	for command, code := range map[*harness.Command]int{s.Start("run", plan): 2, s.Start("plan", plan): 2, s.Start("locks"): 1} {
 		require.Regexp(t, "cluster "+s.Cluster.Name+".*connection refused", command.RequireExit(code).Output())
 	}

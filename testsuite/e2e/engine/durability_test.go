@@ -78,7 +78,10 @@ func TestAnOutageOfTheAPIServerIsWaitedOut(t *testing.T) {
 	ref := s.Deploy(sandbox.SampleJob(2)...)
 	holdStarts(s)
 	s.Worker()
+	s.Cluster.StopAPIServer()
 	run := s.Start("run", s.Plan(job("app:2", "")))
+	run.WaitLine("for an outage to end")
+	require.NoError(t, s.Cluster.StartAPIServer(t.Context()))
 	waitInFlight(s, 2)
 
 	s.Cluster.StopAPIServer()
