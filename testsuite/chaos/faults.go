@@ -60,6 +60,8 @@ func (r *run) inflict(open context.Context, f fault) error {
 		r.Cluster.StopAPIServer()
 		last()
 		return r.Cluster.StartAPIServer(ctx)
+	case switchContext:
+		return r.switchContext(last)
 	case loseNode:
 		return r.loseNode(ctx, f, last)
 	case scale:

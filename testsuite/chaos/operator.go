@@ -120,11 +120,13 @@ func (r *run) challenge() {
 	r.await(name, func(s rollout.Status) bool { return s.State.Closed() })
 }
 
-// answerHalt accepts a halt only for a pod that really crashes, and only with a report that names it and a command.
+// answerHalt accepts a halt only for a pod that really crashes or a context that was really switched, and only with a
+// report that names that and a command.
 func (r *run) answerHalt(status rollout.Status) {
 	report := string(rollout.Pack(status.Failures))
 	require.NotEmpty(r.t, status.Next, "the halt names no next command: %s", report)
-	if slices.ContainsFunc(r.harmSoFar().crashed, func(pod string) bool { return strings.Contains(report, pod) }) {
+	crashed := slices.ContainsFunc(r.harmSoFar().crashed, func(pod string) bool { return strings.Contains(report, pod) })
+	if crashed || r.decoy != nil && strings.Contains(report, otherCluster) {
 		r.note("halt", report)
 		linger(r.t.Context(), 2*glance)
 		r.send(r.Name, rollout.Resume, rollout.Control{}, false)

@@ -18,6 +18,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/clouds"
+	"stagger.dev/stagger/testsuite/gateway"
 	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
@@ -29,6 +30,8 @@ type Site struct {
 	suite    harness.Suite
 	cluster  *sandbox.Cluster
 	temporal *harness.Temporal
+	// decoy is the cluster that a switched kubeconfig points at.
+	decoy sandbox.Shared
 }
 
 // NewSite starts a site, which stops when the test ends.
@@ -39,7 +42,13 @@ func NewSite(t *testing.T) *Site {
 		"--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=50")
 	require.NoError(t, err)
 	t.Cleanup(temporal.Stop)
-	return &Site{cluster: sandbox.New(t, sandbox.Options{Zones: []string{"common"}}), temporal: temporal}
+	s := &Site{cluster: sandbox.New(t, sandbox.Options{Zones: []string{"common"}}), temporal: temporal}
+	s.decoy.Options = sandbox.Options{NoNodes: true, Audit: true}
+	t.Cleanup(s.decoy.Stop)
+	routes, err := gateway.Start(t.Context(), s.cluster)
+	require.NoError(t, err)
+	t.Cleanup(routes.Stop)
+	return s
 }
 
 // A run is a scenario under way.
@@ -50,6 +59,8 @@ type run struct {
 	ref   *referee.Referee
 	proxy *proxy
 	clock *clock
+	// decoy is nil unless the context is to be switched.
+	decoy *sandbox.Cluster
 	// unmended counts the faults that are yet to come or still last.
 	unmended atomic.Int32
 	// stills are the stretches in which no move may start.
@@ -70,6 +81,9 @@ func (s *Site) Run(t *testing.T, scenario Scenario) {
 	t.Cleanup(r.explain)
 	r.Stagger = s.suite.On(t, s.cluster).Use(s.temporal)
 	t.Cleanup(r.removeNodes)
+	if r.has(switchContext) {
+		r.decoy = s.decoy.Cluster(t)
+	}
 	r.ref = r.subject.deploy(r)
 	r.proxy = startProxy(t, r.Cluster, r.ref, r.clock.tick)
 	r.Setenv("KUBECONFIG", r.proxy.kubeconfig)
@@ -82,6 +96,9 @@ func (s *Site) Run(t *testing.T, scenario Scenario) {
 	require.Contains(t, r.endings, status.State, "%s %v %v", status.Reason, status.Problems, status.Failures)
 
 	rules := append(r.subject.rules(r, status), r.standsStill(), r.noLitter(status))
+	if r.decoy != nil {
+		rules = append(rules, r.rightCluster())
+	}
 	r.seen().Require(t, rules...)
 	continued := r.readHistories(firstRun)
 	for _, worker := range r.processes {

@@ -59,6 +59,7 @@ const (
 	overtake        faultKind = "eviction-overtaken"
 	loseNode        faultKind = "node-down"
 	scale           faultKind = "scale"
+	switchContext   faultKind = "context-switched"
 
 	pause    faultKind = "pause"
 	rival    faultKind = "rival"
@@ -94,17 +95,23 @@ func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))]
 func Draw(seed uint64) Scenario {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
 	s := Scenario{seed: seed, workers: oneOf(d, 1, 1, 2)}
-	switch d.IntN(8) {
+	switch d.IntN(7) {
 	case 0:
 		s.subject = drawPools(d)
 	case 1:
 		s.subject = drawShards(d)
+	case 2:
+		s.subject = drawCanary(d)
 	default:
 		s.subject = drawWorkloads(d)
 	}
 	kinds := append([]faultKind{killWorker, freezeWorker, throttle, serverErrors, loseResponses, expireWatches, pause, pause}, s.subject.suffers()...)
 	d.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	kinds = kinds[:d.between(4, 8)]
+	// A rollout that closes while its cluster is out of reach can only list its marks, and a rival would begin in the other.
+	if d.oneIn(6) && slices.Contains(s.subject.suffers(), abort) {
+		kinds = append(slices.DeleteFunc(kinds, func(k faultKind) bool { return k == abort || k == rollBack || k == rival }), switchContext)
+	}
 	if d.oneIn(10) {
 		kinds = append(kinds, oneOf(d, []faultKind{restartTemporal}, []faultKind{restartAPI}, []faultKind{restartTemporal, restartAPI})...)
 	}
@@ -129,6 +136,9 @@ func (s *Scenario) add(d dice, kind faultKind) {
 	case freezeWorker:
 		// The longer ones outlast the heartbeat timeout.
 		f.lasts = d.millis(1000, 8000)
+	case switchContext:
+		// Only a rollout that has begun has a cluster to keep to.
+		f.afterWrites++
 	default:
 	}
 	s.faults = append(s.faults, f)
@@ -149,10 +159,14 @@ const (
 
 // Company returns the scenario's company.
 func (s Scenario) Company() Company {
-	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind == restartAPI || f.kind == restartTemporal }) {
+	if s.has(restartAPI) || s.has(restartTemporal) {
 		return Alone
 	}
 	return s.subject.company()
+}
+
+func (s Scenario) has(kind faultKind) bool {
+	return slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind == kind })
 }
 
 // String gives the seed, the plan, the faults and the command that repeats them.
