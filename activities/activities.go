@@ -63,6 +63,8 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(registry, rollout.ActivityUnlock, a.unlock)
 	register(registry, rollout.ActivityCheck, untilStop(a.check))
 	register(registry, rollout.ActivityPending, untilStop(a.pending))
+	register(registry, rollout.ActivityFollow, untilStop(follow))
+	register(registry, rollout.ActivityRenew, untilStop(renew))
 	register(registry, rollout.ActivityNotify, a.notify)
 }
 

@@ -4,64 +4,75 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
-// pending finds or awaits a change that an Autoroll should roll. It writes nothing but dry runs.
-func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest) (rollout.Drift, error) {
-	// A cloud's pools can't be watched, and a settled change costs a preview at each look.
-	const recheck, rest, settledRest = 30 * time.Second, time.Second, 5 * time.Second
+// pending reads where a cluster's tiers stand, or waits for news of them. It writes nothing but dry runs.
+func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest) (rollout.Reading, error) {
+	// A cloud's pools can't be watched.
+	const recheck, shortestRest = 30 * time.Second, time.Second
 	ctx, changed := kube.Observe(ctx)
-	pulse := pulseOf(ctx)
 	for {
-		drift, err := a.drift(ctx, request.PreflightRequest)
+		began := time.Now()
+		reading, err := a.read(ctx, request)
 		if err != nil {
 			// The engine retries for as long as the Autoroll lives, and the web UI shows the last error.
-			return drift, errors.New(err.Error())
+			return nil, cmp.Or(ctx.Err(), errors.New(err.Error()))
 		}
-		lapsed := request.Limit > 0 && pulse.elapsed() >= request.Limit
-		if !request.Wait || (drift.Pending && (lapsed || drift.Revision != request.Settled)) {
-			return drift, nil
+		if !request.Wait || reading.News(request.Known) {
+			return reading, nil
 		}
-		if drift.Pending {
-			sleep(ctx, settledRest, nil)
-		}
-		sleep(ctx, rest, nil)
+		// A revision costs a preview, and a cluster that is being rolled changes all the time.
+		sleep(ctx, min(shortestRest+10*time.Since(began), recheck), nil)
 		sleep(ctx, recheck, changed)
 		if ctx.Err() != nil {
-			return drift, ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }
 
-func (a *Activities) drift(ctx context.Context, request rollout.PreflightRequest) (rollout.Drift, error) {
+func (a *Activities) read(ctx context.Context, request rollout.PendingRequest) (rollout.Reading, error) {
+	var reading rollout.Reading
+	for i, tier := range request.Tiers {
+		revision := rollout.Revision{Cluster: request.Cluster.Name, Tier: tier.Name}
+		if i < len(request.Known) {
+			revision = request.Known[i]
+		}
+		asked := rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began}
+		revision, err := a.reread(ctx, asked, revision, request.Rolling)
+		if err != nil {
+			return nil, err
+		}
+		reading = append(reading, revision)
+	}
+	return reading, nil
+}
+
+// reread brings a revision up to date. A tier that had nothing to roll, and still has not, is spared the preview.
+func (a *Activities) reread(ctx context.Context, request rollout.Request, revision rollout.Revision, rolling bool) (rollout.Revision, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	var drift rollout.Drift
-	for _, tier := range request.Tiers {
-		kind, asked, err := a.resolve(rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began})
-		if err != nil {
-			return drift, err
-		}
-		survey, err := kind.Survey(ctx, asked)
-		if err != nil {
-			return drift, err
-		}
-		// A unit that is merely unhealthy is no change, and neither is an `expect` that nobody has met yet.
-		outdated := slices.ContainsFunc(survey.Waves, func(w rollout.Wave) bool { return w.Outdated > 0 })
-		if survey.Done || (len(survey.Moves) == 0 && (!outdated || (tier.Workloads != nil && tier.Workloads.Expect != nil))) {
-			continue
-		}
-		preview, err := kind.Preview(ctx, asked)
-		if err != nil {
-			return drift, err
-		}
-		drift.Pending = true
-		drift.Revision += tier.Name + "=" + cmp.Or(preview.Revision, "?") + " "
+	kind, request, err := a.resolve(request)
+	if err != nil {
+		return revision, err
 	}
-	return drift, nil
+	if !rolling {
+		survey, err := kind.Survey(ctx, request)
+		if err != nil || survey.Done && revision.Done {
+			return revision, err
+		}
+		revision.Pending, revision.Done = survey.Pending(request.Tier), survey.Done
+	}
+	preview, err := kind.Preview(ctx, request)
+	revision.Digest = preview.Revision
+	if err != nil || rolling {
+		return revision, err
+	}
+	// Only what holds before and after the preview is true of its revision. An edit in between could otherwise lift a bar.
+	survey, err := kind.Survey(ctx, request)
+	revision.Pending, revision.Done = revision.Pending && survey.Pending(request.Tier), revision.Done && survey.Done
+	return revision, err
 }

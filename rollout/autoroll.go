@@ -1,7 +1,5 @@
 package rollout
 
-import "time"
-
 // AutorollID is the workflow ID of the Autoroll that runs the plan of this name.
 func AutorollID(name string) string { return "autoroll/" + name }
 
@@ -16,19 +14,79 @@ type AutorollStatus struct {
 	Rollouts int    `json:"rollouts"`
 }
 
-// PendingRequest asks whether tiers have a pending change in a cluster.
+// PendingRequest asks where the tiers of a cluster stand.
 type PendingRequest struct {
 	PreflightRequest
-	// Wait makes the activity return only once a change is pending at another revision than Settled.
-	Wait    bool   `json:"wait,omitempty"`
-	Settled string `json:"settled,omitempty"`
-	// Limit, if set, lets Settled lapse after this much watching.
-	Limit time.Duration `json:"limit,omitempty"`
+	// Wait makes the activity return only once it has news for somebody who has seen Known.
+	Wait  bool    `json:"wait,omitempty"`
+	Known Reading `json:"known,omitempty"`
+	// Rolling says that a rollout is at work on the tiers. Only their revisions are read then.
+	Rolling bool `json:"rolling,omitempty"`
 }
 
-// Drift answers a PendingRequest.
-type Drift struct {
-	Pending bool `json:"pending,omitempty"`
-	// Revision is a digest of what the targets are meant to run. It is set if a change is pending.
-	Revision string `json:"revision,omitempty"`
+// FollowRequest asks for the Standing of a rollout.
+type FollowRequest struct {
+	Name string `json:"name"`
+	// ID and Run are those of an earlier Standing. Without them, the latest rollout of the name is meant.
+	ID  string `json:"id,omitempty"`
+	Run string `json:"run,omitempty"`
+	// Known, if set, makes the activity wait for a Standing with another Digest.
+	Known string `json:"known,omitempty"`
+}
+
+// Standing is what an Autoroll needs to know of a rollout. The zero value says that there is none.
+type Standing struct {
+	// ID is Temporal's ID of the rollout's first run, Run that of its latest, and Owner its Owner.ID.
+	ID    string `json:"id,omitempty"`
+	Run   string `json:"run,omitempty"`
+	Owner string `json:"owner,omitempty"`
+	Open  bool   `json:"open,omitempty"`
+
+	PlanDigest string `json:"planDigest,omitempty"`
+	// Checked has the revisions that the preflight saw, in the clusters that are not skipped.
+	Checked Reading `json:"checked,omitempty"`
+	// Bars has the revisions that halted or were given up.
+	Bars Bars `json:"bars,omitempty"`
+
+	// Held says why an Autoroll must leave the open rollout alone.
+	Held string `json:"held,omitempty"`
+	// Halted says that it has halted, and Superseded is the cause if that is a newer change.
+	Halted     bool   `json:"halted,omitempty"`
+	Superseded string `json:"superseded,omitempty"`
+
+	// Outcome and Reason are set once the rollout has ended, unless it was terminated.
+	Outcome State  `json:"outcome,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	// Changed says that it started a move, and Skipped that it went on without something.
+	Changed bool `json:"changed,omitempty"`
+	Skipped bool `json:"skipped,omitempty"`
+	Refused bool `json:"refused,omitempty"`
+}
+
+// Digest changes with whatever an Autoroll would act on.
+func (s Standing) Digest() string {
+	s.Run, s.Changed = "", false
+	return shortDigest(s)
+}
+
+// Renewal asks a rollout that an Autoroll started to begin its plan again, for what the targets now have.
+type Renewal struct {
+	Plan       string `json:"plan"`
+	PlanDigest string `json:"planDigest"`
+	// Seen is what the Autoroll has read. The rollout goes by its own preflight.
+	Seen Reading `json:"seen,omitempty"`
+	Bars Bars    `json:"bars,omitempty"`
+}
+
+// RenewRequest sends a Renewal to the rollout with this name and Standing.ID.
+type RenewRequest struct {
+	Name    string  `json:"name"`
+	ID      string  `json:"id"`
+	Renewal Renewal `json:"renewal"`
+}
+
+// Renewed answers a RenewRequest.
+type Renewed struct {
+	// Refusal says why the rollout was not replaced.
+	Refusal string `json:"refusal,omitempty"`
 }

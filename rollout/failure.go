@@ -16,6 +16,8 @@ type Failure struct {
 	Evidence []string `json:"evidence,omitempty"`
 	// TimedOut tells a slow unit from a hopeless one.
 	TimedOut bool `json:"timedOut,omitempty"`
+	// Superseded says that the cause is a newer change, and not the one that was being rolled.
+	Superseded bool `json:"superseded,omitempty"`
 }
 
 // Fail returns a failure of an object.

@@ -13,6 +13,9 @@ const (
 	QueryCheckpoint = "checkpoint"
 	// UpdateReplace takes a Replacement.
 	UpdateReplace = "replace"
+	// QueryStanding gives an Autoroll the rollout's Standing, and UpdateRenew takes its Renewal.
+	QueryStanding = "standing"
+	UpdateRenew   = "renew"
 
 	// ErrorRefused is the type of the error with which a rollout ends when its plan or its preflight refuses it. Its
 	// details are the Status.
@@ -40,6 +43,8 @@ const (
 	ActivityCheck     = "Check"
 	ActivityNotify    = "Notify"
 	ActivityPending   = "Pending"
+	ActivityFollow    = "Follow"
+	ActivityRenew     = "Renew"
 )
 
 // Summary is the little of a status that is kept in the memo.

@@ -137,7 +137,8 @@ type Preview struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Changes are shown by `stagger plan`, and never enter a history.
 	Changes []Change `json:"-"`
-	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one.
+	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one, and not when the
+	// plan's own change is made.
 	Revision string `json:"revision,omitempty"`
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/remote"
@@ -56,7 +57,9 @@ func (v *visit) attach(ctx context.Context, run remote.Run, file planFile, o run
 	if err := v.requireQueue(run); err != nil {
 		return err
 	}
-	differs := func() bool { return run.PlanDigest != "" && run.PlanDigest != file.Digest() }
+	// The same plan is another rollout once somebody has edited its targets.
+	superseded := false
+	differs := func() bool { return superseded || run.PlanDigest != "" && run.PlanDigest != file.Digest() }
 	if !differs() || o.replace {
 		if err := v.move(); err != nil {
 			return err
@@ -66,6 +69,8 @@ func (v *visit) attach(ctx context.Context, run remote.Run, file planFile, o run
 			return err
 		}
 		run.PlanDigest = status.PlanDigest
+		superseded = o.replace && status.State == rollout.Halted &&
+			slices.ContainsFunc(status.Failures, func(f rollout.Failure) bool { return f.Superseded })
 	}
 	switch {
 	case !differs():

@@ -1,7 +1,9 @@
 package workflows
 
 import (
-	"errors"
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,57 +17,94 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// autorollMemory is what one run of an Autoroll hands to the next. Each run starts one rollout at most.
+// retryRefused is how long a change that was refused is left. Its cause may pass with no edit.
+const retryRefused = 5 * time.Minute
+
+// autorollMemory is what one run of an Autoroll hands to the next. A run looks once, and then acts or waits, so its
+// history is short however long a rollout stays open.
 type autorollMemory struct {
 	Rollouts int `json:"rollouts,omitempty"`
-	// Settled has, by cluster, the change that the last rollout did not complete. Somebody stopped it, or it was refused,
-	// so it is not simply started again.
-	Settled map[string]string `json:"settled,omitempty"`
-	// Lapse is how long Settled holds. Zero means until the change is edited.
-	Lapse time.Duration `json:"lapse,omitempty"`
-	Last  string        `json:"last,omitempty"`
+	// Following and Run are the ID and the run of the rollout that was open at the last look.
+	Following string `json:"following,omitempty"`
+	Run       string `json:"run,omitempty"`
+	// Concluded is the ID of the last rollout whose end has been taken in, and Last says how it ended.
+	Concluded string `json:"concluded,omitempty"`
+	Last      string `json:"last,omitempty"`
+
+	Bars rollout.Bars `json:"bars,omitempty"`
+	// Started is the last start of a rollout, and Offered the last renewal.
+	Started attempt `json:"started,omitzero"`
+	Offered attempt `json:"offered,omitzero"`
+}
+
+// attempt keeps what achieved nothing from being repeated at once.
+type attempt struct {
+	// Of is a digest of what was tried.
+	Of string `json:"of"`
+	// Until is when it may be tried again. Zero means never.
+	Until   time.Time `json:"until,omitzero"`
+	Refusal string    `json:"refusal,omitempty"`
+}
+
+func (a attempt) covers(ctx workflow.Context, digest string) bool {
+	return a.Of == digest && (a.Until.IsZero() || workflow.Now(ctx).Before(a.Until))
 }
 
 type autoroll struct {
 	autorollMemory
-	loaded rollout.Loaded
-	status rollout.AutorollStatus
+	input    converter.RawValue
+	loaded   rollout.Loaded
+	status   rollout.AutorollStatus
+	standing rollout.Standing
+	reading  rollout.Reading
 }
 
 func runAutoroll(ctx workflow.Context, input converter.RawValue, memory autorollMemory) error {
-	a := &autoroll{autorollMemory: memory}
+	a := &autoroll{autorollMemory: memory, input: input}
 	a.say(ctx, "reading the plan")
 	err := workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryStatus, func() (rollout.AutorollStatus, error) { return a.status, nil },
 		workflow.QueryHandlerOptions{Description: "Whether a change is awaited or being rolled. Cancel the workflow to stop watching."})
 	if err != nil {
 		return err
 	}
-	if err := a.load(ctx, planText(input)); err != nil {
+	if err := a.load(ctx); err != nil {
 		return err
 	}
-	if a.Last == "" {
-		a.say(ctx, "waiting for a change")
-	} else {
-		a.say(ctx, "waiting for a change; the last rollout: "+a.Last)
-	}
-	if a.awaitChange(ctx) {
-		if revisions := a.look(ctx, false); ctx.Err() == nil && len(revisions) > 0 {
-			a.roll(ctx, input, revisions)
-		}
-	}
+	a.turn(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return workflow.NewContinueAsNewError(ctx, rollout.WorkflowAutoroll, input, a.autorollMemory)
 }
 
-func (a *autoroll) load(ctx workflow.Context, text []byte) (err error) {
-	if a.loaded, err = readPlan(ctx, text, 0); err != nil {
+// turn ends early if signals fill the history. An Autoroll heeds none, but Temporal stores them, and would in the end
+// terminate a run that waits for months.
+func (a *autoroll) turn(ctx workflow.Context) {
+	ctx, stop := workflow.WithCancel(ctx)
+	defer stop()
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		until(ctx, func() bool { return !inboxOf(ctx).empty() && workflow.GetInfo(ctx).GetContinueAsNewSuggested() })
+		stop()
+	})
+	a.say(ctx, "looking for a change")
+	var err error
+	switch a.standing, err = a.follow(ctx, ""); {
+	case err != nil:
+	case a.standing.Open:
+		a.attend(ctx)
+	default:
+		a.idle(ctx)
+	}
+}
+
+func (a *autoroll) load(ctx workflow.Context) (err error) {
+	if a.loaded, err = readPlan(ctx, planText(a.input), 0); err != nil {
 		return err
 	}
 	problems := a.loaded.Problems
 	if slices.ContainsFunc(a.loaded.Plan.Tiers, alwaysPending) {
-		problems = append(problems, "a restart or an inPlace pool is always pending, so autoroll would never stop; use `stagger run`")
+		problems = append(problems, "a restart, an inPlace pool or a JSON Patch that can't be applied twice is always pending, "+
+			"so autoroll would never stop; use `stagger run`")
 	}
 	if len(problems) > 0 {
 		return temporal.NewNonRetryableApplicationError(strings.Join(problems, "\n"), rollout.ErrorRefused, nil)
@@ -75,82 +114,136 @@ func (a *autoroll) load(ctx workflow.Context, text []byte) (err error) {
 }
 
 func alwaysPending(tier plan.Tier) bool {
-	if tier.NodePools != nil {
+	switch {
+	case tier.NodePools != nil:
 		return slices.ContainsFunc(tier.NodePools.Pools, func(pool plan.Pool) bool { return pool.InPlace != nil })
+	case tier.Vitess != nil:
+		return unrepeatable(tier.Vitess.Patch)
 	}
-	return tier.Workloads != nil && tier.Workloads.Restart
+	return tier.Workloads != nil && (tier.Workloads.Restart || unrepeatable(tier.Workloads.Patch))
 }
 
-// awaitChange reports false if signals have filled the history first. An Autoroll heeds none, but Temporal stores them,
-// and would in the end terminate a run that waits for months.
-func (a *autoroll) awaitChange(ctx workflow.Context) bool {
-	waiting, stop := workflow.WithCancel(ctx)
-	defer stop()
-	full := false
-	workflow.Go(waiting, func(ctx workflow.Context) {
-		full = until(ctx, func() bool { return !inboxOf(ctx).empty() && workflow.GetInfo(ctx).GetContinueAsNewSuggested() })
-		stop()
+// unrepeatable reports whether a patch is a JSON Patch that adds to a list, or that removes or moves something.
+func unrepeatable(patch plan.Document) bool {
+	type operation struct{ Op, Path string }
+	var operations []operation
+	return json.Unmarshal(patch, &operations) == nil && slices.ContainsFunc(operations, func(o operation) bool {
+		inList := strings.Trim(o.Path[strings.LastIndex(o.Path, "/")+1:], "-0123456789") == ""
+		return o.Op == "remove" || o.Op == "move" || inList && (o.Op == "add" || o.Op == "copy")
 	})
-	a.look(waiting, true)
-	return !full
 }
 
-// look returns the revisions of the changes that are pending, by cluster. With wait, it ends at the first new one.
-func (a *autoroll) look(ctx workflow.Context, wait bool) map[string]string {
-	ctx, stop := workflow.WithCancel(ctx)
-	defer stop()
-	revisions := map[string]string{}
-	inParallel(ctx, a.loaded.Clusters, len(a.loaded.Clusters), func(ctx workflow.Context, itinerary rollout.Itinerary) bool {
-		name := itinerary.Cluster.Name
-		request := rollout.PendingRequest{Wait: wait, Settled: a.Settled[name], Limit: a.Lapse}
-		request.Owner = rollout.Owner{Installation: a.loaded.Installation, Name: a.loaded.Plan.Name, ID: "autoroll"}
-		request.Cluster, request.Tiers, request.Began = itinerary.Cluster, a.loaded.TiersOf(itinerary), workflow.Now(ctx)
-		c := call{activity: rollout.ActivityPending, summary: "Look for a pending change in " + name, cluster: itinerary.Cluster}
-		drift, err := execute[rollout.Drift](ctx, c, request)
-		if drift.Pending {
-			revisions[name] = drift.Revision
-		}
-		if wait {
-			stop()
-		}
-		return err == nil
-	})
-	return revisions
+// conclude takes in the end of the latest rollout of the plan's name, whoever started it.
+func (a *autoroll) conclude(ctx workflow.Context) {
+	ended := a.standing
+	a.Following, a.Run, a.Offered = "", "", attempt{}
+	if ended.ID == "" || ended.ID == a.Concluded {
+		return
+	}
+	a.Concluded, a.Last, a.Bars = ended.ID, rollout.Clip(ended.Reason, maxLine), a.Bars.With(ended.Bars...)
+	if ended.PlanDigest == a.loaded.Digest && len(ended.Checked) > 0 && !slices.ContainsFunc(a.reading, ended.Checked.Differs) {
+		a.Started = attempt{Of: a.reading.Digest()}
+	}
+	switch {
+	case ended.Outcome == rollout.Completed && ended.Skipped:
+		// What was skipped is still pending, and is left until the next edit.
+	case ended.Outcome == rollout.Completed && ended.Changed:
+		a.Started = attempt{}
+	case ended.Outcome == rollout.Completed, ended.Refused:
+		a.Started.Until = workflow.Now(ctx).Add(retryRefused)
+	}
 }
 
-// roll runs the plan once. The rollout outlives a stop of the Autoroll, since only its own controls end it cleanly.
-func (a *autoroll) roll(ctx workflow.Context, input converter.RawValue, revisions map[string]string) {
-	const retryRefused, retryBusy, breather = 5 * time.Minute, 30 * time.Second, 2 * time.Second
-	a.Rollouts++
-	a.say(ctx, "rolling a change; see `stagger status "+a.loaded.Plan.Name+"`")
+// idle starts a rollout if there is a change to roll.
+func (a *autoroll) idle(ctx workflow.Context) {
+	if a.reading = a.look(ctx, false); ctx.Err() != nil {
+		return
+	}
+	a.conclude(ctx)
+	// A cluster that has no worker is missing from the reading, and may still have a barred revision.
+	if !slices.ContainsFunc(a.loaded.Clusters, func(i rollout.Itinerary) bool { return len(a.reading.In(i.Cluster.Name)) < len(i.Tiers) }) {
+		a.Bars = a.Bars.Outstanding(a.reading)
+	}
+	if a.reading.Done() {
+		a.Started = attempt{}
+	}
+	reason, retry := "waiting for a change", time.Time{}
+	switch revision, barred := a.Bars.Against(a.reading); {
+	case !a.reading.Pending():
+	case barred:
+		reason = fmt.Sprintf("waiting for an edit: in cluster %s, tier %s %s", revision.Cluster, revision.Tier, isBarred)
+	case a.Started.covers(ctx, a.reading.Digest()):
+		retry = a.Started.Until
+	default:
+		a.start(ctx)
+		return
+	}
+	if a.Last != "" {
+		reason += "; the last rollout: " + a.Last
+	}
+	a.say(ctx, reason)
+	a.wait(ctx, retry)
+}
+
+// start runs the plan. The rollout outlives a stop of the Autoroll, since only its own controls end it cleanly.
+func (a *autoroll) start(ctx workflow.Context) {
 	lasting, _ := workflow.NewDisconnectedContext(ctx)
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(lasting, workflow.ChildWorkflowOptions{
 		WorkflowID:            a.loaded.Plan.Name,
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_ABANDON,
 		StaticSummary:         "Started by autoroll",
-	}), rollout.WorkflowRollout, input)
-	if !until(ctx, child.IsReady) {
+	}), rollout.WorkflowRollout, a.input)
+	// If somebody has just started one of that name, the next run follows theirs.
+	var started workflow.Execution
+	if child.GetChildWorkflowExecution().Get(lasting, &started) == nil {
+		a.Rollouts++
+		a.Following, a.Run, a.Started = started.RunID, started.RunID, attempt{Of: a.reading.Digest()}
+	}
+}
+
+// attend has the open rollout take up a newer change, if there is one.
+func (a *autoroll) attend(ctx workflow.Context) {
+	open, see := a.standing, "; see `stagger status "+a.loaded.Plan.Name+"`"
+	a.Following, a.Run = open.ID, open.Run
+	if held := cmp.Or(open.Held, otherPlan(open.PlanDigest, a.loaded.Digest)); held != "" {
+		a.say(ctx, "leaving the open rollout alone, as "+held+see)
+		_, _ = a.follow(ctx, open.Digest())
 		return
 	}
-
-	var status rollout.Status
-	var refusal *temporal.ApplicationError
-	a.Settled, a.Lapse = revisions, 0
-	switch err := child.Get(lasting, &status); {
-	case temporal.IsWorkflowExecutionAlreadyStartedError(err):
-		a.Rollouts--
-		a.Lapse, a.Last = retryBusy, "not started, as one of that name was open"
-	case errors.As(err, &refusal):
-		a.Lapse, a.Last = retryRefused, rollout.Clip(refusal.Message(), maxLine)
-	case err != nil:
-		a.Last = "cancelled or terminated"
-	case status.State == rollout.Completed && status.Changed && len(status.Skipped) == 0:
-		a.Settled, a.Last = nil, status.Reason
-	default:
-		a.Last = status.Reason
+	a.say(ctx, "rolling a change"+see)
+	if a.reading = a.look(ctx, false); ctx.Err() != nil {
+		return
 	}
-	_ = workflow.NewTimerWithOptions(ctx, breather, workflow.TimerOptions{Summary: "Let the cluster settle"}).Get(ctx, nil)
+	switch situation := open.Digest() + a.reading.Digest(); {
+	case open.Superseded == "" && !slices.ContainsFunc(a.reading, open.Checked.Differs):
+		if open.Halted {
+			a.say(ctx, "waiting for an edit, as the rollout has halted"+see)
+		}
+		a.wait(ctx, time.Time{})
+	case a.Offered.covers(ctx, situation):
+		if a.Offered.Refusal != "" {
+			a.say(ctx, "the rollout was not replaced: "+a.Offered.Refusal+see)
+		}
+		a.wait(ctx, a.Offered.Until)
+	default:
+		a.say(ctx, "replacing the rollout with one for a newer change"+see)
+		a.offer(ctx)
+	}
+}
+
+func (a *autoroll) offer(ctx workflow.Context) {
+	c := call{activity: rollout.ActivityRenew, summary: "Replace the open rollout"}
+	renewed, err := execute[rollout.Renewed](ctx, c, rollout.RenewRequest{Name: a.loaded.Plan.Name, ID: a.Following, Renewal: rollout.Renewal{
+		Plan: string(planText(a.input)), PlanDigest: a.loaded.Digest, Seen: a.reading, Bars: a.Bars,
+	}})
+	if err != nil {
+		return
+	}
+	// A refusal halts the rollout, which must not pass for a reason to ask again.
+	if after, err := a.follow(ctx, ""); err == nil {
+		a.Offered = attempt{after.Digest() + a.reading.Digest(), workflow.Now(ctx).Add(retryRefused), rollout.Clip(renewed.Refusal, maxLine)}
+	}
 }
 
 func (a *autoroll) say(ctx workflow.Context, reason string) {

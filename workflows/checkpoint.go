@@ -24,6 +24,9 @@ type checkpoint struct {
 	Why      string            `json:"why,omitempty"`
 	Failures []rollout.Failure `json:"failures,omitempty"`
 
+	// Bars has the revisions that had halted when their plan was superseded.
+	Bars rollout.Bars `json:"bars,omitempty"`
+
 	// Legs numbers the children.
 	Legs     int                     `json:"legs,omitempty"`
 	Changed  bool                    `json:"changed,omitempty"`
@@ -103,6 +106,9 @@ type tierRun struct {
 	Former bool          `json:"former,omitempty"`
 	Phase  rollout.Phase `json:"phase"`
 	Goal   rollout.Goal  `json:"goal,omitzero"`
+	// Revision is the one that the preflight saw, and Unneeded says that it was running already.
+	Revision string `json:"revision,omitempty"`
+	Unneeded bool   `json:"unneeded,omitempty"`
 	// Reached says that the cluster is at the goal. Holds may still be due.
 	Reached bool           `json:"reached,omitempty"`
 	Cursor  rollout.Cursor `json:"cursor,omitzero"`
@@ -121,6 +127,8 @@ type tierRun struct {
 	leg *openLeg
 	// skipping holds units that were skipped while the child had the cursor.
 	skipping []string
+	// unsynced says that the preflight found the tier without the images that it expects.
+	unsynced bool
 }
 
 func (p *program) spec(t *tierRun) plan.Tier {

@@ -47,6 +47,11 @@ func (r *root) decidePause(control rollout.Control) ruling {
 	switch {
 	case r.Paused:
 		return ruling{verdict: "already paused"}
+	case r.Halted && r.autorolled:
+		return ruling{"the rollout is halted, and autoroll will not replace it until it is resumed", func() {
+			r.Paused, r.Why = true, attribution(control)
+			r.stops++
+		}}
 	case r.Halted:
 		return ruling{verdict: "the rollout is halted, and starts nothing until it is resumed"}
 	}

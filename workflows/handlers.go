@@ -39,6 +39,7 @@ func (r *root) serve(ctx, outer workflow.Context) error {
 			Validator:   validateReplacement,
 			Description: `Supersede the plan, keeping what a rollback needs. Input: {"plan": "TEXT", "by", "reason"}.`,
 		}),
+		r.serveAutoroll(ctx),
 	}
 	for _, handler := range controlHandlers() {
 		// The signal arrives through the inbox. Its channel exists to be listed in the web UI.

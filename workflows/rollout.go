@@ -29,7 +29,10 @@ type root struct {
 	// stops counts the pauses and rollbacks that have been accepted.
 	stops int
 	// replacement is a checked plan that waits to supersede the current one.
-	replacement *program
+	replacement *successor
+	// autorolled says that an Autoroll started the rollout, and renewal is its request while that is being checked.
+	autorolled bool
+	renewal    *rollout.Renewal
 	// loaded says that the plan has been read. Controls wait for that.
 	loaded      bool
 	cancelled   bool
@@ -86,6 +89,7 @@ func (r *root) begin(ctx workflow.Context, carried *checkpoint) {
 		r.checkpoint = *carried
 	}
 	r.Owner.Name = info.WorkflowExecution.ID
+	r.autorolled = info.ParentWorkflowExecution != nil && info.ParentWorkflowExecution.ID == rollout.AutorollID(r.Owner.Name)
 	if r.StartedAt.IsZero() {
 		r.StartedAt = workflow.Now(ctx)
 	}
@@ -115,7 +119,7 @@ func (r *root) pass(ctx workflow.Context) {
 		r.supersede(ctx)
 	case len(r.Problems) > 0 && !slices.ContainsFunc(r.Clusters, unchecked):
 		r.outcome = rollout.Aborted
-	case r.Paused || r.Halted:
+	case r.Paused || r.Halted || r.renewal != nil:
 		r.rest(pass)
 	case r.Back != nil:
 		r.goBack(pass)
@@ -162,7 +166,7 @@ func (r *root) readyToContinue(ctx workflow.Context) bool {
 	if !r.historyFull {
 		return false
 	}
-	urgent := func() bool { return r.replacement != nil || r.Aborting }
+	urgent := func() bool { return r.replacement != nil || r.renewal != nil || r.Aborting }
 	until(ctx, func() bool { return urgent() || r.settled(ctx) })
 	return !urgent()
 }
@@ -179,13 +183,15 @@ func (r *root) fail(ctx workflow.Context, at place, failures ...rollout.Failure)
 	}
 	for _, failure := range failures {
 		failure.Cluster, failure.Tier = r.names(at)
+		failure.Superseded = failure.Superseded || r.overtaken(at)
 		if len(r.Failures) < maxFailures {
 			r.Failures = append(r.Failures, failure)
 			r.note(ctx, at, "Failed: "+failure.Error())
 		}
 	}
-	// A failure during a pause halts: a pause promises that nothing starts.
-	if r.Plan.OnFailure == plan.Rollback && r.Back == nil && !r.Paused && !r.Halted && !r.Aborting {
+	// A failure during a pause halts: a pause promises that nothing starts. So does a newer change under an Autoroll,
+	// which a rollback would take for the revert and roll with no preflight.
+	if r.Plan.OnFailure == plan.Rollback && r.Back == nil && !r.Paused && !r.Halted && !r.Aborting && !r.awaitsRenewal() {
 		r.turnBack(beforeAll, fmt.Sprintf("after a failure: %s", locate(r.Failures[0])))
 		r.note(ctx, place{}, "Rolling back, as onFailure asks")
 		return

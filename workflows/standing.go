@@ -82,6 +82,8 @@ func (r *root) heading() string {
 		return "reading the plan"
 	case r.Back != nil:
 		return "rolling back " + r.Why
+	case r.renewal != nil:
+		return "checking a newer change"
 	case slices.ContainsFunc(r.Clusters, unchecked):
 		return "checking the clusters"
 	case len(r.Route) > 0 && r.Route[r.Step].Name != "":

@@ -79,14 +79,17 @@ func (s *site) preview(ctx context.Context, preview *rollout.Preview) error {
 	case s.incumbent.Paused() && s.contender == nil:
 		return rollout.Fail(name, "is paused; let it go on with `kubectl rollout resume`")
 	}
-	preview.Revision += changes.Fingerprint(s.incumbent.Object)
 	edit := s.edit()
 	if edit.Patch == nil {
+		preview.Revision += changes.Fingerprint(s.incumbent.Object)
 		return nil
 	}
 	trial, err := changes.DryRun(ctx, s.cluster, s.target, edit)
-	if err != nil || !trial.Differs() {
+	if err != nil {
 		return err
+	}
+	if preview.Revision += changes.Fingerprint(trial.After); !trial.Differs() {
+		return nil
 	}
 	preview.Changes = append(preview.Changes, trial.Change())
 	if refusal := trial.GitOps(); refusal != nil && !edit.OverrideGitOps {

@@ -66,7 +66,9 @@ func (v *view) refusal() *rollout.Failure {
 	return nil
 }
 
-func (g *group) refused() *rollout.Failure { return rollout.Fail(g.name, "%s: %s", g.ID, g.Refusal) }
+func (g *group) refused() *rollout.Failure {
+	return &rollout.Failure{Object: g.name, Cause: g.ID + ": " + g.Refusal, Superseded: g.Superseded}
+}
 
 func (v *view) unsettled() (waitsFor string) {
 	for _, g := range v.groups {

@@ -39,13 +39,13 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 	}
 	p := &preview{tier: t, containers: map[string]bool{}}
 	for _, stage := range []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.checkWriting} {
-		if err := p.refuseFor(stage(ctx)); err != nil || len(p.Problems) > 0 {
-			return p.Preview, err
+		if err = p.refuseFor(stage(ctx)); err != nil || len(p.Problems) > 0 {
+			break
 		}
 	}
 	sum := sha256.Sum256(p.revision)
 	p.Revision = hex.EncodeToString(sum[:8])
-	return p.Preview, nil
+	return p.Preview, err
 }
 
 func (p *preview) refuse(format string, args ...any) {
@@ -134,7 +134,6 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	}
 	var state *apps.State
 	if live != nil {
-		p.revision = fmt.Appendln(p.revision, o.Target.Key(), changes.Fingerprint(live.Object))
 		for name := range live.Images() {
 			p.containers[name] = true
 		}
@@ -155,6 +154,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	if future == nil {
 		return nil
 	}
+	p.revision = fmt.Appendln(p.revision, o.Target.Key(), changes.Fingerprint(future.Object))
 	p.checkRules(future)
 	if state == nil {
 		return nil

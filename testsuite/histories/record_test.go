@@ -3,21 +3,19 @@
 package histories_test
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/harness"
-	"stagger.dev/stagger/testsuite/histories"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -163,16 +161,21 @@ func continueAsNew(s scene) {
 func autoroll(s scene) {
 	s.Worker()
 	s.Run("autoroll", "start", s.Plan("tiers: [{name: db, workloads: {namespace: $NAMESPACE, names: [statefulset/db]}}]"))
-	require.NoError(s.t, s.Cluster.SetImage(s.t.Context(), s.Namespace, "statefulset/db", "app:2"))
+	edit := func(image string) {
+		require.NoError(s.t, s.Cluster.SetImage(s.t.Context(), s.Namespace, "statefulset/db", image))
+	}
+	edit("app:crash")
+	s.WaitState(s.Name, rollout.Halted)
+	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true})
+	edit("app:2")
+	s.awaitPod("app:2")
+	edit("app:crash")
+	s.WaitStatus(s.Name, func(status rollout.Status) bool { return strings.Contains(status.Reason, "was refused") })
+	s.Cluster.ReleaseAll(s.Namespace)
+	edit("app:3")
 	s.WaitState(s.Name, rollout.Completed)
 	id := rollout.AutorollID(s.Name)
-	require.NoError(s.t, sandbox.Until(s.t.Context(), func(ctx context.Context) error {
-		runs, err := histories.Collect(ctx, s.Temporal.Client, id)
-		if err == nil && histories.Start(runs[len(runs)-1]).GetWorkflowId() != id {
-			return errors.New("the autoroll has not continued as new")
-		}
-		return err
-	}))
+	s.WaitAutoroll(s.Name, "the last rollout")
 	s.Run("autoroll", "stop", s.Name)
 	s.save("", id)
 }

@@ -75,7 +75,7 @@ func TestTheHistoriesCoverEveryWorkflowTypeAndControl(t *testing.T) {
 	})
 	wanted := typeNames{
 		string(rollout.Approve), string(rollout.Pause), string(rollout.Resume), string(rollout.Abort), string(rollout.Rollback),
-		rollout.UpdateReplace, "next " + rollout.WorkflowRollout, "next " + rollout.WorkflowAutoroll,
+		rollout.UpdateReplace, rollout.UpdateRenew, "next " + rollout.WorkflowRollout, "next " + rollout.WorkflowAutoroll,
 		"scenario holds", "scenario steps", "scenario on-failure", "scenario timeout-and-skip", "scenario refused", "scenario cancel",
 	}
 	workflows.Register(&wanted)

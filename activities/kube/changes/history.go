@@ -73,13 +73,16 @@ func (r *Receipt) Lags(object metav1.Object) bool {
 // workload is no such change.
 func (r *Receipt) Superseded(target Target, object metav1.Object) *rollout.Failure {
 	const next = "put it back and resume, or run a plan for what it has now with --replace"
+	failure := &rollout.Failure{Object: target.String(), Superseded: true}
 	switch {
 	case object.GetUID() != r.UID:
-		return rollout.Fail(target.String(), "is superseded: it was deleted and created again; run the plan again with --replace")
+		failure.Cause = "is superseded: it was deleted and created again; run the plan again with --replace"
 	case object.GetGeneration() <= r.Generation || Fingerprint(object) == r.Fingerprint:
 		return nil
+	default:
+		failure.Cause = "is superseded: " + editedBy(target, object) + "; " + next
 	}
-	return rollout.Fail(target.String(), "is superseded: %s; %s", editedBy(target, object), next)
+	return failure
 }
 
 func editedBy(target Target, object metav1.Object) string {

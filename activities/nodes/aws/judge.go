@@ -40,6 +40,7 @@ func (g *asg) judge(scope pool.Scope, t target, j journal) pool.Group {
 	if j.Target != group.Version || group.Change != nil && !j.PreparedAt.IsZero() && time.Since(j.PreparedAt) > settleAfter {
 		group.Refusal = fmt.Sprintf("the rollout began toward %s, but the group or its template has since been changed; "+
 			"undo that and resume, or run the plan again with --replace", j.Target)
+		group.Superseded = true
 	}
 	return group
 }

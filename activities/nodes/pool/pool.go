@@ -87,8 +87,10 @@ type Group struct {
 	// Both are ignored until a member has been replaced.
 	Revert, Irreversible string
 	// Refusal says why the group must not be rolled, and what to do.
-	Refusal  string
-	Warnings []string
+	Refusal string
+	// Superseded says that the Refusal is for a change that came after the rollout began.
+	Superseded bool
+	Warnings   []string
 	// Trouble is the provider's own reason why a machine is missing.
 	Trouble string
 	// Recheck is how often to read again what can't be watched.

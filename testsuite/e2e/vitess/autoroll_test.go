@@ -1,6 +1,8 @@
 package vitess_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,4 +29,54 @@ func TestUnderAutorollAnEditOfTheVitessClusterIsRolled(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, s.reach(rollout.Completed).Clusters[0].Tiers[0].Notes[0], "(etcd) has a pending change")
 	s.requireSafe(referee.DisruptedAtMost(s.tablets, 6), referee.DisruptedAtMost(s.layout.Select("etcd"), 0))
+}
+
+const later = "vitess/lite:v24.0.2"
+
+func TestUnderAutorollAFixAndAnEditInMidRollReplaceTheRolloutWithTheGatesHeld(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	edit := func(tablets, gates string) {
+		patch := fmt.Sprintf(`{"spec": {"images": {"vttablet": %q, "vtgate": %q}}}`, tablets, gates)
+		require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, patch))
+	}
+	s.Worker()
+	s.Run("autoroll", "start", s.tier("maxParallelShards: 2"))
+	edit("vitess/lite:crash", next)
+	halted := s.reach(rollout.Halted)
+	require.Contains(t, halted.Reason, "crash-looping")
+
+	edit("vitess/lite:v26.0.0", next)
+	s.WaitStatus(s.Name, func(status rollout.Status) bool {
+		return strings.Contains(fmt.Sprint(status.Failures), "more than one major version")
+	})
+	require.Len(t, s.ref.Seen(t).Disrupted(""), 1)
+
+	edit(next, next)
+	_, err := s.Cluster.WaitPods(t.Context(), s.Namespace, s.tablets, 1, sandbox.Runs(next))
+	require.NoError(t, err)
+	edit(later, later)
+	s.WaitStatus(s.Name, func(status rollout.Status) bool { return len(status.Controls) == 2 })
+	status := s.reach(rollout.Completed)
+	require.Equal(t, halted.ID, status.ID)
+	require.Empty(t, status.Left)
+	s.requireRuns(later)
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates))
+	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
+	require.False(t, s.gateDeployment().Spec.Paused)
+}
+
+func TestAReplacedPlanRollsTheTabletsBeforeAnyGate(t *testing.T) {
+	forBothKinds(t, vitess.Layout{}, func(t *testing.T, s *site) {
+		s.Worker()
+		s.Run("run", "--detach", s.plan(next, next, "-betweenUnits: [{approval: go}]"))
+		s.reachHold()
+		require.Len(t, s.ref.Seen(t).Disrupted(""), 1)
+
+		s.Run("run", "--detach", "--replace", s.plan(later, later))
+		require.Empty(t, s.reach(rollout.Completed).Left)
+		s.requireRuns(later)
+		s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 4))
+		require.Len(t, s.fake.Reparents(), 1)
+		require.False(t, s.gateDeployment().Spec.Paused)
+	})
 }
