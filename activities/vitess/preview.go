@@ -281,11 +281,15 @@ func mysqlWarning(image, goal string) string {
 }
 
 func (p *previewer) checkMajor(goal string, running []string) {
+	warned := false
 	for _, image := range running {
 		switch from, to := vitessMajor(image), vitessMajor(goal); {
 		case from == 0 || to == 0:
-			p.warn("the tags of %s and %s don't tell whether a major version is skipped; check that none is", image, goal)
-			return
+			// The other images may still tell, as when only a first replica runs a bad one.
+			if !warned {
+				p.warn("the tags of %s and %s don't tell whether a major version is skipped; check that none is", image, goal)
+			}
+			warned = true
 		case max(from, to)-min(from, to) > 1:
 			p.refuse("%s is more than one major version from %s, which runs now; take every component through each major version in turn", goal, image)
 			return
