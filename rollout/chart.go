@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/strict"
 )
 
 // Chart resolves a plan's steps and tiers against the known clusters. The itineraries come in the order in which the
@@ -68,8 +69,13 @@ func MatchClusters(term string, known []Cluster) ([]Cluster, error) {
 			matches = append(matches, cluster)
 		}
 	}
-	if len(matches) == 0 {
-		return nil, fmt.Errorf("%q matches no cluster; the settings have %s", term, Enumerate(names, 10))
+	if len(matches) > 0 {
+		return matches, nil
 	}
-	return matches, nil
+	// A short list shows every candidate, of which the nearest may well be the wrong one to roll.
+	const listed = 10
+	if name, near := strict.Nearest(term, names); near && len(names) > listed {
+		return nil, fmt.Errorf("%q matches no cluster; did you mean %q?", term, name)
+	}
+	return nil, fmt.Errorf("%q matches no cluster; the settings have %s", term, Enumerate(names, listed))
 }

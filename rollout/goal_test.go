@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,4 +55,13 @@ func TestNamesThatMatchNothingAreRefused(t *testing.T) {
 
 	_, _, problems = rollout.Chart([]plan.Step{{ExtendTo: []string{"eu-1"}}}, []plan.Tier{{Clusters: []string{"us-1"}}}, fleet())
 	require.Equal(t, []string{"tiers[0].clusters: no step reaches any of these clusters, so the tier would never roll"}, problems)
+}
+
+func TestAMisspeltClusterOfALargeFleetGetsASuggestion(t *testing.T) {
+	known := []rollout.Cluster{{Name: "prod-eu"}}
+	for i := range 20 {
+		known = append(known, rollout.Cluster{Name: fmt.Sprint("edge-", i)})
+	}
+	_, err := rollout.MatchClusters("prod-ue", known)
+	require.EqualError(t, err, `"prod-ue" matches no cluster; did you mean "prod-eu"?`)
 }

@@ -139,7 +139,7 @@ func (f Field) misspelt(entry Field, keys []string) string {
 		return ""
 	}
 	entry.record("unknown field; %s", Hint(entry.key, keys))
-	key, near := nearest(entry.key, keys)
+	key, near := Nearest(entry.key, keys)
 	if !near || f.node.byKey[key] != nil {
 		return ""
 	}

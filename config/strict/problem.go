@@ -70,13 +70,14 @@ func printable(text string, limit int) string {
 
 // Hint suggests the option that a misspelt word is nearest to, or lists the options if none is near.
 func Hint(word string, options []string) string {
-	if option, ok := nearest(word, options); ok {
+	if option, ok := Nearest(word, options); ok {
 		return fmt.Sprintf("did you mean %q?", option)
 	}
 	return "use one of " + strings.Join(options, ", ")
 }
 
-func nearest(word string, options []string) (option string, near bool) {
+// Nearest finds the option that a misspelt word is closest to, if any is close.
+func Nearest(word string, options []string) (option string, near bool) {
 	word = strings.ToLower(clip(word, 64))
 	length := utf8.RuneCountInString(word)
 	best := max(2, length/3) + 1
