@@ -106,6 +106,10 @@ func Draw(seed uint64) Scenario {
 		s.subject = drawWorkloads(d)
 	}
 	kinds := append([]faultKind{killWorker, freezeWorker, throttle, serverErrors, loseResponses, expireWatches, pause, pause}, s.subject.suffers()...)
+	// An abort cuts the other faults short, so it is rarer than they are.
+	if !d.oneIn(3) {
+		kinds = slices.DeleteFunc(kinds, func(k faultKind) bool { return k == abort })
+	}
 	d.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	kinds = kinds[:d.between(4, 8)]
 	// A rollout that closes while its cluster is out of reach can only list its marks, and a rival would begin in the other.
