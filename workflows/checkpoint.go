@@ -48,10 +48,10 @@ type program struct {
 	// Size is that of the plan in bytes, or of a superseded one that was larger.
 	Size int `json:"size,omitempty"`
 	// Former holds the tiers of superseded plans, for a rollback.
-	Former   []plan.Tier   `json:"former,omitempty"`
-	Clusters []*clusterRun `json:"clusters"`
-	Problems []string      `json:"problems,omitempty"`
-	Warnings []string      `json:"warnings,omitempty"`
+	Former   []plan.Tier `json:"former,omitempty"`
+	Clusters clusterRuns `json:"clusters"`
+	Problems []string    `json:"problems,omitempty"`
+	Warnings []string    `json:"warnings,omitempty"`
 
 	Step  int     `json:"step"`
 	Stage stage   `json:"stage,omitempty"`

@@ -9,14 +9,25 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// details is the Markdown that the web UI shows as a rollout's current details.
-func details(status rollout.Status) string {
+// detailedClusters picks those that the details show. They are written anew in nearly every workflow task, so their cost
+// must not grow with the fleet.
+func (r *root) detailedClusters() []*clusterRun {
+	if len(r.Clusters) <= maxDetailedClusters {
+		return r.Clusters
+	}
+	active := func(t *tierRun) bool { return t.Phase == rollout.Active }
+	return first(r.clustersWhere(func(c *clusterRun) bool {
+		return slices.ContainsFunc(c.Tiers, active) || slices.ContainsFunc(c.Former, active)
+	}), maxDetailedClusters)
+}
+
+// details is the Markdown that the web UI shows as a rollout's current details. hidden counts the clusters that the status
+// leaves out.
+func details(status rollout.Status, hidden int) string {
 	const maxRows = 40
 	var rows, moves []string
-	hidden := 0
 	for _, cluster := range status.Clusters {
-		active := slices.ContainsFunc(cluster.Tiers, func(t rollout.TierStatus) bool { return t.Phase == rollout.Active })
-		if len(rows) >= maxRows || (!active && len(status.Clusters) > maxDetailedClusters) {
+		if len(rows) >= maxRows {
 			hidden++
 			continue
 		}

@@ -38,7 +38,8 @@ func (r *root) runLeg(ctx workflow.Context, at place, mode legMode) {
 	r.Legs++
 	id := fmt.Sprintf("%s/%s/%s/%d", r.Owner.Name, cluster, tier, r.Legs)
 	at.cluster.Locked, t.Marked = true, true
-	t.leg, r.legs[id] = &openLeg{mode: mode}, at
+	// A leg that takes up a wait for a lock has no news to report.
+	t.leg, r.legs[id] = &openLeg{mode: mode, patient: !t.Cursor.Locked && t.Cursor.Patient()}, at
 	r.publish()
 
 	lasting, _ := workflow.NewDisconnectedContext(ctx)
@@ -100,8 +101,12 @@ func (r *root) legInput(at place, mode legMode) legInput {
 		ReportEvery: max(shortest, time.Duration(parallel)*perLeg),
 	}
 	input.View.Name = request.Tier.Name
-	for _, other := range r.Clusters {
-		if !at.tier.Cursor.Locked && other.Locked && other != at.cluster {
+	if cursor := at.tier.Cursor; !cursor.Locked {
+		others := r.clustersWhere(func(c *clusterRun) bool { return c.Locked && c != at.cluster })
+		if cursor.Blocker == nil {
+			input.OthersWithheld, others = len(others) > 0, nil
+		}
+		for _, other := range others {
 			other := other.Cluster
 			input.Others = append(input.Others, rollout.Cluster{Name: other.Name, Identity: other.Identity, TaskQueue: other.TaskQueue})
 		}

@@ -23,8 +23,8 @@ func (r *root) keepPublished(ctx workflow.Context) {
 	announced := r.Halted
 	for until(ctx, func() bool { return r.publisher.stale }) {
 		r.publisher.stale = false
-		status := r.status()
-		workflow.SetCurrentDetails(ctx, details(status))
+		status := r.statusOf(r.detailedClusters())
+		workflow.SetCurrentDetails(ctx, details(status, len(r.Clusters)-len(status.Clusters)))
 		r.publishSummary(ctx, status)
 		if status.State == rollout.Halted && !announced {
 			r.notify(ctx, rollout.Notice{Event: rollout.OnHalt})

@@ -69,15 +69,6 @@ func TestARollbackSaysThatItLeftASkippedClusterOut(t *testing.T) {
 	require.NoError(t, err, "another rollback must be able to reach it")
 }
 
-func TestTheStatusOfTwoHundredClustersStaysSmall(t *testing.T) {
-	s := simulate(t, 200)
-
-	status := s.run("steps: [{name: all, extendTo: [fleet=all], maxParallelClusters: 20}]")
-
-	require.Equal(t, "400 units replaced in 200 clusters", status.Reason)
-	require.Less(t, len(rollout.Pack(status)), 256<<10)
-}
-
 func TestAStepDoesNotEndWhileItsDuringCheckIsBad(t *testing.T) {
 	s := simulate(t, 2)
 	s.RegisterActivityWithOptions(func(ctx context.Context, request rollout.CheckRequest) (rollout.Checked, error) {

@@ -12,7 +12,10 @@ const (
 	maxShownHolds       = 50
 )
 
-func (r *root) status() rollout.Status {
+func (r *root) status() rollout.Status { return r.statusOf(r.Clusters) }
+
+// statusOf lists only some of the clusters.
+func (r *root) statusOf(clusters []*clusterRun) rollout.Status {
 	status := rollout.Status{
 		Name: r.Owner.Name, ID: r.Owner.ID, PlanDigest: r.Digest,
 		StartedAt: r.StartedAt, EndedAt: r.endedAt, Changed: r.Changed,
@@ -27,11 +30,14 @@ func (r *root) status() rollout.Status {
 	r.eachTier(func(c *clusterRun, t *tierRun) {
 		status.Finishing = status.Finishing || ((r.Paused || r.Halted) && !c.Skipped && t.Cursor.Flying())
 	})
-	detailed := 0
-	for _, c := range r.Clusters {
+	detailed, notes := 0, 0
+	for _, c := range clusters {
 		cluster := r.clusterStatus(c, status.State)
 		for i := range cluster.Tiers {
-			if tier := &cluster.Tiers[i]; tier.Phase == rollout.Active {
+			tier := &cluster.Tiers[i]
+			tier.Notes = first(tier.Notes, maxFindings-notes)
+			notes += len(tier.Notes)
+			if tier.Phase == rollout.Active {
 				if detailed++; detailed > maxDetailedClusters {
 					tier.MoreInFlight += len(tier.InFlight)
 					tier.Waves, tier.InFlight = nil, nil

@@ -21,6 +21,9 @@ type legInput struct {
 	RollingBack bool              `json:"rollingBack,omitempty"`
 	Windows     []plan.Window     `json:"windows,omitempty"`
 	Others      []rollout.Cluster `json:"others,omitempty"`
+	// OthersWithheld ends the leg if it has to wait for a lock, so that the next is given Others. Only a wait needs them,
+	// and listing them for every leg would fill the root's history with the square of the clusters.
+	OthersWithheld bool `json:"othersWithheld,omitempty"`
 	// ReportEvery spaces the progress signals, so that many legs at once don't flood the root's history.
 	ReportEvery time.Duration `json:"reportEvery"`
 }
@@ -124,7 +127,8 @@ func (l *leg) lock(ctx workflow.Context) bool {
 		return true
 	}
 	defer l.report(ctx)
-	return l.absorb(ctx, sighting)
+	contended := locked.Blocker != nil && locked.Blocker.Patient
+	return l.absorb(ctx, sighting) && (!contended || !l.OthersWithheld)
 }
 
 // watch surveys at once the first time, and afterwards waits until there is something to do or to report.

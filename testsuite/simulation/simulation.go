@@ -24,6 +24,8 @@ type Fleet struct {
 	Pace time.Duration
 	// Broken is a "cluster/tier" whose new pods fail.
 	Broken string
+	// Notes are given by every survey.
+	Notes []string
 
 	mu    sync.Mutex
 	pods  map[podKey]pod
@@ -37,7 +39,9 @@ type Registry interface {
 
 // Register adds the activities of a Rollout.
 func (f *Fleet) Register(registry Registry) {
-	f.pods = map[podKey]pod{}
+	if f.pods == nil {
+		f.pods = map[podKey]pod{}
+	}
 	offer(registry, rollout.ActivityLoad, f.load)
 	offer(registry, rollout.ActivityPreflight, f.preflight)
 	offer(registry, rollout.ActivityLock, func(rollout.LockRequest) rollout.Locked { return rollout.Locked{} })

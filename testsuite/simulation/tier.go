@@ -37,7 +37,7 @@ func (f *Fleet) survey(request rollout.Request) rollout.Survey {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	place, now := placeOf(request), time.Now()
-	survey := rollout.Survey{Done: true}
+	survey := rollout.Survey{Done: true, Notes: f.Notes}
 	for zone := range f.Zones {
 		set, wave := setOf(request, zone), rollout.Wave{Name: fmt.Sprintf("zone %c", 'a'+zone), Units: f.Pods}
 		for ordinal := range f.Pods {

@@ -1,0 +1,68 @@
+package workflows_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
+
+	"stagger.dev/stagger/rollout"
+)
+
+func TestTheStatusAndTheCheckpointOfTwoHundredClustersStaySmall(t *testing.T) {
+	s := simulate(t, 200)
+	for i := range 20 {
+		s.fleet.Notes = append(s.fleet.Notes, fmt.Sprintf("pod/etcd-%d has a pending change that Stagger leaves alone", i))
+	}
+
+	status := s.run("steps: [{name: all, extendTo: [fleet=all], maxParallelClusters: 20}]")
+
+	require.Equal(t, "400 units replaced in 200 clusters", status.Reason)
+	require.Less(t, len(rollout.Pack(status)), 256<<10)
+	answer, err := s.QueryWorkflow(rollout.QueryCheckpoint)
+	require.NoError(t, err)
+	var checkpoint json.RawMessage
+	require.NoError(t, answer.Get(&checkpoint))
+	require.Less(t, len(checkpoint), 256<<10)
+
+	reopened := simulate(t, 200)
+	s.fleet.Register(reopened)
+	reopened.ExecuteWorkflow(rollout.WorkflowRollout, nil, checkpoint)
+	require.NoError(t, reopened.GetWorkflowError())
+	require.Equal(t, 400, strings.Count(strings.Join(s.fleet.Moves(), "\n"), "undo "))
+}
+
+func TestOnlyAWaitForALockIsToldOfTheOtherClusters(t *testing.T) {
+	const held = "the lock on statefulset/db, held by rollout rival"
+	s := simulate(t, 3)
+	var waitsWith []rollout.Cluster
+	s.RegisterActivityWithOptions(func(_ context.Context, request rollout.LockRequest) (rollout.Locked, error) {
+		switch {
+		case request.Cluster.Name != "c2" && len(request.Others) > 0:
+			t.Errorf("%s does not wait, but is told of %v", request.Cluster.Name, request.Others)
+		case request.Cluster.Name != "c2":
+		case request.Known != held:
+			return rollout.Locked{Blocker: &rollout.Blocker{WaitsFor: held, Patient: true}}, nil
+		default:
+			waitsWith = request.Others
+			return rollout.Locked{}, activity.ErrResultPending
+		}
+		return rollout.Locked{}, nil
+	}, activity.RegisterOptions{Name: rollout.ActivityLock})
+	var waiting rollout.Status
+	s.at(time.Second, func() {
+		waiting = s.status()
+		s.SignalWorkflow(string(rollout.Abort), nil)
+	})
+
+	s.run("steps: [{name: all, extendTo: [fleet=all]}]")
+
+	require.Len(t, waitsWith, 2, "a deadlock across clusters is found through the locks that are held in them")
+	require.Equal(t, rollout.Waiting, waiting.State)
+	require.Contains(t, waiting.Reason, held)
+}
