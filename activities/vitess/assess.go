@@ -175,7 +175,7 @@ func (t *tier) readGates(ctx context.Context, a *assessment, keyspace string, po
 			if reached[i], err = t.reachGate(ctx, pod); err != nil {
 				return err
 			}
-			views[i].Sights, err = t.session.sights.get(sightKey{pod.UID, keyspace}, t.within(maxAge), func() (map[string]shard.Sight, error) {
+			views[i].Sights, err = t.session.sights.share(ctx, sightKey{pod.UID, keyspace}, t.within(maxAge), func() (map[string]shard.Sight, error) {
 				return reached[i].client.Sights(ctx, keyspace)
 			})
 			config := reached[i].config
@@ -193,7 +193,7 @@ func (t *tier) readGates(ctx context.Context, a *assessment, keyspace string, po
 }
 
 func (t *tier) reachGate(ctx context.Context, pod *corev1.Pod) (reachedGate, error) {
-	return t.session.gates.get(pod.UID, always, func() (reached reachedGate, err error) {
+	return t.session.gates.share(ctx, pod.UID, always, func() (reached reachedGate, err error) {
 		reached.client = gate.New(t.session.dialGate(pod))
 		reached.config, err = reached.client.Config(ctx)
 		return reached, err

@@ -1,6 +1,7 @@
 package vitess
 
 import (
+	"context"
 	"sync"
 	"time"
 )
@@ -10,6 +11,7 @@ type recent[K comparable, V any] struct {
 	mu      sync.Mutex
 	answers map[K]answer[V]
 	swept   time.Time
+	lines   map[K]*line
 }
 
 type answer[V any] struct {
@@ -29,6 +31,59 @@ func (r *recent[K, V]) get(key K, maxAge time.Duration, ask func() (V, error)) (
 		r.put(key, value, asked)
 	}
 	return value, err
+}
+
+// line is those who want to put the same question.
+type line struct {
+	waiting int
+	// turn is held while asking, and guards the last failure.
+	turn     chan struct{}
+	err      error
+	failedAt time.Time
+}
+
+// share is get for a question that is costly, and that many put at once. They ask in turn, so that one answer serves
+// all who came before it was asked for. A failure goes to all who were waiting, or each would sit out a timeout.
+func (r *recent[K, V]) share(ctx context.Context, key K, maxAge time.Duration, ask func() (V, error)) (value V, err error) {
+	came := time.Now()
+	if known, ok := r.peek(key); ok && came.Sub(known.asked) < maxAge {
+		return known.value, nil
+	}
+	l, leave := r.join(key)
+	defer leave()
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+	if l.failedAt.After(came) {
+		return value, l.err
+	}
+	if value, err = r.get(key, maxAge+time.Since(came), ask); err != nil && ctx.Err() == nil {
+		l.err, l.failedAt = err, time.Now()
+	}
+	return value, err
+}
+
+func (r *recent[K, V]) join(key K) (l *line, leave func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lines == nil {
+		r.lines = map[K]*line{}
+	}
+	if l = r.lines[key]; l == nil {
+		l = &line{turn: make(chan struct{}, 1)}
+		r.lines[key] = l
+	}
+	l.waiting++
+	return l, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if l.waiting--; l.waiting == 0 {
+			delete(r.lines, key)
+		}
+	}
 }
 
 func (r *recent[K, V]) peek(key K) (answer[V], bool) {
