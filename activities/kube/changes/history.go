@@ -183,7 +183,10 @@ func (h History) Touched() bool { return slices.ContainsFunc(h.Entries, h.Answer
 // for an Adopt when the change has been reverted, and for a Prepare when the pods have been replaced.
 func (h History) NextUndo() (Step, bool) {
 	if h.Unfinished(Undo) {
-		return h.Entries[len(h.Entries)-1].Step, true
+		// The entry may be shared, and the caller may narrow the step.
+		step := h.Entries[len(h.Entries)-1].Step
+		step.Undoes = slices.Clone(step.Undoes)
+		return step, true
 	}
 	step, standing := h.Next(Undo), h.Standing()
 	if edits := slices.DeleteFunc(slices.Clone(standing), func(e Entry) bool { return e.Purpose == Prepare }); len(edits) > 0 {

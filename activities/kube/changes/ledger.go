@@ -43,10 +43,10 @@ func (l Ledger) Cached(ctx context.Context) (Histories, error) {
 	return l.assemble(lines), err
 }
 
-// Read returns all that any worker stored before the activity began.
+// Read returns all that any worker stored before the activity began. The entries are shared, so never change one.
 func (l Ledger) Read(ctx context.Context) (Histories, error) {
-	lines, err := l.lines.List(ctx, keyPrefix)
-	return l.assemble(lines), err
+	byKey, err := kube.Assembled(ctx, l.lines, keyPrefix, func(lines map[string]line) map[string][]Entry { return l.assemble(lines).byKey })
+	return Histories{request: l.request, byKey: byKey}, err
 }
 
 func (l Ledger) history(ctx context.Context, target Target) (History, error) {
