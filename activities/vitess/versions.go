@@ -92,6 +92,11 @@ func (in *installation) runningSeries(pods []string, reading shard.Reading) []st
 }
 
 func (t *tier) recordMySQL(ctx context.Context, in *installation, g *group) error {
+	// Finding the entry costs no request, while each Put fetches the whole record.
+	entries, prefix := t.seriesEntries()
+	if _, found, err := entries.Get(ctx, prefix+g.name.String()); found || err != nil {
+		return err
+	}
 	reading, err := t.readShard(ctx, g, seldom)
 	if err != nil {
 		return err
@@ -101,7 +106,6 @@ func (t *tier) recordMySQL(ctx context.Context, in *installation, g *group) erro
 		entry.Pods = append(entry.Pods, pod.Name)
 	}
 	entry.Series = in.runningSeries(entry.Pods, reading)
-	entries, prefix := t.seriesEntries()
 	_, err = entries.Put(ctx, prefix+g.name.String(), entry)
 	return err
 }

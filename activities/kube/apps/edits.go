@@ -1,7 +1,9 @@
 package apps
 
 import (
+	"bytes"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,10 +73,8 @@ func (w *Workload) StrategyPatch(strategy string) plan.Document {
 	return nest(map[string]*string{"type": &strategy, "rollingUpdate": nil}, "spec", StrategyField(w.Target.Kind))
 }
 
+// nest takes a path of plain field names.
 func nest[T any](value T, path ...string) plan.Document {
-	document := rollout.Pack(value)
-	for _, key := range slices.Backward(path) {
-		document = rollout.Pack(map[string]plan.Document{key: document})
-	}
-	return document
+	opening := `{"` + strings.Join(path, `":{"`) + `":`
+	return slices.Concat([]byte(opening), rollout.Pack(value), bytes.Repeat([]byte("}"), len(path)))
 }

@@ -63,7 +63,11 @@ func (c *Client) Sights(ctx context.Context, keyspace string) (map[string]shard.
 	if err := c.get(ctx, "/api/health-check/keyspace/"+url.PathEscape(keyspace), &groups); err != nil {
 		return nil, err
 	}
-	sights := map[string]shard.Sight{}
+	tablets := 0
+	for _, group := range groups {
+		tablets += len(group.TabletsStats)
+	}
+	sights := make(map[string]shard.Sight, tablets)
 	for _, group := range groups {
 		for _, health := range group.TabletsStats {
 			sights[vtctld.Alias(health.Tablet.Alias.Cell, health.Tablet.Alias.UID)] = shard.Sight{
