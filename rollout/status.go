@@ -105,7 +105,7 @@ type TierStatus struct {
 	// WaitsFor is set while nothing is in flight and nothing can start.
 	WaitsFor string   `json:"waitsFor,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
-	// WorkedSeconds is the time spent watching moves, from which the time left can be estimated.
+	// WorkedSeconds is the time spent starting and watching moves, from which the time left can be estimated.
 	WorkedSeconds float64 `json:"workedSeconds,omitempty"`
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
 
@@ -65,4 +66,16 @@ func TestOnlyAWaitForALockIsToldOfTheOtherClusters(t *testing.T) {
 	require.Len(t, waitsWith, 2, "a deadlock across clusters is found through the locks that are held in them")
 	require.Equal(t, rollout.Waiting, waiting.State)
 	require.Contains(t, waiting.Reason, held)
+}
+
+func TestTheTimeWorkedIncludesTheStarts(t *testing.T) {
+	s := simulate(t, 1)
+	s.OnActivity(rollout.ActivityStart, mock.Anything, mock.Anything).After(2 * time.Second).Return(
+		func(_ context.Context, request rollout.StartRequest) (rollout.Started, error) {
+			return s.fleet.Start(request), nil
+		})
+
+	status := s.run("steps: [{name: all, extendTo: [c0]}]")
+
+	require.InDelta(t, 2, status.Clusters[0].Tiers[0].WorkedSeconds, 0.9)
 }

@@ -40,6 +40,14 @@ func (l *leg) note(ctx workflow.Context, text string) {
 	l.reporter.events = latest(append(l.reporter.events, event), maxEvents)
 }
 
+// countHop adds time in which no activity watched to the time worked, which only the estimate of the time left rests on.
+// Where many moves end in quick succession, that is most of it. A long gap is an outage, and says nothing of the pace.
+func (l *leg) countHop(ctx workflow.Context, since time.Time) {
+	if l.Cursor.Flying() {
+		l.Cursor.Worked += min(max(workflow.Now(ctx).Sub(since), 0), heartbeatTimeout)
+	}
+}
+
 func (l *leg) show(sighting rollout.Sighting) {
 	l.reporter.seen = sighting.View
 	l.reporter.surveyed = l.reporter.surveyed || sighting.View != ""

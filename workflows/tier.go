@@ -144,10 +144,12 @@ func (l *leg) watch(ctx workflow.Context) (rollout.Sighting, bool) {
 		}
 	}
 	workflow.SetCurrentDetails(ctx, tierDetails(l.view()))
+	asked := workflow.Now(ctx)
 	sighting, err := execute[rollout.Sighting](l.wait, c, request)
 	if err != nil {
 		sighting = unseen(err)
 	}
+	l.countHop(ctx, asked.Add(sighting.Watched))
 	return sighting, !l.yielding()
 }
 
@@ -195,6 +197,7 @@ func (l *leg) start(ctx workflow.Context, moves []rollout.Move) bool {
 	// One that waited for a worker lapses, so that a suspended rollout reads its controls before it moves again.
 	c.attempts, c.writes, c.timeout, c.lapse = 1, true, 10*time.Minute, heartbeatTimeout
 	l.Cursor.LockSought = l.Cursor.LockSought || rollout.LockFor(moves) != ""
+	defer l.countHop(ctx, workflow.Now(ctx))
 	started, err := execute[rollout.Started](ctx, c, rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: moves})
 	if err != nil {
 		started = rollout.Started{Lock: l.Cursor.Lock}

@@ -46,7 +46,7 @@ func (f *Fleet) Register(registry Registry) {
 	offer(registry, rollout.ActivityPreflight, f.preflight)
 	offer(registry, rollout.ActivityLock, func(rollout.LockRequest) rollout.Locked { return rollout.Locked{} })
 	offer(registry, rollout.ActivitySurvey, f.sight)
-	offer(registry, rollout.ActivityStart, f.start)
+	offer(registry, rollout.ActivityStart, f.Start)
 	offer(registry, rollout.ActivityRelease, func(rollout.ClusterRequest) struct{} { return struct{}{} })
 	offer(registry, rollout.ActivityCleanup, f.cleanup)
 	offer(registry, rollout.ActivityUnlock, func(rollout.ClusterRequest) struct{} { return struct{}{} })

@@ -79,7 +79,8 @@ func (f *Fleet) replacement(request rollout.Request, wave, set, name string) rol
 	}
 }
 
-func (f *Fleet) start(request rollout.StartRequest) rollout.Started {
+// Start is the activity of that name.
+func (f *Fleet) Start(request rollout.StartRequest) rollout.Started {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	place := placeOf(request.Request)
