@@ -2,7 +2,15 @@
 
 package vitess_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/vitess"
+)
 
 func TestRealVitessWithNoOperatorIsRolledWithNoFailedQuery(t *testing.T) {
 	s := startReal(t, false)
@@ -19,4 +27,34 @@ func TestRealVitessLosesNoRowWhenAReparentIsCutOff(t *testing.T) {
 	s.worker = s.Worker()
 	s.rollUnderLoad("TabletsFirst", promoting, promoting)
 	s.rollUnderLoad("GatesFirst", demoting, demoting)
+}
+
+func TestRealVitessSurvivesABadImageAndIsThenRolledWithNoHands(t *testing.T) {
+	s := startReal(t, true)
+	s.ref = referee.Watch(t, s.Cluster, s.Namespace)
+	clients := s.startLoad()
+	primaries, err := s.vitess.Primaries(t.Context())
+	require.NoError(t, err)
+
+	s.Run("run", "--detach", s.plan("vitess/lite:crash", next))
+	require.Contains(t, s.reach(rollout.Halted).Reason, "crash-looping")
+	require.Len(t, s.ref.Seen(t).Disrupted(""), 1)
+	s.Run("rollback", s.Name)
+	s.reach(rollout.RolledBack)
+	s.requireRuns(vitess.Image)
+	s.requireSafe(referee.DisruptedAtMost(s.tablets, 2), referee.Untouched(s.gates))
+	unmoved, err := s.vitess.Primaries(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, primaries, unmoved)
+
+	s.ref = referee.Watch(t, s.Cluster, s.Namespace)
+	s.Run("autoroll", "start", s.tier())
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"images": {"vttablet": "`+next+`", "vtgate": "`+next+`"}}}`))
+	s.WaitStatus(s.Name, func(status rollout.Status) bool { return status.State != rollout.RolledBack })
+	s.reach(rollout.Completed)
+	s.requireRuns(next)
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, s.layout.TabletCount()))
+	tally := clients.Stop()
+	t.Logf("%+v", tally)
+	s.requireNoFailure(tally)
 }
