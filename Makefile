@@ -67,5 +67,6 @@ chaos: build ## Roll drawn plans under drawn faults, one for each of SEEDS (such
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -v -parallel $(PARALLEL) -timeout 0 ./testsuite/chaos -run UnderFaults -seeds '$(SEEDS)'
 
 .PHONY: chaos-vitess
-chaos-vitess: build ## Roll real Vitess under load in both orders, with kill -9 inside a reparent
+chaos-vitess: build ## Roll real Vitess under load and kill -9, in more ways than the tests do
+	$(PROGRAMS)
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -v -tags realvitess -timeout 1h ./testsuite/e2e/vitess -run Real

@@ -12,7 +12,7 @@ import (
 	"stagger.dev/stagger/testsuite/chaos"
 )
 
-var seeds = flag.String("seeds", "3,7,17", "the seeds to run: numbers and ranges such as 1..200, separated by commas")
+var seeds = flag.String("seeds", "2,10,14,17", "the seeds to run: numbers and ranges such as 1..200, separated by commas")
 
 func TestThePromisesHoldUnderFaults(t *testing.T) {
 	chosen := parseSeeds(t, *seeds)
