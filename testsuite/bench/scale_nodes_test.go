@@ -20,7 +20,7 @@ import (
 func BenchmarkScaleNodes(b *testing.B) {
 	const podsPerNode, podsPerDeployment = 3, 20
 	atTwoSizes(b, 1000, func(b *testing.B, nodes int) rollCost {
-		s := suite.On(b, sandbox.New(b, sandbox.Options{Audit: true, NoNodes: true}))
+		s := suite.On(b, sandbox.New(b, sandbox.Options{Audit: true, Large: true, NoNodes: true}))
 		metal := clouds.NewMetal(b, clouds.Site{Cluster: s.Cluster, Name: s.Namespace, Boot: 2 * time.Second})
 		s.Settings(metal.Settings())
 		perZone := nodes / len(largeZones())

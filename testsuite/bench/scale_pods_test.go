@@ -32,7 +32,7 @@ func BenchmarkScalePods(b *testing.B) {
 	const podsPerSet, budget = 50, 5
 	atTwoSizes(b, 10_000, func(b *testing.B, pods int) rollCost {
 		zones := largeZones()
-		s := suite.On(b, sandbox.New(b, sandbox.Options{Audit: true, Zones: zones, NodesPerZone: pods / 10 / len(zones)}))
+		s := suite.On(b, sandbox.New(b, sandbox.Options{Audit: true, Large: true, Zones: zones, NodesPerZone: pods / 10 / len(zones)}))
 		var sets []runtime.Object
 		for i := range pods / podsPerSet {
 			zone := zones[i%len(zones)]

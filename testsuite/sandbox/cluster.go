@@ -32,6 +32,9 @@ type Options struct {
 	NoNodes bool
 	// Audit turns on the audit log that Requests reads.
 	Audit bool
+	// Large spares the CPU with thousands of pods: the scheduler ranks few nodes, by their taints alone, and the control
+	// plane takes more memory.
+	Large bool
 	// Seed picks each pod's start and stop times from its script's spans.
 	Seed uint64
 	// Kubernetes137 asks for the control plane that is built from source.

@@ -104,3 +104,16 @@ func TestACustomResourceKeepsWhateverItIsGiven(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "kept", route.Object["spec"])
 }
+
+func TestALargeSandboxStillSchedulesPodsAwayFromTaints(t *testing.T) {
+	t.Parallel()
+	cluster := sandbox.New(t, sandbox.Options{Large: true, NoNodes: true})
+	tainted := []corev1.Taint{{Key: "outdated", Effect: corev1.TaintEffectPreferNoSchedule}}
+	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "new"}))
+	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: "old", Taints: tainted}))
+	namespace := cluster.Namespace(t)
+	require.NoError(t, cluster.Deploy(t.Context(), namespace, sandbox.Deployment("web", 10)))
+	pods, err := cluster.Pods(t.Context(), namespace, "", func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "new" })
+	require.NoError(t, err)
+	require.Len(t, pods, 10)
+}

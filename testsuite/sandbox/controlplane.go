@@ -27,6 +27,9 @@ func (c *Cluster) launch(program string, args ...string) (*process.Process, erro
 	cmd := exec.Command(c.programs[program], args...)
 	// A bare environment keeps out ETCD_* and proxy settings. Memory is traded for CPU time.
 	cmd.Env = []string{"GOGC=200", "PATH=" + os.Getenv("PATH")}
+	if c.options.Large {
+		cmd.Env[0] = "GOGC=400"
+	}
 	p, err := process.StartLogged(cmd, c.path(program+".log"))
 	if err == nil {
 		c.onStop(p.Kill)
@@ -127,10 +130,30 @@ func (c *Cluster) apiServerFlags() []string {
 	return flags
 }
 
+// quickScheduler overrides the scheduler's flags for its connection.
+const quickScheduler = `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q, qps: 2000, burst: 4000}
+parallelism: 1
+percentageOfNodesToScore: 1
+profiles:
+  - plugins:
+      preScore: {disabled: [{name: "*"}], enabled: [{name: TaintToleration}]}
+      score: {disabled: [{name: "*"}], enabled: [{name: TaintToleration}]}
+`
+
 func (c *Cluster) startControllers(context.Context) error {
+	var scheduling []string
+	if c.options.Large {
+		config := c.path("scheduler.yaml")
+		if err := os.WriteFile(config, fmt.Appendf(nil, quickScheduler, c.AdminKubeconfig), 0o600); err != nil {
+			return err
+		}
+		scheduling = []string{"--config=" + config}
+	}
 	for program, flags := range map[string][]string{
 		"kube-controller-manager": {"--controllers=" + strings.Join(append([]string{controllers}, c.options.Controllers...), ",")},
-		"kube-scheduler":          nil,
+		"kube-scheduler":          scheduling,
 	} {
 		flags = append(flags, "--kubeconfig="+c.AdminKubeconfig, "--secure-port=0", "--leader-elect=false",
 			"--kube-api-qps=2000", "--kube-api-burst=4000")
