@@ -107,7 +107,27 @@ func (c Cache[T]) Get(ctx context.Context, name string) (T, error) {
 }
 
 // List returns every object.
-func (c Cache[T]) List(ctx context.Context) ([]T, error) { return c.Select(ctx, labels.Everything()) }
+func (c Cache[T]) List(ctx context.Context) ([]T, error) {
+	objects, err := derive(ctx, c, extract{index: everything}, func(store cache.Indexer) []T { return sorted[T](store.List()) })
+	return slices.Clone(objects), err
+}
+
+// ByName returns every object, under the name that Get takes. The map is shared, so never change it.
+func (c Cache[T]) ByName(ctx context.Context) (map[string]T, error) {
+	return derive(ctx, c, extract{index: byName}, func(store cache.Indexer) map[string]T {
+		items := store.List()
+		named := make(map[string]T, len(items))
+		for _, item := range items {
+			object := item.(T)
+			name := cache.MetaObjectToName(object)
+			if c.scope.namespace != "" {
+				name.Namespace = ""
+			}
+			named[name.String()] = object
+		}
+		return named
+	})
+}
 
 // Select returns the objects whose labels match.
 func (c Cache[T]) Select(ctx context.Context, selector labels.Selector) ([]T, error) {
@@ -121,7 +141,7 @@ func (c Cache[T]) OwnedBy(ctx context.Context, controller types.UID) ([]T, error
 	return c.indexed(ctx, byController, string(controller))
 }
 
-// OnNode returns the pods that are bound to a node. For any other resource it returns nothing.
+// OnNode returns the pods or the volume attachments of a node. For any other resource it returns nothing.
 func (c Cache[T]) OnNode(ctx context.Context, node string) ([]T, error) {
 	return c.indexed(ctx, byNode, node)
 }
@@ -149,9 +169,11 @@ func (c Cache[T]) Refresh(ctx context.Context) error {
 }
 
 func (c Cache[T]) indexed(ctx context.Context, index, value string) ([]T, error) {
-	var items []any
-	err := c.read(ctx, func(store cache.Indexer) { items, _ = store.ByIndex(index, value) })
-	return sorted[T](items), err
+	objects, err := derive(ctx, c, extract{index, value}, func(store cache.Indexer) []T {
+		items, _ := store.ByIndex(index, value)
+		return sorted[T](items)
+	})
+	return slices.Clone(objects), err
 }
 
 func (c Cache[T]) read(ctx context.Context, view func(cache.Indexer)) error {

@@ -3,6 +3,7 @@ package kube_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config"
@@ -36,6 +38,8 @@ func TestPodsAreTrimmedAndFoundByOwnerAndByNode(t *testing.T) {
 	assert.Equal(t, "db-0", owned[0].Name)
 	assert.Empty(t, owned[0].ManagedFields)
 	assert.Equal(t, []corev1.Container{{Name: "app", Image: "app:1", Args: []string{"--flag"}}}, owned[0].Spec.Containers)
+	assert.Same(t, &owned[0].Spec.Containers[0], &owned[1].Spec.Containers[0], "what is equal is held once")
+	assert.NotEqual(t, owned[0].Labels, owned[1].Labels)
 
 	onNode, err := cluster.Pods(namespace).OnNode(t.Context(), "node-b-0")
 	require.NoError(t, err)
@@ -43,6 +47,45 @@ func TestPodsAreTrimmedAndFoundByOwnerAndByNode(t *testing.T) {
 	stray, err := cluster.Pods("").Get(t.Context(), namespace+"/stray")
 	require.NoError(t, err)
 	assert.Equal(t, onNode[0].UID, stray.UID)
+}
+
+func TestEveryKindOfReadFollowsAPodThatChangesItsControllerAndGoes(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	ctx, pods := t.Context(), cluster.Pods(namespace)
+	require.NoError(t, box.Deploy(ctx, namespace, sandbox.Pod("moving", sandbox.InZone("a")), sandbox.Pod("staying", sandbox.InZone("a"))))
+	// The garbage collector leaves alone what an unknown kind owns.
+	giveTo := func(client kubernetes.Interface, pod, owner string) {
+		patch := fmt.Appendf(nil, `{"metadata":{"labels":{"owner":%q},"ownerReferences":[`+
+			`{"apiVersion":"unknown.test/v1","kind":"Owner","name":%[1]q,"uid":%[1]q,"controller":true}]}}`, owner)
+		_, err := client.CoreV1().Pods(namespace).Patch(ctx, pod, types.MergePatchType, patch, metav1.PatchOptions{})
+		require.NoError(t, err)
+	}
+	owners := func(found []*corev1.Pod, err error) (owners string) {
+		require.NoError(t, err)
+		for _, pod := range found {
+			owners += pod.Labels["owner"]
+		}
+		clear(found)
+		return owners
+	}
+	reads := func() []string {
+		named, err := pods.ByName(ctx)
+		return []string{
+			owners(pods.List(ctx)), owners(pods.OnNode(ctx, "node-a-0")), owners(pods.OwnedBy(ctx, "x")), owners(pods.OwnedBy(ctx, "y")),
+			owners(slices.DeleteFunc([]*corev1.Pod{named["moving"]}, func(pod *corev1.Pod) bool { return pod == nil }), err),
+		}
+	}
+	giveTo(cluster.Typed, "staying", "x")
+	giveTo(cluster.Typed, "moving", "x")
+	require.Equal(t, []string{"xx", "xx", "xx", "", "x"}, reads())
+	require.Equal(t, []string{"xx", "xx", "xx", "", "x"}, reads(), "a caller may change the slice that it gets")
+	giveTo(cluster.Typed, "moving", "y")
+	require.Equal(t, []string{"yx", "yx", "x", "y", "y"}, reads())
+	giveTo(box.Client, "staying", "y")
+	require.NoError(t, pods.Refresh(ctx))
+	require.Equal(t, []string{"yy", "yy", "", "yy", "y"}, reads())
+	require.NoError(t, cluster.Typed.CoreV1().Pods(namespace).Delete(ctx, "moving", *metav1.NewDeleteOptions(0)))
+	require.Eventually(t, func() bool { return slices.Equal([]string{"y", "y", "", "y", ""}, reads()) }, sandbox.Patience, 10*time.Millisecond)
 }
 
 func TestALaggingCacheShowsOurOwnWrites(t *testing.T) {

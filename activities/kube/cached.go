@@ -28,22 +28,46 @@ func (e Entries[T]) Cached(ctx context.Context, prefix string) (map[string]T, er
 	if err != nil {
 		return nil, err
 	}
-	values, stem, known := map[string]T{}, keyStem(prefix), e.record.cluster.unpacked
+	values, stem := map[string]T{}, keyStem(prefix)
 	for key, data := range entries {
 		if !strings.HasPrefix(key, stem) {
 			continue
 		}
-		id := unpackedKey{stored.UID, e.record.owner.ID, key, reflect.TypeFor[T]()}
-		found, ok := known.Get(id)
-		if !ok {
-			if found, err = e.unpack(data); err != nil {
-				return nil, err
-			}
-			known.Add(id, found)
+		unpacked, err := e.unpackOnce(stored.UID, key, data)
+		if err != nil {
+			return nil, err
 		}
-		if unpacked := found.(entry[T]); strings.HasPrefix(unpacked.Key, prefix) {
+		if strings.HasPrefix(unpacked.Key, prefix) {
 			values[unpacked.Key] = unpacked.Value
 		}
 	}
 	return values, nil
+}
+
+// Shared is Get for every survey: it decodes an entry once. The value is shared, so never change it.
+func (e Entries[T]) Shared(ctx context.Context, key string) (value T, found bool, err error) {
+	stored, err := e.record.cache().Get(ctx, e.record.name)
+	if err != nil {
+		return value, false, err
+	}
+	name := storedKey(key)
+	entries, err := e.record.entriesIn(stored)
+	if err != nil || entries[name] == nil {
+		return e.Get(ctx, key)
+	}
+	unpacked, err := e.unpackOnce(stored.UID, name, entries[name])
+	return unpacked.Value, err == nil, err
+}
+
+// unpackOnce relies on an entry never changing.
+func (e Entries[T]) unpackOnce(record types.UID, key string, data []byte) (entry[T], error) {
+	id, known := unpackedKey{record, e.record.owner.ID, key, reflect.TypeFor[T]()}, e.record.cluster.unpacked
+	if found, ok := known.Get(id); ok {
+		return found.(entry[T]), nil
+	}
+	unpacked, err := e.unpack(data)
+	if err == nil {
+		known.Add(id, unpacked)
+	}
+	return unpacked, err
 }

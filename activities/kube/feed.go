@@ -103,7 +103,7 @@ func (f feed) load(ctx context.Context) (version string, err error) {
 			return "", err
 		}
 		if err := meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
-			items = append(items, trim(item.(Object)))
+			items = append(items, f.mirror.known(f.mirror.trimmer.trim(item.(Object))))
 			return nil
 		}); err != nil {
 			return "", err

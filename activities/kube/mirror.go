@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,12 +29,14 @@ type mirror struct {
 	scope    scope
 	selector labels.Selector
 	stop     context.CancelFunc
+	trimmer  trimmer
 	// relist wakes the feed when listWanted is set.
 	relist chan struct{}
 
-	mu      sync.Mutex
-	store   cache.Indexer
-	version uint64
+	mu       sync.Mutex
+	store    cache.Indexer
+	extracts map[extract]any
+	version  uint64
 	// floor and removals are the writes that the store must show before it is read.
 	floor      uint64
 	removals   map[types.UID]string
@@ -49,8 +52,9 @@ type mirror struct {
 
 func newMirror(scope scope, selector labels.Selector, stop context.CancelFunc) *mirror {
 	return &mirror{
-		scope: scope, selector: selector, stop: stop, relist: make(chan struct{}, 1),
+		scope: scope, selector: selector, stop: stop, trimmer: newTrimmer(), relist: make(chan struct{}, 1),
 		store:    cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{byController: controllerOf, byNode: nodeOf}),
+		extracts: map[extract]any{},
 		removals: map[types.UID]string{}, usedAt: time.Now(), changed: make(chan struct{}), observers: map[*observer]struct{}{},
 	}
 }
@@ -65,6 +69,9 @@ func controllerOf(item any) ([]string, error) {
 func nodeOf(item any) ([]string, error) {
 	if pod, ok := item.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
 		return []string{pod.Spec.NodeName}, nil
+	}
+	if attachment, ok := item.(*storagev1.VolumeAttachment); ok {
+		return []string{attachment.Spec.NodeName}, nil
 	}
 	return nil, nil
 }
@@ -178,7 +185,21 @@ func (m *mirror) replace(items []any, resourceVersion string) error {
 		known, found, _ := m.store.Get(item)
 		return !found || known.(Object).GetResourceVersion() != item.(Object).GetResourceVersion()
 	}))
+	clear(m.extracts)
 	return m.store.Replace(items, resourceVersion)
+}
+
+// known returns the stored object in place of an equal one from a list, so that a second list doesn't double the memory.
+func (m *mirror) known(listed Object) Object {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if item, found, _ := m.store.Get(listed); found {
+		stored := item.(Object)
+		if stored.GetUID() == listed.GetUID() && stored.GetResourceVersion() == listed.GetResourceVersion() && stored.GetResourceVersion() != "" {
+			return stored
+		}
+	}
+	return listed
 }
 
 // resume lets readers in.
@@ -195,9 +216,16 @@ func (m *mirror) resume() {
 func (m *mirror) apply(change watch.EventType, object Object) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if change != watch.Bookmark {
+		// The object may have left one controller or node for another.
+		if earlier, found, _ := m.store.Get(object); found {
+			m.outdate(earlier)
+		}
+		m.outdate(object)
+	}
 	switch change {
 	case watch.Added, watch.Modified:
-		err = m.store.Update(trim(object))
+		err = m.store.Update(m.trimmer.trim(object))
 	case watch.Deleted:
 		err = m.store.Delete(object)
 	default:

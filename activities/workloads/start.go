@@ -86,7 +86,7 @@ func (t *tier) awaitTemplate(ctx context.Context, d detail) (string, error) {
 	defer cancel()
 	ctx, changed := kube.Observe(ctx)
 	for patience := time.After(templateWait); ; {
-		histories, err := t.ledger.Cached(ctx)
+		histories, err := t.ledger.CachedFor(ctx, d.Target)
 		if err != nil {
 			return "", err
 		}

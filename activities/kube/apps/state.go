@@ -100,24 +100,15 @@ func (i inspection) place(key string, pod *corev1.Pod, updated bool) Place {
 }
 
 func (i inspection) findNodes(ctx context.Context) error {
-	cache, nodes := i.cluster.Nodes(), map[string]*corev1.Node{}
+	nodes, err := i.cluster.Nodes().ByName(ctx)
 	for _, places := range [][]Place{i.Places, i.Leaving} {
 		for n := range places {
-			p := &places[n]
-			if p.Node != nil || p.Pod == nil || p.Pod.Spec.NodeName == "" {
-				continue
-			}
-			name, known := p.Pod.Spec.NodeName, false
-			if p.Node, known = nodes[name]; !known {
-				var err error
-				if p.Node, err = cache.Get(ctx, name); err != nil {
-					return err
-				}
-				nodes[name] = p.Node
+			if p := &places[n]; p.Node == nil && p.Pod != nil {
+				p.Node = nodes[p.Pod.Spec.NodeName]
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 func nodeReady(node *corev1.Node) bool { return readiness(node).Status == corev1.ConditionTrue }

@@ -43,6 +43,12 @@ func (l Ledger) Cached(ctx context.Context) (Histories, error) {
 	return l.assemble(lines), err
 }
 
+// CachedFor is Cached for the history of one object alone.
+func (l Ledger) CachedFor(ctx context.Context, target Target) (Histories, error) {
+	lines, err := l.lines.Cached(ctx, keyPrefix+target.Key()+"/")
+	return l.assemble(lines), err
+}
+
 // Read returns all that any worker stored before the activity began. The entries are shared, so never change one.
 func (l Ledger) Read(ctx context.Context) (Histories, error) {
 	byKey, err := kube.Assembled(ctx, l.lines, keyPrefix, func(lines map[string]line) map[string][]Entry { return l.assemble(lines).byKey })
@@ -60,7 +66,8 @@ func (l Ledger) assemble(lines map[string]line) Histories {
 		if stored.Entry != nil {
 			entry := *stored.Entry
 			entry.Receipt = lines[receiptKey(key)].Receipt
-			histories.byKey[entry.Target.Key()] = append(histories.byKey[entry.Target.Key()], entry)
+			target := entry.Target.Key()
+			histories.byKey[target] = append(histories.byKey[target], entry)
 		}
 	}
 	for _, entries := range histories.byKey {
