@@ -9,6 +9,13 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+const (
+	// batchesPerWindow makes a quarter of the moves in flight a batch that is worth returning for at once.
+	batchesPerWindow = 4
+	// surveysPerPace is how often the cluster is surveyed while news is gathered.
+	surveysPerPace = 8
+)
+
 // await surveys whenever the cluster changes, until the engine has something to do or to report. It only reads.
 func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
 	if request.Guarding {
@@ -35,7 +42,7 @@ func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (r
 			wait = min(wait, recheck)
 		}
 		// A busy cluster changes all the time. Resting in proportion keeps surveys to a fraction of one core.
-		rest := min(3*time.Since(began), 500*time.Millisecond, wait)
+		rest := min(max(3*time.Since(began), pace(request.Flights)/surveysPerPace), 500*time.Millisecond, wait)
 		sleep(ctx, rest, nil)
 		sleep(ctx, wait-rest, changed)
 	}
@@ -54,21 +61,39 @@ func aged(request rollout.AwaitRequest, watched time.Duration) rollout.Request {
 
 // returnsAt is the watched time from which this sighting ends the wait.
 func returnsAt(request rollout.AwaitRequest, sighting rollout.Sighting) time.Duration {
-	if sighting.Settles(request.Flights) {
+	flights := request.Flights
+	if sighting.Ends(flights) {
 		return 0
+	}
+	earliest, startable := pace(flights), len(sighting.Startable(flights))
+	if max(sighting.Landed(flights), startable)*batchesPerWindow >= len(flights) {
+		earliest = 0
 	}
 	due := 100 * 365 * 24 * time.Hour
 	if request.Limit > 0 {
 		due = request.Limit
 	}
-	if sighting.View != request.Shown {
-		due = min(due, max(request.ShowAfter, request.Backoff))
+	if sighting.Settles(flights) {
+		due = min(due, earliest)
 	}
-	unconfirmed := slices.ContainsFunc(request.Flights, func(f rollout.Flight) bool { return f.Unconfirmed && !f.Failed })
-	if !sighting.Blind && (unconfirmed || len(sighting.Startable(request.Flights)) > 0) {
+	if sighting.View != request.Shown {
+		due = min(due, max(request.ShowAfter, request.Backoff, pace(flights)))
+	}
+	switch {
+	case sighting.Blind:
+	case slices.ContainsFunc(flights, func(f rollout.Flight) bool { return f.Unconfirmed && !f.Failed }):
 		due = min(due, request.Backoff)
+	case startable > 0:
+		due = min(due, max(request.Backoff, earliest))
 	}
 	return due
+}
+
+// pace is how long an Await gathers news of many moves before it returns with only a few. Every activity carries all the
+// moves in flight, so returning for each would cost, in time and in history, the square of their number.
+func pace(flights []rollout.Flight) time.Duration {
+	const few, perFlight = 8, 10 * time.Millisecond
+	return time.Duration(max(0, len(flights)-few)) * perFlight
 }
 
 func waitsOf(survey rollout.Survey) []string {

@@ -5,8 +5,12 @@ import (
 	"slices"
 )
 
-// MaxFlights bounds the moves in flight in one tier, and with it the size of every payload.
-const MaxFlights = 200
+const (
+	// MaxFlights bounds the moves in flight in one tier.
+	MaxFlights = 200
+	// maxWeight bounds their bytes, so that a payload stays under 256 KB.
+	maxWeight = 224_000
+)
 
 // Admission is the decision on what may start now.
 type Admission struct {
@@ -21,9 +25,10 @@ type Admission struct {
 func Admit(survey Survey, flights []Flight, current string) Admission {
 	admission := Admission{Wave: nextWave(survey, flights, current)}
 	down := downOutside(survey.Waves, admission.Wave)
-	claimed, taken := map[string]int{}, map[string]bool{}
+	claimed, taken, weight := map[string]int{}, map[string]bool{}, 0
 	take := func(move Move) {
 		taken[move.ID] = true
+		weight += move.weight()
 		for _, claim := range move.Claims {
 			claimed[claim.Of] += claim.Count
 		}
@@ -43,6 +48,9 @@ func Admit(survey Survey, flights []Flight, current string) Admission {
 				admission.WaitsFor = obstacle
 			}
 			continue
+		}
+		if len(taken) > 0 && weight+move.weight() > maxWeight {
+			break
 		}
 		take(move)
 		admission.Moves = append(admission.Moves, move)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -104,6 +105,26 @@ func TestFlightsAreBoundedWhateverTheBudget(t *testing.T) {
 		survey.Moves = append(survey.Moves, replace(fmt.Sprint(i), "a", 1000))
 	}
 	require.Len(t, rollout.Admit(survey, flying(survey.Moves[:50]...), "").Moves, rollout.MaxFlights-50)
+}
+
+func TestBulkyMovesAreAdmittedOnlyWhileEveryPayloadStaysSmall(t *testing.T) {
+	for _, bulk := range []int{0, 1000, 10_000, 230_000} {
+		survey := rollout.Survey{Waves: []rollout.Wave{{Name: "a", Outdated: 1000}}}
+		for i := range 1000 {
+			move := replace(fmt.Sprint(strings.Repeat("long-name-", 10), i), "a", 1000)
+			move.Bulk = bulk
+			survey.Moves = append(survey.Moves, move)
+		}
+		moves := rollout.Admit(survey, nil, "").Moves
+		require.NotEmpty(t, moves)
+		for i := range moves {
+			moves[i].Detail, moves[i].Fresh = rollout.Pack(strings.Repeat("d", bulk)), rollout.Pack(strings.Repeat("f", 100_000))
+		}
+		flights := flying(moves...)
+		require.Empty(t, rollout.Admit(survey, flights, "").Moves)
+		nextStages := rollout.StartRequest{Request: rollout.Request{Flights: flights}, Moves: rollout.Briefs(moves, flights)}
+		require.Less(t, len(rollout.Pack(nextStages)), 256_000, "with moves of %d bytes", bulk)
+	}
 }
 
 // Units finish in a random order. Whatever the order, one wave flies at a time, the budget is never exceeded and never

@@ -3,6 +3,7 @@ package rollout
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -29,6 +30,35 @@ type Move struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Detail is the tier kind's own account of the move. Keep it small: it travels with every activity.
 	Detail Opaque `json:"detail,omitempty"`
+	// Bulk is the size in bytes to which later stages may bring Detail. Admit keeps room for it.
+	Bulk int `json:"bulk,omitempty"`
+	// Fresh is for what only a start needs, such as a list of pods. It passes from the survey that Start makes to the tier
+	// kind, and never enters a history.
+	Fresh Opaque `json:"-"`
+}
+
+// weight is about how many bytes the move adds to a payload: as a flight, and once more as a brief or as progress.
+func (m Move) weight() int {
+	const fieldNames, perClaim, waitsFor = 280, 40, 120
+	o := m.Object
+	bytes := fieldNames + waitsFor + 2*(len(m.ID)+len(m.Summary)+len(m.Wave)+len(m.Unit)) + max(len(m.Detail), m.Bulk) +
+		len(o.APIVersion) + len(o.Kind) + len(o.Namespace) + len(o.Name) + len(o.UID)
+	for _, claim := range m.Claims {
+		bytes += perClaim + len(claim.Of)
+	}
+	return bytes
+}
+
+// Briefs cuts each stage of a move in flight down to what a StartRequest needs, which holds the flight already. Start takes
+// the rest from a survey of its own.
+func Briefs(moves []Move, flights []Flight) []Move {
+	briefs := slices.Clone(moves)
+	for i, m := range moves {
+		if slices.ContainsFunc(flights, func(f Flight) bool { return f.ID == m.ID }) {
+			briefs[i] = Move{ID: m.ID, Summary: m.Summary, Wave: m.Wave, Unit: m.Unit, Disrupts: m.Disrupts, Lock: m.Lock}
+		}
+	}
+	return briefs
 }
 
 // Claim is a share of a budget, such as "1 of statefulset/ingester".

@@ -50,14 +50,26 @@ func (s Sighting) Startable(flights []Flight) []Move {
 }
 
 // Settles reports whether the sighting ends the tier or a move in flight, for better or worse.
-func (s Sighting) Settles(flights []Flight) bool {
+func (s Sighting) Settles(flights []Flight) bool { return s.Ends(flights) || s.Landed(flights) > 0 }
+
+// Ends reports whether the sighting ends the tier, or shows a failure that is news.
+func (s Sighting) Ends(flights []Flight) bool {
 	if s.Survey.Failure != nil || (len(flights) == 0 && s.Survey.Done) {
 		return true
 	}
 	progress := s.Survey.ProgressByID()
-	return slices.ContainsFunc(flights, func(f Flight) bool {
-		return progress[f.ID].Done || (progress[f.ID].Failure != nil && !f.Failed)
-	})
+	return slices.ContainsFunc(flights, func(f Flight) bool { return progress[f.ID].Failure != nil && !f.Failed })
+}
+
+// Landed counts the moves in flight that the sighting shows complete.
+func (s Sighting) Landed(flights []Flight) (landed int) {
+	progress := s.Survey.ProgressByID()
+	for _, flight := range flights {
+		if progress[flight.ID].Done {
+			landed++
+		}
+	}
+	return landed
 }
 
 // Digest identifies what the status would show of the sighting.

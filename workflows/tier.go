@@ -198,7 +198,8 @@ func (l *leg) start(ctx workflow.Context, moves []rollout.Move) bool {
 	c.attempts, c.writes, c.timeout, c.lapse = 1, true, 10*time.Minute, heartbeatTimeout
 	l.Cursor.LockSought = l.Cursor.LockSought || rollout.LockFor(moves) != ""
 	defer l.countHop(ctx, workflow.Now(ctx))
-	started, err := execute[rollout.Started](ctx, c, rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: moves})
+	request := rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: rollout.Briefs(moves, l.Cursor.Flights)}
+	started, err := execute[rollout.Started](ctx, c, request)
 	if err != nil {
 		started = rollout.Started{Lock: l.Cursor.Lock}
 		for range moves {

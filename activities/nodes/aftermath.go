@@ -76,12 +76,20 @@ func (g *group) strayed(f *flight) bool {
 	if g.Elastic || f.Shrink || g.Zone != "" {
 		return false
 	}
-	own := g.inZone(f.Zone)
-	return own < f.InZone && slices.ContainsFunc(g.units, func(u *unit) bool { return !u.original && g.inZone(u.zone) > own+1 })
+	sizes := g.zoneSizes()
+	own := sizes[f.Zone]
+	return own < f.InZone && slices.ContainsFunc(g.units, func(u *unit) bool { return !u.original && sizes[u.zone] > own+1 })
 }
 
-func (g *group) inZone(zone string) int {
-	return g.count(func(u *unit) bool { return u.zone == zone && !u.Leaving })
+// zoneSizes counts the units that are not leaving.
+func (g *group) zoneSizes() map[string]int {
+	sizes := map[string]int{}
+	for _, u := range g.units {
+		if !u.Leaving {
+			sizes[u.zone]++
+		}
+	}
+	return sizes
 }
 
 // unproven is the wait for a node that an action has made anew. Giving it the action too might never end.

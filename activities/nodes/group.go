@@ -23,6 +23,7 @@ type group struct {
 	baseline *pool.Baseline
 	// units are in the order in which they would be replaced.
 	units []*unit
+	byID  map[string]*unit
 	// flights are those that replace a member.
 	flights []*flight
 	// replaced counts the members that were outdated at first and are gone.
@@ -63,8 +64,12 @@ func (v *view) judge(g *group) {
 			g.flights = append(g.flights, f)
 		}
 	}
+	g.byID = map[string]*unit{}
 	for _, member := range g.Members {
-		g.units = append(g.units, v.unitOf(g, member))
+		if v.only == "" || member.ID == v.only {
+			u := v.unitOf(g, member)
+			g.units, g.byID[u.ID] = append(g.units, u), u
+		}
 	}
 	slices.SortFunc(g.units, func(a, b *unit) int {
 		return cmp.Or(a.slot.Compare(b.slot), falseFirst(a.ready(), b.ready()), falseFirst(a.hostsWorker, b.hostsWorker), cmp.Compare(a.name, b.name))
@@ -118,7 +123,7 @@ func (g *group) compareWithBaseline() {
 func (g *group) limitUndo() {
 	if g.baseline == nil {
 		g.Group = pool.Group{ID: g.ID, Elastic: true}
-		g.units = nil
+		g.units, g.byID = nil, nil
 		return
 	}
 	if g.replaced == 0 && (g.Elastic || !slices.ContainsFunc(g.units, func(u *unit) bool { return !u.original })) {
@@ -165,12 +170,7 @@ func (g *group) count(holds func(*unit) bool) (n int) {
 	return n
 }
 
-func (g *group) unit(member string) *unit {
-	if i := slices.IndexFunc(g.units, func(u *unit) bool { return u.ID == member }); i >= 0 {
-		return g.units[i]
-	}
-	return nil
-}
+func (g *group) unit(member string) *unit { return g.byID[member] }
 
 // owed returns the flights whose member has gone or is going, and that expect another in its place.
 func (g *group) owed() []*flight {

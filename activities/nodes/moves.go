@@ -46,13 +46,14 @@ type detail struct {
 	Since time.Time `json:"since,omitzero"`
 	// Workloads is copied from the mark, which goes with the node.
 	Workloads []drain.Workload `json:"workloads,omitempty"`
-	Round     drain.Round      `json:"round,omitzero"`
 }
 
 // A flight is a move in flight, with its detail unpacked.
 type flight struct {
 	rollout.Flight
 	detail
+	// round is for the stage that this survey offers.
+	round drain.Round
 }
 
 func unpackFlights(packed []rollout.Flight) ([]*flight, error) {
@@ -62,7 +63,7 @@ func unpackFlights(packed []rollout.Flight) ([]*flight, error) {
 		if err != nil {
 			return nil, err
 		}
-		flights[i] = &flight{f, d}
+		flights[i] = &flight{Flight: f, detail: d}
 	}
 	return flights, nil
 }
@@ -81,7 +82,7 @@ func (f *flight) failed(failure *rollout.Failure) rollout.Progress {
 func (f *flight) next(s stage, waitsFor string) rollout.Progress {
 	move, d := f.Move, f.detail
 	d.Stage, d.Since = s, time.Now()
-	move.Detail = rollout.Pack(d)
+	move.Detail, move.Fresh = rollout.Pack(d), rollout.Pack(f.round)
 	return rollout.Progress{ID: f.ID, WaitsFor: waitsFor, Next: &move}
 }
 

@@ -60,7 +60,7 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		slot rollout.Slot
 		of   string
 	}
-	limits, offered := map[share]int{}, map[share]int{}
+	limits, offered, zoneSizes := map[share]int{}, map[share]int{}, g.zoneSizes()
 	for _, u := range g.units {
 		if !u.waiting() || u.Hold != "" && !u.stray() {
 			continue
@@ -68,7 +68,7 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		of, limit := g.name, v.limit
 		switch {
 		case u.stray():
-			moves = append(moves, v.replaceMove(g, u, rollout.Claim{Of: of, Count: 1, Limit: rollout.MaxFlights}))
+			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], rollout.Claim{Of: of, Count: 1, Limit: rollout.MaxFlights}))
 			continue
 		case g.isDown(u):
 			of, limit = "repairs in "+g.name, v.repairLimit
@@ -81,7 +81,7 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		}
 		if offered[key] < limits[key] {
 			offered[key]++
-			moves = append(moves, v.replaceMove(g, u, rollout.Claim{Of: of, Count: 1, Limit: limits[key]}))
+			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], rollout.Claim{Of: of, Count: 1, Limit: limits[key]}))
 		}
 	}
 	return moves
@@ -109,14 +109,14 @@ func (v *view) surgeMove(g *group) (move rollout.Move, due bool) {
 	return move, true
 }
 
-func (v *view) replaceMove(g *group, u *unit, claim rollout.Claim) rollout.Move {
+func (v *view) replaceMove(g *group, u *unit, inZone int, claim rollout.Claim) rollout.Move {
 	now := time.Now()
 	d := detail{
 		Stage: cordonStage, Group: g.ID, Member: u.ID, Zone: u.zone, Size: len(g.units), Began: now, Since: now,
 		Repair: g.isDown(u) && !u.stray(),
 	}
 	if u.zone != unknownZone {
-		d.InZone = g.inZone(u.zone)
+		d.InZone = inZone
 	}
 	move := rollout.Move{
 		Wave: u.slot.Name, Unit: u.name, Disrupts: u.due && u.ready() && !u.asked(), Lock: rollout.Exclusive,

@@ -94,7 +94,7 @@ func TestASurgeAddsToTheBudgetOnlyAsItsNodesBecomeReady(t *testing.T) {
 
 func replacing(member string, began time.Time) *flight {
 	move := rollout.Move{ID: "replace/" + member, Wave: "zone a", Claims: []rollout.Claim{{Of: "pool p", Count: 1}}}
-	return &flight{rollout.Flight{Move: move}, detail{Group: "p", Member: member, Node: member, Zone: "a", Began: began}}
+	return &flight{Flight: rollout.Flight{Move: move}, detail: detail{Group: "p", Member: member, Node: member, Zone: "a", Began: began}}
 }
 
 func TestAReplacementThatHasNoZoneYetKeepsTheWindowSliding(t *testing.T) {

@@ -93,7 +93,7 @@ func (v *view) beforeReplacement(ctx context.Context, g *group, u *unit, f *flig
 	case u.mark == nil || !u.Node.Spec.Unschedulable:
 		return v.cordoning(ctx, u, f)
 	}
-	f.Node, f.Began, f.Workloads, f.Round = u.name, u.mark.Since, u.mark.Workloads, drain.Round{}
+	f.Node, f.Began, f.Workloads = u.name, u.mark.Since, u.mark.Workloads
 	if u.Traffic == pool.Serving {
 		return f.next(withdrawStage, u.name+" to leave its load balancers"), nil
 	}
@@ -104,7 +104,7 @@ func (v *view) beforeReplacement(ctx context.Context, g *group, u *unit, f *flig
 	case err != nil:
 		return rollout.Progress{}, err
 	case step.Round.Due():
-		f.Round = step.Round
+		f.round = step.Round
 		return f.next(evictStage, step.WaitsFor), nil
 	case step.WaitsFor != "":
 		return f.waiting(step.WaitsFor), nil
@@ -112,7 +112,7 @@ func (v *view) beforeReplacement(ctx context.Context, g *group, u *unit, f *flig
 		v.recheckIn(delay)
 		return f.waiting("load balancers to let go of " + u.name), nil
 	}
-	f.Round = step.Last
+	f.round = step.Last
 	return v.replacement(g, u, f), nil
 }
 

@@ -21,27 +21,40 @@ func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.
 	if err != nil {
 		return rollout.Outcome{}, err
 	}
-	look := k.look
-	if d.Stage == evictStage || d.Stage == restartStage {
-		look = k.lookAtCluster
-	}
-	v, err := look(ctx, request)
+	round, err := rollout.Unpack[drain.Round](move.Fresh)
 	if err != nil {
 		return rollout.Outcome{}, err
 	}
-	declined, err := v.start(ctx, d)
+	v, err := k.lookFor(ctx, request, d)
+	if err != nil {
+		return rollout.Outcome{}, err
+	}
+	declined, err := v.start(ctx, d, round)
 	return rollout.Outcome{Declined: declined}, err
+}
+
+// lookFor reads what a stage needs. One that acts on a member judges no other and no flight, since it may be one of hundreds.
+func (k *Kind) lookFor(ctx context.Context, request rollout.Request, d detail) (*view, error) {
+	if d.Member == "" {
+		return k.look(ctx, request)
+	}
+	v, err := k.lookAtCluster(ctx, request)
+	if err != nil || d.Stage == evictStage || d.Stage == restartStage {
+		return v, err
+	}
+	v.only = d.Member
+	return v, v.readPools(ctx)
 }
 
 const unsettledCluster = "the pool to settle"
 
-func (v *view) start(ctx context.Context, d detail) (declined string, err error) {
+func (v *view) start(ctx context.Context, d detail, round drain.Round) (declined string, err error) {
 	g := v.group(d.Group)
 	switch {
 	case d.Stage == tidyStage:
 		return "", v.tidy(ctx)
 	case d.Stage == evictStage:
-		return v.drain.Perform(ctx, d.Round)
+		return v.drain.Perform(ctx, round)
 	case d.Stage == restartStage:
 		return "", v.restart(ctx, func(s drain.Stopped) bool { return s.On(d.Node) })
 	case g == nil:
@@ -57,7 +70,7 @@ func (v *view) start(ctx context.Context, d detail) (declined string, err error)
 	case d.Stage == handBackStage:
 		return "", v.handBack(ctx, g, v.nodes.ByName[d.Node])
 	case d.Stage == replaceStage:
-		return v.replace(ctx, g, pool.Order{Group: g.ID, Member: d.Member, Shrink: d.Shrink}, d.Round)
+		return v.replace(ctx, g, pool.Order{Group: g.ID, Member: d.Member, Shrink: d.Shrink}, round)
 	}
 	return "", fmt.Errorf("the move has the stage %q, which only a newer worker knows", d.Stage)
 }

@@ -30,6 +30,9 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 		survey.Blocker = &rollout.Blocker{WaitsFor: unsettled}
 	default:
 		survey.Moves = v.offers()
+		if err := v.weigh(ctx, survey.Moves); err != nil {
+			return rollout.Survey{}, err
+		}
 		survey.Blocker = v.blocker()
 		survey.Done = survey.Blocker == nil && len(survey.Moves) == 0 && len(v.flights) == 0
 	}
@@ -41,6 +44,21 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	}
 	survey.Recheck = v.recheck
 	return survey, err
+}
+
+// weigh keeps room in each node's move for the workloads that it will carry.
+func (v *view) weigh(ctx context.Context, moves []rollout.Move) error {
+	for i, move := range moves {
+		if move.Object.Name == "" {
+			continue
+		}
+		bulk, err := v.drain.Bulk(ctx, move.Object.Name)
+		if err != nil {
+			return err
+		}
+		moves[i].Bulk = len(move.Detail) + bulk
+	}
+	return nil
 }
 
 // land forgets the flights that are complete, so that the survey which ends one can offer the next.

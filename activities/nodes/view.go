@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
@@ -32,28 +30,34 @@ type view struct {
 	// workers names the nodes that host a Stagger worker.
 	workers map[string]bool
 	groups  []*group
+	// only, if set, is the one member that gets a unit. Counts over a group then mean nothing.
+	only    string
 	recheck time.Duration
 }
 
-// look reads the cluster and every pool.
+// look reads the cluster, the flights and every pool.
 func (k *Kind) look(ctx context.Context, request rollout.Request) (*view, error) {
 	v, err := k.lookAtCluster(ctx, request)
 	if err != nil {
 		return nil, err
 	}
+	if v.flights, err = unpackFlights(request.Flights); err != nil {
+		return nil, err
+	}
+	return v, v.readPools(ctx)
+}
+
+func (v *view) readPools(ctx context.Context) error {
 	for rank := range v.spec.Pools {
 		if err := v.readPool(ctx, rank); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return v, nil
+	return nil
 }
 
 func (k *Kind) lookAtCluster(ctx context.Context, request rollout.Request) (v *view, err error) {
 	v = &view{Kind: k, request: request, spec: request.Tier.NodePools, owner: kube.ObjectName("by", request.Owner.Name+"/"+request.Tier.Name)}
-	if v.flights, err = unpackFlights(request.Flights); err != nil {
-		return nil, err
-	}
 	if v.cluster, err = k.fleet.Connect(ctx, request.Cluster); err != nil {
 		return nil, err
 	}
@@ -71,7 +75,7 @@ func (k *Kind) lookAtCluster(ctx context.Context, request rollout.Request) (v *v
 
 // findWorkers knows a worker by the label that its manifests give it, and this one by its hostname too.
 func (v *view) findWorkers(ctx context.Context) error {
-	pods, err := v.cluster.Pods("").Select(ctx, labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": "stagger"}))
+	pods, err := v.cluster.Pods("").Only("app.kubernetes.io/name=stagger").List(ctx)
 	v.workers = map[string]bool{v.hostname: true}
 	for _, pod := range pods {
 		v.workers[pod.Spec.NodeName] = true

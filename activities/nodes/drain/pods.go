@@ -127,13 +127,13 @@ func (d *Drain) evictablePods(ctx context.Context, node string) ([]*corev1.Pod, 
 // awaitDetach waits for the volumes of the pods that left. One that goes down with its node can take six minutes to
 // attach elsewhere.
 func (d *Drain) awaitDetach(ctx context.Context, node string, staying []*corev1.Pod) (string, error) {
-	attachments, err := kube.Builtin[*storagev1.VolumeAttachment](d.cluster, storagev1.SchemeGroupVersion.WithResource("volumeattachments"), "").List(ctx)
+	attachments, err := kube.Builtin[*storagev1.VolumeAttachment](d.cluster, storagev1.SchemeGroupVersion.WithResource("volumeattachments"), "").OnNode(ctx, node)
 	if err != nil {
 		return "", err
 	}
 	for _, attachment := range attachments {
 		volume := attachment.Spec.Source.PersistentVolumeName
-		if attachment.Spec.NodeName != node || volume == nil {
+		if volume == nil {
 			continue
 		}
 		if used, err := d.uses(ctx, staying, *volume); err != nil || !used {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
@@ -56,6 +57,23 @@ func (d *Drain) workloadsOf(ctx context.Context, pods []*corev1.Pod) ([]Workload
 		workloads = append(workloads, workload)
 	}
 	return workloads, nil
+}
+
+// Bulk estimates from above how many bytes the Workloads of a node take as JSON.
+func (d *Drain) Bulk(ctx context.Context, node string) (int, error) {
+	const fieldNames = 50
+	pods, err := d.cluster.Pods("").OnNode(ctx, node)
+	bytes, seen := fieldNames, map[types.UID]bool{}
+	for _, pod := range pods {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind != "DaemonSet" && !seen[owner.UID] {
+			seen[owner.UID] = true
+			bytes += fieldNames + len(owner.Kind) + len(pod.Namespace) + len(owner.Name)
+			if owner.APIVersion != "apps/v1" {
+				bytes += len(owner.UID)
+			}
+		}
+	}
+	return bytes, err
 }
 
 // Recovered judges the workloads of a node whose drain ended at the given time.

@@ -156,9 +156,9 @@ type Scope struct {
 	Nodes   Nodes
 }
 
-// Baseline returns a group's entry in the rollback record, or nil.
+// Baseline returns a group's entry in the rollback record, or nil. It is shared, so never change it.
 func (s Scope) Baseline(ctx context.Context, group string) (*Baseline, error) {
-	baseline, _, err := s.baselines().Get(ctx, s.key(group))
+	baseline, _, err := s.baselines().Shared(ctx, s.key(group))
 	return baseline, err
 }
 
