@@ -96,9 +96,7 @@ func (a *Activities) keepToLock(ctx context.Context, request rollout.Request, tu
 
 func withhold(survey *rollout.Survey, waitsFor string, recheck time.Duration) {
 	survey.Moves, survey.Blocker = nil, &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
-	if recheck = max(recheck, time.Millisecond); survey.Recheck == 0 || recheck < survey.Recheck {
-		survey.Recheck = recheck
-	}
+	survey.Recheck = rollout.Sooner(survey.Recheck, max(recheck, time.Millisecond))
 }
 
 // survey only reads.

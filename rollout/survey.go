@@ -130,23 +130,12 @@ type Outcome struct {
 	Failure *Failure `json:"failure,omitempty"`
 }
 
-// Preview is what a tier kind finds before anything is changed.
-type Preview struct {
-	// Problems refuse the rollout. Each names the object, what was seen and what to do.
-	Problems []string `json:"problems,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-	// Changes are shown by `stagger plan`, and never enter a history.
-	Changes []Change `json:"-"`
-	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one, and not when the
-	// plan's own change is made.
-	Revision string `json:"revision,omitempty"`
-}
-
-// Change is the difference that a plan makes to one object.
-type Change struct {
-	Target string
-	// Before and After are YAML. Before is empty for a new object.
-	Before, After string
+// Sooner returns the shorter of two rechecks, where zero is none.
+func Sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b <= 0 {
+		return max(a, b, 0)
+	}
+	return min(a, b)
 }
 
 // Leftovers is what stays after a tier is cleaned up.

@@ -40,11 +40,8 @@ On SIGTERM or Ctrl-C it hands its work back, and other workers carry on.`,
 }
 
 func (s *service) work(ctx context.Context, logger *slog.Logger, version string) error {
-	running, err := worker.New(s.Client, s.settings, worker.Options{Namespace: s.Namespace})
-	if err == nil {
-		err = running.Start()
-	}
-	if err != nil {
+	running := worker.New(s.Client, s.settings, worker.Options{Namespace: s.Namespace})
+	if err := running.Start(); err != nil {
 		return fmt.Errorf("start a worker on task queue %s of %s: %w", s.settings.TaskQueue, s.Name, err)
 	}
 	defer running.Stop()

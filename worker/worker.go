@@ -35,7 +35,7 @@ type Worker struct {
 }
 
 // New prepares a worker. It connects to a cluster only when a rollout needs it.
-func New(c client.Client, settings config.Settings, options Options) (*Worker, error) {
+func New(c client.Client, settings config.Settings, options Options) *Worker {
 	home := &installation{client: c, namespace: options.Namespace}
 	if home.namespace == "" {
 		home.namespace = client.DefaultNamespace
@@ -61,7 +61,7 @@ func New(c client.Client, settings config.Settings, options Options) (*Worker, e
 	acts := wire(settings, home.closed)
 	acts.Installation = home.describe
 	acts.Register(sdk)
-	return &Worker{sdk: sdk, fleet: acts.Fleet, failed: failed}, nil
+	return &Worker{sdk: sdk, fleet: acts.Fleet, failed: failed}
 }
 
 func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {

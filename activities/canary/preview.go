@@ -49,7 +49,7 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 		}
 	}
 	for _, container := range slices.Sorted(maps.Keys(unused)) {
-		preview.Problems = append(preview.Problems, fmt.Sprintf("images: no Deployment of the tier has a container named %q", container))
+		preview.Refuse("images: no Deployment of the tier has a container named %q", container)
 	}
 	return preview, nil
 }

@@ -1,7 +1,6 @@
 package canary
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -192,9 +191,7 @@ func (s *site) recheck(soonest time.Duration) time.Duration {
 	for _, r := range roles() {
 		if state := s.state(r); state != nil {
 			for i := range state.Places {
-				if in := state.Places[i].In; in > 0 {
-					soonest = min(in, cmp.Or(soonest, in))
-				}
+				soonest = rollout.Sooner(soonest, state.Places[i].In)
 			}
 		}
 	}

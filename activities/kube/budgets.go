@@ -88,8 +88,7 @@ func (b Budgets) For(pod *corev1.Pod) Allowance {
 }
 
 func bypassesBudgets(pod *corev1.Pod) bool {
-	phase := pod.Status.Phase
-	return pod.DeletionTimestamp != nil || phase == corev1.PodPending || phase == corev1.PodSucceeded || phase == corev1.PodFailed
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || Finished(pod)
 }
 
 func (b budget) letsUnreadyPodsGo() bool {

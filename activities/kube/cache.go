@@ -146,9 +146,9 @@ func (c Cache[T]) OnNode(ctx context.Context, node string) ([]T, error) {
 	return c.indexed(ctx, byNode, node)
 }
 
-// AwaitVersion returns once the cache shows an object of its own at a resourceVersion, or later. It is for a write that
+// awaitVersion returns once the cache shows an object of its own at a resourceVersion, or later. It is for a write that
 // another worker may have made, or an object that was read live.
-func (c Cache[T]) AwaitVersion(ctx context.Context, resourceVersion string) error {
+func (c Cache[T]) awaitVersion(ctx context.Context, resourceVersion string) error {
 	m, err := c.cluster.mirrors.open(c.cluster, c.scope)
 	if err != nil {
 		return err

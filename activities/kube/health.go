@@ -55,6 +55,26 @@ func Judge(pod *corev1.Pod, minReadySeconds int32, now time.Time) Health {
 	return health
 }
 
+// Finished reports whether a pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// NodeReady reports whether a node exists and its kubelet is Ready.
+func NodeReady(node *corev1.Node) bool {
+	return node != nil && NodeReadiness(node).Status == corev1.ConditionTrue
+}
+
+// NodeReadiness returns a node's Ready condition, which is empty until its kubelet has reported.
+func NodeReadiness(node *corev1.Node) corev1.NodeCondition {
+	for i := range node.Status.Conditions {
+		if node.Status.Conditions[i].Type == corev1.NodeReady {
+			return node.Status.Conditions[i]
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
 // judgeFailed holds against a pod only a failure of its own, not one that its node or the scheduler brought about.
 func judgeFailed(pod *corev1.Pod) Health {
 	disrupted := condition(pod, corev1.DisruptionTarget)

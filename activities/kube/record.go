@@ -63,7 +63,7 @@ func (r Record) current(ctx context.Context) (*corev1.ConfigMap, error) {
 	if _, done := o.confirmed.Load(r); !done {
 		live, err := r.live(ctx)
 		if err == nil && live != nil {
-			err = r.cache().AwaitVersion(ctx, live.ResourceVersion)
+			err = r.cache().awaitVersion(ctx, live.ResourceVersion)
 		}
 		if err != nil {
 			return nil, err

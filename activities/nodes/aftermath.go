@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -17,13 +17,13 @@ func (v *view) afterReplacement(ctx context.Context, g *group, f *flight) (rollo
 	}
 	node := v.nodes.ByName[f.Node]
 	switch m := markOn(node); {
-	case g.InPlace && m != nil && pool.Ready(node):
+	case g.InPlace && m != nil && kube.NodeReady(node):
 		f.Workloads = m.Workloads
 		return f.next(handBackStage, f.Node+" to be uncordoned"), nil
 	case f.Outgrown && (!g.InPlace || v.outlasted(f, v.actionPatience())):
 	case g.InPlace && g.bornOutdated(f) != nil:
 		return f.waiting(unproven(g.bornOutdated(f))), nil
-	case g.InPlace && node != nil && !pool.Ready(node):
+	case g.InPlace && node != nil && !kube.NodeReady(node):
 		return f.waiting(f.Node + " to be ready again"), nil
 	case g.InPlace && node == nil && (len(g.units) < f.Size || len(g.joining()) > 0):
 		return f.waiting(f.Node + ", or a node in its place, to join again"), nil

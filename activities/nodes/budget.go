@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -66,7 +66,7 @@ func (u *unit) whyDown() string {
 	switch {
 	case !joined(u.Node):
 		return withReason(u.name+" has not joined the cluster", u.Trouble)
-	case !pool.Ready(u.Node):
+	case !kube.NodeReady(u.Node):
 		return withReason(u.name+" is not ready", u.Trouble)
 	}
 	return withReason(u.name+" is not in service", u.Trouble)

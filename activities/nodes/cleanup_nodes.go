@@ -77,9 +77,9 @@ func (v *view) unmark(ctx context.Context) (left []string, err error) {
 		}
 		edit := handBack
 		switch u := units[node.Name]; {
-		case u == nil && !pool.Ready(node), u != nil && u.Leaving:
+		case u == nil && !kube.NodeReady(node), u != nil && u.Leaving:
 			edit = forget
-		case u != nil && inPlace[node.Name] && u.asked() && (!u.Hopeless || !pool.Ready(node)):
+		case u != nil && inPlace[node.Name] && u.asked() && (!u.Hopeless || !kube.NodeReady(node)):
 			left = append(left, fmt.Sprintf("node %s stays cordoned, since its action may still be under way; "+
 				"the next rollout of its pool takes it from there, or uncordon it and remove its label %s and its stagger.dev/ annotations",
 				node.Name, corev1.LabelNodeExcludeBalancers))

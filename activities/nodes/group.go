@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -43,7 +44,7 @@ type unit struct {
 	original, skipped, hostsWorker bool
 }
 
-func (u *unit) ready() bool { return joined(u.Node) && pool.Ready(u.Node) && !u.Starting }
+func (u *unit) ready() bool { return joined(u.Node) && kube.NodeReady(u.Node) && !u.Starting }
 
 // asked reports whether the provider is, or may be, replacing it.
 func (u *unit) asked() bool { return u.Leaving || !u.Asked.IsZero() }

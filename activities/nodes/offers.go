@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -165,7 +165,7 @@ func (v *view) messy(g *group, u *unit) bool {
 
 // abandoned reports whether a unit was skipped in the middle of its drain.
 func (v *view) abandoned(u *unit) bool {
-	return u.skipped && u.mark != nil && u.mark.By == v.owner && !u.asked() && pool.Ready(u.Node)
+	return u.skipped && u.mark != nil && u.mark.By == v.owner && !u.asked() && kube.NodeReady(u.Node)
 }
 
 func (v *view) untidy() bool {

@@ -96,7 +96,7 @@ func (v *view) claimNodes(preview *rollout.Preview) (due []string) {
 		for _, u := range g.units {
 			if other := owners[u.name]; other != nil && !overlaps {
 				overlaps = true
-				preview.Problems = append(preview.Problems, fmt.Sprintf("%s is in both %s and %s; a node must be in one pool only", u.name, other.name, g.name))
+				preview.Refuse("%s is in both %s and %s; a node must be in one pool only", u.name, other.name, g.name)
 			} else if other == nil && u.due && u.Node != nil {
 				due = append(due, u.name)
 			}

@@ -127,7 +127,7 @@ func (v *view) readPool(ctx context.Context, rank int) error {
 	return nil
 }
 
-func (v *view) recheckIn(d time.Duration) { v.recheck = drain.Sooner(v.recheck, d) }
+func (v *view) recheckIn(d time.Duration) { v.recheck = rollout.Sooner(v.recheck, d) }
 
 func (v *view) group(id string) *group {
 	if i := slices.IndexFunc(v.groups, func(g *group) bool { return g.ID == id }); i >= 0 {

@@ -120,14 +120,6 @@ func (e *eviction) verdict(a assessment) (waitsFor string, err error) {
 	}
 }
 
-func (e *eviction) prepareUpgrade(ctx context.Context, alias string) error {
-	client, err := e.session.vtctld()
-	if err != nil {
-		return err
-	}
-	return client.PrepareUpgrade(ctx, alias)
-}
-
 // unregistered lets a pod go that is down and that vtctld knows nothing of.
 func (e *eviction) unregistered() string {
 	if isUnavailable(e.pod) {

@@ -32,14 +32,6 @@ type previewer struct {
 	goal func(pod *corev1.Pod, container string) string
 }
 
-func (p *previewer) refuse(format string, args ...any) {
-	p.Problems = append(p.Problems, fmt.Sprintf(format, args...))
-}
-
-func (p *previewer) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
-}
-
 // Preview is the preflight.
 func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Preview, error) {
 	t, err := k.open(ctx, request, *request.Tier.Vitess)
@@ -53,7 +45,7 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 		}
 	}
 	if failure, ok := errors.AsType[*rollout.Failure](err); ok {
-		p.refuse("%v", failure)
+		p.Refuse("%v", failure)
 		err = nil
 	}
 	p.Problems, p.Warnings = abridge(p.Problems), abridge(p.Warnings)
@@ -104,22 +96,22 @@ func (p *previewer) checkChange(ctx context.Context) (err error) {
 		return err
 	}
 	if p.in.failure != nil {
-		p.refuse("%v", p.in.failure)
+		p.Refuse("%v", p.in.failure)
 	}
 	p.Warnings = append(p.Warnings, p.in.notes...)
 	for _, name := range slices.Sorted(maps.Keys(p.in.tabletPods)) {
 		if failure := overExternalMySQL(p.in.tabletPods[name]); failure != nil {
-			p.refuse("%v", failure)
+			p.Refuse("%v", failure)
 		}
 	}
 	if shrunk := p.planned.shrunk(p.in.levels[shards]); len(shrunk) > 0 {
-		p.refuse("%s: the change shrinks %s, and the operator would drain the surplus under none of the interlocks; make that change "+
+		p.Refuse("%s: the change shrinks %s, and the operator would drain the surplus under none of the interlocks; make that change "+
 			"apart: reparent away from the tablets that go, see that a semi-sync acker stays, then annotate the keyspace and each shard with %s",
 			p.clusterTarget(), rollout.Enumerate(shrunk, 2), released)
 	}
 	p.checkStrategies(p.planned)
 	if len(p.in.gatePods) == 0 {
-		p.warn("namespace %s has no gates, so a tablet counts as back before any gate is known to have found it", p.namespace)
+		p.Warn("namespace %s has no gates, so a tablet counts as back before any gate is known to have found it", p.namespace)
 	}
 	return p.checkVersions(ctx)
 }
@@ -134,7 +126,7 @@ func (p *previewer) try(ctx context.Context, target changes.Target, patch plan.D
 		return nil, err
 	}
 	if refusal := trial.GitOps(); refusal != nil && !p.spec.OverrideGitOps {
-		p.refuse("%v", refusal)
+		p.Refuse("%v", refusal)
 	}
 	p.Changes = append(p.Changes, trial.Change())
 	return trial.After, nil
@@ -158,19 +150,19 @@ func (p *previewer) checkCluster(ctx context.Context) error {
 	p.Revision = changes.Fingerprint(after)
 	spec, goal, target := specOf(before), specOf(after), p.clusterTarget()
 	if dropped := spec.dropped(goal); len(dropped) > 0 {
-		p.refuse("%s: the patch drops %s; a merge patch replaces a list whole, so repeat every entry, or use a JSON Patch",
+		p.Refuse("%s: the patch drops %s; a merge patch replaces a list whole, so repeat every entry, or use a JSON Patch",
 			target, rollout.Enumerate(dropped, 5))
 	}
 	if goal.UpdateStrategy.Type == "Immediate" && spec.UpdateStrategy.Type != "Immediate" {
-		p.refuse("%s: the patch sets updateStrategy Immediate, under which the operator restarts tablets and gates together", target)
+		p.Refuse("%s: the patch sets updateStrategy Immediate, under which the operator restarts tablets and gates together", target)
 	}
 	for _, keyspace := range goal.Keyspaces {
 		if slices.ContainsFunc(keyspace.Partitionings, partitioning.external) {
-			p.refuse("%s: keyspace %s has tablets over %s; Stagger rolls only a VitessCluster that has none", target, keyspace.Name, externalCause)
+			p.Refuse("%s: keyspace %s has tablets over %s; Stagger rolls only a VitessCluster that has none", target, keyspace.Name, externalCause)
 		}
 		for _, component := range slices.Sorted(maps.Keys(p.spec.Images)) {
 			if own := keyspace.Images.of(component); own != "" && own != p.spec.Images[component] {
-				p.warn("keyspace %s sets its own %s image, %s, and keeps it; change that with patch", keyspace.Name, component, own)
+				p.Warn("keyspace %s sets its own %s image, %s, and keeps it; change that with patch", keyspace.Name, component, own)
 			}
 		}
 	}
@@ -238,7 +230,7 @@ func (p *previewer) checkContainers(field string, images plan.Images, found []wo
 	}
 	for name := range images {
 		if _, ok := known[name]; !ok {
-			p.refuse("%s: no selected workload has a container named %s; they have %s",
+			p.Refuse("%s: no selected workload has a container named %s; they have %s",
 				field, name, rollout.Enumerate(slices.Sorted(maps.Keys(known)), 10))
 		}
 	}
@@ -287,11 +279,11 @@ func (p *previewer) checkMajor(goal string, running []string) {
 		case from == 0 || to == 0:
 			// The other images may still tell, as when only a first replica runs a bad one.
 			if !warned {
-				p.warn("the tags of %s and %s don't tell whether a major version is skipped; check that none is", image, goal)
+				p.Warn("the tags of %s and %s don't tell whether a major version is skipped; check that none is", image, goal)
 			}
 			warned = true
 		case max(from, to)-min(from, to) > 1:
-			p.refuse("%s is more than one major version from %s, which runs now; take every component through each major version in turn", goal, image)
+			p.Refuse("%s is more than one major version from %s, which runs now; take every component through each major version in turn", goal, image)
 			return
 		}
 	}

@@ -34,7 +34,7 @@ func (g gateway) losesCapacity() bool {
 func (p *previewer) checkStrategies(goal clusterSpec) {
 	for i, cell := range goal.Cells {
 		if cell.Gateway.losesCapacity() {
-			p.refuse("the gates of cell %s would stop before their successors are ready; first run, or add to the plan's patch: "+
+			p.Refuse("the gates of cell %s would stop before their successors are ready; first run, or add to the plan's patch: "+
 				`kubectl -n %s patch %s --type json -p '[{"op":"add","path":"/spec/cells/%d/gateway/strategy",`+
 				`"value":{"type":"RollingUpdate","rollingUpdate":{"maxUnavailable":0,"maxSurge":"25%%"}}}]'`,
 				cell.Name, p.namespace, p.clusterTarget(), i)
@@ -51,7 +51,7 @@ func (p *previewer) checkOrder(deployments []workload) {
 		}
 	}
 	if len(unheld) > 0 {
-		p.warn("Stagger can't hold the order of %s, which Kubernetes rolls as soon as the change arrives; set paused: true in Git",
+		p.Warn("Stagger can't hold the order of %s, which Kubernetes rolls as soon as the change arrives; set paused: true in Git",
 			rollout.Enumerate(unheld, 10))
 	}
 }

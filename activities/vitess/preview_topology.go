@@ -25,7 +25,7 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 	unbuffered, configs := map[string]bool{}, map[string]gate.Config{}
 	for i, a := range all {
 		if a.silence != nil {
-			p.refuse("a gate does not answer on its port web, where Stagger reads which tablets it sees: %v", a.silence)
+			p.Refuse("a gate does not answer on its port web, where Stagger reads which tablets it sees: %v", a.silence)
 			return nil
 		}
 		p.checkShard(p.in.groups[i], a)
@@ -35,7 +35,7 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 		}
 	}
 	if len(all) > 0 && !slices.ContainsFunc(all, func(a assessment) bool { return !a.Contradicted }) {
-		p.refuse("%v", p.foreignVtctld("the gates here see other primaries than it does"))
+		p.Refuse("%v", p.foreignVtctld("the gates here see other primaries than it does"))
 	}
 	p.warnOfGates(unbuffered, "queries will fail during reparents, as these gates don't buffer every shard (see --enable-buffer)")
 	p.checkStops(configs)
@@ -44,7 +44,7 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 
 func (p *previewer) warnOfGates(gates map[string]bool, text string) {
 	if maps.DeleteFunc(gates, func(_ string, at bool) bool { return !at }); len(gates) > 0 {
-		p.warn("%s: %s", text, rollout.Enumerate(slices.Sorted(maps.Keys(gates)), 3))
+		p.Warn("%s: %s", text, rollout.Enumerate(slices.Sorted(maps.Keys(gates)), 3))
 	}
 }
 
@@ -80,16 +80,16 @@ func (p *previewer) checkStranger(ctx context.Context, record shard.Record) {
 	ours := p.in.group(record.Shard) != nil
 	switch {
 	case record.Hostname == "" && ours:
-		p.refuse("tablet %s of shard %s is stopped and has no pod, and a reparent needs every tablet; start it, or run: vtctldclient DeleteTablets %s",
+		p.Refuse("tablet %s of shard %s is stopped and has no pod, and a reparent needs every tablet; start it, or run: vtctldclient DeleteTablets %s",
 			record.Alias, record.Shard, record.Alias)
 	case record.Hostname == "":
 	case !p.runsHere(ctx, record):
-		p.refuse("tablet %s of shard %s is at %s, which is no pod of cluster %s; Stagger rolls only a topology that lies in one Kubernetes cluster",
+		p.Refuse("tablet %s of shard %s is at %s, which is no pod of cluster %s; Stagger rolls only a topology that lies in one Kubernetes cluster",
 			record.Alias, record.Shard, record.Hostname, p.Cluster.Name)
 	case ours:
-		p.refuse("tablet %s of shard %s is not among this tier's tablets, and a shard rolls only as a whole; widen the selector", record.Alias, record.Shard)
+		p.Refuse("tablet %s of shard %s is not among this tier's tablets, and a shard rolls only as a whole; widen the selector", record.Alias, record.Shard)
 	default:
-		p.warn("keyspace %s has tablets that this tier leaves alone", record.Shard.Keyspace)
+		p.Warn("keyspace %s has tablets that this tier leaves alone", record.Shard.Keyspace)
 	}
 }
 
@@ -111,28 +111,28 @@ func (p *previewer) checkShard(g *group, a assessment) {
 		return
 	}
 	if fault := a.PrimaryFault(); fault != "" {
-		p.refuse("shard %s: %s", g.name, fault)
+		p.Refuse("shard %s: %s", g.name, fault)
 		return
 	}
 	switch obstacle := a.Obstacle(); {
 	case obstacle != "" && p.spec.AllowBlockedWrites:
-		p.warn("shard %s: writes will stop while one of its tablets restarts, as allowBlockedWrites accepts", g.name)
+		p.Warn("shard %s: writes will stop while one of its tablets restarts, as allowBlockedWrites accepts", g.name)
 	case obstacle != "":
-		p.refuse("shard %s: %s", g.name, obstacle)
+		p.Refuse("shard %s: %s", g.name, obstacle)
 	}
 	if trouble := a.Trouble(); trouble != "" {
-		p.warn("shard %s is not healthy: it waits for %s", g.name, trouble)
+		p.Warn("shard %s is not healthy: it waits for %s", g.name, trouble)
 	}
 	for _, tablet := range a.Tablets {
 		if tablet.Pod.Outdated && (tablet.Type == "DRAINED" || tablet.Type == "SPARE") {
-			p.warn("%s is %s, and its restart may put it back into service", tablet, tablet.Type)
+			p.Warn("%s is %s, and its restart may put it back into service", tablet, tablet.Type)
 		}
 	}
 	if gates := a.gatesCooldown(g.name); a.rules.Cooldown < gates {
-		p.warn("bufferCooldown is shorter than the gates' own, %s, so they may not buffer a second reparent, as in a rollback", gates)
+		p.Warn("bufferCooldown is shorter than the gates' own, %s, so they may not buffer a second reparent, as in a rollback", gates)
 	}
 	if lone := a.LoneReplica(); lone != "" {
-		p.warn("shard %s: replica reads in cell %s will fail while its only replica there restarts", g.name, lone)
+		p.Warn("shard %s: replica reads in cell %s will fail while its only replica there restarts", g.name, lone)
 	}
 }
 
@@ -143,11 +143,11 @@ func (p *previewer) checkWorkflows(ctx context.Context) error {
 	}
 	workflows, err := client.Workflows(ctx)
 	if err != nil {
-		p.warn("not every VReplication workflow could be listed: %v", err)
+		p.Warn("not every VReplication workflow could be listed: %v", err)
 	}
 	for _, workflow := range workflows {
 		if workflow.Running || workflow.CuttingOver {
-			p.warn("the %s workflow %s is running; restarts interrupt its streams, so don't switch its traffic during the rollout",
+			p.Warn("the %s workflow %s is running; restarts interrupt its streams, so don't switch its traffic during the rollout",
 				workflow.Type, workflow.Name)
 		}
 	}

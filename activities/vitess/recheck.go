@@ -44,7 +44,7 @@ func (t *tier) recheckWorkloads(ctx context.Context, in *installation, writes []
 			return images[container]
 		}}
 		if unmanaged(w.Template.Spec.Containers) {
-			p.refuse("its tablets would run over %s", externalCause)
+			p.Refuse("its tablets would run over %s", externalCause)
 		}
 		if err := p.checkVersions(ctx); err != nil {
 			return err

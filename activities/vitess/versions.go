@@ -123,11 +123,15 @@ func (t *tier) prepareMySQL(ctx context.Context, in *installation, g *group, tab
 	if !tablet.Status.Answered || !mayChangeSeries(tablet.Status.Version, now, in.nextMySQL[tablet.Pod.Name]) {
 		return nil
 	}
+	return t.prepareUpgrade(ctx, tablet.Alias)
+}
+
+func (t *tier) prepareUpgrade(ctx context.Context, alias string) error {
 	client, err := t.session.vtctld()
 	if err != nil {
 		return err
 	}
-	return client.PrepareUpgrade(ctx, tablet.Alias)
+	return client.PrepareUpgrade(ctx, alias)
 }
 
 // mayChangeSeries takes any new image that names no series for one that does: vitess/lite has gone from MySQL 8.0 to 8.4

@@ -24,7 +24,7 @@ func (p *preview) refuseSelector(ctx context.Context) error {
 			terms[key+"="+value] = true
 		}
 	}
-	p.refuse("the selector %q matches no workload's own labels in namespace %s%s", p.spec.Selector, p.namespace,
+	p.Refuse("the selector %q matches no workload's own labels in namespace %s%s", p.spec.Selector, p.namespace,
 		nearest(p.spec.Selector, slices.Sorted(maps.Keys(terms))))
 	return err
 }
@@ -42,7 +42,7 @@ func (p *preview) refuseName(ctx context.Context, target changes.Target) error {
 	if same := slices.IndexFunc(all, func(w *apps.Workload) bool { return w.Target.Name == target.Name }); same >= 0 {
 		names = names[same : same+1]
 	}
-	p.refuse("%s does not exist in namespace %s%s", target, target.Namespace, nearest(target.String(), names))
+	p.Refuse("%s does not exist in namespace %s%s", target, target.Namespace, nearest(target.String(), names))
 	return err
 }
 
@@ -57,22 +57,22 @@ func nearest(word string, options []string) string {
 func (p *preview) checkRules(w *apps.Workload) {
 	driven := p.drives(w)
 	if p.spec.Strategy == plan.Recreate && w.Target.Kind != apps.Deployment {
-		p.refuse("%s can't take strategy Recreate, which is for Deployments; put it in a tier of its own", w.Target)
+		p.Refuse("%s can't take strategy Recreate, which is for Deployments; put it in a tier of its own", w.Target)
 	}
 	if p.spec.BeforeStop != nil && !driven && (w.Strategy != apps.Recreate || p.spec.Expect != nil) {
-		p.refuse("%s can't get beforeStop, since Stagger doesn't decide when its pods stop; that needs OnDelete, or Recreate with a change in the plan", w.Target)
+		p.Refuse("%s can't get beforeStop, since Stagger doesn't decide when its pods stop; that needs OnDelete, or Recreate with a change in the plan", w.Target)
 	}
 	if w.Paused() {
-		p.refuse("%s %s", w.Target, pausedAdvice)
+		p.Refuse("%s %s", w.Target, pausedAdvice)
 	}
 	if rule := p.spec.RequiredRollout; driven && rule != "" && rule != "full" {
-		p.refuse("%s is under OnDelete, so requiredRollout %s would leave pods outdated for good; use full, or strategy Watch", w.Target, rule)
+		p.Refuse("%s is under OnDelete, so requiredRollout %s would leave pods outdated for good; use full, or strategy Watch", w.Target, rule)
 	} else if _, err := requiredPods(p.requiredRule(w), w, 1); err != nil && !driven {
-		p.refuse("%s: %v; correct requiredRollout, or the annotation %s", w.Target, err, requiredAnnotation)
+		p.Refuse("%s: %v; correct requiredRollout, or the annotation %s", w.Target, err, requiredAnnotation)
 	}
 	if text, annotated := w.Object.GetAnnotations()[timeoutAnnotation]; annotated && p.Tier.ProgressTimeout == 0 {
 		if _, err := parseTimeout(text); err != nil {
-			p.refuse("%s: the annotation %s: %v", w.Target, timeoutAnnotation, err)
+			p.Refuse("%s: the annotation %s: %v", w.Target, timeoutAnnotation, err)
 		}
 	}
 }
@@ -82,30 +82,30 @@ func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
 	name, driven := state.Target, p.drives(future)
 	rolls := changes.Fingerprint(state.Object) != changes.Fingerprint(future.Object)
 	if owner := metav1.GetControllerOfNoCopy(state.Object); owner != nil && rolls {
-		p.warn("%s belongs to %s %s, whose controller may undo the change", name, owner.Kind, owner.Name)
+		p.Warn("%s belongs to %s %s, whose controller may undo the change", name, owner.Kind, owner.Name)
 	}
 	if rolls && state.Strategy == apps.OnDelete && state.Observed && slices.ContainsFunc(state.Places, isOutdated) {
-		p.warn("%s already has a change pending, which is rolled with the plan's", name)
+		p.Warn("%s already has a change pending, which is rolled with the plan's", name)
 	}
 	if state.Strategy == apps.OnDelete && future.Strategy != apps.OnDelete {
-		p.warn("the change takes %s from OnDelete to %s, so Kubernetes replaces its pods with no regard for zones", name, future.Strategy)
+		p.Warn("the change takes %s from OnDelete to %s, so Kubernetes replaces its pods with no regard for zones", name, future.Strategy)
 	}
 	switch {
 	case p.spec.Expect != nil && future.Strategy != apps.OnDelete:
-		p.warn("Kubernetes rolls %s as soon as it is synced, so Stagger can't hold it to the plan's order", name)
+		p.Warn("Kubernetes rolls %s as soon as it is synced, so Stagger can't hold it to the plan's order", name)
 	case future.Strategy == apps.OnDelete && !driven:
-		p.warn("%s is under OnDelete and strategy Watch replaces no pod, so something else has to delete its pods", name)
+		p.Warn("%s is under OnDelete and strategy Watch replaces no pod, so something else has to delete its pods", name)
 	case !driven && p.spec.MaxUnavailable != nil:
-		p.warn("Kubernetes rolls %s by its own strategy, so the plan's maxUnavailable doesn't apply to it", name)
+		p.Warn("Kubernetes rolls %s by its own strategy, so the plan's maxUnavailable doesn't apply to it", name)
 	}
 	if partition := future.Partition(); partition > 0 {
-		p.warn("%s has partition %d, so %s will keep the old template", name, partition, rollout.Count(min(partition, state.Desired), "pod"))
+		p.Warn("%s has partition %d, so %s will keep the old template", name, partition, rollout.Count(min(partition, state.Desired), "pod"))
 	}
 	if state.Desired == 0 {
-		p.warn("%s has no pods, so nothing will show that its template works", name)
+		p.Warn("%s has no pods, so nothing will show that its template works", name)
 	}
 	if images := p.spec.Images; len(images) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(state.Images())), func(c string) bool { return images[c] != "" }) {
-		p.warn("%s has none of the containers that images names, so its template stays as it is", name)
+		p.Warn("%s has none of the containers that images names, so its template stays as it is", name)
 	}
 }
 
@@ -118,9 +118,9 @@ func (p *preview) checkNodes(ctx context.Context, state *apps.State, future *app
 	switch {
 	case err != nil || after.Desired >= state.Desired:
 	case after.Desired == 0:
-		p.refuse("with the change, %s would run on none of its %s; check its node selector, affinity and tolerations", state.Target, rollout.Count(state.Desired, "node"))
+		p.Refuse("with the change, %s would run on none of its %s; check its node selector, affinity and tolerations", state.Target, rollout.Count(state.Desired, "node"))
 	default:
-		p.warn("with the change, %s runs on %d of its %d nodes, and Kubernetes removes the other pods all at once", state.Target, after.Desired, state.Desired)
+		p.Warn("with the change, %s runs on %d of its %d nodes, and Kubernetes removes the other pods all at once", state.Target, after.Desired, state.Desired)
 	}
 	return err
 }
@@ -146,7 +146,7 @@ func (p *preview) checkPods(ctx context.Context, state *apps.State, future *apps
 	for _, place := range state.Places {
 		if place.Available {
 			if never := budgets.For(place.Pod).Never; never != "" {
-				p.warn("%s; relax that, or set ignoreDisruptionBudgets: true", never)
+				p.Warn("%s; relax that, or set ignoreDisruptionBudgets: true", never)
 				break
 			}
 		}
@@ -171,9 +171,9 @@ func (p *preview) warnOfZones(state *apps.State) {
 		most = slices.Max(slices.Collect(maps.Values(pods)))
 	}
 	if byZone && len(zoneless) > 0 {
-		p.warn("%s has pods on nodes without the label %s, which go last, one at a time: %s", state.Target, p.zoneLabel(), rollout.Enumerate(zoneless, 3))
+		p.Warn("%s has pods on nodes without the label %s, which go last, one at a time: %s", state.Target, p.zoneLabel(), rollout.Enumerate(zoneless, 3))
 	}
 	if state.Ordered() && min(most, p.budget(most)) > 1 {
-		p.warn("%s is OrderedReady, so its pods come back one at a time and a maxUnavailable above 1 only lengthens the outage", state.Target)
+		p.Warn("%s is OrderedReady, so its pods come back one at a time and a maxUnavailable above 1 only lengthens the outage", state.Target)
 	}
 }

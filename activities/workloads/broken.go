@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 )
 
@@ -17,7 +18,7 @@ func (s *survey) broken(m *member, p *apps.Place) bool {
 	switch {
 	case p.Pod == nil, p.Terminating(), p.In > 0, p.Unreachable():
 		return false
-	case s.Goal.Undo, p.Hopeless != "", p.Pod.Status.Phase == corev1.PodFailed, p.Pod.Status.Phase == corev1.PodSucceeded, relapsed(p.Pod):
+	case s.Goal.Undo, p.Hopeless != "", kube.Finished(p.Pod), relapsed(p.Pod):
 		// A rollback has no reason to see a pod with the change through its start.
 		return true
 	}

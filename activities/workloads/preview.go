@@ -48,18 +48,10 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 	return p.Preview, err
 }
 
-func (p *preview) refuse(format string, args ...any) {
-	p.Problems = append(p.Problems, fmt.Sprintf(format, args...))
-}
-
-func (p *preview) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
-}
-
 // refuseFor turns a permanent error into a problem, and returns any other.
 func (p *preview) refuseFor(err error) error {
 	if failure := kube.Permanent(err); failure != nil {
-		p.refuse("%s", failure.Error())
+		p.Refuse("%s", failure.Error())
 		return nil
 	}
 	return err
@@ -109,7 +101,7 @@ func (p *preview) checkTargets(ctx context.Context) error {
 		}
 	}
 	if len(p.clientApplied) > 0 {
-		p.warn("a field that the manifests leave out stays where a client-side apply set it, as in %s; `kubectl apply --server-side --field-manager=%s` "+
+		p.Warn("a field that the manifests leave out stays where a client-side apply set it, as in %s; `kubectl apply --server-side --field-manager=%s` "+
 			"with the previous manifests hands such fields over", rollout.Enumerate(p.clientApplied, 3), kube.FieldManager)
 	}
 	images := p.spec.Images
@@ -118,7 +110,7 @@ func (p *preview) checkTargets(ctx context.Context) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(images)) {
 		if len(p.containers) > 0 && !p.containers[name] {
-			p.refuse("no workload has a container named %q; %s", name, strict.Hint(name, slices.Sorted(maps.Keys(p.containers))))
+			p.Refuse("no workload has a container named %q; %s", name, strict.Hint(name, slices.Sorted(maps.Keys(p.containers))))
 		}
 	}
 	return nil
@@ -179,7 +171,7 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 	for _, edit := range edits {
 		trial, err := changes.DryRun(ctx, p.cluster, o.Target, edit)
 		if apierrors.IsNotFound(err) && p.broughtByManifests(o.Target) {
-			p.warn("%s can't be dry-run, since its namespace or its kind comes with the manifests", o.Target)
+			p.Warn("%s can't be dry-run, since its namespace or its kind comes with the manifests", o.Target)
 			p.Changes = append(p.Changes, changes.Creation(o.Target, o.Manifest))
 			return nil, nil
 		}

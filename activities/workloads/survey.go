@@ -151,11 +151,7 @@ func (s *survey) await(what string) {
 	}
 }
 
-func (s *survey) recheckIn(wait time.Duration) {
-	if wait > 0 && (s.recheck == 0 || wait < s.recheck) {
-		s.recheck = wait
-	}
-}
+func (s *survey) recheckIn(wait time.Duration) { s.recheck = rollout.Sooner(s.recheck, wait) }
 
 func (s *survey) note(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))

@@ -123,11 +123,8 @@ func (d *duty) reconcile() error {
 	if due == idle {
 		return nil
 	}
-	started, err := worker.New(d.client, d.settings, worker.Options{QueriesOnly: due == Answering})
-	if err == nil {
-		err = started.Start()
-	}
-	if err != nil {
+	started := worker.New(d.client, d.settings, worker.Options{QueriesOnly: due == Answering})
+	if err := started.Start(); err != nil {
 		return fmt.Errorf("start a worker on task queue %s: %w", d.settings.TaskQueue, err)
 	}
 	d.worker, d.runs = started, due

@@ -54,11 +54,11 @@ func (i inspection) daemonSet(ctx context.Context, set *appsv1.DaemonSet) error 
 		}
 		fits, tolerated := runsOn(node)
 		switch place.Node = node; {
-		case fits && nodeReady(node) && (tolerated || found && place.Updated && !place.Terminating()):
+		case fits && kube.NodeReady(node) && (tolerated || found && place.Updated && !place.Terminating()):
 			i.Places = append(i.Places, place)
 		case !place.Updated && !place.Terminating():
 			i.Stranded = append(i.Stranded, node.Name)
-		case fits && !nodeReady(node) && (found || toleratedIfReady(runsOn, node)):
+		case fits && !kube.NodeReady(node) && (found || toleratedIfReady(runsOn, node)):
 			place.Health = kube.Health{Why: "is on a node that has stopped being ready"}
 			i.fallen = append(i.fallen, place)
 		}
@@ -71,7 +71,7 @@ func (i inspection) daemonSet(ctx context.Context, set *appsv1.DaemonSet) error 
 // down. The new pod may be the cause, as with a network plugin.
 func (s *State) CountFallen(since time.Time) {
 	for _, place := range s.fallen {
-		if !readiness(place.Node).LastTransitionTime.Time.Before(since.Truncate(time.Second)) {
+		if !kube.NodeReadiness(place.Node).LastTransitionTime.Time.Before(since.Truncate(time.Second)) {
 			s.Places = append(s.Places, place)
 			s.Desired++
 		}

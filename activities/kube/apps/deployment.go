@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
+
+	"stagger.dev/stagger/activities/kube"
 )
 
 func (i inspection) deployment(ctx context.Context, deployment *appsv1.Deployment) error {
@@ -28,7 +30,7 @@ func (i inspection) deployment(ctx context.Context, deployment *appsv1.Deploymen
 		}
 		for _, pod := range pods {
 			switch place := i.place(pod.Name, pod, set == current); {
-			case finished(pod):
+			case kube.Finished(pod):
 			case pod.DeletionTimestamp != nil:
 				i.Leaving = append(i.Leaving, place)
 			default:

@@ -66,7 +66,7 @@ func (s *State) Name(p *Place) string {
 func (p *Place) Terminating() bool { return p.Pod != nil && p.Pod.DeletionTimestamp != nil }
 
 // Unreachable reports whether the place's node is not ready, so that its pod neither stops nor starts.
-func (p *Place) Unreachable() bool { return p.Node != nil && !nodeReady(p.Node) }
+func (p *Place) Unreachable() bool { return p.Node != nil && !kube.NodeReady(p.Node) }
 
 // Revision returns the hash of the template from which a StatefulSet's or a DaemonSet's pod was made.
 func Revision(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevisionHashLabelKey] }
@@ -109,21 +109,6 @@ func (i inspection) findNodes(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-func nodeReady(node *corev1.Node) bool { return readiness(node).Status == corev1.ConditionTrue }
-
-func readiness(node *corev1.Node) corev1.NodeCondition {
-	for i := range node.Status.Conditions {
-		if node.Status.Conditions[i].Type == corev1.NodeReady {
-			return node.Status.Conditions[i]
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // WaitsFor says what keeps the workload from having all its pods updated and available, or "" if nothing does. It reads

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -126,7 +125,7 @@ func (d *Drain) Next(ctx context.Context, target Target) (Step, error) {
 	if step.WaitsFor = cmp.Or(held, going); step.WaitsFor == "" && step.Round.Due() {
 		step.WaitsFor = "the pods to leave " + target.Node.Name
 	}
-	if step.WaitsFor == "" && pool.Ready(target.Node) {
+	if step.WaitsFor == "" && kube.NodeReady(target.Node) {
 		step.WaitsFor, err = d.awaitDetach(ctx, target.Node.Name, pods)
 	}
 	if step.WaitsFor != "" || err != nil {
@@ -153,7 +152,7 @@ func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Step, 
 
 // awaitEnd doesn't wait for a pod on a node that is down: only the end of that machine can end it.
 func (d *Drain) awaitEnd(target Target, pod *corev1.Pod, step *Step) string {
-	if !pool.Ready(target.Node) {
+	if !kube.NodeReady(target.Node) {
 		return ""
 	}
 	// A pod whose grace period is already zero is held by finalizers alone, and has nothing left running.
@@ -162,7 +161,7 @@ func (d *Drain) awaitEnd(target Target, pod *corev1.Pod, step *Step) string {
 	}
 	if d.policy.ForceDeleteAfter > 0 && !d.stopper.selects(pod) {
 		if left := time.Until(pod.DeletionTimestamp.Add(time.Duration(d.policy.ForceDeleteAfter))); left > 0 {
-			step.Recheck = Sooner(step.Recheck, left)
+			step.Recheck = rollout.Sooner(step.Recheck, left)
 		} else {
 			step.Round.Force = append(step.Round.Force, refer(pod))
 		}
@@ -176,7 +175,7 @@ func (d *Drain) admit(ctx context.Context, pod *corev1.Pod, step *Step) (string,
 		return "", obstacle
 	}
 	ruling, err := d.judge(ctx, pod)
-	step.Recheck = Sooner(step.Recheck, ruling.Recheck)
+	step.Recheck = rollout.Sooner(step.Recheck, ruling.Recheck)
 	if err != nil || ruling.WaitsFor != "" {
 		return ruling.WaitsFor, err
 	}
@@ -204,7 +203,7 @@ func (d *Drain) judge(ctx context.Context, pod *corev1.Pod) (Ruling, error) {
 		if err != nil {
 			return Ruling{}, err
 		}
-		all = Ruling{append(all.Claims, ruling.Claims...), cmp.Or(all.WaitsFor, ruling.WaitsFor), Sooner(all.Recheck, ruling.Recheck)}
+		all = Ruling{append(all.Claims, ruling.Claims...), cmp.Or(all.WaitsFor, ruling.WaitsFor), rollout.Sooner(all.Recheck, ruling.Recheck)}
 	}
 	return all, nil
 }
@@ -213,14 +212,6 @@ func (d *Drain) spend(claims []rollout.Claim) {
 	for _, claim := range claims {
 		d.spent[claim.Of] += claim.Count
 	}
-}
-
-// Sooner returns the shorter of two rechecks, where zero is none.
-func Sooner(a, b time.Duration) time.Duration {
-	if a <= 0 || b <= 0 {
-		return max(a, b, 0)
-	}
-	return min(a, b)
 }
 
 func key(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

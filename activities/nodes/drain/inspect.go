@@ -2,8 +2,6 @@ package drain
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +37,7 @@ func (d *Drain) Inspect(ctx context.Context, nodes []string, preview *rollout.Pr
 			return err
 		}
 		if len(pods) == 0 {
-			warn(preview, "drain.stopFirst: the selector %q matches no pod in the cluster", d.policy.StopFirst)
+			preview.Warn("drain.stopFirst: the selector %q matches no pod in the cluster", d.policy.StopFirst)
 		}
 	}
 	for _, node := range nodes {
@@ -71,7 +69,7 @@ func (d *Drain) inspectEviction(ctx context.Context, pod *corev1.Pod, preview *r
 	case len(allowance.Covering) > 1:
 		preview.Problems = append(preview.Problems, allowance.Never+"; narrow or remove one of them")
 	case d.policy.WaitForZeroBudgets:
-		warn(preview, "%s; the drain will wait for that to change", allowance.Never)
+		preview.Warn("%s; the drain will wait for that to change", allowance.Never)
 	default:
 		preview.Problems = append(preview.Problems,
 			allowance.Never+"; loosen it, or set drain.waitForZeroBudgets if an operator moves the pod once its node is cordoned")
@@ -82,7 +80,7 @@ func (d *Drain) inspectEviction(ctx context.Context, pod *corev1.Pod, preview *r
 		return nil
 	}
 	if ruling.WaitsFor != "" {
-		warn(preview, "a drain would now wait for %s", ruling.WaitsFor)
+		preview.Warn("a drain would now wait for %s", ruling.WaitsFor)
 	}
 	return err
 }
@@ -94,22 +92,16 @@ func (d *Drain) inspectSuccessor(ctx context.Context, pod *corev1.Pod, preview *
 	}
 	clings, err := d.clings(ctx, pod)
 	if clings {
-		warn(preview, "a cordon doesn't keep the pods of %s off a node; one that comes back after its eviction goes down with the node", o)
+		preview.Warn("a cordon doesn't keep the pods of %s off a node; one that comes back after its eviction goes down with the node", o)
 	}
 	switch {
 	case o.deployment == nil:
 	case !d.stopper.selects(pod) && o.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		warn(preview, "%s has the strategy Recreate, but an eviction starts its new pod while the old one is still running; "+
+		preview.Warn("%s has the strategy Recreate, but an eviction starts its new pod while the old one is still running; "+
 			"select its pods with drain.stopFirst", o)
 	case d.stopper.selects(pod) && kube.GitOps(o.deployment) != "":
-		warn(preview, "%s manages %s; if it puts spec.replicas back while the pod is stopping, drain.stopFirst can't prevent an overlap",
+		preview.Warn("%s manages %s; if it puts spec.replicas back while the pod is stopping, drain.stopFirst can't prevent an overlap",
 			kube.GitOps(o.deployment), o)
 	}
 	return err
-}
-
-func warn(preview *rollout.Preview, format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(preview.Warnings, warning) {
-		preview.Warnings = append(preview.Warnings, warning)
-	}
 }

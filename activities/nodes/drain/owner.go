@@ -102,7 +102,7 @@ func (o owner) pods(ctx context.Context, cluster *kube.Cluster) ([]*corev1.Pod, 
 			return nil, err
 		}
 		for _, pod := range owned {
-			if !finished(pod) {
+			if !kube.Finished(pod) {
 				pods = append(pods, pod)
 			}
 		}

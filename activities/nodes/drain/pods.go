@@ -22,11 +22,7 @@ const (
 // stays reports whether a pod belongs to its node, or has nothing left to stop.
 func stays(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || finished(pod) || pod.Labels[ActionLabel] == ActionComponent
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return mirror || kube.Finished(pod) || pod.Labels[ActionLabel] == ActionComponent
 }
 
 // evictable reports whether a drain takes the pod off its node.
@@ -154,7 +150,7 @@ func (d *Drain) uses(ctx context.Context, pods []*corev1.Pod, persistentVolume s
 				continue
 			}
 			claim, err := claims.Get(ctx, pod.Namespace+"/"+name)
-			if err != nil || claim != nil && claim.Spec.VolumeName == persistentVolume && !finished(pod) {
+			if err != nil || claim != nil && claim.Spec.VolumeName == persistentVolume && !kube.Finished(pod) {
 				return err == nil, err
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/rollout"
 )
 
 // recreateWithin is how long a controller of an unknown kind gets to create a successor. Some never do.
@@ -84,7 +85,7 @@ func (d *Drain) Recovered(ctx context.Context, workloads []Workload, since time.
 		if err != nil || one.Hopeless != nil {
 			return one, err
 		}
-		all = Recovery{WaitsFor: cmp.Or(all.WaitsFor, one.WaitsFor), Recheck: Sooner(all.Recheck, one.Recheck)}
+		all = Recovery{WaitsFor: cmp.Or(all.WaitsFor, one.WaitsFor), Recheck: rollout.Sooner(all.Recheck, one.Recheck)}
 	}
 	return all, nil
 }
@@ -140,7 +141,7 @@ func (d *Drain) count(ctx context.Context, o owner) (census, error) {
 		case health.Hopeless != "":
 			c.hopeless = pod
 		default:
-			c.starting, c.recheck = cmp.Or(c.starting, pod.Name+" "+health.Why), Sooner(c.recheck, health.In)
+			c.starting, c.recheck = cmp.Or(c.starting, pod.Name+" "+health.Why), rollout.Sooner(c.recheck, health.In)
 		}
 	}
 	return c, err

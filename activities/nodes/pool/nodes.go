@@ -43,19 +43,6 @@ func ReadNodes(ctx context.Context, cluster *kube.Cluster) (Nodes, error) {
 	return nodes, err
 }
 
-// Ready reports whether a node exists and its kubelet is Ready.
-func Ready(node *corev1.Node) bool {
-	if node == nil {
-		return false
-	}
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition.Status == corev1.ConditionTrue
-		}
-	}
-	return false
-}
-
 // EditNode changes the live node by compare-and-swap, and reports whether it wrote. After a conflict it calls edit
 // again, on a newer copy. A node that is gone, or has been succeeded by another of its name, is left alone.
 func EditNode(ctx context.Context, cluster *kube.Cluster, node *corev1.Node, edit func(*corev1.Node)) (wrote bool, err error) {

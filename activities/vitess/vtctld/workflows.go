@@ -35,14 +35,14 @@ func (c *Client) Workflows(ctx context.Context) ([]Workflow, error) {
 		failures []error
 	)
 	for _, keyspace := range keyspaces.Keyspaces {
-		workflows, err := c.WorkflowsInto(ctx, keyspace.Name)
+		workflows, err := c.workflowsInto(ctx, keyspace.Name)
 		all, failures = append(all, workflows...), append(failures, err)
 	}
 	return all, errors.Join(failures...)
 }
 
-// WorkflowsInto lists the workflows whose target is a keyspace.
-func (c *Client) WorkflowsInto(ctx context.Context, keyspace string) ([]Workflow, error) {
+// workflowsInto lists the workflows whose target is a keyspace.
+func (c *Client) workflowsInto(ctx context.Context, keyspace string) ([]Workflow, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	answer, err := c.api.GetWorkflows(ctx, &vtctldata.GetWorkflowsRequest{Keyspace: keyspace})

@@ -76,10 +76,7 @@ func work(fleet *simulation.Fleet) error {
 	defer c.Close()
 
 	// Stagger's own worker runs the workflows, and leaves their activities to another in the same process.
-	engine, err := worker.New(c, config.Settings{TaskQueue: queue}, worker.Options{QueriesOnly: true})
-	if err != nil {
-		return err
-	}
+	engine := worker.New(c, config.Settings{TaskQueue: queue}, worker.Options{QueriesOnly: true})
 	clusters := sdkworker.New(c, queue, sdkworker.Options{DisableWorkflowWorker: true})
 	fleet.Register(clusters)
 	if err := errors.Join(clusters.Start(), engine.Start()); err != nil {

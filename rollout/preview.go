@@ -1,0 +1,37 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Preview is what a tier kind finds before anything is changed.
+type Preview struct {
+	// Problems refuse the rollout. Each names the object, what was seen and what to do.
+	Problems []string `json:"problems,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Changes are shown by `stagger plan`, and never enter a history.
+	Changes []Change `json:"-"`
+	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one, and not when the
+	// plan's own change is made.
+	Revision string `json:"revision,omitempty"`
+}
+
+// Refuse adds a problem.
+func (p *Preview) Refuse(format string, args ...any) {
+	p.Problems = append(p.Problems, fmt.Sprintf(format, args...))
+}
+
+// Warn adds a warning, unless it stands there already.
+func (p *Preview) Warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, warning) {
+		p.Warnings = append(p.Warnings, warning)
+	}
+}
+
+// Change is the difference that a plan makes to one object.
+type Change struct {
+	Target string
+	// Before and After are YAML. Before is empty for a new object.
+	Before, After string
+}
