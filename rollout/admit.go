@@ -8,8 +8,8 @@ import (
 const (
 	// MaxFlights bounds the moves in flight in one tier.
 	MaxFlights = 200
-	// maxWeight bounds their bytes, so that a payload stays under 256 KB.
-	maxWeight = 224_000
+	// MaxWeight bounds their bytes, so that a payload stays under 256 KB.
+	MaxWeight = 224_000
 )
 
 // Admission is the decision on what may start now.
@@ -49,7 +49,7 @@ func Admit(survey Survey, flights []Flight, current string) Admission {
 			}
 			continue
 		}
-		if len(taken) > 0 && weight+move.weight() > maxWeight {
+		if len(taken) > 0 && weight+move.weight() > MaxWeight {
 			break
 		}
 		take(move)

@@ -45,6 +45,8 @@ type Request struct {
 	// Guarding asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
 	// a Blocker for what may mend itself, or a Failure.
 	Guarding bool `json:"guarding,omitempty"`
+	// Renewing tells a cleanup that the same tier goes on afterwards, for a newer change, and is cleaned up again at its end.
+	Renewing bool `json:"renewing,omitempty"`
 }
 
 // Survey compares a tier in the live cluster with a goal.

@@ -17,8 +17,12 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// retryRefused is how long a change that was refused is left. Its cause may pass with no edit.
-const retryRefused = 5 * time.Minute
+const (
+	// retryRefused is how long a change that was refused is left. Its cause may pass with no edit.
+	retryRefused = 5 * time.Minute
+	// maxWatched keeps a run, which looks twice, under Temporal's limit of 50 MiB for a history.
+	maxWatched = 16 << 20
+)
 
 // autorollMemory is what one run of an Autoroll hands to the next. A run looks once, and then acts or waits, so its
 // history is short however long a rollout stays open.
@@ -106,6 +110,9 @@ func (a *autoroll) load(ctx workflow.Context) (err error) {
 		problems = append(problems, "a restart, an inPlace pool or a JSON Patch that can't be applied twice is always pending, "+
 			"so autoroll would never stop; use `stagger run`")
 	}
+	if a.requestSize()*len(a.loaded.Clusters) > maxWatched {
+		problems = append(problems, "the plan's tiers, sent once to each cluster, pass the 16 MiB that one autoroll can watch; split the plan")
+	}
 	if len(problems) > 0 {
 		return temporal.NewNonRetryableApplicationError(strings.Join(problems, "\n"), rollout.ErrorRefused, nil)
 	}
@@ -161,7 +168,8 @@ func (a *autoroll) idle(ctx workflow.Context) {
 	}
 	a.conclude(ctx)
 	// A cluster that has no worker is missing from the reading, and may still have a barred revision.
-	if !slices.ContainsFunc(a.loaded.Clusters, func(i rollout.Itinerary) bool { return len(a.reading.In(i.Cluster.Name)) < len(i.Tiers) }) {
+	unread := slices.IndexFunc(a.loaded.Clusters, func(i rollout.Itinerary) bool { return len(a.reading.In(i.Cluster.Name)) < len(i.Tiers) })
+	if unread < 0 {
 		a.Bars = a.Bars.Outstanding(a.reading)
 	}
 	if a.reading.Done() {
@@ -170,6 +178,8 @@ func (a *autoroll) idle(ctx workflow.Context) {
 	reason, retry := "waiting for a change", time.Time{}
 	switch revision, barred := a.Bars.Against(a.reading); {
 	case !a.reading.Pending():
+	case unread >= 0:
+		reason, retry = "waiting for a worker of cluster "+a.loaded.Clusters[unread].Cluster.Name, workflow.Now(ctx).Add(queueTimeout)
 	case barred:
 		reason = fmt.Sprintf("waiting for an edit: in cluster %s, tier %s %s", revision.Cluster, revision.Tier, isBarred)
 	case a.Started.covers(ctx, a.reading.Digest()):

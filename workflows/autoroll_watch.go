@@ -34,7 +34,11 @@ func (a *autoroll) look(ctx workflow.Context, wait bool) rollout.Reading {
 		until(ctx, func() bool { return false })
 	}
 	found := map[string]rollout.Reading{}
+	admit := turnstile(ctx, len(clusters), perTask(a.requestSize()))
 	inParallel(ctx, clusters, len(clusters), func(ctx workflow.Context, itinerary rollout.Itinerary) bool {
+		if !admit(ctx) {
+			return false
+		}
 		name := itinerary.Cluster.Name
 		request := rollout.PendingRequest{Wait: wait, Known: a.reading.In(name), Rolling: a.standing.Open}
 		request.Owner, request.Cluster, request.Tiers, request.Began = owner, itinerary.Cluster, a.loaded.TiersOf(itinerary), workflow.Now(ctx)
@@ -50,6 +54,12 @@ func (a *autoroll) look(ctx workflow.Context, wait bool) rollout.Reading {
 		all = append(all, found[itinerary.Cluster.Name]...)
 	}
 	return all
+}
+
+// requestSize is about how many bytes a look sends to one cluster.
+func (a *autoroll) requestSize() int {
+	const beside = 1 << 10
+	return len(rollout.Pack(a.loaded.Plan.Tiers)) + beside
 }
 
 // wait ends at news of the targets or of the open rollout, and at a deadline unless that is zero.

@@ -129,6 +129,8 @@ type tierRun struct {
 	skipping []string
 	// unsynced says that the preflight found the tier without the images that it expects.
 	unsynced bool
+	// renewing says that a tier of a renewal has taken on this one's marks.
+	renewing bool
 }
 
 func (p *program) spec(t *tierRun) plan.Tier {

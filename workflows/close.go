@@ -48,7 +48,9 @@ func (r *root) tidy(ctx workflow.Context, c *clusterRun) {
 			continue
 		}
 		at := place{c, t}
-		leftovers, err := cleanUp(ctx, withCursor(r.request(at), t.Cursor), c.patience())
+		request := withCursor(r.request(at), t.Cursor)
+		request.Renewing = t.renewing
+		leftovers, err := cleanUp(ctx, request, c.patience())
 		if err != nil {
 			r.leave(at, "not cleaned up: "+err.Error())
 			continue

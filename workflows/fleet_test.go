@@ -25,6 +25,8 @@ func TestTheStatusAndTheCheckpointOfTwoHundredClustersStaySmall(t *testing.T) {
 
 	require.Equal(t, "400 units replaced in 200 clusters", status.Reason)
 	require.Less(t, len(rollout.Pack(status)), 256<<10)
+	require.Equal(t, s.fleet.Notes, status.Clusters[0].Tiers[0].Notes)
+	require.Equal(t, []string{"20 more not shown"}, status.Clusters[199].Tiers[0].Notes)
 	answer, err := s.QueryWorkflow(rollout.QueryCheckpoint)
 	require.NoError(t, err)
 	var checkpoint json.RawMessage

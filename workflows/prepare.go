@@ -15,12 +15,8 @@ import (
 // maxFindings bounds each list of problems, warnings and leftovers.
 const maxFindings = 100
 
-// fanOut is how many clusters may be sent the plan's tiers at once. Temporal terminates a workflow that asks for more than
-// 4 MiB in one task.
-func (p *program) fanOut() int {
-	const most, room = 16, 1 << 20
-	return min(most, max(1, room/max(1, p.Size)))
-}
+// fanOut is how many clusters may be sent the plan's tiers, and their moves in flight, at once.
+func (p *program) fanOut() int { return perTask(p.Size + rollout.MaxWeight) }
 
 const planTooLarge = "the plan is larger than 1 MiB; split it"
 

@@ -233,9 +233,9 @@ func (r *root) carryOver(next *successor) {
 				Memo: old.Cursor.Memo, Skip: old.Cursor.Skip, Touched: old.Cursor.Touched, Replaced: old.Cursor.Replaced,
 			}
 		}
-		// A cleanup would let the gates go while tablets are half rolled.
-		if r.spec(old).Vitess != nil && len(old.Cursor.Flights) == 0 {
-			t.Marked, old.Marked = old.Marked, false
+		// The gates stay held while tablets are half rolled, so only moves that are cut short are cleaned up after.
+		if r.spec(old).Vitess != nil {
+			t.Marked, old.Marked, old.renewing = old.Marked, old.Marked && len(old.Cursor.Flights) > 0, true
 		}
 	})
 }

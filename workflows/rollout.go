@@ -191,7 +191,8 @@ func (r *root) fail(ctx workflow.Context, at place, failures ...rollout.Failure)
 	}
 	// A failure during a pause halts: a pause promises that nothing starts. So does a newer change under an Autoroll,
 	// which a rollback would take for the revert and roll with no preflight.
-	if r.Plan.OnFailure == plan.Rollback && r.Back == nil && !r.Paused && !r.Halted && !r.Aborting && !r.awaitsRenewal() {
+	newerChange := r.renewal != nil || r.awaitsRenewal()
+	if r.Plan.OnFailure == plan.Rollback && r.Back == nil && !r.Paused && !r.Halted && !r.Aborting && !newerChange {
 		r.turnBack(beforeAll, fmt.Sprintf("after a failure: %s", locate(r.Failures[0])))
 		r.note(ctx, place{}, "Rolling back, as onFailure asks")
 		return

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"fmt"
 
 	"stagger.dev/stagger/rollout"
 )
@@ -30,13 +31,12 @@ func (r *root) statusOf(clusters []*clusterRun) rollout.Status {
 	r.eachTier(func(c *clusterRun, t *tierRun) {
 		status.Finishing = status.Finishing || ((r.Paused || r.Halted) && !c.Skipped && t.Cursor.Flying())
 	})
-	detailed, notes := 0, 0
+	detailed, notes := 0, noteQuota{shown: map[string]bool{}}
 	for _, c := range clusters {
 		cluster := r.clusterStatus(c, status.State)
 		for i := range cluster.Tiers {
 			tier := &cluster.Tiers[i]
-			tier.Notes = first(tier.Notes, maxFindings-notes)
-			notes += len(tier.Notes)
+			tier.Notes = notes.take(tier.Notes)
 			if tier.Phase == rollout.Active {
 				if detailed++; detailed > maxDetailedClusters {
 					tier.MoreInFlight += len(tier.InFlight)
@@ -54,6 +54,25 @@ func (r *root) statusOf(clusters []*clusterRun) rollout.Status {
 		})
 	}
 	return status
+}
+
+// noteQuota bounds the notes of a whole status. Clusters mostly say the same, so repeats are the first to go.
+type noteQuota struct {
+	count int
+	shown map[string]bool
+}
+
+func (q *noteQuota) take(notes []string) (kept []string) {
+	for _, note := range notes {
+		if q.count < maxFindings || q.count < 2*maxFindings && !q.shown[note] {
+			kept, q.shown[note] = append(kept, note), true
+			q.count++
+		}
+	}
+	if left := len(notes) - len(kept); left > 0 {
+		kept = append(kept, fmt.Sprintf("%d more not shown", left))
+	}
+	return kept
 }
 
 func (r *root) clusterStatus(c *clusterRun, state rollout.State) rollout.ClusterStatus {

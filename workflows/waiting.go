@@ -1,6 +1,33 @@
 package workflows
 
-import "go.temporal.io/sdk/workflow"
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+)
+
+// perTask is how many requests of a size one workflow task may send. Temporal terminates a workflow that asks for more than
+// 4 MiB in one.
+func perTask(size int) int {
+	const room = 2 << 20
+	return max(1, room/max(1, size))
+}
+
+// turnstile lets count callers through, no more than batch in one workflow task. A caller is told false if ctx is cancelled.
+func turnstile(ctx workflow.Context, count, batch int) func(workflow.Context) bool {
+	admitted, asked := batch, 0
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		options := workflow.TimerOptions{Summary: "Send the next batch"}
+		for admitted < count && workflow.NewTimerWithOptions(ctx, time.Millisecond, options).Get(ctx, nil) == nil {
+			admitted += batch
+		}
+	})
+	return func(ctx workflow.Context) bool {
+		turn := asked
+		asked++
+		return until(ctx, func() bool { return turn < admitted })
+	}
+}
 
 // inParallel does a job for each item, at most limit at a time, and reports whether all succeeded. It starts no further
 // job once ctx is cancelled, and returns only when every job that it started has.

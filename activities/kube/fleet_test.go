@@ -159,6 +159,9 @@ func TestARefusalFromAServerThatIsStartingIsAnOutage(t *testing.T) {
 		_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
 		require.Error(t, err, name)
 		assert.Equal(t, c.outage, kube.Permanent(err) == nil, name)
+		if c.outage {
+			assert.ErrorContains(t, err, "403 Forbidden", name)
+		}
 	}
 }
 

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
@@ -95,10 +98,7 @@ func (t *transport) confirmRefusal(request *http.Request, refusal *http.Response
 		return nil, err
 	}
 	if starting {
-		refusal.Status, refusal.StatusCode = "503 Service Unavailable", http.StatusServiceUnavailable
-		refusal.Body.Close()
-		refusal.Header, refusal.Body, refusal.ContentLength = http.Header{}, http.NoBody, 0
-		return refusal, nil
+		return asOutage(refusal)
 	}
 	// The server may have become ready only after it refused. A refused request had no effect, so it can be repeated.
 	again := request.Clone(request.Context())
@@ -112,6 +112,22 @@ func (t *transport) confirmRefusal(request *http.Request, refusal *http.Response
 	}
 	refusal.Body.Close()
 	return t.send(again)
+}
+
+// asOutage rewrites a 403 as a 503 that still names it, since a proxy that has shut the user out for good looks the same.
+func asOutage(refusal *http.Response) (*http.Response, error) {
+	refusal.Body.Close()
+	status := apierrors.NewServiceUnavailable("the server answers 403 Forbidden and is not seen to be ready: " +
+		"either it is starting, or this user has lost all access").Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	body, err := json.Marshal(status)
+	if err != nil {
+		return nil, err
+	}
+	refusal.Status, refusal.StatusCode = "503 Service Unavailable", http.StatusServiceUnavailable
+	refusal.Header = http.Header{"Content-Type": {"application/json"}}
+	refusal.Body, refusal.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	return refusal, nil
 }
 
 // starting asks first for discovery, which everybody who is signed in may read once there are roles. Some clusters hide

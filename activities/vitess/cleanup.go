@@ -37,8 +37,11 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 			return leftovers, err
 		}
 	}
-	if leftovers.Left, err = t.restoreAll(ctx, deployments); err != nil {
-		return leftovers, err
+	// In a renewal the tablets are still half rolled, so the gates stay paused.
+	if !request.Renewing {
+		if leftovers.Left, err = t.restoreAll(ctx, deployments); err != nil {
+			return leftovers, err
+		}
 	}
 	leftovers.Left = append(leftovers.Left, t.mendAll(ctx)...)
 	histories, err := changes.Open(t.cluster, request).Read(ctx)

@@ -20,23 +20,23 @@ import (
 var simulatedProfile = flag.String("simulated-cpuprofile", "", "where the last simulated worker writes its CPU profile")
 
 // BenchmarkScaleClusters rolls 20 simulated clusters and then 200, with the real workflows on a real Temporal server: one
-// cluster first, then the rest, then a check in each. A cluster has two tiers, each of three zones of two pods. The
-// requests that it compares are the worker's to Temporal.
+// cluster first, then the rest, then a check in each. A cluster has two tiers, each of three zones. A zone has two pods
+// when ten clusters roll at a time, and twenty when all do. The requests compared are the worker's to Temporal.
 func BenchmarkScaleClusters(b *testing.B) {
 	binary := filepath.Join(b.TempDir(), "simulated-worker")
 	output, err := exec.CommandContext(b.Context(), "go", "build", "-ldflags=-s -w", "-o", binary, "../cmd/simulated-worker").CombinedOutput()
 	require.NoError(b, err, "%s", output)
 
 	b.Run("TenAtATime", func(b *testing.B) {
-		atTwoSizes(b, 200, func(b *testing.B, clusters int) rollCost { return rollClusters(b, binary, clusters, 10) })
+		atTwoSizes(b, 200, func(b *testing.B, clusters int) rollCost { return rollClusters(b, binary, clusters, 10, 2) })
 	})
 	b.Run("AllAtOnce", func(b *testing.B) {
-		atTwoSizes(b, 200, func(b *testing.B, clusters int) rollCost { return rollClusters(b, binary, clusters, clusters) })
+		atTwoSizes(b, 200, func(b *testing.B, clusters int) rollCost { return rollClusters(b, binary, clusters, clusters, 20) })
 	})
 }
 
-func rollClusters(b *testing.B, binary string, clusters, atOnce int) rollCost {
-	const tiers, zones, pods = 2, 3, 2
+func rollClusters(b *testing.B, binary string, clusters, atOnce, pods int) rollCost {
+	const tiers, zones = 2, 3
 	s := suite.Offline(b).Use(ownTemporal(b))
 	worker := harness.Launch(b, s.Command(binary, "-cpuprofile", *simulatedProfile,
 		"-clusters", strconv.Itoa(clusters), "-zones", strconv.Itoa(zones), "-pods", strconv.Itoa(pods), "-pace", "200ms"))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"stagger.dev/stagger/rollout"
@@ -37,7 +38,7 @@ func BenchmarkScalePods(b *testing.B) {
 		for i := range pods / podsPerSet {
 			zone := zones[i%len(zones)]
 			sets = append(sets, sandbox.StatefulSet(fmt.Sprintf("service-%d-%s", i/len(zones), zone), podsPerSet,
-				sandbox.OnDelete(), sandbox.InZone(zone), sandbox.Label("size", "large")))
+				sandbox.OnDelete(), sandbox.InZone(zone), sandbox.Label("size", "large"), sandbox.Template(furnish)))
 		}
 		ref := deployLarge(b, s, sets)
 		cost := rollLarge(b, s, pods, `
@@ -49,6 +50,27 @@ tiers:
 		b.ReportMetric(float64(cost.requests)/float64(pods), "requests/pod")
 		return cost
 	})
+}
+
+// furnish gives a pod the bulk of one in production: a sidecar, flags, variables, mounts and annotations.
+func furnish(template *corev1.PodTemplateSpec) {
+	template.Annotations = map[string]string{}
+	spec := &template.Spec
+	app := &spec.Containers[0]
+	for i := range 4 {
+		name := fmt.Sprint("config-", i)
+		template.Labels["example.com/"+name] = template.Labels["name"]
+		template.Annotations["checksum.example.com/"+name] = strings.Repeat("f", 64)
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+		}})
+		app.VolumeMounts = append(app.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/etc/" + name})
+	}
+	for i := range 15 {
+		app.Args = append(app.Args, fmt.Sprintf("--setting-%d=a-value-of-usual-length", i))
+		app.Env = append(app.Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: "a-value-of-usual-length"})
+	}
+	spec.Containers = append(spec.Containers, corev1.Container{Name: "sidecar", Image: "sidecar:1", Args: app.Args[:5], Env: app.Env[:5]})
 }
 
 // rollCost is what one rollout has cost its worker.
@@ -63,7 +85,7 @@ func atTwoSizes(b *testing.B, units int, roll func(b *testing.B, units int) roll
 	var tenth rollCost
 	b.Run("tenth", func(b *testing.B) {
 		for range b.N {
-			tenth = roll(b, units/10)
+			tenth = roll(b, (units+5)/10)
 		}
 	})
 	b.Run("full", func(b *testing.B) {

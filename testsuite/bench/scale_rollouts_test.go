@@ -69,6 +69,7 @@ func BenchmarkScaleRollouts(b *testing.B) {
 		requests, err := s.Cluster.Requests(sandbox.StaggerUser)
 		require.NoError(b, err)
 		b.ReportMetric(float64(len(requests)), "requests")
+		b.ReportMetric(float64(len(requests))/float64(count*3*podsPerZone), "requests/pod")
 		b.Log(commonest(requests))
 		for i, ref := range referees {
 			ref.Require(b, referee.OneZoneAtATime(ingesters), referee.AtMostDown(ingesters, 1), referee.ReplacedOnce(ingesters), referee.NoLitter(names[i]))

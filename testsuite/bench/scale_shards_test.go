@@ -14,7 +14,7 @@ import (
 )
 
 // BenchmarkScaleShards rolls 26 shards of one keyspace and then 256, eight at a time. Each is a StatefulSet of three
-// tablets, behind two gates. The requests that it compares are those to the API server, vtctld and the gates together.
+// tablets, behind two gates.
 func BenchmarkScaleShards(b *testing.B) {
 	const atOnce, image = 8, "vitess/lite:v24.0.1"
 	atTwoSizes(b, 256, func(b *testing.B, shards int) rollCost {
@@ -47,7 +47,7 @@ tiers:
 		b.ReportMetric(float64(traffic.VtctldCalls), "vtctld-calls")
 		b.ReportMetric(float64(traffic.GateCalls), "gate-calls")
 		b.ReportMetric(float64(traffic.GateBytes)/1e6, "gate-MB")
-		cost.requests += traffic.VtctldCalls + traffic.GateCalls
+		b.ReportMetric(float64(cost.requests)/float64(layout.TabletCount()), "requests/pod")
 		return cost
 	})
 }

@@ -94,7 +94,8 @@ func (f *Fleet) await(ctx context.Context, request rollout.AwaitRequest) (rollou
 	began := time.Now()
 	for {
 		sighting := f.sight(request)
-		if sighting.Settles(request.Flights) || len(sighting.Startable(request.Flights)) > 0 {
+		news := sighting.View != request.Shown && time.Since(began) >= request.ShowAfter
+		if news || sighting.Settles(request.Flights) || len(sighting.Startable(request.Flights)) > 0 {
 			sighting.Watched = time.Since(began)
 			return sighting, nil
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
@@ -62,7 +63,15 @@ func TestUnderAutorollAFixAndAnEditInMidRollReplaceTheRolloutWithTheGatesHeld(t 
 	s.requireRuns(later)
 	s.requireSafe(referee.RolledBefore(s.tablets, s.gates))
 	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
-	require.False(t, s.gateDeployment().Spec.Paused)
+	gates, resumed := s.gateDeployment(), 0
+	require.False(t, gates.Spec.Paused)
+	for event := range s.ref.Seen(t).Replay() {
+		before, _ := event.Previous.(*appsv1.Deployment)
+		if after, _ := event.Object.(*appsv1.Deployment); before != nil && before.UID == gates.UID && before.Spec.Paused && !after.Spec.Paused {
+			resumed++
+		}
+	}
+	require.Equal(t, 1, resumed, "the gates stay paused through each replacement")
 }
 
 func TestAReplacedPlanRollsTheTabletsBeforeAnyGate(t *testing.T) {
