@@ -68,7 +68,7 @@ func (t *Temporal) Restart(ctx context.Context) (err error) {
 		// The version check would call the Internet.
 		"--dynamic-config-value", "frontend.enableServerVersionCheck=false",
 	}, t.flags...)...)
-	cmd.Env = []string{"HOME=" + t.dir, "GOGC=200"}
+	cmd.Env = append(process.Thrifty(), "HOME="+t.dir)
 	if t.server, err = process.StartLogged(cmd, filepath.Join(t.dir, "temporal.log")); err != nil {
 		return err
 	}

@@ -119,3 +119,7 @@ func (p *Process) logTail() string {
 	lines := strings.Split(string(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
+
+// Thrifty is the environment in which a Go server costs a crowded machine the least CPU time: it collects garbage seldom, and
+// has no second thread to spin.
+func Thrifty() []string { return []string{"GOGC=300", "GOMAXPROCS=1"} }

@@ -25,10 +25,12 @@ func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 
 func (c *Cluster) launch(program string, args ...string) (*process.Process, error) {
 	cmd := exec.Command(c.programs[program], args...)
-	// A bare environment keeps out ETCD_* and proxy settings. Memory is traded for CPU time.
-	cmd.Env = []string{"GOGC=200", "PATH=" + os.Getenv("PATH")}
+	// A bare environment keeps out ETCD_* and proxy settings.
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	if c.options.Large {
-		cmd.Env[0] = "GOGC=400"
+		cmd.Env = append(cmd.Env, "GOGC=400")
+	} else {
+		cmd.Env = append(cmd.Env, process.Thrifty()...)
 	}
 	p, err := process.StartLogged(cmd, c.path(program+".log"))
 	if err == nil {

@@ -36,9 +36,9 @@ func (v *Vitess) command(program string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir = v.dir
-	cmd.Env = []string{
-		"PATH=/usr/bin:/bin", "HOME=" + v.dir, "VTDATAROOT=" + v.dir, "VTROOT=" + v.vitessRoot, "VT_MYSQL_ROOT=" + v.mysqlRoot,
-		"EXTRA_MY_CNF=" + filepath.Join(v.dir, "small.cnf"),
-	}
+	cmd.Env = append(process.Thrifty(),
+		"PATH=/usr/bin:/bin", "HOME="+v.dir, "VTDATAROOT="+v.dir, "VTROOT="+v.vitessRoot, "VT_MYSQL_ROOT="+v.mysqlRoot,
+		"EXTRA_MY_CNF="+filepath.Join(v.dir, "small.cnf"),
+	)
 	return process.Unprivileged(cmd)
 }
