@@ -93,7 +93,7 @@ func TestASurgeAddsToTheBudgetOnlyAsItsNodesBecomeReady(t *testing.T) {
 }
 
 func replacing(member string, began time.Time) *flight {
-	move := rollout.Move{ID: "replace/" + member, Wave: "zone a", Claims: []rollout.Claim{{Of: "pool p", Count: 1}}}
+	move := rollout.Move{ID: "replace/" + member, Unit: member, Wave: "zone a", Claims: []rollout.Claim{{Of: "pool p", Count: 1}}}
 	return &flight{Flight: rollout.Flight{Move: move}, detail: detail{Group: "p", Member: member, Node: member, Zone: "a", Began: began}}
 }
 
@@ -156,5 +156,15 @@ func TestHandingANodeBackRemovesOnlyWhatWasOurs(t *testing.T) {
 		handBack(node)
 		hints{}.apply(node, "us")
 		assert.Equal(t, before, node)
+	}
+}
+
+func TestANodeThatIsBackFromItsRebootIsCountedOnceWhereverItSorts(t *testing.T) {
+	for _, name := range []string{"first", "last"} {
+		rebooted := member(name, "a", false, true)
+		rebooted.ID = "another boot"
+		g := pool.Group{ID: "p", InPlace: true, Members: []pool.Member{rebooted, member("good", "a", false, true)}}
+		waves := viewOf(plan.NodePools{}, []*flight{replacing(name, time.Now())}, g).waves()
+		assert.Equal(t, []rollout.Wave{{Name: "zone a", Units: 2, Done: 1, Down: name + " is being replaced"}}, waves, name)
 	}
 }

@@ -41,18 +41,14 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 	}
 	// The flights that have given back their surge no longer show in Surplus.
 	shrunk := len(g.flights) - owed - g.count(func(u *unit) bool { return u.flight != nil && u.flight.Member == u.ID && !u.Leaving })
-	extra, awaited := g.Surplus+owed+shrunk-g.Missing, owed-g.Missing
+	// A node that is back under its old name is its own replacement.
+	back := g.count(func(u *unit) bool { return g.counts(u) && u.flight != nil && u.flight.Member != u.ID })
+	extra, awaited := g.Surplus+owed+shrunk-back-g.Missing, owed-g.Missing
 	for _, u := range g.units {
 		if u.Leaving && u.Node != nil && u.flight == nil && !u.skipped {
 			wave(u.slot).Down = cmp.Or(wave(u.slot).Down, u.name+" is being removed")
 		}
-		if u.Leaving || u.skipped || u.Node == nil && g.Elastic {
-			continue
-		}
-		if u.flight != nil {
-			if u.flight.Member != u.ID {
-				extra--
-			}
+		if !g.counts(u) || u.flight != nil {
 			continue
 		}
 		// A machine that a flight waits for is taken to be in that flight's zone until it shows otherwise.
@@ -82,6 +78,11 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 			w.Units++
 		}
 	}
+}
+
+// counts reports whether a unit holds a place in the group.
+func (g *group) counts(u *unit) bool {
+	return !u.Leaving && !u.skipped && (u.Node != nil || !g.Elastic)
 }
 
 // inFlightOrSurged reports whether a new unit may be one that a surge or a move in flight has brought.
