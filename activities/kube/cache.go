@@ -47,8 +47,8 @@ func (c *Cluster) Custom(resource schema.GroupVersionResource, namespace string)
 }
 
 // Pods returns a cache of pods. They lack managedFields, spread constraints and, once scheduled, affinity. Their
-// containers have only a name, image, command, args, ports and restart policy, and their volumes only sources that
-// tie a pod to storage.
+// containers have only a name, image, command, args, ports and restart policy, and their statuses no IDs. Their
+// volumes are only those that hold data.
 func (c *Cluster) Pods(namespace string) Cache[*corev1.Pod] {
 	return Builtin[*corev1.Pod](c, corev1.SchemeGroupVersion.WithResource("pods"), namespace)
 }

@@ -25,8 +25,12 @@ import (
 
 func TestPodsAreTrimmedAndFoundByOwnerAndByNode(t *testing.T) {
 	box, cluster, namespace := setUp(t)
+	scratch := corev1.Volume{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 	bulky := sandbox.Template(func(pod *corev1.PodTemplateSpec) {
 		pod.Spec.Containers[0].Args, pod.Spec.Containers[0].Env = []string{"--flag"}, []corev1.EnvVar{{Name: "BULK", Value: "x"}}
+		pod.Spec.Volumes = []corev1.Volume{
+			{Name: "keys", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "keys"}}}, scratch,
+		}
 	})
 	require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 2, sandbox.InZone("a"), bulky), sandbox.Pod("stray", sandbox.InZone("b"))))
 	set, err := cluster.StatefulSets(namespace).Get(t.Context(), "db")
@@ -39,6 +43,7 @@ func TestPodsAreTrimmedAndFoundByOwnerAndByNode(t *testing.T) {
 	assert.Empty(t, owned[0].ManagedFields)
 	assert.Equal(t, []corev1.Container{{Name: "app", Image: "app:1", Args: []string{"--flag"}}}, owned[0].Spec.Containers)
 	assert.Same(t, &owned[0].Spec.Containers[0], &owned[1].Spec.Containers[0], "what is equal is held once")
+	assert.Equal(t, []corev1.Volume{scratch}, owned[0].Spec.Volumes)
 	assert.NotEqual(t, owned[0].Labels, owned[1].Labels)
 
 	onNode, err := cluster.Pods(namespace).OnNode(t.Context(), "node-b-0")

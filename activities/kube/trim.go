@@ -66,19 +66,27 @@ func trimPod(pod *corev1.Pod) {
 		spec.Affinity = nil
 	}
 	spec.InitContainers, spec.Containers = trimContainers(spec.InitContainers), trimContainers(spec.Containers)
-	for i, volume := range spec.Volumes {
-		source := &spec.Volumes[i].VolumeSource
-		source.Projected, source.ConfigMap, source.Secret, source.DownwardAPI = nil, nil, nil, nil
-		if volume.Ephemeral != nil {
-			source.Ephemeral = &corev1.EphemeralVolumeSource{}
-		}
-	}
+	spec.Volumes = storageVolumes(spec.Volumes)
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
 		for i := range statuses {
 			status := &statuses[i]
 			status.VolumeMounts, status.Resources, status.AllocatedResources, status.User = nil, nil, nil, nil
+			status.ContainerID, status.ImageID = "", ""
 		}
 	}
+}
+
+// storageVolumes returns a new slice, so that the memory of the other volumes is freed.
+func storageVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
+	for _, volume := range volumes {
+		if volume.Ephemeral != nil {
+			volume.Ephemeral = &corev1.EphemeralVolumeSource{}
+		}
+		if volume.Projected == nil && volume.ConfigMap == nil && volume.Secret == nil && volume.DownwardAPI == nil {
+			kept = append(kept, volume)
+		}
+	}
+	return kept
 }
 
 func trimContainers(containers []corev1.Container) []corev1.Container {
