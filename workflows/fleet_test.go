@@ -40,6 +40,20 @@ func TestTheStatusAndTheCheckpointOfTwoHundredClustersStaySmall(t *testing.T) {
 	require.Equal(t, 400, strings.Count(strings.Join(s.fleet.Moves(), "\n"), "undo "))
 }
 
+func TestTheReasonKeepsClustersAtWorkApart(t *testing.T) {
+	s := simulate(t, 4)
+	s.OnActivity(rollout.ActivityStart, mock.Anything, mock.Anything).After(time.Hour).Return(rollout.Started{}, nil)
+	var reason string
+	s.at(time.Minute, func() {
+		reason = s.status().Reason
+		s.SignalWorkflow(string(rollout.Abort), nil)
+	})
+
+	s.run("steps: [{name: all, extendTo: [fleet=all], maxParallelClusters: 4}]")
+
+	require.Equal(t, "rolling db in c0; rolling db in c1; and 2 more", reason)
+}
+
 func TestOnlyAWaitForALockIsToldOfTheOtherClusters(t *testing.T) {
 	const held = "the lock on statefulset/db, held by rollout rival"
 	s := simulate(t, 3)

@@ -32,7 +32,7 @@ func (r *root) standing() (rollout.State, string) {
 	case r.Paused:
 		return rollout.Pausing, "pausing " + r.Why
 	case len(working) > 0:
-		return moving, rollout.Enumerate(working, 2)
+		return moving, clauses(working)
 	}
 	for _, hold := range r.holdStatuses() {
 		waiting = append(waiting, hold.WaitsFor+holdPlace(hold))
@@ -69,6 +69,15 @@ func (r *root) activity() (working, waiting []string) {
 		}
 	})
 	return working, waiting
+}
+
+// clauses joins the first two of some phrases that have commas of their own, and counts the rest.
+func clauses(phrases []string) string {
+	text := strings.Join(first(phrases, 2), "; ")
+	if len(phrases) > 2 {
+		text += fmt.Sprintf("; and %d more", len(phrases)-2)
+	}
+	return text
 }
 
 // heading is a reason that changes seldom.
