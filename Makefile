@@ -5,7 +5,7 @@ PROGRAMS := go run ./testsuite/cmd/programs
 # An end-to-end package runs a control plane, and its tests mostly wait: few packages at once, several tests in each.
 # Vetting is left to lint.
 PACKAGES ?= ./...
-TESTFLAGS ?= -p 2 -parallel 8 -vet=off -timeout 30m
+TESTFLAGS ?= -p 2 -parallel 4 -vet=off -timeout 30m
 
 .PHONY: help
 help: ## List the targets

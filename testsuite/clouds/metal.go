@@ -34,7 +34,7 @@ type Metal struct {
 func NewMetal(tb testing.TB, site Site) *Metal {
 	m := &Metal{simulation: simulation{Site: site, tb: tb}, dir: tb.TempDir(), down: map[string]time.Time{}}
 	require.NoError(tb, os.WriteFile(m.requests(), nil, 0o600))
-	m.run(20*time.Millisecond, m.reconcile)
+	m.run(50*time.Millisecond, m.reconcile)
 	return m
 }
 
