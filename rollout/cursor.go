@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -101,6 +102,11 @@ func (c *Cursor) working() bool {
 	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return !f.Unconfirmed })
 }
 
+// Unsettled reports whether a move in flight may yet make its first write, because the outcome of its start was lost.
+func (c *Cursor) Unsettled() bool {
+	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return f.Unsettled && !f.Failed })
+}
+
 // Patient reports whether the tier waits only for people or the calendar.
 func (c *Cursor) Patient() bool {
 	return len(c.Flights) == 0 && c.Blocker != nil && c.Blocker.Patient
@@ -144,6 +150,7 @@ func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
 	for i := range c.Flights {
 		flight, p := &c.Flights[i], progress[c.Flights[i].ID]
 		flight.Unconfirmed, flight.WaitsFor = false, p.WaitsFor
+		flight.Unsettled = flight.Unsettled && p.Next != nil && bytes.Equal(p.Next.Detail, flight.Detail)
 		if p.Failure != nil && !flight.Failed {
 			failures = append(failures, flight.fail(*p.Failure))
 		}

@@ -85,6 +85,8 @@ type Flight struct {
 	// Unconfirmed says that the outcome of its start is unknown. A survey reads live state, not a cache, before it
 	// reports such a move as Untouched.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Unsettled lasts longer: until it is known that the start need not be sent again, or that has succeeded.
+	Unsettled bool `json:"unsettled,omitempty"`
 	// Outgrown says that it was started for an earlier goal. A survey reports it Done as soon as the survey accounts for
 	// its effect without it, or leads it to a safe end. It never fails for missing the earlier goal.
 	Outgrown bool `json:"outgrown,omitempty"`

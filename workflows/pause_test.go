@@ -74,3 +74,40 @@ func TestARolloutPausedForAMonthGrowsNoHistory(t *testing.T) {
 		})
 	}
 }
+
+func TestAPauseIsNotCompleteWhileAStartThatLostItsAnswerMayBeSentAgain(t *testing.T) {
+	s := simulate(t, 1)
+	starts := 0
+	s.OnActivity(rollout.ActivityStart, mock.Anything, mock.Anything).After(time.Hour).Return(
+		func(context.Context, rollout.StartRequest) (rollout.Started, error) {
+			if starts++; starts == 1 {
+				return rollout.Started{Outcomes: []rollout.Outcome{{Unknown: "the response is lost"}}}, nil
+			}
+			return rollout.Started{Outcomes: []rollout.Outcome{{}}}, nil
+		})
+	write := rollout.Move{ID: "write", Summary: "Apply the change"}
+	sight := func(context.Context, rollout.AwaitRequest) (rollout.Sighting, error) {
+		switch starts {
+		case 0:
+			return rollout.Sighting{View: "due", Survey: rollout.Survey{Moves: []rollout.Move{write}}}, nil
+		case 1:
+			return rollout.Sighting{View: "half made", Survey: rollout.Survey{Progress: []rollout.Progress{{ID: write.ID, Next: &write}}}}, nil
+		}
+		return rollout.Sighting{View: "made", Survey: rollout.Survey{Progress: []rollout.Progress{{ID: write.ID}}}}, nil
+	}
+	s.OnActivity(rollout.ActivitySurvey, mock.Anything, mock.Anything).Return(sight)
+	s.OnActivity(rollout.ActivityAwait, mock.Anything, mock.Anything).After(2 * time.Hour).Return(
+		rollout.Sighting{View: "done", Survey: rollout.Survey{Progress: []rollout.Progress{{ID: write.ID, Done: true}}}}, nil)
+	var whileSentAgain, afterwards rollout.Status
+	s.send(30*time.Minute, rollout.Pause, rollout.Control{})
+	s.at(90*time.Minute, func() { whileSentAgain = s.status() })
+	s.at(150*time.Minute, func() { afterwards = s.status() })
+	s.send(10*time.Hour, rollout.Abort, rollout.Control{})
+
+	s.run("steps: [{name: all, extendTo: [c0]}]")
+
+	require.Equal(t, 2, starts)
+	require.Equal(t, rollout.Pausing, whileSentAgain.State)
+	require.Equal(t, rollout.Paused, afterwards.State)
+	require.True(t, afterwards.Finishing, "the pause does not wait for the move to end")
+}

@@ -27,7 +27,7 @@ func (r *root) standing() (rollout.State, string) {
 		return rollout.Halted, locate(r.Failures[0])
 	case r.Halted:
 		return moving, "halting: " + locate(r.Failures[0])
-	case r.Paused && stopped:
+	case r.Paused && stopped && !r.unsettled():
 		return rollout.Paused, "paused " + r.Why
 	case r.Paused:
 		return rollout.Pausing, "pausing " + r.Why
@@ -44,6 +44,12 @@ func (r *root) standing() (rollout.State, string) {
 		moving = rollout.Waiting
 	}
 	return moving, "waiting for " + rollout.Enumerate(slices.Compact(waiting), 2)
+}
+
+// unsettled reports whether a start is outstanding in that its outcome was lost, so that it may have to be sent again.
+func (r *root) unsettled() (found bool) {
+	r.eachTier(func(c *clusterRun, t *tierRun) { found = found || !c.Skipped && t.Cursor.Unsettled() })
+	return found
 }
 
 // activity describes the open legs that may start moves: those at work, and those that wait for people or the calendar.
