@@ -96,7 +96,7 @@ func TestAPauseIsNotCompleteWhileAStartThatLostItsAnswerMayBeSentAgain(t *testin
 		return rollout.Sighting{View: "made", Survey: rollout.Survey{Progress: []rollout.Progress{{ID: write.ID}}}}, nil
 	}
 	s.OnActivity(rollout.ActivitySurvey, mock.Anything, mock.Anything).Return(sight)
-	s.OnActivity(rollout.ActivityAwait, mock.Anything, mock.Anything).After(2 * time.Hour).Return(
+	s.OnActivity(rollout.ActivityAwait, mock.Anything, mock.Anything).After(2*time.Hour).Return(
 		rollout.Sighting{View: "done", Survey: rollout.Survey{Progress: []rollout.Progress{{ID: write.ID, Done: true}}}}, nil)
 	var whileSentAgain, afterwards rollout.Status
 	s.send(30*time.Minute, rollout.Pause, rollout.Control{})
