@@ -13,10 +13,11 @@ import (
 // The rules here judge pods alone, so they hold for pods that an operator manages and for paused Deployments.
 
 // RolledBefore holds if no pod of the second selector was created or disrupted while one of the first was down or
-// still to be replaced: at each such moment, the first had exactly the pods it ends with, all Ready.
+// still to be replaced: at each such moment, the first had exactly the pods it ends with, all Ready. A pod that is
+// terminating at the end is not one of those.
 func RolledBefore(first, second string) Rule {
 	return podRule(fmt.Sprintf("no pod of %s changed while one of %s was outdated or down", second, first), func(t Timeline) (string, error) {
-		final, selects, changes := t.Last().Pods(first), parse(second), 0
+		final, selects, changes := slices.DeleteFunc(t.Last().Pods(first), sandbox.IsTerminating), parse(second), 0
 		for event, state := range t.Replay() {
 			if event.Created() == nil && event.Disrupted() == nil || !selects(event.Object.GetLabels()) {
 				continue

@@ -20,8 +20,12 @@ func TestTheVitessRulesCatchAGateOrATabletOutOfTurn(t *testing.T) {
 	m.broken(referee.AtMostShardsAtOnce("app=tablet", "shard", 1), "taking right-0 down made it 2")
 	m.broken(referee.KeepsCapacity("app=gate"), "0 of 1 were Ready")
 
-	m.Script(m.ns, "", sandbox.Script{HoldStart: true})
+	m.Script(m.ns, "", sandbox.Script{HoldStop: true})
 	m.delete("left-1", "left-0")
-	m.broken(apart, "was outdated or down")
+	m.broken(apart, "while left-0 was outdated or down")
 	m.broken(oneDown, "left 2 tablets of its shard down")
+
+	m.ReleaseAll(m.ns)
+	m.settle()
+	m.broken(apart, "while left-0 was outdated or down")
 }
