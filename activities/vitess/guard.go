@@ -164,9 +164,9 @@ func (e *eviction) gatherShard(ctx context.Context) error {
 	}
 	tenants := make([]tenant, len(pods))
 	for i, pod := range pods {
-		tenants[i].Pod = e.describe(pod.Name, pod, judge(pod))
+		tenants[i].Pod = new(e.describe(pod.Name, pod, judge(pod)))
 		if owner := metav1.GetControllerOf(pod); owner != nil {
-			tenants[i].owner = string(owner.UID)
+			tenants[i].owner = owner.UID
 		}
 	}
 	homes, err := e.findShards(ctx, tenants)
@@ -184,7 +184,7 @@ func (e *eviction) gatherShard(ctx context.Context) error {
 			return err
 		}
 		tenant.Outdated, tenant.Doomed = tenant.Name == e.pod.Name, node != nil && awaitsDrain(node)
-		e.group.pods = append(e.group.pods, tenant.Pod)
+		e.group.pods = append(e.group.pods, *tenant.Pod)
 	}
 	return nil
 }

@@ -6,29 +6,34 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
 
 // tenant is a tablet's pod whose shard only vtctld knows.
 type tenant struct {
-	shard.Pod
-	// owner is the UID of its controller. Under one owner, a pod of the same name is always the same tablet.
-	owner string
+	*shard.Pod
+	// owner is its controller. Under one owner, a pod of the same name is always the same tablet.
+	owner types.UID
 }
 
-func (p tenant) key() string { return p.owner + "/" + p.Name }
+type tenantKey struct {
+	owner types.UID
+	name  string
+}
+
+func (p tenant) key() tenantKey { return tenantKey{p.owner, p.Name} }
 
 // findShards returns the shard of each pod that can be placed, by the pod's name. It lists the whole topology only when
 // it meets a pod that it has not placed before.
 func (t *tier) findShards(ctx context.Context, tenants []tenant) (map[string]shard.Name, error) {
 	homes := make(map[string]shard.Name, len(tenants))
-	pods := make([]shard.Pod, len(tenants))
-	for i, pod := range tenants {
+	for _, pod := range tenants {
 		if known, ok := t.session.homes.peek(pod.key()); ok {
 			homes[pod.Name] = known.value
 		}
-		pods[i] = pod.Pod
 	}
 	if len(homes) == len(tenants) {
 		return homes, nil
@@ -36,6 +41,10 @@ func (t *tier) findShards(ctx context.Context, tenants []tenant) (map[string]sha
 	records, err := t.readRecords(ctx, 2*recheck)
 	if err != nil {
 		return nil, err
+	}
+	pods := make([]shard.Pod, len(tenants))
+	for i, pod := range tenants {
+		pods[i] = *pod.Pod
 	}
 	matched, vacant := shard.Match(records, pods)
 	if len(matched) == 0 && slices.ContainsFunc(pods, func(pod shard.Pod) bool { return pod.Down == "" }) {
@@ -56,7 +65,7 @@ func (t *tier) findShards(ctx context.Context, tenants []tenant) (map[string]sha
 // guessShards places the pods whose tablets are not running. Each goes to a shard that lacks a pod, if possible one
 // that its siblings are in, or else to its siblings' shard.
 func guessShards(tenants []tenant, homes map[string]shard.Name, vacant []shard.Record) {
-	siblings := map[string][]shard.Name{}
+	siblings := map[types.UID][]shard.Name{}
 	for _, pod := range tenants {
 		if home, placed := homes[pod.Name]; placed {
 			siblings[pod.owner] = append(siblings[pod.owner], home)

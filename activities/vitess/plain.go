@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
@@ -52,9 +53,9 @@ func (t *tier) selectComponent(ctx context.Context, field string, component *pla
 	if err == nil && len(selected) == 0 {
 		err = rollout.Fail("", "%s.selector %q matches no %s in namespace %s", field, component.Selector, kind, t.namespace)
 	}
-	var found []workload
-	for _, w := range selected {
-		found = append(found, workload{w, component.Images})
+	found := make([]workload, len(selected))
+	for i, w := range selected {
+		found[i] = workload{w, component.Images}
 	}
 	return found, err
 }
@@ -118,54 +119,65 @@ func cellOf(w *apps.Workload) string {
 	return w.Target.String()
 }
 
-func (t *tier) readTablets(ctx context.Context, in *installation, found []workload, histories changes.Histories) error {
-	sets, tenants := map[string]group{}, []tenant{}
+func (t *tier) readTablets(ctx context.Context, in *installation, found []workload, histories changes.Histories) (err error) {
+	sets, pods := make([]group, len(found)), 0
 	for _, w := range found {
+		pods += int(ptr.Deref(w.Object.(*appsv1.StatefulSet).Spec.Replicas, 1))
+	}
+	in.tabletPods, in.nextMySQL = make(map[string]*corev1.Pod, pods), make(map[string]string, pods)
+	tenants := make([]tenant, 0, pods)
+	for i, w := range found {
 		if w.Strategy != apps.OnDelete {
 			in.failure = rollout.Fail(w.Target.String(), "Kubernetes would restart its primary with no reparent; first run: "+
 				`kubectl -n %s patch %s -p '%s'`, t.namespace, w.Target, w.StrategyPatch(apps.OnDelete))
 		}
-		set, err := t.readStatefulSet(ctx, in, w, histories.Of(w.Target))
-		if err != nil {
+		if sets[i], err = t.readStatefulSet(ctx, in, w, histories.Of(w.Target)); err != nil {
 			return err
 		}
-		owner := string(w.Object.GetUID())
-		sets[owner] = set
-		for _, pod := range set.pods {
-			tenants = append(tenants, tenant{pod, owner})
+		for n := range sets[i].pods {
+			tenants = append(tenants, tenant{&sets[i].pods[n], w.Object.GetUID()})
 		}
 	}
 	homes, err := t.findShards(ctx, tenants)
 	if err != nil && t.Goal.Undo && !t.movesShards() {
 		// The StatefulSets are enough to tell whether any tablet has to be rolled back.
-		for _, w := range found {
-			set := sets[string(w.Object.GetUID())]
-			set.name = shard.Name{Shard: w.Target.Name}
-			in.groups = append(in.groups, &set)
+		for i, w := range found {
+			sets[i].name = shard.Name{Shard: w.Target.Name}
+			in.groups = append(in.groups, &sets[i])
 		}
 		in.unreached = err
 		return nil
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		in.regroup(sets, homes)
 	}
-	groups, joined := map[shard.Name]*group{}, map[[2]string]bool{}
-	for _, pod := range tenants {
-		name, placed := homes[pod.Name]
-		if !placed {
-			if !pod.Skipped {
-				in.block(pod.Name+" to register as a tablet", false)
+	return err
+}
+
+// regroup sorts the pods of StatefulSets into their shards. A shard gets the writes of each set that has a pod in it.
+func (in *installation) regroup(sets []group, homes map[string]shard.Name) {
+	groups := make(map[shard.Name]*group, len(sets))
+	var joined []*group
+	for _, set := range sets {
+		joined = joined[:0]
+		for _, pod := range set.pods {
+			name, placed := homes[pod.Name]
+			if !placed {
+				if !pod.Skipped {
+					in.block(pod.Name+" to register as a tablet", false)
+				}
+				continue
 			}
-			continue
-		}
-		g := cmp.Or(groups[name], &group{name: name})
-		groups[name], g.pods = g, append(g.pods, pod.Pod)
-		if set, key := sets[pod.owner], [2]string{pod.owner, name.String()}; !joined[key] {
-			joined[key], g.writes, g.settling = true, append(g.writes, set.writes...), cmp.Or(g.settling, set.settling)
+			g := groups[name]
+			if g == nil {
+				g = &group{name: name, pods: make([]shard.Pod, 0, len(set.pods))}
+				groups[name], in.groups = g, append(in.groups, g)
+			}
+			if g.pods = append(g.pods, pod); !slices.Contains(joined, g) {
+				joined, g.writes, g.settling = append(joined, g), append(g.writes, set.writes...), cmp.Or(g.settling, set.settling)
+			}
 		}
 	}
-	in.groups = slices.Collect(maps.Values(groups))
-	return nil
 }
 
 // movesShards reports whether a move in flight can be followed only in its shard.
@@ -189,6 +201,7 @@ func (t *tier) readStatefulSet(ctx context.Context, in *installation, w workload
 		}
 	}
 	set := group{opening: opening{writes: t.plot(in, history, w.Object, w.ImagesPatch(w.images), len(behind) > 0)}}
+	set.pods = make([]shard.Pod, 0, len(state.Places))
 	for i := range set.writes {
 		set.writes[i].edit.Outdated = behind
 	}

@@ -90,7 +90,7 @@ func (r *recent[K, V]) peek(key K) (answer[V], bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known, ok := r.answers[key]
-	if ok {
+	if ok && time.Since(known.used) > time.Second {
 		known.used = time.Now()
 		r.answers[key] = known
 	}

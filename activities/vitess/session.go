@@ -46,7 +46,7 @@ type session struct {
 	durability recent[string, shard.Durability]
 	serves     recent[shard.Name, bool]
 	readings   recent[shard.Name, shard.Reading]
-	homes      recent[string, shard.Name]
+	homes      recent[tenantKey, shard.Name]
 	gates      recent[types.UID, reachedGate]
 	sights     recent[sightKey, map[string]shard.Sight]
 	// onsets has the time since which a condition has been seen to hold, and disturbed when each shard's last reparent

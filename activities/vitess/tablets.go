@@ -24,15 +24,21 @@ func (s *surveyor) atWork(g *group) bool {
 // queue lists the shards that have work and no move in flight: first those with a broken pod, if the change may have
 // broken it, then those that run two versions, then those that are open.
 func (s *surveyor) queue() []*group {
-	rank := func(g *group) int {
-		return slices.Index([]bool{
-			s.Goal.Undo && slices.ContainsFunc(g.pods, func(p shard.Pod) bool { return p.Down != "" }),
-			g.halfRolled(), !g.sealed(), true,
-		}, true)
+	var broken, halfRolled, open, sealed []*group
+	for _, g := range s.in.groups {
+		switch {
+		case !g.hasWork() || s.atWork(g):
+		case s.Goal.Undo && slices.ContainsFunc(g.pods, func(p shard.Pod) bool { return p.Down != "" }):
+			broken = append(broken, g)
+		case g.halfRolled():
+			halfRolled = append(halfRolled, g)
+		case !g.sealed():
+			open = append(open, g)
+		default:
+			sealed = append(sealed, g)
+		}
 	}
-	queue := slices.DeleteFunc(slices.Clone(s.in.groups), func(g *group) bool { return !g.hasWork() || s.atWork(g) })
-	slices.SortStableFunc(queue, func(a, b *group) int { return cmp.Compare(rank(a), rank(b)) })
-	return queue
+	return slices.Concat(broken, halfRolled, open, sealed)
 }
 
 func (s *surveyor) firstShard() shard.Name {

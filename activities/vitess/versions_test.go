@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/vitess/shard"
 )
@@ -23,7 +24,7 @@ func TestVersionsAreReadFromTags(t *testing.T) {
 
 func TestAPodWhoseTabletIsDownGoesToAShardThatLacksOne(t *testing.T) {
 	a, b, c := shard.Name{Shard: "a"}, shard.Name{Shard: "b"}, shard.Name{Shard: "c"}
-	pod := func(name, owner string) tenant { return tenant{shard.Pod{Name: name}, owner} }
+	pod := func(name string, owner types.UID) tenant { return tenant{&shard.Pod{Name: name}, owner} }
 	homes := map[string]shard.Name{"wide-0": a, "wide-1": b}
 	guessShards([]tenant{pod("wide-0", "wide"), pod("wide-1", "wide"), pod("wide-2", "wide"), pod("lone-0", "lone"), pod("new-0", "new")},
 		homes, []shard.Record{{Shard: c}, {Shard: b}})

@@ -32,22 +32,29 @@ func (w *Workload) Edit(spec *plan.Workloads, began time.Time) changes.Edit {
 // ImagesPatch returns the patch that gives containers and init containers their images, or nil if they have them. A name
 // that the workload has no container of is passed over.
 func (w *Workload) ImagesPatch(images plan.Images) plan.Document {
-	type container struct {
-		Name  string `json:"name"`
-		Image string `json:"image"`
+	var differing struct {
+		Containers     []containerImage `json:"containers,omitempty"`
+		InitContainers []containerImage `json:"initContainers,omitempty"`
 	}
-	lists := map[string][]container{}
-	for list, containers := range map[string][]corev1.Container{"containers": w.Template.Spec.Containers, "initContainers": w.Template.Spec.InitContainers} {
-		for i := range containers {
-			if image, named := images[containers[i].Name]; named && image != containers[i].Image {
-				lists[list] = append(lists[list], container{containers[i].Name, image})
-			}
-		}
-	}
-	if len(lists) == 0 {
+	differing.Containers, differing.InitContainers = lacking(w.Template.Spec.Containers, images), lacking(w.Template.Spec.InitContainers, images)
+	if len(differing.Containers)+len(differing.InitContainers) == 0 {
 		return nil
 	}
-	return nest(lists, "spec", "template", "spec")
+	return nest(differing, "spec", "template", "spec")
+}
+
+type containerImage struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+}
+
+func lacking(containers []corev1.Container, images plan.Images) (lacked []containerImage) {
+	for i := range containers {
+		if image, named := images[containers[i].Name]; named && image != containers[i].Image {
+			lacked = append(lacked, containerImage{containers[i].Name, image})
+		}
+	}
+	return lacked
 }
 
 // Images returns the image of each container and init container.
