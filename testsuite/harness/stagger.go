@@ -150,12 +150,16 @@ func (s *Stagger) WaitState(name string, state rollout.State) rollout.Status {
 func (s *Stagger) WaitStatus(name string, holds func(rollout.Status) bool) rollout.Status {
 	s.tb.Helper()
 	var status rollout.Status
-	require.NoError(s.tb, sandbox.Until(s.tb.Context(), func(ctx context.Context) (err error) {
+	err := sandbox.Until(s.tb.Context(), func(ctx context.Context) (err error) {
 		if status, err = s.status(ctx, name); err == nil && !holds(status) {
 			return fmt.Errorf("%s is %s: %s", name, status.State, status.Reason)
 		}
 		return err
-	}))
+	})
+	if err != nil && s.Temporal != nil {
+		s.tb.Log(s.Temporal.standstill(s.tb.Context(), s.getenv("STAGGER_TASK_QUEUE")))
+	}
+	require.NoError(s.tb, err)
 	return status
 }
 
