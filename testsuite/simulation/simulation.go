@@ -26,6 +26,8 @@ type Fleet struct {
 	Broken string
 	// Notes are given by every survey.
 	Notes []string
+	// TaskQueue is that of every cluster, if they have one of their own.
+	TaskQueue string
 
 	mu    sync.Mutex
 	pods  map[podKey]pod
@@ -75,6 +77,7 @@ func (f *Fleet) load(request rollout.LoadRequest) rollout.Loaded {
 	known := make([]rollout.Cluster, f.Clusters)
 	for i := range known {
 		known[i] = rollout.Cluster{Name: fmt.Sprint("c", i), Labels: map[string]string{"fleet": "all", "region": fmt.Sprint("region-", i%10)}}
+		known[i].TaskQueue = f.TaskQueue
 	}
 	loaded := rollout.Loaded{Plan: decoded, Digest: decoded.Digest(), Installation: uid("installation")}
 	loaded.Route, loaded.Clusters, loaded.Problems = rollout.Chart(decoded.Steps, decoded.Tiers, known)
