@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -14,6 +15,8 @@ const (
 	maxEvents       = 100
 	maxShownFlights = 8
 	maxLine         = 500
+	// noDigest stands for the digest of a sighting that no activity gave.
+	noDigest = "none"
 )
 
 // report is what a leg tells the root for the status. No decision rests on one that is sent as a signal.
@@ -28,7 +31,8 @@ type report struct {
 // reporter is a leg's memory of what the root has been told.
 type reporter struct {
 	surveyed bool
-	// seen is the digest of the last sighting, and shown that of the last one reported.
+	// seen is the digest of the last sighting, and shown that of the last one reported. While a report is held back,
+	// shown is empty, which seen never is again.
 	seen, shown string
 	events      []rollout.Event
 	sentAt      time.Time
@@ -49,7 +53,7 @@ func (l *leg) countHop(ctx workflow.Context, since time.Time) {
 }
 
 func (l *leg) show(sighting rollout.Sighting) {
-	l.reporter.seen = sighting.View
+	l.reporter.seen = cmp.Or(sighting.View, noDigest)
 	l.reporter.surveyed = l.reporter.surveyed || sighting.View != ""
 	if !sighting.Blind {
 		l.View = viewOf(l.View.Name, sighting.Survey)
