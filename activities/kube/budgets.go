@@ -77,7 +77,7 @@ func (b Budgets) For(pod *corev1.Pod) Allowance {
 			allowance.Left = max(0, int(pdb.Status.DisruptionsAllowed))
 		}
 		if allowance.Left == 0 {
-			allowance.WaitsFor = waitForBudget(pdb.Name, pod)
+			allowance.WaitsFor = pdb.refusal(pod)
 		}
 		if current && pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods {
 			allowance.Never = fmt.Sprintf("the disruption budget %s needs %d healthy pods of %d, so it never allows the eviction of pod %s/%s",
@@ -96,6 +96,16 @@ func (b budget) letsUnreadyPodsGo() bool {
 		return true
 	}
 	return b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+}
+
+// refusal says what a pod that is not terminating waits for. If the budget counts it as evicted all the same, the caller
+// of that eviction went away before the API server had deleted the pod.
+func (b budget) refusal(pod *corev1.Pod) string {
+	if _, counted := b.Status.DisruptedPods[pod.Name]; counted {
+		return fmt.Sprintf("the disruption budget %s to forget an eviction of %s/%s that was cut off, which takes Kubernetes two minutes",
+			b.Name, pod.Namespace, pod.Name)
+	}
+	return waitForBudget(b.Name, pod)
 }
 
 func waitForBudget(name string, pod *corev1.Pod) string {

@@ -80,6 +80,7 @@ func (s *Site) Run(t *testing.T, scenario Scenario) {
 	r := &run{Scenario: scenario, t: t, clock: newClock(), endings: []rollout.State{rollout.Completed}}
 	t.Cleanup(r.explain)
 	r.Stagger = s.suite.On(t, s.cluster).Use(s.temporal)
+	s.cluster.HastenRefunds(t, r.Namespace)
 	t.Cleanup(r.removeNodes)
 	if r.has(switchContext) {
 		r.decoy = s.decoy.Cluster(t)

@@ -1,7 +1,9 @@
 package nodes_test
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -102,6 +104,26 @@ func TestAHeldEvictionNamesItsBudgetAndIsTriedOnlyWhenThatChanges(t *testing.T) 
 	_, err := r.Cluster.Client.PolicyV1().PodDisruptionBudgets(r.Namespace).
 		Patch(t.Context(), "strict", types.MergePatchType, []byte(`{"spec": {"maxUnavailable": 1}}`), metav1.PatchOptions{})
 	require.NoError(t, err)
+	run.RequireExit(0)
+	assert.Equal(t, 1, r.evictions())
+}
+
+func TestABudgetSpentOnAnEvictionThatWasCutOffIsExplainedAndWaitedFor(t *testing.T) {
+	r := newRig(t)
+	r.oneNode(r.metal(), sandbox.StatefulSet("db", 1, r.here()), sandbox.DisruptionBudget("spent", "db", 1))
+	spend := func(at time.Time) {
+		patch := fmt.Sprintf(`{"status": {"disruptionsAllowed": 0, "disruptedPods": {"db-0": %q}}}`, at.Format(time.RFC3339))
+		_, err := r.Cluster.Client.PolicyV1().PodDisruptionBudgets(r.Namespace).
+			Patch(t.Context(), "spent", types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+		require.NoError(t, err)
+	}
+	// An hour ahead, so that the controller can't forget it before the status is read.
+	spend(time.Now().Add(time.Hour))
+	run := r.roll()
+	r.waitsFor("the disruption budget spent to forget an eviction of " + r.Namespace + "/db-0 that was cut off")
+	assert.Zero(t, r.evictions())
+	spend(time.Now().Add(-time.Minute))
+	r.Cluster.HastenRefunds(t, r.Namespace)
 	run.RequireExit(0)
 	assert.Equal(t, 1, r.evictions())
 }

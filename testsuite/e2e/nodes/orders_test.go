@@ -62,6 +62,7 @@ func TestFourPoolsRollZoneByZone(t *testing.T) {
 func TestFourPoolsRollZoneByZoneThroughKills(t *testing.T) {
 	providers(t, (*rig).metalByJob, func(t *testing.T, r *rig, cloud clouds.Cloud) {
 		original := r.fourPools(cloud)
+		r.Cluster.HastenRefunds(t, r.Namespace)
 		seed := rand.Uint64()
 		t.Logf("seed %d", seed)
 		random := rand.New(rand.NewPCG(seed, 0))
