@@ -63,7 +63,10 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer ref.Stop()
-	clients, err := load.Start(ctx, cluster, "default", gates)
+	// The load's watch must end before the API server does, or it logs an error.
+	loading, cancel := context.WithCancel(ctx)
+	defer cancel()
+	clients, err := load.Start(loading, cluster, "default", gates)
 	if err != nil {
 		return err
 	}
