@@ -37,6 +37,9 @@ type root struct {
 	loaded      bool
 	cancelled   bool
 	historyFull bool
+	// evidence says that the run may issue the commands that histories of format 1 lack. See adoptEvidence.
+	evidence              bool
+	passesWithoutEvidence int
 	// outcome is set when nothing is left but to clean up, and endedAt after that.
 	outcome   rollout.State
 	endedAt   time.Time
@@ -104,6 +107,7 @@ func (r *root) pass(ctx workflow.Context) {
 	pass, interrupt := workflow.WithCancel(ctx)
 	defer interrupt()
 	r.interrupt = interrupt
+	r.adoptEvidence(ctx)
 	r.publish()
 	r.eachTier(func(c *clusterRun, t *tierRun) {
 		// No leg will visit a skipped cluster again, and nothing waits for it.
