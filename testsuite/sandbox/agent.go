@@ -45,12 +45,15 @@ type agent struct {
 type directions struct {
 	mayStart, mayStop bool
 	outcome           Outcome
+	// blips counts the calls of Blip that are under way.
+	blips int
 }
 
 // A machine is the state behind a Node. The zero value is up.
 type machine struct {
 	down, gone bool
-	boots      int
+	// boots counts the reboots, and kubelets the restarts of the kubelet alone.
+	boots, kubelets int
 }
 
 // orders are all that decides a pod's next state, read at one instant.
@@ -173,7 +176,7 @@ func (a *agent) life(key string) *life {
 func (a *agent) admit(key string, pod *corev1.Pod) *life {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	l := &life{uid: pod.UID, admitted: time.Now(), boots: a.machines[pod.Spec.NodeName].boots, log: &logBuffer{}}
+	l := &life{uid: pod.UID, admitted: time.Now(), machine: a.machines[pod.Spec.NodeName], log: &logBuffer{}}
 	l.since = l.admitted
 	for l.ip == "" || a.addresses[l.ip] {
 		a.nextHost++

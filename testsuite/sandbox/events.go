@@ -16,25 +16,28 @@ func pullError(image string) string {
 		"failed to resolve reference %[1]q: %[1]s: not found", image)
 }
 
-// warn records the event that a kubelet would for a pod in trouble. As there, one that can't be written is dropped.
-func (a *agent) warn(ctx context.Context, pod *corev1.Pod, state podState) {
+// warn records the event that a kubelet would for a pod in trouble, once for each kind of trouble. As there, one that
+// can't be written is dropped.
+func (a *agent) warn(ctx context.Context, pod *corev1.Pod, l *life) {
+	state := l.reported
 	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == state.container })
-	if i < 0 {
+	if i < 0 || pod.DeletionTimestamp != nil || slices.Contains(l.warned, state.stage) {
 		return
 	}
 	var reason, message string
-	switch image := pod.Spec.Containers[i].Image; state.outcome {
-	case NeverReady:
+	switch image := pod.Spec.Containers[i].Image; {
+	case state.stage == running && !state.ready:
 		reason, message = "Unhealthy", "Readiness probe failed: HTTP probe failed with statuscode: 503"
-	case CrashLoop, OutOfMemory:
-		reason, message = "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", state.container, pod.Name)
-	case ImageNotFound:
+	case state.stage == backingOff:
+		reason, message = "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", state.container, fullName(pod))
+	case state.stage == pullFailed:
 		reason, message = "Failed", fmt.Sprintf("Failed to pull image %q: %s", image, pullError(image))
-	case ConfigError:
+	case state.stage == misconfigured:
 		reason, message = "Failed", "Error: "+missingConfig
 	default:
 		return
 	}
+	l.warned = append(l.warned, state.stage)
 	now := metav1.Now()
 	_, _ = a.client.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: pod.Name + "-"},

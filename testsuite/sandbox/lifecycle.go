@@ -1,8 +1,9 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
+	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,16 +21,18 @@ type life struct {
 
 	admitted time.Time
 	// since is when the pod began to start: at admission, or when its node last booted.
-	since    time.Time
-	boots    int
-	reboots  int32
+	since time.Time
+	// machine is the pod's node as it was at the last step.
+	machine  machine
 	stopping time.Time
-	// started is the state that the script gave the pod when it started.
-	started   *podState
-	container *Container
-	reported  podState
-	readyFlip time.Time
-	removed   bool
+	// script is the one that the pod has started under.
+	script          Script
+	container       *Container
+	state, reported podState
+	readyFlip       time.Time
+	// warned lists the stages that have had their event.
+	warned  []stage
+	removed bool
 }
 
 // sync takes one pod a step further.
@@ -51,30 +54,52 @@ func (a *agent) sync(ctx context.Context, key string) error {
 		l = a.admit(key, pod)
 	}
 	o := a.orders(pod)
-	if o.boots != l.boots {
-		l.container.stop()
-		l.boots, l.since, l.started = o.boots, time.Now(), nil
-		l.reboots++
-	}
+	l.follow(pod, o)
 	switch {
 	case l.removed:
 		return nil
 	case o.gone:
 		return a.remove(ctx, pod)
+	case o.down && l.state.stage == unseen:
+		return nil
 	case o.down:
-		return a.report(ctx, pod, l, l.reported.notReady())
+		lost := l.reported
+		lost.unreachable = true
+		return a.report(ctx, pod, l, lost)
 	case pod.DeletionTimestamp != nil:
 		return a.terminate(ctx, key, pod, l, o)
 	case finished(pod):
 		l.container.stop()
 		return nil
 	default:
-		return a.report(ctx, pod, l, a.run(ctx, key, pod, l, o))
+		return a.run(ctx, key, pod, l, o)
 	}
 }
 
+// follow applies what has happened to the pod's node since the last step.
+func (l *life) follow(pod *corev1.Pod, o orders) {
+	switch {
+	case o.boots != l.machine.boots:
+		l.container.stop()
+		l.since = time.Now()
+		l.state = l.state.afterReboot(l.since)
+	case o.kubelets != l.machine.kubelets:
+		l.state = l.state.afterKubeletRestart(hasProbe(pod))
+	}
+	l.machine = o.machine
+	if l.state.isStarting() {
+		l.script, l.state.container = o.script, o.container
+	}
+}
+
+func (s podState) isStarting() bool { return s.stage <= initializing || s.stage == rebooted }
+
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func hasProbe(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
 }
 
 // due reports whether a moment has come, and if not, has the pod looked at again then.
@@ -86,50 +111,55 @@ func (a *agent) due(key string, moment time.Time) bool {
 	return left <= 0
 }
 
-func (a *agent) run(ctx context.Context, key string, pod *corev1.Pod, l *life, o orders) podState {
-	if l.started == nil {
-		held := o.script.HoldStart && !o.mayStart
-		// After a reboot the old container may still hold the pod's ports.
-		if held || !l.container.exited() || !a.due(key, l.since.Add(o.script.Start.draw(a.seed, "start "+pod.Name))) {
-			return podState{outcome: creating}
-		}
-		a.begin(ctx, key, pod, l, o)
+// run takes a step only once the last one has been reported.
+func (a *agent) run(ctx context.Context, key string, pod *corev1.Pod, l *life, o orders) error {
+	if l.state.stage == unseen || l.state == l.reported {
+		a.step(ctx, key, pod, l, o)
 	}
-	state := *l.started
-	if l.container != nil {
-		state = l.container.state(state.container)
+	if l.state == l.reported {
+		return nil
 	}
-	if o.outcome != "" {
-		state.outcome, state.exitCode = o.outcome, cmp.Or(state.exitCode, 1)
+	if err := a.report(ctx, pod, l, l.state); err != nil {
+		return err
 	}
-	state.restarts += l.reboots
-	state.ready = state.outcome == Ready
-	return state
+	a.queue.Add(key)
+	return nil
 }
 
-func (a *agent) begin(ctx context.Context, key string, pod *corev1.Pod, l *life, o orders) {
-	usual := Ready
-	if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
-		usual = Succeed
+func (a *agent) step(ctx context.Context, key string, pod *corev1.Pod, l *life, o orders) {
+	held := o.script.HoldStart && !o.mayStart
+	c := circumstances{
+		now: time.Now(), script: l.script, order: o.outcome, blip: o.blips > 0, process: l.container.state(),
+		policy: pod.Spec.RestartPolicy, hasProbe: hasProbe(pod), hasInitial: len(pod.Spec.InitContainers) > 0,
 	}
-	l.started = &podState{
-		outcome: cmp.Or(o.script.Outcome, usual), container: o.container, exitCode: cmp.Or(o.script.ExitCode, 1),
+	before := l.state
+	c.mayStart = before.isStarting() && !held && a.due(key, l.since.Add(o.script.Start.draw(a.seed, "start "+pod.Name)))
+	var again time.Time
+	if l.state, again = c.next(before); !again.IsZero() {
+		a.queue.AddAfter(key, time.Until(again))
 	}
-	l.container = nil
-	if o.script.Runtime != nil {
-		l.container = a.launch(ctx, key, pod, l, o.script.Runtime)
-	}
-	_, _ = l.log.Write([]byte(cmp.Or(o.script.Log, usualLog(l.started.outcome, o.script.Runtime))))
-}
-
-func usualLog(outcome Outcome, runtime Runtime) string {
+	l.writeLog(before)
 	switch {
-	case runtime != nil:
-		return ""
-	case outcome == CrashLoop || outcome == Fail:
-		return "starting\nfatal: cannot open the data directory\n"
-	default:
-		return "starting\n"
+	case l.state.stage != running:
+		l.container.stop()
+	case before.stage != running && l.script.Runtime != nil:
+		l.container = a.launch(ctx, key, pod, l)
+	}
+}
+
+// writeLog logs what the container would have in the step from an earlier state.
+func (l *life) writeLog(before podState) {
+	hasStarted := before.isStarting() && !l.state.isStarting()
+	hasFirstFailed := before.crashes == 0 && l.state.crashes == 1 && l.state.exit.reason == "Error"
+	isUsual := l.script.Log == "" && l.script.Runtime == nil
+	if hasStarted {
+		_, _ = io.WriteString(l.log, l.script.Log)
+	}
+	if hasStarted && isUsual {
+		_, _ = io.WriteString(l.log, "starting\n")
+	}
+	if hasFirstFailed && isUsual {
+		_, _ = io.WriteString(l.log, "fatal: cannot open the data directory\n")
 	}
 }
 
@@ -142,15 +172,17 @@ func (a *agent) terminate(ctx context.Context, key string, pod *corev1.Pod, l *l
 	if mayEnd {
 		l.container.stop()
 	}
-	if !mayEnd || !l.container.exited() {
-		if o.script.ReadyWhileTerminating {
+	if !mayEnd || l.container.state().alive {
+		if l.state.stage == unseen {
 			return nil
 		}
-		return a.report(ctx, pod, l, l.reported.notReady())
+		l.state.ready = l.state.ready && o.script.ReadyWhileTerminating
+		return a.report(ctx, pod, l, l.state)
 	}
-	// The Job controller keeps its finalizer on a pod until the pod has finished.
-	if len(pod.Finalizers) > 0 && !finished(pod) {
-		if err := a.report(ctx, pod, l, podState{outcome: Fail, container: o.container, exitCode: 143}); err != nil {
+	// A kubelet gives every pod a final phase before it lets the pod go.
+	if !finished(pod) {
+		l.state = l.state.stopped(time.Now())
+		if err := a.report(ctx, pod, l, l.state); err != nil {
 			return err
 		}
 	}

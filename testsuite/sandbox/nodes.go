@@ -86,6 +86,11 @@ func (c *Cluster) RebootNode(ctx context.Context, name string) error {
 	return c.setNode(ctx, name, true, func(node *corev1.Node) { node.Status.NodeInfo.BootID = string(uuid.NewUUID()) })
 }
 
+// RestartKubelet makes the node's pods that have a readiness probe unready for a moment, and ends their back-offs.
+func (c *Cluster) RestartKubelet(name string) {
+	c.agent.changeMachine(name, func(m *machine) { m.kubelets++ })
+}
+
 func (c *Cluster) setNode(ctx context.Context, name string, ready bool, editStatus func(*corev1.Node)) error {
 	c.agent.changeMachine(name, func(m *machine) { m.down = !ready })
 	nodes := c.Client.CoreV1().Nodes()

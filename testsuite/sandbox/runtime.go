@@ -17,14 +17,12 @@ import (
 	"stagger.dev/stagger/testsuite/process"
 )
 
-const restartDelay = time.Second
-
 // A Runtime runs something real as a pod. It calls SetReady, and returns once the context ends, which is when the
 // pod has been deleted and its script's Stop has passed; the pod terminates until then. An earlier return is a crash,
 // followed by a restart, unless the pod's restart policy lets it finish.
 type Runtime func(ctx context.Context, container *Container) error
 
-// A Container is a Runtime's view of its pod.
+// A Container is a Runtime's view of its pod, for one run.
 type Container struct {
 	Pod *corev1.Pod
 	// IP is the pod's own loopback address. Port-forward connects to it.
@@ -34,21 +32,19 @@ type Container struct {
 
 	changed func()
 	cancel  context.CancelFunc
-	done    chan struct{}
 
 	mu      sync.Mutex
-	current podState
+	current processState
+}
+
+// A processState is how one run of a Runtime stands. The zero value stands for none.
+type processState struct {
+	alive, ready, exited bool
+	code                 int32
 }
 
 // SetReady sets the pod's readiness.
-func (c *Container) SetReady(ready bool) {
-	c.update(func(s *podState) {
-		s.outcome = NeverReady
-		if ready {
-			s.outcome = Ready
-		}
-	})
-}
+func (c *Container) SetReady(ready bool) { c.update(func(s *processState) { s.ready = ready }) }
 
 // Address returns the pod's IP with a port.
 func (c *Container) Address(port int) string { return net.JoinHostPort(c.IP, strconv.Itoa(port)) }
@@ -91,62 +87,34 @@ func (c *Container) RunCommand(ctx context.Context, cmd *exec.Cmd, probe func(co
 	}
 }
 
-func (a *agent) launch(ctx context.Context, key string, pod *corev1.Pod, l *life, runtime Runtime) *Container {
+func (a *agent) launch(ctx context.Context, key string, pod *corev1.Pod, l *life) *Container {
 	ctx, cancel := context.WithCancel(ctx)
 	c := &Container{
 		Pod: pod.DeepCopy(), IP: l.ip, Log: l.log,
-		changed: func() { a.queue.Add(key) }, cancel: cancel, done: make(chan struct{}),
-		current: podState{outcome: NeverReady},
+		changed: func() { a.queue.Add(key) }, cancel: cancel, current: processState{alive: true},
 	}
+	runtime := l.script.Runtime
 	a.running.Go(func() {
-		c.supervise(ctx, runtime)
-		close(c.done)
-		c.changed()
+		err := runtime(ctx, c)
+		if err != nil && ctx.Err() == nil {
+			fmt.Fprintln(l.log, err)
+		}
+		c.update(func(s *processState) { *s = processState{exited: true, code: exitCode(err)} })
 	})
 	return c
 }
 
-func (c *Container) supervise(ctx context.Context, runtime Runtime) {
-	for {
-		err := runtime(ctx, c)
-		if ctx.Err() != nil {
-			return
-		}
-		outcome, code := c.ending(err)
-		c.update(func(s *podState) { s.outcome, s.exitCode = outcome, code })
-		if outcome != CrashLoop {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(restartDelay):
-			// The crash loop stays on the pod until the runtime reports its readiness again.
-			c.update(func(s *podState) { s.restarts++ })
-		}
-	}
-}
-
-func (c *Container) ending(err error) (Outcome, int32) {
-	var code int32
-	if err != nil {
-		fmt.Fprintln(c.Log, err)
-		code = 1
-	}
+func exitCode(err error) int32 {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		code = int32(exit.ExitCode())
+		return int32(exit.ExitCode())
 	}
-	switch policy := c.Pod.Spec.RestartPolicy; {
-	case err == nil && policy != corev1.RestartPolicyAlways:
-		return Succeed, 0
-	case policy == corev1.RestartPolicyNever:
-		return Fail, code
-	default:
-		return CrashLoop, code
+	if err != nil {
+		return 1
 	}
+	return 0
 }
 
-func (c *Container) update(edit func(*podState)) {
+func (c *Container) update(edit func(*processState)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.current
@@ -155,29 +123,18 @@ func (c *Container) update(edit func(*podState)) {
 	}
 }
 
-func (c *Container) state(name string) podState {
+// state and stop take a nil container, which is what a scripted pod has.
+func (c *Container) state() processState {
+	if c == nil {
+		return processState{}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	state := c.current
-	state.container = name
-	return state
+	return c.current
 }
 
-// stop and exited take a nil container, which is what a scripted pod has.
 func (c *Container) stop() {
 	if c != nil {
 		c.cancel()
-	}
-}
-
-func (c *Container) exited() bool {
-	if c == nil {
-		return true
-	}
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ScriptAnnotation on a pod names its script, in place of its images.
@@ -40,6 +41,16 @@ type Script struct {
 	Outcome     Outcome
 	// ExitCode is that of CrashLoop and Fail. The default is 1.
 	ExitCode int32
+	// WarmUpExits is how often the container exits and is restarted before it goes on to its outcome.
+	WarmUpExits int32
+	// CrashAfter makes the pod Ready for so long, and then crash-loop, or meet its Outcome if that is another exit.
+	CrashAfter time.Duration
+	// RunsFor is how long the container runs before each exit. With no readiness probe the pod is Ready meanwhile. By
+	// default it exits before the kubelet has seen it running.
+	RunsFor time.Duration
+	// BackOff is the wait before the second restart, which doubles with each further one. A kubelet's is 10 s. The
+	// default is 50 ms, so the fourth restart comes after 350 ms; with a Runtime it is 1 s.
+	BackOff time.Duration
 	// ReadyWhileTerminating keeps the Ready condition true until the pod is gone.
 	ReadyWhileTerminating bool
 	// HoldStart keeps a pod in ContainerCreating, and HoldStop keeps it terminating, until Release or ReleaseAll.
@@ -79,9 +90,34 @@ func (c *Cluster) Release(ctx context.Context, namespace, name string) error {
 	})
 }
 
-// SetOutcome breaks or mends one running pod. Its replacement follows the script again.
+// SetOutcome breaks or mends one running pod, and the empty outcome gives it back to its script. A pod that is mended
+// keeps its count of restarts. Its replacement follows the script again.
 func (c *Cluster) SetOutcome(ctx context.Context, namespace, name string, outcome Outcome) error {
 	return c.direct(ctx, namespace, name, func(_ *corev1.Pod, d *directions) { d.outcome = outcome })
+}
+
+// Blip makes a running pod fail its readiness probe, with no restart. It returns once the pod has been shown as not
+// Ready for the duration, or has gone; the probe passes again from then on.
+func (c *Cluster) Blip(ctx context.Context, namespace, name string, duration time.Duration) error {
+	var uid types.UID
+	if err := c.direct(ctx, namespace, name, func(pod *corev1.Pod, d *directions) { uid, d.blips = pod.UID, d.blips+1 }); err != nil {
+		return err
+	}
+	defer c.agent.change(namespace, func() {
+		if d, ok := c.agent.directions[uid]; ok {
+			d.blips--
+			c.agent.directions[uid] = d
+		}
+	})
+	if _, err := c.WaitPods(ctx, namespace, "", 0, IsReady, func(pod *corev1.Pod) bool { return pod.UID == uid }); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
 }
 
 // ScriptedTimes returns how long a pod takes to start and to stop. They depend on its script, its name and the seed.

@@ -11,26 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// creating is the outcome of a pod that has not started.
-const creating Outcome = "creating"
-
-// crashRestarts is how often a scripted crash loop has restarted when it is first reported.
-const crashRestarts = 3
-
-// A podState is all that a pod's status is rendered from. The zero value has not been reported.
-type podState struct {
-	outcome Outcome
-	// container is the one that the outcome is about. The others run well.
-	container string
-	ready     bool
-	exitCode  int32
-	restarts  int32
-}
-
-func (s podState) notReady() podState {
-	s.ready = false
-	return s
-}
+// realBackOff is a kubelet's first back-off. Messages give its times, not the compressed ones.
+const realBackOff = 10 * time.Second
 
 // report writes the pod's status if its state has changed. Like a kubelet it patches, so that the conditions of
 // others stay, and names the UID, so that a successor of the same name is not hit.
@@ -38,7 +20,7 @@ func (a *agent) report(ctx context.Context, pod *corev1.Pod, l *life, state podS
 	if state == l.reported {
 		return nil
 	}
-	if state.ready != l.reported.ready || l.readyFlip.IsZero() {
+	if state.podReady() != l.reported.podReady() || l.readyFlip.IsZero() {
 		l.readyFlip = time.Now()
 	}
 	patch, err := json.Marshal(struct {
@@ -53,92 +35,131 @@ func (a *agent) report(ctx context.Context, pod *corev1.Pod, l *life, state podS
 	if err != nil {
 		return err
 	}
-	if state.outcome != l.reported.outcome {
-		a.warn(ctx, pod, state)
-	}
 	l.reported = state
+	a.warn(ctx, pod, l)
 	return nil
 }
 
+// podReady is the Ready condition. It is the only thing that a controller changes on the pods of a lost node.
+func (s podState) podReady() bool { return s.ready && !s.unreachable }
+
 func (s podState) render(pod *corev1.Pod, l *life) corev1.PodStatus {
-	ready := corev1.ConditionFalse
-	if s.ready {
-		ready = corev1.ConditionTrue
+	condition := func(kind corev1.PodConditionType, holds bool, since time.Time) corev1.PodCondition {
+		status := corev1.ConditionFalse
+		if holds {
+			status = corev1.ConditionTrue
+		}
+		return corev1.PodCondition{Type: kind, Status: status, LastTransitionTime: metav1.NewTime(since)}
 	}
-	admitted, flipped := metav1.NewTime(l.admitted), metav1.NewTime(l.readyFlip)
+	initialized := len(pod.Spec.InitContainers) == 0 || s.stage > initializing
 	status := corev1.PodStatus{
-		Phase: s.phase(), HostIP: "127.0.0.1", PodIP: l.ip, PodIPs: []corev1.PodIP{{IP: l.ip}}, StartTime: &admitted,
+		Phase: s.phase(), HostIP: "127.0.0.1", StartTime: new(metav1.NewTime(l.admitted)),
 		Conditions: []corev1.PodCondition{
-			{Type: corev1.PodInitialized, Status: corev1.ConditionTrue, LastTransitionTime: admitted},
-			{Type: corev1.ContainersReady, Status: ready, LastTransitionTime: flipped},
-			{Type: corev1.PodReady, Status: ready, LastTransitionTime: flipped},
+			condition(corev1.PodInitialized, initialized, l.admitted),
+			condition(corev1.ContainersReady, s.ready, l.readyFlip),
+			condition(corev1.PodReady, s.podReady(), l.readyFlip),
 		},
 	}
-	for _, container := range pod.Spec.InitContainers {
-		status.InitContainerStatuses = append(status.InitContainerStatuses,
-			podState{outcome: Succeed, ready: true}.renderContainer(container, admitted))
+	if s.stage > creating {
+		status.PodIP, status.PodIPs = l.ip, []corev1.PodIP{{IP: l.ip}}
+	}
+	for i, container := range pod.Spec.InitContainers {
+		status.InitContainerStatuses = append(status.InitContainerStatuses, s.ofInitial(i, container, l).renderContainer(pod, container))
 	}
 	for _, container := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, s.of(container).renderContainer(container, flipped))
+		status.ContainerStatuses = append(status.ContainerStatuses, s.of(container, l).renderContainer(pod, container))
 	}
 	return status
 }
 
 func (s podState) phase() corev1.PodPhase {
-	switch s.outcome {
-	case creating, ImageNotFound, ConfigError:
-		return corev1.PodPending
-	case Succeed:
-		return corev1.PodSucceeded
-	case Fail:
-		return corev1.PodFailed
-	default:
-		return corev1.PodRunning
-	}
-}
-
-func (s podState) of(container corev1.Container) podState {
 	switch {
-	case container.Name == s.container, s.outcome == creating, s.outcome == Ready, s.outcome == Succeed:
-		return s
-	case s.outcome == Fail:
-		return podState{outcome: Succeed}
+	case s.stage < running:
+		return corev1.PodPending
+	case s.stage != ended:
+		return corev1.PodRunning
+	case s.exit.code == 0:
+		return corev1.PodSucceeded
 	default:
-		return podState{outcome: Ready, ready: true}
+		return corev1.PodFailed
 	}
 }
 
-func (s podState) renderContainer(container corev1.Container, at metav1.Time) corev1.ContainerStatus {
-	status := corev1.ContainerStatus{Name: container.Name, Image: container.Image, Ready: s.ready, RestartCount: s.restarts}
-	wait := func(reason, message string) {
+// of returns the state of one of the pod's containers.
+func (s podState) of(container corev1.Container, l *life) podState {
+	switch {
+	case container.Name == s.container, s.stage <= initializing:
+		return s
+	case s.stage == ended:
+		return podState{stage: ended, exit: exitWith(0), restarts: s.reboots}
+	case s.stage == rebooted:
+		return podState{stage: rebooted, exit: s.exit, restarts: max(0, s.reboots-1)}
+	default:
+		return podState{stage: running, since: l.since, ready: true, restarts: s.reboots}
+	}
+}
+
+// ofInitial returns the state of an init container. The first one takes all of the start time.
+func (s podState) ofInitial(index int, container corev1.Container, l *life) podState {
+	isSidecar := container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
+	switch {
+	case s.stage == initializing && index == 0:
+		return podState{stage: running, since: l.since}
+	case s.stage <= initializing:
+		return s
+	case isSidecar:
+		return s.of(container, l)
+	default:
+		return podState{stage: ended, ready: true, exit: exit{reason: "Completed", started: l.since, finished: l.since}}
+	}
+}
+
+func (s podState) renderContainer(pod *corev1.Pod, container corev1.Container) corev1.ContainerStatus {
+	status := corev1.ContainerStatus{
+		Name: container.Name, Image: container.Image, Ready: s.ready, RestartCount: s.restarts, Started: new(s.stage == running),
+	}
+	status.LastTerminationState.Terminated = s.exit.render(container)
+	switch s.stage {
+	case running:
+		status.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(s.since)}
+	case exited, rebooted, ended:
+		status.State.Terminated, status.LastTerminationState.Terminated = s.exit.render(container), s.earlier.render(container)
+	default:
+		reason, message := s.waitsFor(pod, container)
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
 	}
-	exit := func(reason string, code int32) *corev1.ContainerStateTerminated {
-		return &corev1.ContainerStateTerminated{
-			Reason: reason, ExitCode: code, StartedAt: at, FinishedAt: at, ContainerID: "sandbox://" + container.Name,
-		}
-	}
-	switch s.outcome {
-	case creating:
-		wait("ContainerCreating", "")
-	case Ready, NeverReady:
-		status.State.Running = &corev1.ContainerStateRunning{StartedAt: at}
-	case CrashLoop, OutOfMemory:
-		wait("CrashLoopBackOff", "back-off 40s restarting failed container="+container.Name)
-		status.RestartCount += crashRestarts
-		status.LastTerminationState.Terminated = exit("Error", s.exitCode)
-		if s.outcome == OutOfMemory {
-			status.LastTerminationState.Terminated = exit("OOMKilled", 137)
-		}
-	case ImageNotFound:
-		wait("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", container.Image, pullError(container.Image)))
-	case ConfigError:
-		wait("CreateContainerConfigError", missingConfig)
-	case Succeed:
-		status.State.Terminated = exit("Completed", 0)
-	case Fail:
-		status.State.Terminated = exit("Error", s.exitCode)
-	}
-	status.Started = new(status.State.Running != nil)
 	return status
+}
+
+func (s podState) waitsFor(pod *corev1.Pod, container corev1.Container) (reason, message string) {
+	switch {
+	case s.stage == pullFailed:
+		return "ErrImagePull", pullError(container.Image)
+	case s.stage == pullBackOff:
+		return "ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", container.Image, pullError(container.Image))
+	case s.stage == misconfigured:
+		return "CreateContainerConfigError", missingConfig
+	case s.stage == backingOff:
+		return "CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s",
+			doubled(realBackOff, s.setbacks-2), container.Name, fullName(pod))
+	case len(pod.Spec.InitContainers) > 0:
+		return "PodInitializing", ""
+	default:
+		return "ContainerCreating", ""
+	}
+}
+
+func (e exit) render(container corev1.Container) *corev1.ContainerStateTerminated {
+	if e == (exit{}) {
+		return nil
+	}
+	return &corev1.ContainerStateTerminated{
+		Reason: e.reason, Message: e.message, ExitCode: e.code, ContainerID: "sandbox://" + container.Name,
+		StartedAt: metav1.NewTime(e.started), FinishedAt: metav1.NewTime(e.finished),
+	}
+}
+
+// fullName is how a kubelet names a pod in its messages.
+func fullName(pod *corev1.Pod) string {
+	return fmt.Sprintf("%s_%s(%s)", pod.Name, pod.Namespace, pod.UID)
 }
