@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,12 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/frozen"
 	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
 var (
-	set   = flag.String("set", "unreleased", "the folder under testdata to record into")
+	set   = flag.String("set", frozen.Unreleased, "the folder under testdata to record into")
 	suite harness.Suite
 )
 
@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 }
 
 func TestRecord(t *testing.T) {
-	require.NoError(t, os.MkdirAll(filepath.Join("testdata", *set), 0o755))
+	_, err := releases.Create("testdata", *set)
+	require.NoError(t, err)
 	for name, play := range map[string]func(scene){
 		"holds": holds, "pause-and-rollback": pauseAndRollBack, "halt-and-replace": haltAndReplace, "on-failure": onFailure,
 		"timeout-and-skip": timeoutAndSkip, "abort": abort, "cancel": cancel, "refused": refused, "steps": steps,
