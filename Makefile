@@ -40,6 +40,13 @@ SET ?= unreleased
 histories: build ## Record the workflow histories that the tests replay, as SET
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags record -run TestRecord $(TESTFLAGS) ./testsuite/histories -set '$(SET)'
 
+# Temporal stores the host's name and the database's path, so the run gets a name and a /srv of its own.
+.PHONY: fixtures
+fixtures: ## Have the release's BINARY write the state folder, locks and rollback records that the tests open, as SET
+	STAGGER_TEST_BINARY='$(abspath $(or $(BINARY),$(error name the binary of the release: BINARY=PATH)))' \
+		unshare --user --map-root-user --uts --mount sh -c 'hostname recorder && mount -t tmpfs tmpfs /srv && exec "$$@"' sh \
+		go test -count=1 -tags record -run TestRecord $(TESTFLAGS) ./testsuite/releases -set '$(SET)'
+
 .PHONY: sandbox
 sandbox: build ## Run a three-zone cluster with a sample job, until Ctrl-C
 	@go run ./testsuite/cmd/sandbox
