@@ -10,6 +10,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/rollout"
 )
 
 // Removal is what came of evicting or deleting a pod.
@@ -34,7 +36,17 @@ const (
 	Refused
 )
 
-var refusingBudget = regexp.MustCompile(`disruption budget (\S+)`)
+// maxDenial bounds the quote of a webhook's answer.
+const maxDenial = 450
+
+var (
+	refusingBudget  = regexp.MustCompile(`disruption budget (\S+)`)
+	admissionDenial = regexp.MustCompile(`admission webhook "[^"]+" denied the request|ValidatingAdmissionPolicy '[^']+'.* denied request`)
+)
+
+// deniedByAdmission reports whether a webhook or a policy has said no. Operators do that until a pod is safe to stop, each
+// with a status code of its choice, so only the text tells such an answer from a missing right or a missing pod.
+func deniedByAdmission(err error) bool { return admissionDenial.MatchString(err.Error()) }
 
 // Evict evicts the pod with this UID, and never its successor of the same name. It asks once and doesn't wait. The API
 // server spends the disruption budget before it checks the UID, so pass a pod that was read a moment ago.
@@ -89,6 +101,9 @@ func (c *Cluster) removal(ctx context.Context, verb string, pod *corev1.Pod, err
 	result := Removed
 	switch {
 	case err == nil:
+	case deniedByAdmission(err):
+		waitsFor := fmt.Sprintf("leave to %s %s/%s: %s", verb, pod.Namespace, pod.Name, rollout.Plain(err.Error()))
+		return Removal{Result: Refused, WaitsFor: rollout.Clip(waitsFor, maxDenial)}, nil
 	case apierrors.IsNotFound(err):
 		result = Gone
 	case apierrors.IsConflict(err):

@@ -1,19 +1,22 @@
 package kube
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"stagger.dev/stagger/rollout"
 )
 
 // Health is the judgement of one pod. Its phrases read well after the pod's name.
 type Health struct {
-	// Available says that the pod has been Ready for minReadySeconds and is not terminating.
+	// Serving says that the pod is Ready and not terminating, so it gets traffic.
+	Serving bool
+	// Available says that the pod also has been Ready for minReadySeconds, and is no longer restarting.
 	Available bool
-	// In is how long until the pod is available, if only minReadySeconds is missing. It is fit for Survey.Recheck.
+	// In is how long until time alone changes the judgement, or zero. It is fit for Survey.Recheck.
 	In time.Duration
 	// Why says why the pod is not available, in few words that seldom change: "is not ready".
 	Why string
@@ -33,24 +36,42 @@ func Judge(pod *corev1.Pod, minReadySeconds int32, now time.Time) Health {
 		return Health{Why: "has exited"}
 	case pod.Status.Phase == corev1.PodFailed:
 		return judgeFailed(pod)
+	case readyCondition(pod) != nil:
+		return judgeReady(pod, minReadySeconds, now)
 	}
-	if ready := readyCondition(pod); ready != nil {
-		left := ready.LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second).Sub(now)
-		if minReadySeconds > 0 && left > 0 {
-			return Health{In: left, Why: "has not been ready for minReadySeconds"}
-		}
-		return Health{Available: true}
+	return judgeUnready(pod, now)
+}
+
+func judgeReady(pod *corev1.Pod, minReadySeconds int32, now time.Time) Health {
+	if left := probationLeft(pod, now); left > 0 {
+		return Health{Serving: true, In: left, Why: "has only just restarted"}
 	}
+	left := readyCondition(pod).LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second).Sub(now)
+	if minReadySeconds > 0 && left > 0 {
+		return Health{Serving: true, In: left, Why: "has not been ready for minReadySeconds"}
+	}
+	return Health{Serving: true, Available: true}
+}
+
+func judgeUnready(pod *corev1.Pod, now time.Time) Health {
 	health := Health{Why: "is not ready"}
 	if unschedulable(pod) != nil {
 		health.Why = "can't be scheduled"
 	}
 	for _, status := range containerStatuses(pod) {
-		if why, detail := judgeContainer(status); detail != "" {
-			return Health{Why: why, Hopeless: why + ": " + detail}
-		} else if why != "" {
-			health.Why = why
+		found := judgeContainer(status)
+		if found.why == "" {
+			continue
 		}
+		health.Why = found.why
+		if found.hopeless == "" {
+			continue
+		}
+		if left := admittedAt(pod).Add(found.after).Sub(now); found.after > 0 && left > 0 {
+			health.In = rollout.Sooner(health.In, left)
+			continue
+		}
+		return Health{Why: found.why, Hopeless: found.why + ": " + found.hopeless}
 	}
 	return health
 }
@@ -75,13 +96,21 @@ func NodeReadiness(node *corev1.Node) corev1.NodeCondition {
 	return corev1.NodeCondition{}
 }
 
+// The reasons with which a pod fails through no fault of its own. Its controller makes another.
+var (
+	evictionReasons  = []string{"Evicted", "Preempting", "Shutdown", "NodeShutdown", "Terminated", "NodeAffinity"}
+	rejectionReasons = []string{"UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError"}
+)
+
 // judgeFailed holds against a pod only a failure of its own, not one that its node or the scheduler brought about.
 func judgeFailed(pod *corev1.Pod) Health {
-	disrupted := condition(pod, corev1.DisruptionTarget)
-	reason := pod.Status.Reason
-	if disrupted != nil && disrupted.Status == corev1.ConditionTrue || strings.HasPrefix(reason, "OutOf") ||
-		slices.Contains([]string{"Evicted", "Preempting", "Shutdown", "NodeShutdown", "Terminated", "NodeAffinity"}, reason) {
+	target, reason := condition(pod, corev1.DisruptionTarget), pod.Status.Reason
+	disrupted := target != nil && target.Status == corev1.ConditionTrue
+	switch {
+	case disrupted, strings.HasPrefix(reason, "OutOf"), slices.Contains(evictionReasons, reason):
 		return Health{Why: "was evicted"}
+	case slices.Contains(rejectionReasons, reason):
+		return Health{Why: "was rejected by its node"}
 	}
 	health := Health{Why: "has failed", Hopeless: "has failed"}
 	for _, status := range containerStatuses(pod) {
@@ -96,64 +125,12 @@ func judgeFailed(pod *corev1.Pod) Health {
 	return health
 }
 
-// judgeContainer returns why a container is not running, if that is remarkable, and a detail if it is hopeless.
-func judgeContainer(status corev1.ContainerStatus) (why, hopeless string) {
-	const crashLooping, notPulled = "is crash-looping", "can't pull its image"
-	var waiting corev1.ContainerStateWaiting
-	if status.State.Waiting != nil {
-		waiting = *status.State.Waiting
+// admittedAt is when a kubelet took the pod on.
+func admittedAt(pod *corev1.Pod) time.Time {
+	if pod.Status.StartTime != nil {
+		return pod.Status.StartTime.Time
 	}
-	exit, message := lastExit(status), strings.ToLower(waiting.Message)
-	said := strings.TrimSuffix(fmt.Sprintf("container %s: %s: %s", status.Name, waiting.Reason, waiting.Message), ": ")
-	switch waiting.Reason {
-	case "CrashLoopBackOff":
-		return crashLooping, describeExit(status.Name, exit)
-	case "ErrImagePull", "ImagePullBackOff":
-		if strings.Contains(message, "not found") || strings.Contains(message, "manifest unknown") {
-			return notPulled, said
-		}
-		return notPulled, ""
-	case "InvalidImageName", "ErrImageNeverPull":
-		return notPulled, said
-	case "CreateContainerConfigError":
-		// The kubelet gives this reason too while its own cache of Secrets and ConfigMaps is slow.
-		if strings.Contains(message, "failed to sync") {
-			return "", ""
-		}
-		return "can't be started", said
-	}
-	switch {
-	case exit == nil || status.State.Running != nil:
-	case exit.Reason == "ContainerCannotRun" && exit.ExitCode != 128:
-		return "can't be started", describeExit(status.Name, exit)
-	case status.State.Terminated != nil && exit.ExitCode != 0 && status.RestartCount >= 2:
-		// A kubelet may show the last exit, and not CrashLoopBackOff, for most of each back-off.
-		return crashLooping, describeExit(status.Name, exit)
-	}
-	return "", ""
-}
-
-func describeExit(container string, exit *corev1.ContainerStateTerminated) string {
-	switch {
-	case exit == nil:
-		return fmt.Sprintf("container %s keeps exiting", container)
-	case exit.Reason == "OOMKilled":
-		return fmt.Sprintf("container %s ran out of memory (OOMKilled, exit code %d)", container, exit.ExitCode)
-	case exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun":
-		return fmt.Sprintf("container %s could not run (exit code %d): %s", container, exit.ExitCode, exit.Message)
-	}
-	return fmt.Sprintf("container %s exited with code %d", container, exit.ExitCode)
-}
-
-func lastExit(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {
-	if status.State.Terminated != nil {
-		return status.State.Terminated
-	}
-	return status.LastTerminationState.Terminated
-}
-
-func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	return pod.CreationTimestamp.Time
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {

@@ -52,12 +52,17 @@ func (c *Cluster) cause(ctx context.Context, pod *corev1.Pod) string {
 		return health.Hopeless
 	case health.Available:
 		return "is ready"
+	case health.Serving:
+		return health.Why
 	case pod.DeletionTimestamp != nil:
 		return health.Why
 	case scheduling != nil:
 		return health.Why + ": " + cmp.Or(scheduling.Message, scheduling.Reason)
 	}
 	for _, status := range containerStatuses(pod) {
+		if judgeContainer(status).why == restarting {
+			return health.Why + ": " + describeExit(status.Name, lastExit(status))
+		}
 		if waiting := status.State.Waiting; waiting != nil && waiting.Reason != "PodInitializing" {
 			return strings.TrimSuffix(fmt.Sprintf("%s: container %s: %s: %s", health.Why, status.Name, waiting.Reason, waiting.Message), ": ")
 		}

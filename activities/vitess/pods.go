@@ -22,15 +22,25 @@ func (t *tier) describe(name string, pod *corev1.Pod, health kube.Health) shard.
 		described.DNSName = pod.Spec.Hostname + "." + pod.Spec.Subdomain + "." + pod.Namespace
 	}
 	described.Leaving = pod.DeletionTimestamp != nil
+	if !health.Available && !described.Hopeless && !described.Leaving {
+		described.Recovering = health.Serving || t.mayRecover(pod)
+	}
 	if health.Available && (has(pod, drainStarted) || has(pod, released)) {
 		described.Down, described.Leaving = "is being drained", true
 	}
 	return described
 }
 
+// mayRecover reports whether a pod that is not Ready has not been so for long. A rollback has no reason to see a pod with
+// the change through its start.
+func (t *tier) mayRecover(pod *corev1.Pod) bool {
+	worthWaitingFor := !kube.Finished(pod) && (!t.Goal.Undo || kube.Relapsed(pod))
+	return worthWaitingFor && kube.PodBrokenIn(pod, nil, t.Tier.Timeout(), time.Now()) > 0
+}
+
 func judge(pod *corev1.Pod) kube.Health { return kube.Judge(pod, 0, time.Now()) }
 
-func isUnavailable(pod *corev1.Pod) bool { return !judge(pod).Available }
+func isUnavailable(pod *corev1.Pod) bool { return !judge(pod).Serving }
 
 func containerNamed(containers []corev1.Container, name string) *corev1.Container {
 	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {

@@ -37,7 +37,7 @@ func (t *tier) beforeStop(ctx context.Context, pods ...*corev1.Pod) *rollout.Fai
 	var posting sync.WaitGroup
 	for i, pod := range pods {
 		posting.Go(func() {
-			if !kube.Judge(pod, 0, t.now).Available {
+			if !kube.Judge(pod, 0, t.now).Serving {
 				_ = t.post(ctx, pod)
 			} else if err := t.postUntilAccepted(ctx, pod); err != nil {
 				failures[i] = rollout.Fail("pod/"+pod.Name, "was not stopped, because beforeStop did not succeed within %s: %v", timeout, err)

@@ -55,7 +55,7 @@ func (k *Kind) remove(ctx context.Context, t *tier, move rollout.Move, d detail)
 	if err != nil {
 		return rollout.Outcome{}, fmt.Errorf("read pod %s: %w", d.Pod, err)
 	}
-	ready, remove := kube.Judge(pod, 0, t.now).Available, t.cluster.Delete
+	ready, remove := kube.Judge(pod, 0, t.now).Serving, t.cluster.Delete
 	switch {
 	case d.Act != evict && ready:
 		// It has recovered, so deleting it is no longer free.

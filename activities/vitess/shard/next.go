@@ -109,7 +109,7 @@ func (s Shard) mayRepair(t Tablet, rules Rules) bool {
 	_, leaving := s.find(func(t Tablet) bool { return t.Pod.Leaving && !t.Pod.Skipped })
 	_, down := s.find(func(t Tablet) bool { return (t.Pod.Down != "" || t.Pod.Name == "") && !t.Pod.Skipped })
 	switch {
-	case leaving, t.Trouble == "", t.Pod.Down == "" && !rules.Undoing:
+	case leaving, t.Pod.Recovering, t.Trouble == "", t.Pod.Down == "" && !rules.Undoing:
 		return false
 	case t.Type == Primary:
 		// A primary that is down is for VTOrc or a person to replace, if anything can replace it.

@@ -100,7 +100,9 @@ type Pod struct {
 	Down string
 	// Leaving marks a pod that is terminating or that somebody is draining, and Hopeless one that won't start.
 	Leaving, Hopeless bool
-	Outdated          bool
+	// Recovering marks a pod that is down and may yet come back by itself, so that it is not repaired.
+	Recovering bool
+	Outdated   bool
 	// Skipped pods count as neither outdated nor down.
 	Skipped bool
 	// Doomed pods will be restarted later on, and are the last choice for a primary.
