@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -21,10 +22,11 @@ type Admission struct {
 	WaitsFor string `json:"waitsFor,omitempty"`
 }
 
-// Admit picks the moves of a survey that may start beside those in flight. current is the wave last worked on.
+// Admit picks the moves of a survey that may start beside those in flight. current is the wave whose turn it last was.
 func Admit(survey Survey, flights []Flight, current string) Admission {
-	admission := Admission{Wave: nextWave(survey, flights, current)}
-	down := downOutside(survey.Waves, admission.Wave)
+	admission := Admission{Wave: waveInTurn(survey, flights, current)}
+	atWork := waveAtWork(survey, flights, admission.Wave)
+	down := downOutside(survey.Waves, atWork)
 	claimed, taken, weight := map[string]int{}, map[string]bool{}, 0
 	take := func(move Move) {
 		taken[move.ID] = true
@@ -40,7 +42,9 @@ func Admit(survey Survey, flights []Flight, current string) Admission {
 		if len(taken) >= MaxFlights {
 			break
 		}
-		if taken[move.ID] || (move.Wave != "" && move.Wave != admission.Wave) {
+		move.OutOfTurn = move.Wave != "" && move.Wave != admission.Wave
+		inAnotherWave := move.Wave != "" && move.Wave != atWork
+		if taken[move.ID] || inAnotherWave || move.OutOfTurn && !move.Mends {
 			continue
 		}
 		if obstacle := obstacleTo(move, claimed, down); obstacle != "" {
@@ -70,28 +74,45 @@ func obstacleTo(move Move, claimed map[string]int, down *Wave) string {
 	return ""
 }
 
-// nextWave never leaves a wave that has moves in flight. Otherwise repairs go first, since a broken unit keeps every
-// other wave from moving; then the current wave is finished; then the plan's order holds.
-func nextWave(survey Survey, flights []Flight, current string) string {
-	for _, flight := range flights {
-		if flight.Wave != "" {
-			return flight.Wave
-		}
-	}
-	if survey.Due != "" {
+// waveInTurn never leaves a wave while moves are in flight. Otherwise the current wave is finished, and then the plan's
+// order holds.
+func waveInTurn(survey Survey, flights []Flight, current string) string {
+	flight, flying := flightInAWave(flights)
+	switch {
+	case flying && flight.OutOfTurn:
+		return current
+	case flying:
+		return flight.Wave
+	case survey.Due != "":
 		return survey.Due
 	}
-	for _, wanted := range []func(Wave) bool{
-		func(w Wave) bool { return w.Broken > 0 && w.Name == current },
-		func(w Wave) bool { return w.Broken > 0 },
-		func(w Wave) bool { return w.Outdated > 0 && w.Name == current },
-		func(w Wave) bool { return w.Outdated > 0 },
-	} {
-		if i := slices.IndexFunc(survey.Waves, wanted); i >= 0 {
-			return survey.Waves[i].Name
+	return preferring(survey.Waves, current, func(w Wave) bool { return w.Outdated > 0 })
+}
+
+// waveAtWork is the one wave in which moves may start. That is the wave in turn, unless another has a broken unit, which
+// keeps every wave but its own from moving and so is mended out of turn.
+func waveAtWork(survey Survey, flights []Flight, inTurn string) string {
+	if flight, flying := flightInAWave(flights); flying {
+		return flight.Wave
+	}
+	return cmp.Or(survey.Due, preferring(survey.Waves, inTurn, func(w Wave) bool { return w.Broken > 0 }), inTurn)
+}
+
+func flightInAWave(flights []Flight) (Flight, bool) {
+	if i := slices.IndexFunc(flights, func(f Flight) bool { return f.Wave != "" }); i >= 0 {
+		return flights[i], true
+	}
+	return Flight{}, false
+}
+
+// preferring names a wave that qualifies: the favourite if it does, or else the first. It is empty if none does.
+func preferring(waves []Wave, favourite string, qualifies func(Wave) bool) (name string) {
+	for _, wave := range waves {
+		if qualifies(wave) && (name == "" || wave.Name == favourite) {
+			name = wave.Name
 		}
 	}
-	return ""
+	return name
 }
 
 func downOutside(waves []Wave, name string) *Wave {
@@ -103,18 +124,9 @@ func downOutside(waves []Wave, name string) *Wave {
 	return nil
 }
 
-// Forecast lists the waves that have work, in the order in which Admit would take them if nothing else changed.
+// Forecast lists the waves that have work, in the order in which they would have their turns.
 func Forecast(waves []Wave) []Wave {
-	var order []Wave
-	for left := slices.Clone(waves); ; {
-		name := nextWave(Survey{Waves: left}, nil, "")
-		if name == "" {
-			return order
-		}
-		i := slices.IndexFunc(left, func(w Wave) bool { return w.Name == name })
-		order = append(order, left[i])
-		left = slices.Delete(left, i, i+1)
-	}
+	return slices.DeleteFunc(slices.Clone(waves), func(w Wave) bool { return w.Outdated == 0 })
 }
 
 // StillFlying returns the flights that a survey reports as neither complete nor untouched.

@@ -21,7 +21,7 @@ func replace(unit, wave string, limit int) rollout.Move {
 }
 
 func repair(unit, wave string) rollout.Move {
-	return rollout.Move{ID: unit, Unit: unit, Wave: wave}
+	return rollout.Move{ID: unit, Unit: unit, Wave: wave, Mends: true}
 }
 
 func ids(moves []rollout.Move) []string {
@@ -75,8 +75,8 @@ func TestAdmission(t *testing.T) {
 			survey:   rollout.Survey{Waves: []rollout.Wave{a, {Name: "b", Down: "b-0 is missing"}}, Moves: moves},
 			waitsFor: "b to recover: b-0 is missing",
 		},
-		"a wave with a broken unit goes first": {
-			survey:  rollout.Survey{Waves: []rollout.Wave{a, brokenB}, Moves: append(moves[:3:3], repair("b-0", "b"))},
+		"a broken unit goes first, and no healthy one of its wave goes with it": {
+			survey:  rollout.Survey{Waves: []rollout.Wave{a, brokenB}, Moves: append(moves[:3:3], repair("b-0", "b"), replace("b-1", "b", 2))},
 			current: "a", want: []string{"b-0"},
 		},
 		"two broken waves don't block each other's repairs": {
@@ -164,9 +164,46 @@ func TestRandomRollsKeepTheBudgetFull(t *testing.T) {
 	}
 }
 
-func TestForecastPutsBrokenWavesFirstAndLeavesFinishedOnesOut(t *testing.T) {
+func TestForecastKeepsThePlansOrderAndLeavesFinishedWavesOut(t *testing.T) {
 	waves := []rollout.Wave{{Name: "a"}, {Name: "b", Outdated: 1}, {Name: "c", Outdated: 1, Broken: 1}}
-	require.Equal(t, []rollout.Wave{waves[2], waves[1]}, rollout.Forecast(waves))
+	require.Equal(t, waves[1:], rollout.Forecast(waves))
+}
+
+// The unit c-0 breaks after a number of other units have been replaced.
+func TestARepairNeitherReordersTheWavesNorMovesAHold(t *testing.T) {
+	tier := plan.Tier{AfterFirstWave: []plan.Hold{{Approval: "first"}}, BetweenWaves: []plan.Hold{{Approval: "next"}}}
+	for breaksAfter, want := range []string{
+		"c-0 a-0 a-1 [afterFirstWave betweenWaves] b-0 b-1 [betweenWaves] c-1",
+		"a-0 c-0 a-1 [afterFirstWave betweenWaves] b-0 b-1 [betweenWaves] c-1",
+		"a-0 a-1 [afterFirstWave betweenWaves] c-0 b-0 b-1 [betweenWaves] c-1",
+		"a-0 a-1 [afterFirstWave betweenWaves] b-0 c-0 b-1 [betweenWaves] c-1",
+		"a-0 a-1 [afterFirstWave betweenWaves] b-0 b-1 [betweenWaves] c-0 c-1",
+	} {
+		outdated, cursor := []string{"a-0", "a-1", "b-0", "b-1", "c-0", "c-1"}, &rollout.Cursor{}
+		var story []string
+		for len(outdated) > 0 {
+			survey := rollout.Survey{Waves: []rollout.Wave{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
+			for _, unit := range outdated {
+				wave := &survey.Waves[unit[0]-'a']
+				move := replace(unit, wave.Name, 1)
+				if wave.Outdated++; unit == "c-0" && 6-len(outdated) >= breaksAfter {
+					move, wave.Broken, wave.Down = repair(unit, "c"), 1, "c-0 is not ready"
+					move.Claims = replace(unit, "c", 1).Claims
+				}
+				survey.Moves = append(survey.Moves, move)
+			}
+			moves, due := cursor.Next(rollout.Turn{Wave: cursor.Wave}.Sight(survey, nil), tier, false)
+			if len(due) > 0 {
+				story = append(story, fmt.Sprint(due))
+				continue
+			}
+			require.Len(t, moves, 1, story)
+			cursor.Launch(moves, rollout.Started{Outcomes: []rollout.Outcome{{}}})
+			story, cursor.Flights = append(story, moves[0].Unit), nil
+			outdated = slices.DeleteFunc(outdated, func(unit string) bool { return unit == moves[0].Unit })
+		}
+		require.Equal(t, want, strings.Join(story, " "))
+	}
 }
 
 func TestOrdersGroupUnitsIntoWaves(t *testing.T) {

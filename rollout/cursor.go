@@ -23,7 +23,7 @@ type Cursor struct {
 	Lock       LockMode `json:"lock,omitempty"`
 	LockSought bool     `json:"lockSought,omitempty"`
 
-	// Wave is the wave last worked on, and Entered lists those in which a unit has been started.
+	// Wave is the wave whose turn it last was, and Entered lists those in which a unit has been started.
 	Wave    string   `json:"wave,omitempty"`
 	Entered []string `json:"entered,omitempty"`
 	// Boundaries counts the ends of waves whose holds have been handed to the root.

@@ -61,13 +61,18 @@ func LastSamples(during []plan.Hold) []plan.Hold {
 // Lapse voids the betweenUnits holds that have passed, after a wait of unknown length.
 func (c *Cursor) Lapse() { c.Disturbed = c.Disturbed || len(c.Entered) > 0 }
 
+// AtBoundary reports whether a wave has ended and another is to begin, and Next has not dealt with that yet.
+func (c *Cursor) AtBoundary(sighting Sighting) bool {
+	return sighting.Wave != "" && !slices.Contains(c.Entered, sighting.Wave) && c.Boundaries < len(c.Entered)
+}
+
 // Next decides what follows a sighting: moves to start, or points whose holds must pass first. The cursor counts the
 // points as handed over, so the caller must not come back before they have passed.
 func (c *Cursor) Next(sighting Sighting, tier plan.Tier, rollingBack bool) (moves []Move, due []Point) {
 	stands := func(p Point) bool { return len(p.Holds(tier, rollingBack)) > 0 }
 	moves = sighting.Startable(c.Flights)
 
-	if sighting.Wave != "" && !slices.Contains(c.Entered, sighting.Wave) && c.Boundaries < len(c.Entered) {
+	if c.AtBoundary(sighting) {
 		if c.Boundaries == 0 && stands(AfterFirstWave) {
 			due = append(due, AfterFirstWave)
 		}

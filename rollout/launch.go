@@ -62,7 +62,7 @@ func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures [
 func (c *Cursor) enter(move Move) {
 	c.Touched = true
 	c.Disturbed = c.Disturbed || move.disturbs()
-	if move.Wave == "" {
+	if move.Wave == "" || move.OutOfTurn {
 		return
 	}
 	c.Wave = move.Wave

@@ -90,7 +90,7 @@ type Locked struct {
 
 // Turn is what, beside the survey, decides whether a move may start.
 type Turn struct {
-	// Wave is the wave last worked on.
+	// Wave is the wave whose turn it last was.
 	Wave string `json:"wave,omitempty"`
 	// Finishing starts no move, and only leads those in flight to their end.
 	Finishing bool `json:"finishing,omitempty"`

@@ -20,6 +20,10 @@ type Move struct {
 	// Disrupts marks a move that takes something healthy out of service. It waits for betweenUnits holds, and while a
 	// unit of another wave is down.
 	Disrupts bool `json:"disrupts,omitempty"`
+	// Mends marks a move that brings a broken unit back, or is needed for that. It need not wait for its wave's turn.
+	Mends bool `json:"mends,omitempty"`
+	// OutOfTurn is set by Admit on a move that mends ahead of its wave's turn. It begins no wave, and so makes no hold due.
+	OutOfTurn bool `json:"outOfTurn,omitempty"`
 	// Claims are what the move takes of each budget while it is in flight.
 	Claims []Claim `json:"claims,omitempty"`
 	// Lock is how the move needs the cluster's disruption lock.

@@ -89,7 +89,7 @@ type Wave struct {
 	// Outdated counts the units that still need a move to be started. The wave is finished once this is zero and none of
 	// its moves is in flight.
 	Outdated int `json:"outdated,omitempty"`
-	// Broken counts outdated units that are down and that a move could repair. Such a wave goes first.
+	// Broken counts outdated units that are down and that a move could repair. Those moves go first.
 	Broken int `json:"broken,omitempty"`
 	// Down names one unit of the wave that is down or missing, and why: "ingester-a-3 is not ready". It keeps other
 	// waves from disrupting anything.

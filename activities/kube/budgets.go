@@ -71,20 +71,48 @@ func (b Budgets) For(pod *corev1.Pod) Allowance {
 			strings.Join(allowance.Covering, ", "), pod.Namespace, pod.Name)
 	case readyCondition(pod) == nil && pdb.letsUnreadyPodsGo():
 	default:
-		allowance.Spends = "poddisruptionbudget/" + pdb.Namespace + "/" + pdb.Name
-		current := pdb.Status.ObservedGeneration >= pdb.Generation
-		if current {
-			allowance.Left = max(0, int(pdb.Status.DisruptionsAllowed))
-		}
-		if allowance.Left == 0 {
+		allowance.Spends = BudgetKey(pdb.Namespace, pdb.Name)
+		if allowance.Left = pdb.left(); allowance.Left == 0 {
 			allowance.WaitsFor = pdb.refusal(pod)
 		}
-		if current && pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods {
+		if pdb.current() && pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods {
 			allowance.Never = fmt.Sprintf("the disruption budget %s needs %d healthy pods of %d, so it never allows the eviction of pod %s/%s",
 				pdb.Name, pdb.Status.DesiredHealthy, pdb.Status.ExpectedPods, pod.Namespace, pod.Name)
 		}
 	}
 	return allowance
+}
+
+// BudgetKey names a disruption budget in a claim.
+func BudgetKey(namespace, name string) string { return "poddisruptionbudget/" + namespace + "/" + name }
+
+// Room is what one disruption budget has left.
+type Room struct {
+	Name string
+	// Covers selects the pods that it counts.
+	Covers labels.Selector
+	// Left is how many more of them may go down. It is zero while the budget's status is behind its spec.
+	Left int
+}
+
+// Over returns the room in each budget that covers a pod.
+func (b Budgets) Over(pod *corev1.Pod) []Room {
+	var rooms []Room
+	for _, pdb := range b.byNamespace[pod.Namespace] {
+		if pdb.selector.Matches(labels.Set(pod.Labels)) {
+			rooms = append(rooms, Room{Name: pdb.Name, Covers: pdb.selector, Left: pdb.left()})
+		}
+	}
+	return rooms
+}
+
+func (b budget) current() bool { return b.Status.ObservedGeneration >= b.Generation }
+
+func (b budget) left() int {
+	if !b.current() {
+		return 0
+	}
+	return max(0, int(b.Status.DisruptionsAllowed))
 }
 
 func bypassesBudgets(pod *corev1.Pod) bool {

@@ -70,6 +70,8 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		case u.stray():
 			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], rollout.Claim{Of: of, Count: 1, Limit: rollout.MaxFlights}))
 			continue
+		case u.mayRecover:
+			continue
 		case g.isDown(u):
 			of, limit = "repairs in "+g.name, v.repairLimit
 		case surging, u.hostsWorker && v.othersRemain(u):
@@ -120,7 +122,7 @@ func (v *view) replaceMove(g *group, u *unit, inZone int, claim rollout.Claim) r
 	}
 	move := rollout.Move{
 		Wave: u.slot.Name, Unit: u.name, Disrupts: u.due && u.ready() && !u.asked(), Lock: rollout.Exclusive,
-		Summary: v.summary(g, u), Claims: []rollout.Claim{claim},
+		Summary: v.summary(g, u), Claims: []rollout.Claim{claim}, Mends: u.stray() || g.isDown(u),
 	}
 	if u.slot.Name == rollout.NoZone && !u.stray() {
 		move.Claims = append(move.Claims, rollout.NoZoneClaim())

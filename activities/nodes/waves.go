@@ -65,7 +65,7 @@ func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
 		case u.waiting():
 			w.Units++
 			w.Outdated++
-			if u.stray() || g.isDown(u) {
+			if u.stray() || g.isDown(u) && !u.mayRecover {
 				w.Broken++
 				w.Down = cmp.Or(w.Down, u.name+" is being replaced")
 			}

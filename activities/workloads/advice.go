@@ -134,6 +134,9 @@ func (p *preview) checkPods(ctx context.Context, state *apps.State, future *apps
 	if p.drives(future) || future.Ordered() && p.spec.Strategy != plan.Watch {
 		p.needs = append(p.needs, kube.Need{Verbs: "delete", Resource: "pods", Namespace: namespace})
 	}
+	if !p.spec.IgnoreDisruptionBudgets {
+		p.needs = append(p.needs, kube.Need{Verbs: "list watch", Resource: "poddisruptionbudgets.policy", Namespace: namespace})
+	}
 	if !p.drives(future) {
 		return nil
 	}

@@ -101,7 +101,7 @@ func (s *survey) podMove(m *member, p *apps.Place, how act, at site) rollout.Mov
 		Detail:  rollout.Pack(detail{Act: how, Target: m.Target, Site: at, Place: p.Key, Pod: p.Pod.Name, UID: p.Pod.UID, Follows: m.due != nil}),
 	}
 	if how == repair {
-		move.Summary = "Replace the broken pod " + p.Pod.Name
+		move.Summary, move.Mends = "Replace the broken pod "+p.Pod.Name, true
 	} else {
 		move.Disrupts, move.Lock = true, rollout.Shared
 	}

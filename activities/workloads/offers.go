@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -25,6 +24,7 @@ func (d *drive) offer(ctx context.Context) (err error) {
 			// Just in time: a workload is untouched until a wave with one of its pods has its turn.
 			move := d.identified(writeMove(*d.due, d.history))
 			move.ID += " in " + sh.wave.Name
+			move.Mends = len(sh.broken) > 0
 			sh.wave.offer(move)
 			// Starting the first evictions beside the write saves two activities in each zone. A patch or a manifest
 			// might also change what they were judged by, such as the replicas.
@@ -82,12 +82,13 @@ func (d *drive) offerEvictions(ctx context.Context, sh *share) error {
 			sh.wave.block(fmt.Sprintf("%s to be ready, without which OrderedReady would not create %s again", d.state.Places[d.lowest].Key, p.Key), false)
 			continue
 		}
-		if refusal := sh.wave.spend(budgets.For(p.Pod)); refusal != "" {
+		allowance := budgets.For(p.Pod)
+		if refusal := sh.wave.spend(allowance); refusal != "" {
 			sh.wave.block(refusal, false)
 			continue
 		}
 		move := d.podMove(d.member, p, evict, d.siteOf(p))
-		move.Claims = []rollout.Claim{{Of: d.name, Count: 1, Limit: limit}}
+		move.Claims = append(besideNoRoll(allowance), rollout.Claim{Of: d.name, Count: 1, Limit: limit})
 		sh.wave.offer(move)
 		if room--; room == 0 {
 			break
@@ -103,13 +104,4 @@ func (d *drive) firstDown() string {
 		}
 	}
 	return "a pod is being replaced"
-}
-
-func (s *survey) disruptionBudgets(ctx context.Context, namespace string) (budgets kube.Budgets, err error) {
-	budgets, read := s.budgets[namespace]
-	if !read && !s.spec.IgnoreDisruptionBudgets {
-		budgets, err = s.cluster.Budgets(ctx, namespace)
-		s.budgets[namespace] = budgets
-	}
-	return budgets, err
 }

@@ -118,7 +118,7 @@ func (s *survey) tally(ctx context.Context, m *member) error {
 	case s.podByPod(m):
 		rolled, err = s.tallyPods(ctx, m)
 	default:
-		rolled = s.tallyWhole(m)
+		rolled, err = s.tallyWhole(ctx, m)
 	}
 	if m.switching != nil && (rolled || !s.Goal.Undo) {
 		s.chore(m, *m.switching)

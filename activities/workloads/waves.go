@@ -124,7 +124,7 @@ func (ws *waves) blocker() *rollout.Blocker {
 			return &rollout.Blocker{WaitsFor: w.recovery()}
 		}
 	}
-	// The engine is finishing a later wave, to which a repair took it.
+	// The engine is finishing a later wave, after which an earlier one has got work again.
 	if i := slices.IndexFunc(ws.all, func(w *wave) bool { return w.obstacle != nil }); i >= 0 {
 		return ws.all[i].obstacle
 	}

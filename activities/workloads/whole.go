@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -97,14 +98,14 @@ func (s *survey) remaining(m *member, c census) string {
 }
 
 // tallyWhole counts a workload as one unit, and reports whether it is at the goal.
-func (s *survey) tallyWhole(m *member) bool {
+func (s *survey) tallyWhole(ctx context.Context, m *member) (bool, error) {
 	c := s.census(m)
 	flights := s.flying[m.Target.Key()]
 	if at := slices.IndexFunc(flights, func(f flight) bool { return f.Act == roll }); at >= 0 {
 		w := s.waves.of(m, flights[at].Site)
 		w.Units++
 		w.Down = m.name + " is being rolled"
-		return false
+		return false, nil
 	}
 	w := s.waves.of(m, c.site)
 	w.Units++
@@ -120,57 +121,74 @@ func (s *survey) tallyWhole(m *member) bool {
 	w.ailing = w.ailing || c.down != nil && (c.broken < 0 || waitsFor == "")
 	if waitsFor == "" {
 		w.Done++
-		return true
+		return true, nil
 	}
 	s.await(waitsFor)
 	if m.due != nil || m.awaits != "" || c.outdated > 0 {
-		s.offerWhole(m, c, w)
-	} else if c.hopeless != nil && m.settled() {
+		return false, s.offerWhole(ctx, m, c, w)
+	}
+	if c.hopeless != nil && m.settled() {
 		s.fail(s.explain(m, c.hopeless, m.name))
 	}
-	return false
+	return false, nil
 }
 
-func (s *survey) offerWhole(m *member, c census, w *wave) {
+func (s *survey) offerWhole(ctx context.Context, m *member, c census, w *wave) error {
 	w.Outdated++
 	if m.awaits != "" {
 		w.block(m.awaits, true)
-		return
+		return nil
 	}
 	if c.broken >= 0 {
 		w.Broken++
 	}
-	writes := m.due != nil && m.due.Purpose != changes.Adopt && m.due.Undone != changes.Adopt
-	switch {
-	case !s.prepared(m), s.writing(m):
-		return
-	case m.due == nil && !m.state.Observed:
-		w.block("the controller to observe "+m.name, false)
-		return
-	case writes && m.behind && m.state != nil && m.state.Strategy == apps.Recreate:
-		if waitsFor := s.recreateWaitsFor(m); waitsFor != "" {
-			w.block(waitsFor, false)
-			return
-		}
+	if !s.prepared(m) || s.writing(m) {
+		return nil
 	}
+	move, waitsFor := s.rollMove(m, c), ""
+	stopsPods := m.rewrites() && m.behind && m.state != nil
+	switch {
+	case m.due == nil && !m.state.Observed:
+		waitsFor = "the controller to observe " + m.name
+	case stopsPods && m.state.Strategy == apps.Recreate:
+		waitsFor = s.recreateWaitsFor(m)
+	}
+	var err error
+	if stopsPods && waitsFor == "" {
+		move.Claims, waitsFor, err = s.claimBudgets(ctx, m, w, move.Mends)
+	}
+	if waitsFor != "" {
+		w.block(waitsFor, false)
+	} else {
+		w.offer(move)
+	}
+	return err
+}
+
+// rewrites reports whether the step that is due writes to the workload, and does not only record what others wrote.
+func (m *member) rewrites() bool {
+	return m.due != nil && m.due.Purpose != changes.Adopt && m.due.Undone != changes.Adopt
+}
+
+func (s *survey) rollMove(m *member, c census) rollout.Move {
 	move := m.identified(rollout.Move{
-		ID: "roll " + m.Target.Key(), Summary: "Follow the rollout of " + m.name, Unit: m.name, Object: m.Target.Object(),
+		ID: "roll " + m.Target.Key(), Summary: "Follow the rollout of " + m.name, Unit: m.name, Object: m.Target.Object(), Mends: c.broken >= 0,
 		Detail: rollout.Pack(detail{Act: roll, Target: m.Target, Step: m.due, Site: c.site}),
 	})
 	if m.due != nil {
 		move.ID += fmt.Sprintf(" #%d", m.due.Index)
 	}
-	if writes {
+	if m.rewrites() {
 		move.Summary = describeStep(*m.due, m.history)
 		// A Deployment in a wave of its own is repaired whatever else is down. Its own maxUnavailable counts its broken pods.
 		move.Disrupts = c.available > 0 && (c.broken < 0 || !c.site.Spread || m.Target.Kind != apps.Deployment)
 	}
 	if m.state == nil {
 		move.Summary = "Create " + m.name
-	} else if move.Timeout = s.timeoutOf(m.state.Workload); writes && m.behind && !s.Goal.Undo {
+	} else if move.Timeout = s.timeoutOf(m.state.Workload); m.rewrites() && m.behind && !s.Goal.Undo {
 		move.Summary = "Roll " + m.name
 	}
-	w.offer(move)
+	return move
 }
 
 func (s *survey) followRoll(f flight, m *member) progress {
