@@ -58,6 +58,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(registry, rollout.ActivitySurvey, untilStop(a.survey))
 	register(registry, rollout.ActivityStart, a.start)
 	register(registry, rollout.ActivityAwait, untilStop(a.await))
+	register(registry, rollout.ActivityLookBack, untilStop(a.lookBack))
 	register(registry, rollout.ActivityRelease, a.release)
 	register(registry, rollout.ActivityCleanup, a.cleanup)
 	register(registry, rollout.ActivityUnlock, a.unlock)

@@ -30,6 +30,10 @@ type Kind interface {
 	// or may still be running, so every write has a precondition. After an error, the next survey says what happened.
 	Start(ctx context.Context, request rollout.Request, move rollout.Move) (rollout.Outcome, error)
 
+	// Checkup judges the units that the tier has changed so far, while it has no move in flight. Like Survey, it reads only
+	// and is called again whenever what it read changes. Its request has no manifests.
+	Checkup(ctx context.Context, request rollout.Request) (rollout.Checkup, error)
+
 	// Cleanup removes the rollout's marks from the tier, and nobody else's. It runs when the tier reaches a goal that is
 	// not partial, on abort and on --replace. It may be repeated, may find nothing, and may take minutes.
 	Cleanup(ctx context.Context, request rollout.Request) (rollout.Leftovers, error)

@@ -37,6 +37,7 @@ const (
 	ActivitySurvey    = "Survey"
 	ActivityStart     = "Start"
 	ActivityAwait     = "Await"
+	ActivityLookBack  = "LookBack"
 	ActivityRelease   = "Release"
 	ActivityCleanup   = "Cleanup"
 	ActivityUnlock    = "Unlock"

@@ -92,6 +92,7 @@ type clusterRun struct {
 	// Locked says that the rollout may hold locks in the cluster.
 	Locked  bool `json:"locked,omitempty"`
 	Skipped bool `json:"skipped,omitempty"`
+	hindsight
 	// Former are the tiers that superseded plans touched, oldest first.
 	Former []*tierRun `json:"former,omitempty"`
 	Tiers  []*tierRun `json:"tiers,omitempty"`

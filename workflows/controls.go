@@ -105,6 +105,7 @@ func (r *root) decideResume(control rollout.Control) (ruling, error) {
 		for _, skip := range skips {
 			skip()
 		}
+		r.doubtAll()
 		r.Paused, r.Halted, r.Failures, r.Why = false, false, nil, attribution(control)
 		r.interrupt()
 	}}, nil
@@ -140,11 +141,14 @@ func (r *root) troubledBy(unit string) []place {
 	r.eachTier(func(c *clusterRun, t *tierRun) {
 		cluster, tier := r.names(place{c, t})
 		switch {
-		case t.Phase != rollout.Active || unit == "":
+		case unit == "":
 		case slices.ContainsFunc(r.Failures, func(f rollout.Failure) bool {
-			return f.Cluster == cluster && f.Tier == tier && (f.Unit == unit || mentions(f.Error(), unit))
+			return f.Cluster == cluster && f.Tier == tier && (f.Unit == unit || t.Phase == rollout.Active && mentions(f.Error(), unit))
 		}):
 			failed = append(failed, place{c, t})
+		case strings.HasPrefix(c.Ailing, tier+" in ") && mentions(c.Ailing, unit) && !t.Former:
+			waiting = append(waiting, place{c, t})
+		case t.Phase != rollout.Active:
 		case mentions(t.View.WaitsFor, unit), slices.ContainsFunc(t.View.InFlight, func(m rollout.MoveStatus) bool { return m.Unit == unit }):
 			waiting = append(waiting, place{c, t})
 		}

@@ -24,6 +24,7 @@ func (r *root) takeStep(ctx workflow.Context) bool {
 	defer leave()
 	stop := r.Route[r.Step]
 	site := holdSite{step: stop.Name, clusters: r.reached(), run: &r.Hold}
+	r.watchChanged(ctx)
 	if !r.guardCanaries(ctx) {
 		return false
 	}
@@ -49,8 +50,9 @@ func (r *root) takeStep(ctx workflow.Context) bool {
 			return false
 		}
 		r.Stage = stageEnding
+		r.doubtAll()
 	}
-	return inParallel(ctx, site.clusters, len(site.clusters), r.sampleCanaries) && ctx.Err() == nil
+	return inParallel(ctx, site.clusters, len(site.clusters), r.sampleCanaries) && r.awaitDoubted(ctx) && ctx.Err() == nil
 }
 
 // sampleCanaries ends a step for the `during` checks of tiers that stand part of the way.
@@ -114,6 +116,9 @@ func (r *root) reach(ctx workflow.Context, at place) bool {
 	for r.passDue(ctx, at) {
 		if at.tier.Reached {
 			return true
+		}
+		if !r.confirm(ctx, at.cluster) {
+			return false
 		}
 		r.runLeg(ctx, at, starting)
 	}

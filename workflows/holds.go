@@ -20,6 +20,8 @@ type holdRun struct {
 	Soaked   time.Duration       `json:"soaked,omitempty"`
 	Approved bool                `json:"approved,omitempty"`
 	Checks   []*checkRun         `json:"checks,omitempty"`
+	// Passed says that the hold at Index is over but for the look back.
+	Passed bool `json:"passed,omitempty"`
 }
 
 // holdSite is where a list of holds stands: at a step, or at one tier in one cluster.
@@ -41,12 +43,8 @@ func (r *root) passHolds(ctx workflow.Context, site holdSite, holds []plan.Hold)
 		if ctx.Err() != nil {
 			return false
 		}
-		passed, why := r.passHold(ctx, site, holds[run.Index])
-		if !passed || ctx.Err() != nil {
+		if !run.Passed && !r.passHold(ctx, site, holds[run.Index]) || !r.confirmAt(ctx, site) {
 			return false
-		}
-		if run.Shown != nil {
-			countWait(ctx, why, workflow.Now(ctx).Sub(run.Since))
 		}
 		r.publish()
 	}
@@ -58,7 +56,32 @@ func (r *root) passHolds(ctx workflow.Context, site holdSite, holds []plan.Hold)
 	return true
 }
 
-func (r *root) passHold(ctx workflow.Context, site holdSite, hold plan.Hold) (bool, cause) {
+func (r *root) passHold(ctx workflow.Context, site holdSite, hold plan.Hold) bool {
+	r.holding++
+	passed, why := r.awaitHold(ctx, site, hold)
+	r.holding--
+	if !passed || ctx.Err() != nil {
+		return false
+	}
+	if site.run.Shown != nil {
+		countWait(ctx, why, workflow.Now(ctx).Sub(site.run.Since))
+	}
+	if site.run.Passed = true; site.at.cluster == nil {
+		r.doubtAll()
+	}
+	r.publish()
+	return true
+}
+
+// confirmAt ends a hold with a look back: at a tier in its cluster, and at a step in all.
+func (r *root) confirmAt(ctx workflow.Context, site holdSite) bool {
+	if site.at.cluster == nil {
+		return r.awaitDoubted(ctx)
+	}
+	return r.confirm(ctx, site.at.cluster)
+}
+
+func (r *root) awaitHold(ctx workflow.Context, site holdSite, hold plan.Hold) (bool, cause) {
 	switch {
 	case hold.Approval != "":
 		return r.awaitApproval(ctx, site, hold.Approval), causeApproval
@@ -135,7 +158,7 @@ func holdPlace(hold rollout.HoldStatus) string {
 func (p *program) openHolds() []*holdRun {
 	var open []*holdRun
 	add := func(run *holdRun) {
-		if run.Shown != nil && !run.Approved {
+		if run.Shown != nil && !run.Approved && !run.Passed {
 			open = append(open, run)
 		}
 	}

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -98,6 +99,8 @@ func (r *root) legInput(at place, mode legMode) legInput {
 		Finishing:   mode == finishing,
 		RollingBack: r.Back != nil,
 		Windows:     r.Plan.Windows,
+		LooksBack:   r.looksBack(),
+		Alone:       len(r.Clusters) == 1 && !slices.ContainsFunc(at.cluster.Tiers, func(t *tierRun) bool { return t != at.tier && t.hasChanged() }),
 		ReportEvery: max(shortest, time.Duration(parallel)*perLeg),
 	}
 	input.View.Name = request.Tier.Name

@@ -26,6 +26,9 @@ type root struct {
 	reports workflow.ReceiveChannel
 	// launching counts the children that have been asked for and have not started.
 	launching int
+	outflow   outflow
+	// holding counts the holds that are being waited for.
+	holding int
 	// stops counts the pauses and rollbacks that have been accepted.
 	stops int
 	// replacement is a checked plan that waits to supersede the current one.

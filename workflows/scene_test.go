@@ -1,11 +1,14 @@
 package workflows_test
 
 import (
+	"context"
 	"log/slog"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
@@ -22,6 +25,11 @@ type scene struct {
 	*testsuite.TestWorkflowEnvironment
 	t     *testing.T
 	fleet *simulation.Fleet
+
+	mu sync.Mutex
+	// health has what a look back finds in each cluster, and looks the task token of the latest that had no news.
+	health map[string]rollout.LookedBack
+	looks  map[string][]byte
 }
 
 func simulate(t *testing.T, clusters int) *scene {
@@ -29,6 +37,7 @@ func simulate(t *testing.T, clusters int) *scene {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	s := &scene{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, fleet: &simulation.Fleet{Clusters: clusters, Zones: 1, Pods: 1}}
+	s.health, s.looks = map[string]rollout.LookedBack{}, map[string][]byte{}
 	s.SetTestTimeout(3 * time.Minute)
 	s.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: "shop"})
 	s.SetWorkerOptions(worker.Options{
@@ -36,7 +45,33 @@ func simulate(t *testing.T, clusters int) *scene {
 	})
 	workflows.Register(s)
 	s.fleet.Register(s)
+	s.RegisterActivityWithOptions(s.lookBack, activity.RegisterOptions{Name: rollout.ActivityLookBack})
 	return s
+}
+
+// lookBack leaves a look with no news pending, since time is skipped only while no activity runs.
+func (s *scene) lookBack(ctx context.Context, request rollout.LookBackRequest) (rollout.LookedBack, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cluster := request.Tiers[0].Cluster.Name
+	found := s.health[cluster]
+	if oneLook := request.Confirming && request.Known == ""; oneLook || found.Failure != nil || found.Healthy() != (request.Known == "") {
+		return found, nil
+	}
+	s.looks[cluster] = activity.GetInfo(ctx).TaskToken
+	return found, activity.ErrResultPending
+}
+
+// setHealth says what a look back finds in a cluster from now on, and answers the look that is pending there.
+func (s *scene) setHealth(cluster string, found rollout.LookedBack) {
+	s.mu.Lock()
+	pending := s.looks[cluster]
+	s.health[cluster] = found
+	delete(s.looks, cluster)
+	s.mu.Unlock()
+	if pending != nil {
+		require.NoError(s.t, s.CompleteActivity(pending, found, nil))
+	}
 }
 
 // at acts once this much time has been skipped, which happens only while the rollout waits.

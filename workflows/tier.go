@@ -24,6 +24,9 @@ type legInput struct {
 	// OthersWithheld ends the leg if it has to wait for a lock, so that the next is given Others. Only a wait needs them,
 	// and listing them for every leg would fill the root's history with the square of the clusters.
 	OthersWithheld bool `json:"othersWithheld,omitempty"`
+	// LooksBack says that new waves need a look back, and Alone that no other tier of the rollout can have been changed.
+	LooksBack bool `json:"looksBack,omitempty"`
+	Alone     bool `json:"alone,omitempty"`
 	// ReportEvery spaces the progress signals, so that many legs at once don't flood the root's history.
 	ReportEvery time.Duration `json:"reportEvery"`
 }
@@ -47,6 +50,8 @@ type leg struct {
 	legInput
 	reporter reporter
 	result   legResult
+	// doubted says that the root's look back before this leg no longer counts.
+	doubted bool
 	// wait is cancelled when the root asks the leg to yield. Starts don't run under it: they are always seen through.
 	wait    workflow.Context
 	signals workflow.ReceiveChannel
@@ -101,6 +106,7 @@ func (l *leg) advance(ctx workflow.Context) bool {
 		l.finish(ctx, sighting.Survey)
 		return false
 	}
+	l.doubted = l.doubted || l.Cursor.AtBoundary(sighting)
 	moves, due := l.Cursor.Next(sighting, l.Request.Tier, l.RollingBack)
 	if len(due) > 0 {
 		l.result.Due = due
@@ -108,6 +114,9 @@ func (l *leg) advance(ctx workflow.Context) bool {
 	}
 	if len(moves) == 0 && len(l.Cursor.Flights) == 0 {
 		l.release(ctx)
+	}
+	if len(moves) > 0 && !l.mayGoOn(ctx) {
+		return false
 	}
 	return l.start(ctx, moves)
 }
@@ -173,6 +182,7 @@ func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
 	}
 	waitedFor := l.Cursor.WaitsFor()
 	landed, failures := l.Cursor.Absorb(sighting)
+	l.doubted = l.doubted || l.Cursor.Patient()
 	l.show(sighting)
 	countLanded(ctx, l.Request.Tier.Kind(), landed)
 	for _, move := range landed {

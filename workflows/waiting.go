@@ -29,6 +29,29 @@ func turnstile(ctx workflow.Context, count, batch int) func(workflow.Context) bo
 	}
 }
 
+// outflow counts the bytes that callers who know nothing of each other send in one workflow task.
+type outflow struct {
+	task  time.Time
+	bytes int
+}
+
+// admit waits for a workflow task that has room for a request of a size. It reports false if ctx is cancelled first.
+func (o *outflow) admit(ctx workflow.Context, size int) bool {
+	const room = 1 << 20
+	for {
+		if now := workflow.Now(ctx); !now.Equal(o.task) {
+			*o = outflow{task: now}
+		}
+		if o.bytes == 0 || o.bytes+size <= room {
+			o.bytes += size
+			return ctx.Err() == nil
+		}
+		if workflow.NewTimerWithOptions(ctx, time.Millisecond, workflow.TimerOptions{Summary: "Send the next batch"}).Get(ctx, nil) != nil {
+			return false
+		}
+	}
+}
+
 // inParallel does a job for each item, at most limit at a time, and reports whether all succeeded. It starts no further
 // job once ctx is cancelled, and returns only when every job that it started has.
 func inParallel[T any](ctx workflow.Context, items []T, limit int, job func(workflow.Context, T) bool) bool {

@@ -3,6 +3,7 @@ package vitess
 import (
 	"fmt"
 
+	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
@@ -98,7 +99,7 @@ func (s *surveyor) replaceMove(name shard.Name, decision shard.Decision) rollout
 	}
 	move := s.shardMove(d, "Replace %s in shard %s", pod.Name, name)
 	move.Unit, move.Disrupts, move.Lock = pod.Name, decision.Action == shard.Restart, rollout.Shared
-	move.Object = objectOf(s.in.tabletPods[pod.Name])
+	move.Object = apps.PodObject(s.in.tabletPods[pod.Name])
 	return move
 }
 
@@ -106,7 +107,7 @@ func (s *surveyor) reparentMove(a assessment, decision shard.Decision) rollout.M
 	from, to := decision.Tablet, decision.Successor
 	move := s.shardMove(detail{Act: actReparent, Shard: a.Name, UID: from.Pod.UID, From: from.Alias, To: to.Alias},
 		"Reparent shard %s from %s to %s", a.Name, from, to)
-	move.Disrupts, move.Lock, move.Object = true, rollout.Shared, objectOf(s.in.tabletPods[from.Pod.Name])
+	move.Disrupts, move.Lock, move.Object = true, rollout.Shared, apps.PodObject(s.in.tabletPods[from.Pod.Name])
 	move.Claims = append(move.Claims, reparentClaim(a.Name.Keyspace))
 	// An attempt that came to nothing is repeated only after the cooldown.
 	move.Timeout = s.Tier.Timeout() + a.rules.Cooldown

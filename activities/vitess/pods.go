@@ -8,7 +8,6 @@ import (
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/vitess/shard"
-	"stagger.dev/stagger/rollout"
 )
 
 // describe gives package shard's view of a tablet's pod, which is nil while it is missing.
@@ -63,8 +62,4 @@ func portOf(pod *corev1.Pod, component, name string, usual int) int {
 		}
 	}
 	return usual
-}
-
-func objectOf(pod *corev1.Pod) rollout.Object {
-	return rollout.Object{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
 }

@@ -87,7 +87,8 @@ func TestWhatMayBeReplacedNow(t *testing.T) {
 		"a terminating pod lowers the budget":                  {newScene("toooooooo", 2, parallel), []string{"db-6"}},
 		"a pod that is down in another zone stops all":         {newScene("ouooooooo", 2, parallel), nil},
 		"a missing pod may be in any zone":                     {newScene("_oooooooo", 2, parallel), nil},
-		"a broken pod is free but still counts as down":        {newScene("oxooooooo", 2, parallel), []string{"db-1", "db-7"}},
+		"a broken pod is free but still counts as down":        {newScene("xoooooooo", 2, parallel), []string{"db-0", "db-6"}},
+		"a broken pod takes no healthy one out of turn":        {newScene("oxooooooo", 2, parallel), []string{"db-1"}},
 		"OrderedReady repairs only the lowest broken pod":      {newScene("oxooxoooo", 2, ordered), []string{"db-1"}},
 		"OrderedReady evicts nothing above a pod that is down": {newScene("ooouooooo", 3, ordered), []string{"db-0"}},
 	} {

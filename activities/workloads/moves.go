@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube/apps"
@@ -96,7 +95,7 @@ func (s *survey) podMove(m *member, p *apps.Place, how act, at site) rollout.Mov
 		ID:      fmt.Sprintf("replace %s %s", p.Pod.Name, p.Pod.UID),
 		Summary: "Replace " + p.Pod.Name,
 		Unit:    unitOf(m, p),
-		Object:  podObject(p.Pod),
+		Object:  apps.PodObject(p.Pod),
 		Timeout: s.timeoutOf(m.state.Workload),
 		Detail:  rollout.Pack(detail{Act: how, Target: m.Target, Site: at, Place: p.Key, Pod: p.Pod.Name, UID: p.Pod.UID, Follows: m.due != nil}),
 	}
@@ -112,10 +111,6 @@ func (s *survey) podMove(m *member, p *apps.Place, how act, at site) rollout.Mov
 		move.Summary += " in zone " + at.Zone
 	}
 	return move
-}
-
-func podObject(pod *corev1.Pod) rollout.Object {
-	return rollout.Object{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
 }
 
 // unitOf names a pod for `resume --skip-unit`. A DaemonSet's goes by its node, since each replacement has another name.

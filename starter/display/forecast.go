@@ -149,7 +149,7 @@ func (f *forecast) obstacles(tier plan.Tier, survey rollout.Survey) {
 func waveText(wave rollout.Wave) string {
 	text := fmt.Sprintf("%s, %d of %s", rollout.Plain(wave.Name), wave.Outdated, rollout.Count(wave.Units, "unit"))
 	if wave.Broken > 0 {
-		text += fmt.Sprintf(", %d broken and so repaired first", wave.Broken)
+		text += fmt.Sprintf(", %d of them broken and repaired at once", wave.Broken)
 	}
 	if wave.Down != "" {
 		text += " " + caution.of("("+rollout.Plain(wave.Down)+")")

@@ -54,6 +54,7 @@ func (f *Fleet) Register(registry Registry) {
 	offer(registry, rollout.ActivityUnlock, func(rollout.ClusterRequest) struct{} { return struct{}{} })
 	offer(registry, rollout.ActivityCheck, func(rollout.CheckRequest) rollout.Checked { return rollout.Checked{Passed: true} })
 	registry.RegisterActivityWithOptions(f.await, activity.RegisterOptions{Name: rollout.ActivityAwait})
+	registry.RegisterActivityWithOptions(lookBack, activity.RegisterOptions{Name: rollout.ActivityLookBack})
 }
 
 func offer[Request, Result any](registry Registry, name string, run func(Request) Result) {
@@ -111,4 +112,16 @@ func (f *Fleet) await(ctx context.Context, request rollout.AwaitRequest) (rollou
 			activity.RecordHeartbeat(ctx)
 		}
 	}
+}
+
+// lookBack finds all healthy, so a watch lasts until it is cancelled.
+func lookBack(ctx context.Context, request rollout.LookBackRequest) (rollout.LookedBack, error) {
+	for !request.Confirming && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+			activity.RecordHeartbeat(ctx)
+		}
+	}
+	return rollout.LookedBack{}, ctx.Err()
 }

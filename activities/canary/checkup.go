@@ -1,0 +1,50 @@
+package canary
+
+import (
+	"context"
+	"slices"
+
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/rollout"
+)
+
+// Checkup judges the pods that have the change: a contender's, and the incumbent's once it has been promoted.
+func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup rollout.Checkup, err error) {
+	t, err := k.connect(ctx, request)
+	if err != nil {
+		return checkup, err
+	}
+	targets, err := t.recorded(ctx)
+	if err != nil {
+		return checkup, err
+	}
+	for _, target := range targets {
+		if slices.Contains(t.Skip, target.String()) {
+			continue
+		}
+		s, err := t.read(ctx, target)
+		if err == nil {
+			err = s.examine(ctx, &checkup)
+		}
+		if err != nil {
+			return checkup, err
+		}
+	}
+	return checkup, nil
+}
+
+func (s *site) examine(ctx context.Context, checkup *rollout.Checkup) (err error) {
+	changed := s.contender
+	if pin := s.history.Pin(rollout.Goal{}); pin != nil {
+		changed, err = apps.InspectPinned(ctx, s.cluster, checkup, s.target, pin)
+	}
+	if changed == nil || err != nil {
+		return err
+	}
+	for i := range changed.Places {
+		if p := &changed.Places[i]; p.Updated {
+			changed.Examine(checkup, p, s.target.String())
+		}
+	}
+	return nil
+}

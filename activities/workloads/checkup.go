@@ -1,0 +1,68 @@
+package workloads
+
+import (
+	"context"
+	"slices"
+
+	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/rollout"
+)
+
+// Checkup judges the pods that have a template which the tier has set or adopted.
+func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup rollout.Checkup, err error) {
+	t, err := k.connect(ctx, request, false)
+	if err != nil {
+		return checkup, err
+	}
+	histories, err := t.ledger.Read(ctx)
+	if err != nil {
+		return checkup, err
+	}
+	for _, target := range histories.Targets() {
+		pin := histories.Of(target).Pin(t.Goal)
+		if pin == nil || !apps.IsWorkload(target) || t.skips(target.String()) {
+			continue
+		}
+		if err := t.examine(ctx, &checkup, target, pin); err != nil {
+			return checkup, err
+		}
+	}
+	return checkup, nil
+}
+
+func (t *tier) examine(ctx context.Context, checkup *rollout.Checkup, target changes.Target, pin *changes.Receipt) error {
+	state, err := apps.InspectPinned(ctx, t.cluster, checkup, target, pin)
+	if state == nil || err != nil {
+		return err
+	}
+	state.CountFallen(pin.At)
+	if need, partial := t.required(state); partial && countAtWork(state) >= need {
+		return nil
+	}
+	m := &member{object: object{Target: target}, state: state}
+	// While old pods are left, one that is missing may be one of them.
+	underWay := slices.ContainsFunc(state.Places, isOutdated)
+	for i := range state.Places {
+		p := &state.Places[i]
+		hasChange := p.Updated && i >= state.Partition() && (p.Pod != nil || !underWay)
+		if !hasChange || t.skipsPod(m, p) || state.Newcomer(p, pin.At) && p.Hopeless == "" {
+			continue
+		}
+		unit := target.String()
+		if t.drives(state.Workload) {
+			unit = unitOf(m, p)
+		}
+		state.Examine(checkup, p, unit)
+	}
+	return nil
+}
+
+func countAtWork(state *apps.State) (pods int) {
+	for i := range state.Places {
+		if p := &state.Places[i]; p.Updated && p.Available {
+			pods++
+		}
+	}
+	return pods
+}
