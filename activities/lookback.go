@@ -21,6 +21,9 @@ const (
 // lookBack judges what a rollout has changed in a cluster, until it has an answer that is news. It only reads.
 func (a *Activities) lookBack(ctx context.Context, request rollout.LookBackRequest) (rollout.LookedBack, error) {
 	ctx, changed := kube.Observe(ctx)
+	if request.Afresh {
+		ctx = kube.Afresh(ctx)
+	}
 	pulse := pulseOf(ctx)
 	patients := make([]patient, len(request.Tiers))
 	for i, tier := range request.Tiers {

@@ -8,6 +8,8 @@ type LookBackRequest struct {
 	Tiers []Request `json:"tiers"`
 	// Confirming asks for the evidence to go on. Otherwise the activity watches, and returns only with bad news.
 	Confirming bool `json:"confirming,omitempty"`
+	// Afresh takes nothing from a cache that may lag. It is for the end of a wait, in which the worker may have slept.
+	Afresh bool `json:"afresh,omitempty"`
 	// Known is the wait already reported. With none, a confirmation returns after one look.
 	Known string `json:"known,omitempty"`
 }

@@ -78,6 +78,7 @@ func (r *root) confirmAt(ctx workflow.Context, site holdSite) bool {
 	if site.at.cluster == nil {
 		return r.awaitDoubted(ctx)
 	}
+	site.at.cluster.rested = true
 	return r.confirm(ctx, site.at.cluster)
 }
 

@@ -25,6 +25,8 @@ type hindsight struct {
 
 	// confirming says that the cluster's own roll is looking back, so that it needs no watch.
 	confirming bool
+	// rested says that a hold has ended since the last confirmation.
+	rested bool
 	// unserved is how long a confirmation has waited for the cluster's worker.
 	unserved time.Duration
 }
@@ -128,7 +130,7 @@ func (r *root) watchCluster(ctx workflow.Context, c *clusterRun) {
 // lookBack runs the activity once and takes in its answer. It reports false if interrupted, as it is by a failure.
 func (r *root) lookBack(ctx workflow.Context, c *clusterRun, confirming bool) bool {
 	tiers := slices.DeleteFunc(slices.Clone(c.Tiers), func(t *tierRun) bool { return !t.hasChanged() })
-	request := rollout.LookBackRequest{Confirming: confirming, Known: c.Ailing}
+	request := rollout.LookBackRequest{Confirming: confirming, Afresh: confirming && (c.Doubted || c.rested), Known: c.Ailing}
 	for _, t := range tiers {
 		request.Tiers = append(request.Tiers, forCheckup(r.request(place{c, t}), t.Cursor))
 	}
@@ -145,7 +147,9 @@ func (r *root) lookBack(ctx workflow.Context, c *clusterRun, confirming bool) bo
 		return false
 	}
 	r.takeHealth(ctx, place{c, tiers[found.Tier]}, found.WaitsFor)
-	c.Doubted = c.Doubted && !(confirming && found.Healthy())
+	if confirming && found.Healthy() {
+		c.Doubted, c.rested = false, false
+	}
 	return true
 }
 

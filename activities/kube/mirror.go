@@ -78,6 +78,9 @@ func nodeOf(item any) ([]string, error) {
 
 // read calls view once the store is fit to be read.
 func (m *mirror) read(ctx context.Context, view func(cache.Indexer)) error {
+	if owesList(ctx, m) {
+		m.askForList()
+	}
 	var lagging <-chan time.Time
 	m.mu.Lock()
 	// Only earlier writes count, or a steady stream of later ones would starve the reader.

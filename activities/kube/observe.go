@@ -23,6 +23,24 @@ func Observe(ctx context.Context) (context.Context, <-chan struct{}) {
 	return context.WithValue(ctx, observerKey{}, o), o.changes
 }
 
+type afreshKey struct{}
+
+// Afresh returns a context under which the first read of each cache is as fresh as the API server. Like Refresh, it costs
+// a list of each.
+func Afresh(ctx context.Context) context.Context {
+	return context.WithValue(ctx, afreshKey{}, new(sync.Map))
+}
+
+// owesList reports whether the context asks for fresh caches, and this is its first read of a mirror.
+func owesList(ctx context.Context, m *mirror) bool {
+	listed, afresh := ctx.Value(afreshKey{}).(*sync.Map)
+	if !afresh {
+		return false
+	}
+	_, done := listed.LoadOrStore(m, true)
+	return !done
+}
+
 func observerOf(ctx context.Context) *observer {
 	o, _ := ctx.Value(observerKey{}).(*observer)
 	return o

@@ -64,6 +64,8 @@ func (r *run) inflict(open context.Context, f fault) error {
 		return r.switchContext(last)
 	case loseNode:
 		return r.loseNode(ctx, f, last)
+	case warmUp:
+		r.warmUp(f, last)
 	case scale:
 		return r.scale(ctx, f)
 	default:
@@ -111,13 +113,30 @@ func (r *run) hitPod(ctx context.Context, f fault, last func()) error {
 	outcome := sandbox.NeverReady
 	if f.kind == crashPod {
 		outcome = sandbox.CrashLoop
-		r.harmed(func(h *harm) { h.crashed = append(h.crashed, name) })
 	}
-	if err := insist(ctx, func(ctx context.Context) error { return r.Cluster.SetOutcome(ctx, r.Namespace, name, outcome) }); err != nil {
+	if err := r.setOutcome(ctx, name, outcome); err != nil {
 		return err
 	}
 	last()
-	return insist(ctx, func(ctx context.Context) error { return r.Cluster.SetOutcome(ctx, r.Namespace, name, "") })
+	return r.setOutcome(ctx, name, "")
+}
+
+// setOutcome breaks a pod, or with no outcome mends it.
+func (r *run) setOutcome(ctx context.Context, pod string, outcome sandbox.Outcome) error {
+	if outcome == sandbox.CrashLoop {
+		r.harmed(func(h *harm) { h.crashed = append(h.crashed, pod) })
+	}
+	return insist(ctx, func(ctx context.Context) error { return r.Cluster.SetOutcome(ctx, r.Namespace, pod, outcome) })
+}
+
+// warmUp makes the pods that start while it lasts exit two or three times before they run.
+func (r *run) warmUp(f fault, last func()) {
+	script := r.usualScript()
+	script.WarmUpExits = int32(2 + f.pick%2)
+	r.note(f.kind, fmt.Sprint(script.WarmUpExits, " exits"))
+	r.Cluster.Script(r.Namespace, newImage, script)
+	last()
+	r.Cluster.Script(r.Namespace, newImage, r.usualScript())
 }
 
 // replaceFirst deletes a pod that Stagger has asked to remove, and returns once the name is free or a successor's.

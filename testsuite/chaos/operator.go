@@ -53,7 +53,7 @@ func (r *run) operate() rollout.Status {
 			r.answerHalt(status)
 		case approval != "" && r.endings[0] == rollout.Completed && (approval != lastApproval || len(controls) == 0 && r.unmended.Load() == 0):
 			r.standStill("approval "+approval, glance/2)
-			r.send(r.Name, rollout.Approve, rollout.Control{Approval: approval}, false)
+			r.approve(approval)
 		default:
 			linger(r.t.Context(), glance)
 		}

@@ -105,6 +105,13 @@ func TestRemovingAReplacementIsDisruptingTwice(t *testing.T) {
 	require.ErrorContains(t, s.breaks(nothingTwice(s.removed)), "t1-2 was removed")
 }
 
+func TestOnlyAnOldPodThatHasCrashedMayBeDeleted(t *testing.T) {
+	s := newTale().give("t1", newImage).evict("t1-2").evict("t1-1")
+	s.removed[1].evicted = false
+	require.NoError(t, s.breaks(onlyBrokenPodsDeleted(nil, s.removed, harm{crashed: []string{"t1-1"}})))
+	require.ErrorContains(t, s.breaks(onlyBrokenPodsDeleted(nil, s.removed, harm{})), "t1-1 was deleted")
+}
+
 func TestASeedAlwaysDrawsTheSameValidPlan(t *testing.T) {
 	for seed := range uint64(200) {
 		scenario := Draw(seed)

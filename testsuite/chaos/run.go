@@ -65,6 +65,8 @@ type run struct {
 	unmended atomic.Int32
 	// stills are the stretches in which no move may start.
 	stills []still
+	// held are the moments at which a pod with the change was down and an approval was yet to be given.
+	held []referee.Moment
 	// endings are the states in which the rollout may close, given the controls so far.
 	endings []rollout.State
 

@@ -20,6 +20,8 @@ type Scenario struct {
 	workers int
 	// faults and controls are in the order in which they fall due.
 	faults, controls []fault
+	// late befall a pod that has the change.
+	late []fault
 }
 
 // A subject is something to roll.
@@ -54,8 +56,9 @@ const (
 	loseResponses   faultKind = "lost-responses"
 	expireWatches   faultKind = "expired-watches"
 	deletePod       faultKind = "pod-deleted"
-	sickenPod       faultKind = "pod-unready"
+	blip            faultKind = "readiness-blip"
 	crashPod        faultKind = "pod-crashes"
+	warmUp          faultKind = "warm-up-restarts"
 	overtake        faultKind = "eviction-overtaken"
 	loseNode        faultKind = "node-down"
 	scale           faultKind = "scale"
@@ -65,6 +68,9 @@ const (
 	rival    faultKind = "rival"
 	rollBack faultKind = "rollback"
 	abort    faultKind = "abort"
+	// The operator brings these two about at an approval, just before it approves.
+	lateCrash  faultKind = "late-crash"
+	lateOutage faultKind = "late-outage"
 )
 
 // A fault falls due after a number of Stagger's writes, so that it meets the same stage on a fast or a slow machine.
@@ -137,6 +143,9 @@ func (s *Scenario) add(d dice, kind faultKind) {
 	case pause, rival, rollBack, abort:
 		s.controls = append(s.controls, f)
 		return
+	case lateCrash, lateOutage:
+		s.late = append(s.late, f)
+		return
 	case freezeWorker:
 		// The longer ones outlast the heartbeat timeout.
 		f.lasts = d.millis(1000, 8000)
@@ -177,7 +186,7 @@ func (s Scenario) has(kind faultKind) bool {
 func (s Scenario) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "seed %d: %s; workers: %d\n%s", s.seed, s.subject, s.workers, s.subject.plan())
-	for _, f := range slices.Concat(s.faults, s.controls) {
+	for _, f := range slices.Concat(s.faults, s.controls, s.late) {
 		fmt.Fprintf(&text, "- %s\n", f)
 	}
 	fmt.Fprintf(&text, "repeat it with: make chaos SEEDS=%d", s.seed)

@@ -131,7 +131,7 @@ func (w *workloads) writes() (count int) {
 func (w *workloads) company() Company { return OwnNodes }
 
 func (w *workloads) suffers() []faultKind {
-	kinds := []faultKind{deletePod, sickenPod, loseNode}
+	kinds := []faultKind{deletePod, blip, warmUp, lateOutage, loseNode}
 	if slices.ContainsFunc(w.tiers, func(t tier) bool { return t.shape != daemonSet }) {
 		kinds = append(kinds, scale)
 	}
@@ -140,7 +140,7 @@ func (w *workloads) suffers() []faultKind {
 		kinds = append(kinds, overtake)
 	}
 	if w.onFailure == "" {
-		kinds = append(kinds, crashPod, rival, rollBack, abort)
+		kinds = append(kinds, crashPod, lateCrash, rival, rollBack, abort)
 	}
 	return kinds
 }
@@ -208,11 +208,15 @@ func (w *workloads) deploy(r *run) *referee.Referee {
 		objects = append(objects, t.objects(r.Name)...)
 	}
 	ref := r.Deploy(objects...)
-	r.Cluster.Script(r.Namespace, "", sandbox.Script{
+	r.Cluster.Script(r.Namespace, "", r.usualScript())
+	return ref
+}
+
+func (r *run) usualScript() sandbox.Script {
+	return sandbox.Script{
 		Start: sandbox.Span{Min: 100 * time.Millisecond, Max: 700 * time.Millisecond}, Stop: sandbox.Span{Max: 300 * time.Millisecond},
 		ReadyWhileTerminating: r.seed%2 == 0,
-	})
-	return ref
+	}
 }
 
 func (w *workloads) startsMove(r *run, event referee.Event) bool {
@@ -223,7 +227,11 @@ func (w *workloads) startsMove(r *run, event referee.Event) bool {
 func (w *workloads) rules(r *run, status rollout.Status) []referee.Rule {
 	require.NoError(r.t, r.Cluster.WaitReady(r.t.Context(), r.Namespace))
 	removals, harm := r.proxy.removals(), r.harmSoFar()
-	rules := []referee.Rule{tiersInOrder(w.tiers, harm), nothingTwice(removals), oneOwner(w.tiers)}
+	startsMove := func(event referee.Event) bool { return w.startsMove(r, event) }
+	rules := []referee.Rule{
+		tiersInOrder(w.tiers, harm), nothingTwice(removals), oneOwner(w.tiers),
+		referee.LooksBack("app", startsMove, r.held...), onlyBrokenPodsDeleted(w.tiers, removals, harm),
+	}
 	for _, t := range w.tiers {
 		if t.shape != deployment {
 			rules = append(rules, withinBudget(t, t.limit(harm.grown[t.name]), removals))

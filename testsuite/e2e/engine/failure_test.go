@@ -80,7 +80,7 @@ func TestAUnitThatIsDownInAnotherZoneStopsAllDisruption(t *testing.T) {
 	require.NoError(t, err)
 
 	s.Run("approve", s.Name)
-	run.WaitLine("zone a to recover")
+	run.WaitLine("ingester-a-0 to be available again")
 	ref.Require(t, referee.DisruptedAtMost(ingesters, 1))
 
 	require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, "ingester-a-0", sandbox.Ready))

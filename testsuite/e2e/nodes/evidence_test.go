@@ -1,0 +1,52 @@
+package nodes_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/clouds"
+)
+
+func TestANewNodeThatGoesDownDuringTheLastHoldKeepsTheRolloutFromCompleting(t *testing.T) {
+	r := newRig(t)
+	cloud := r.clusterAPI()
+	r.pool(cloud, "Only", "a")
+	r.deploy()
+	cloud.Publish()
+	run := r.roll("afterFirstWave: [{approval: go-on}]")
+	r.WaitStatus(r.Name, func(s rollout.Status) bool { return len(s.Holds) > 0 })
+	node := r.nodeNames(clouds.VersionLabel + "=2")[0]
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), node, false))
+	run.WaitLine(node + " is not ready")
+
+	r.Run("approve", r.Name)
+	r.WaitStatus(r.Name, func(s rollout.Status) bool {
+		require.False(t, s.State.Closed())
+		return strings.Contains(s.Reason, node+" is not ready")
+	})
+
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), node, true))
+	run.RequireExit(0)
+}
+
+func TestABlipOfAnOldNodeReordersNothing(t *testing.T) {
+	r := newRig(t)
+	cloud := r.clusterAPI()
+	r.pool(cloud, "First", "a")
+	r.pool(cloud, "Last", "b")
+	r.deploy()
+	name := r.nodeNames()
+	cloud.Publish()
+	r.Worker()
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), name[1], false))
+
+	run := r.Start("run", r.plan())
+	r.waitsFor(name[1] + " is not ready")
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), name[1], true))
+
+	run.RequireExit(0)
+	require.Equal(t, name, cloud.Retired())
+}

@@ -1,0 +1,149 @@
+package workloads_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+// dbThenWeb writes a plan of two tiers, with an approval between them.
+func (s *stage) dbThenWeb(more ...string) string {
+	return s.tier(toApp2, append(more, "after: [{approval: go}]\n  - name: web\n    workloads: {namespace: $NAMESPACE, "+webToApp2+"}")...)
+}
+
+func (s *stage) waitApproval() {
+	s.t.Helper()
+	s.WaitStatus(s.Name, func(status rollout.Status) bool { return len(status.Holds) > 0 })
+}
+
+// waitLookBack waits until the rollout stands still for something that it has changed.
+func (s *stage) waitLookBack(phrase string) {
+	s.t.Helper()
+	s.WaitStatus(s.Name, func(status rollout.Status) bool {
+		require.False(s.t, status.State.Closed() || status.State == rollout.Halted, status.Reason)
+		return len(status.Holds) == 0 && strings.Contains(status.Reason, phrase)
+	})
+}
+
+func TestACrashLoopDuringAHoldHaltsBeforeTheNextTierUnlessItIsSkipped(t *testing.T) {
+	s := onstage(t, inZone("a", 2), sandbox.Deployment("web", 1))
+	s.script("app:2", sandbox.Script{ExitCode: 42, Log: "panic: out of sequence\n"})
+	run := s.Start("run", s.dbThenWeb())
+	s.waitApproval()
+
+	s.setOutcome("db-a-0", sandbox.CrashLoop)
+
+	requireAll(t, run.RequireExit(halted).Output(), "pod/db-a-0", "is crash-looping", "code 42", "panic: out of sequence", "--skip-unit db-a-0")
+	s.Run("approve", s.Name, "go")
+	s.Run("resume", s.Name)
+	s.waitHalt("is crash-looping")
+	s.ref.Require(t, referee.Untouched(web))
+	s.Run("resume", s.Name, "--skip-unit", "db-a-0")
+	s.WaitState(s.Name, rollout.Completed)
+}
+
+func TestAChangedPodThatIsDownHoldsTheNextTierAndHaltsNothing(t *testing.T) {
+	s := onstage(t, inZone("a", 2), sandbox.Deployment("web", 1))
+	run := s.Start("run", s.dbThenWeb())
+	s.waitApproval()
+	s.setOutcome("db-a-0", sandbox.NeverReady)
+	held := s.ref.Mark(t)
+
+	s.Run("approve", s.Name)
+	s.waitLookBack("db-a-0 to be available again; it is not ready")
+	s.setOutcome("db-a-0", sandbox.Ready)
+
+	run.RequireExit(0)
+	s.ref.Require(t, referee.LooksBack(db, ownMoves, held), referee.ReplacedOnce(db), referee.ReplacedOnce(web))
+}
+
+// ownMoves leaves out the locks, which the other tests' rollouts have in the same namespace.
+func ownMoves(event referee.Event) bool { return event.Resource != "leases" && referee.GoesOn(event) }
+
+func TestAChangeThatIsTakenAwayDuringAHoldIsNoSuccess(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 1))
+	run := s.Start("run", s.tier(webToApp2, "after: [{approval: go}]"))
+	s.waitApproval()
+	s.patch("self-healer", "deployment/web", `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:1"}]}}}}`)
+	s.waitPods(web, 1, sandbox.Runs("app:1"), sandbox.IsReady)
+
+	s.Run("approve", s.Name)
+
+	requireAll(t, run.RequireExit(halted).Output(), "deployment/web", "superseded", "self-healer")
+}
+
+func TestAPodThatRestartsThreeTimesWhileItWarmsUpStaysInFlightAndIsNoFailure(t *testing.T) {
+	s := onstage(t, inZone("a", 2))
+	s.script("app:2", sandbox.Script{WarmUpExits: 3, BackOff: 300 * time.Millisecond})
+
+	s.Run("run", s.tier(toApp2))
+
+	s.ref.Require(t, referee.AtMostDown(db, 1), referee.OutlastsRestarts(db, 10*time.Second), referee.ReplacedOnce(db))
+	require.EqualValues(t, 3, s.waitPods(db, 2, sandbox.Runs("app:2"))[1].Status.ContainerStatuses[0].RestartCount)
+}
+
+func TestABlipOfAnOldPodDeletesNothingAndReordersNothing(t *testing.T) {
+	s := onstage(t, acrossZones(6), sandbox.DisruptionBudget("db", "db", 1))
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	run := s.Start("run", s.tier(toApp2))
+	s.waitPods(db, 1, sandbox.Runs("app:2"))
+	s.setOutcome("db-2", sandbox.NeverReady)
+	s.release()
+
+	s.waitFor("db-2 is not ready")
+	s.setOutcome("db-2", sandbox.Ready)
+
+	run.RequireExit(0)
+	require.Equal(t, []string{"db-3", "db-0", "db-4", "db-1", "db-5", "db-2"}, s.ref.Seen(t).Disrupted(db))
+	require.Len(t, s.requests("eviction"), 6, "every pod must have been evicted, and none deleted")
+}
+
+func TestARepairInALaterZoneLeavesTheFirstZonesApprovalWhereItWas(t *testing.T) {
+	s := onstage(t, acrossZones(6))
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	run := s.Start("run", s.tier(toApp2, "afterFirstWave: [{approval: first}]"))
+	s.waitPods(db, 1, sandbox.Runs("app:2"))
+	s.setOutcome("db-2", sandbox.CrashLoop)
+	s.waitPods(db, 1, named("db-2"), func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].RestartCount >= 4 })
+	s.release()
+
+	s.waitApproval()
+	require.Equal(t, []string{"db-3", "db-2", "db-0"}, s.ref.Seen(t).Disrupted(db))
+	s.Run("approve", s.Name)
+
+	run.RequireExit(0)
+	require.Equal(t, []string{"db-3", "db-2", "db-0", "db-4", "db-1", "db-5"}, s.ref.Seen(t).Disrupted(db))
+}
+
+func TestWorkloadsThatKubernetesRollsShareTheirDisruptionBudget(t *testing.T) {
+	inBudget := []sandbox.Option{sandbox.Label("app", "web"), sandbox.InZone("a")}
+	s := onstage(t,
+		sandbox.Deployment("web-1", 2, append(inBudget, sandbox.Recreate())...), sandbox.Deployment("web-2", 2, append(inBudget, sandbox.Recreate())...),
+		sandbox.StatefulSet("web-3", 1, inBudget...), sandbox.StatefulSet("web-4", 1, append(inBudget, sandbox.OnDelete())...),
+		sandbox.DisruptionBudget("web", "web", 2))
+	s.script("app:2", sandbox.Script{Start: sandbox.Span{Min: 300 * time.Millisecond}})
+
+	s.Run("run", s.tier(webToApp2))
+
+	s.ref.Require(t, referee.AtLeastReady(web, 4), referee.ReplacedOnce(web))
+}
+
+func TestAWorkloadThatTakesMoreThanItsBudgetAllowsWaitsForTheOthersUnderIt(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 2, sandbox.Recreate()), sandbox.StatefulSet("other", 1, sandbox.Label("app", "web")),
+		sandbox.DisruptionBudget("web", "web", 1))
+	s.setOutcome("other-0", sandbox.NeverReady)
+
+	run := s.Start("run", s.tier(`names: [deploy/web], images: {app: "app:2"}`))
+	s.waitFor("room in the disruption budget web for deployment/web: other-0 is not ready")
+	s.ref.Require(t, referee.DisruptedAtMost(web, 0))
+	s.setOutcome("other-0", sandbox.Ready)
+
+	run.RequireExit(0)
+}
