@@ -66,7 +66,10 @@ func TestRestartReplacesEachPodOnceAndAPlanThatIsMetHasNothingToRoll(t *testing.
 }
 
 func TestAPodThatIsDownOrStartingLowersTheBudgetAndIsNotDeleted(t *testing.T) {
-	s := onstage(t, inZone("a", 3))
+	s := onstage(t, inZone("a", 3, sandbox.Template(func(template *corev1.PodTemplateSpec) {
+		probe := corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"started"}}}
+		template.Spec.Containers[0].StartupProbe = &corev1.Probe{ProbeHandler: probe, PeriodSeconds: 10, FailureThreshold: 30}
+	})))
 	s.script("app:1", sandbox.Script{HoldStart: true})
 	s.script("app:2", sandbox.Script{HoldStart: true})
 	old := s.waitPods(db, 1, named("db-a-0"))[0]
