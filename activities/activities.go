@@ -61,6 +61,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(registry, rollout.ActivityLookBack, untilStop(a.lookBack))
 	register(registry, rollout.ActivityRelease, a.release)
 	register(registry, rollout.ActivityCleanup, a.cleanup)
+	register(registry, rollout.ActivityIrreversible, untilStop(a.irreversible))
 	register(registry, rollout.ActivityUnlock, a.unlock)
 	register(registry, rollout.ActivityCheck, untilStop(a.check))
 	register(registry, rollout.ActivityPending, untilStop(a.pending))
@@ -149,7 +150,7 @@ func (a *Activities) cleanup(ctx context.Context, request rollout.Request) (roll
 	if err != nil {
 		return rollout.Leftovers{}, err
 	}
-	return kind.Cleanup(ctx, request)
+	return a.verifiedCleanup(ctx, kind, request)
 }
 
 // check only reads.

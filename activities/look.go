@@ -37,11 +37,12 @@ func (a *Activities) sight(ctx context.Context, request rollout.Request, turn ro
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	survey, err := kind.Survey(ctx, request)
+	survey, recorded, err := a.verifiedSurvey(ctx, kind, request)
 	if err != nil {
 		return rollout.Sighting{}, err
 	}
 	sighting := turn.Sight(survey, request.Flights)
+	sighting.Recorded = recorded
 	if err := a.keepToCalendar(ctx, request, turn, &sighting.Survey); err != nil {
 		return rollout.Sighting{}, err
 	}

@@ -56,6 +56,7 @@ func (a *Activities) preflightTier(ctx context.Context, request rollout.Request)
 	if result.Preview, err = kind.Preview(ctx, request); err != nil || len(result.Problems) > 0 {
 		return result, err
 	}
+	result.Unmade = len(result.Changes)
 	survey, err := kind.Survey(ctx, request)
 	result.Survey = rollout.Turn{}.Sight(survey, nil).Survey
 	result.Survey.Moves = result.Survey.Moves[:min(len(result.Survey.Moves), 10)]

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -36,6 +37,7 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 		return started, nil
 	}
 	admitted := sighting.Startable(request.Flights)
+	ctx, tally := kube.WithTally(ctx, max(request.Recorded, sighting.Recorded))
 	var group errgroup.Group
 	group.SetLimit(startsAtOnce)
 	for i, asked := range request.Moves {
@@ -47,7 +49,9 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 			})
 		}
 	}
-	return started, group.Wait()
+	err := group.Wait()
+	started.Recorded = tally.Entries()
+	return started, err
 }
 
 func allOf(request rollout.StartRequest, turn rollout.Turn, outcome rollout.Outcome) rollout.Started {

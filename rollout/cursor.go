@@ -16,6 +16,8 @@ type Cursor struct {
 	Skip    []string `json:"skip,omitempty"`
 	Memo    Opaque   `json:"memo,omitempty"`
 	Lean    bool     `json:"lean,omitempty"`
+	// Recorded is the most entries that the rollback record has been seen to have.
+	Recorded int `json:"recorded,omitempty"`
 
 	// Locked says that the targets' locks are held.
 	Locked bool `json:"locked,omitempty"`
@@ -120,6 +122,7 @@ func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
 		c.Lapse()
 	}
 	c.Lean = c.Lean || survey.Lean
+	c.Recorded = max(c.Recorded, sighting.Recorded)
 	if len(survey.Memo) > 0 {
 		c.Memo = survey.Memo
 	}

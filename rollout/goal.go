@@ -10,6 +10,9 @@ import (
 type Goal struct {
 	// Undo is the state before the rollout, as the rollback record has it.
 	Undo bool `json:"undo,omitempty"`
+	// Configuration limits Undo to the supporting objects of manifests, and restarts no pod. A kind that has none is only
+	// asked whether it is irreversible.
+	Configuration bool `json:"configuration,omitempty"`
 	// Capacity and Traffic stop a Canary tier part of the way. The tier may come to them from any state, a promoted one
 	// included. Traffic is zero if the step gives none.
 	Capacity plan.Shares `json:"capacity,omitzero"`

@@ -7,7 +7,7 @@ import (
 
 // Launch records the outcomes of a Start, and returns the new moves that began and the failures.
 func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures []Failure) {
-	c.Lock = started.Lock
+	c.Lock, c.Recorded = started.Lock, max(c.Recorded, started.Recorded)
 	achieved := false
 	for i, move := range moves {
 		outcome := started.Outcomes[i]

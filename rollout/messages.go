@@ -68,6 +68,8 @@ type TierPreflight struct {
 	Preview
 	// Survey is taken toward the full goal, and cut down to what could start first.
 	Survey Survey `json:"survey"`
+	// Unmade counts the preview's Changes.
+	Unmade int `json:"unmade,omitempty"`
 }
 
 // LockRequest asks for the locks on a tier's targets.
@@ -126,6 +128,8 @@ type Sighting struct {
 	Blind bool `json:"blind,omitempty"`
 	// View is a digest of what the status would show of the survey.
 	View string `json:"view,omitempty"`
+	// Recorded is how many entries the rollback record is known to have had.
+	Recorded int `json:"recorded,omitempty"`
 	// Watched is how long the activity ran. Time in which the process was stopped is left out.
 	Watched time.Duration `json:"watched,omitempty"`
 }
@@ -142,6 +146,8 @@ type Started struct {
 	Outcomes []Outcome `json:"outcomes"`
 	// Lock is how the disruption lock is now held.
 	Lock LockMode `json:"lock,omitempty"`
+	// Recorded is how many entries the rollback record had after the starts.
+	Recorded int `json:"recorded,omitempty"`
 }
 
 // ClusterRequest names a rollout and one of its clusters. Release lets go of the disruption lock there, and Unlock of

@@ -43,9 +43,11 @@ const (
 	ActivityUnlock    = "Unlock"
 	ActivityCheck     = "Check"
 	ActivityNotify    = "Notify"
-	ActivityPending   = "Pending"
-	ActivityFollow    = "Follow"
-	ActivityRenew     = "Renew"
+	// ActivityIrreversible asks, ahead of a tier's turn in a rollback, why it can't be undone.
+	ActivityIrreversible = "Irreversible"
+	ActivityPending      = "Pending"
+	ActivityFollow       = "Follow"
+	ActivityRenew        = "Renew"
 )
 
 // Summary is the little of a status that is kept in the memo.

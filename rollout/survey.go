@@ -42,6 +42,11 @@ type Request struct {
 	// Memo is what the tier kind last returned as such. It is empty at first and after --replace, is kept when the goal
 	// changes, and misses whatever a lost activity returned.
 	Memo Opaque `json:"memo,omitempty"`
+	// Recorded is how many entries the cluster's rollback record is known to have had. With fewer, it is lost.
+	Recorded int `json:"recorded,omitempty"`
+	// Unmade is how many objects the preflight found the tier had yet to change, or zero if that is not known. Where no
+	// entry has been seen, it tells a record that was lost from one that was never begun.
+	Unmade int `json:"unmade,omitempty"`
 	// Guarding asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
 	// a Blocker for what may mend itself, or a Failure.
 	Guarding bool `json:"guarding,omitempty"`

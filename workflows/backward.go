@@ -62,6 +62,9 @@ func (r *root) undoCluster(ctx workflow.Context, c *clusterRun) bool {
 		tiers = c.all()
 		goals = slices.Repeat([]rollout.Goal{{Undo: true}}, len(tiers))
 	}
+	if r.evidence && !r.restoreConfiguration(ctx, c, tiers, goals) {
+		return false
+	}
 	for i := len(tiers) - 1; i >= 0 && goals[i] != (rollout.Goal{}); i-- {
 		at, t := place{c, tiers[i]}, tiers[i]
 		switch {
@@ -74,6 +77,9 @@ func (r *root) undoCluster(ctx workflow.Context, c *clusterRun) bool {
 		case r.spec(t).Irreversible:
 			r.stopShort(ctx, at, "the plan marks it irreversible")
 			return true
+		case t.Goal.Configuration:
+			// What has been skipped since the rollback began stays skipped.
+			t.aim(goals[i])
 		case t.Goal != goals[i]:
 			// A unit that was skipped may carry the change all the same.
 			t.Cursor.Skip = nil
@@ -84,6 +90,7 @@ func (r *root) undoCluster(ctx workflow.Context, c *clusterRun) bool {
 		}
 		if t.Irreversible != "" {
 			r.stopShort(ctx, at, t.Irreversible)
+			r.leaveRestored(c, tiers[:i])
 			return true
 		}
 		if len(t.Cursor.Skip) > 0 {

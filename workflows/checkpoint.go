@@ -110,6 +110,8 @@ type tierRun struct {
 	// Revision is the one that the preflight saw, and Unneeded says that it was running already.
 	Revision string `json:"revision,omitempty"`
 	Unneeded bool   `json:"unneeded,omitempty"`
+	// Unmade is how many objects the preflight found the tier had yet to change.
+	Unmade int `json:"unmade,omitempty"`
 	// Reached says that the cluster is at the goal. Holds may still be due.
 	Reached bool           `json:"reached,omitempty"`
 	Cursor  rollout.Cursor `json:"cursor,omitzero"`

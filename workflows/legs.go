@@ -154,6 +154,7 @@ func (r *root) readReports(ctx workflow.Context) {
 func (r *root) takeReport(ctx workflow.Context, at place, rep report) {
 	at.tier.View = rep.View
 	r.Changed = r.Changed || rep.Touched
+	at.tier.Cursor.Recorded = max(at.tier.Cursor.Recorded, rep.Recorded)
 	for _, event := range rep.Events {
 		r.noteAt(ctx, at, event.At, event.Text)
 	}

@@ -132,6 +132,7 @@ func (p *program) record(c *clusterRun, found rollout.Preflight) {
 		name := p.spec(c.Tiers[i]).Name
 		c.Tiers[i].View = viewOf(name, tier.Survey)
 		c.Tiers[i].Revision, c.Tiers[i].Unneeded = tier.Revision, tier.Survey.Done
+		c.Tiers[i].Unmade = tier.Unmade
 		c.Tiers[i].unsynced = tier.Survey.Unsynced(p.spec(c.Tiers[i]))
 		if len(p.Clusters) > maxDetailedClusters {
 			c.Tiers[i].View.Waves = nil

@@ -143,8 +143,8 @@ func (p *program) remember(tier plan.Tier) int {
 // inherit keeps a superseded tier for a rollback.
 func (c *clusterRun) inherit(index int, t *tierRun) {
 	former := &tierRun{
-		Index: index, Former: true, Phase: rollout.Done, Marked: t.Marked, Carrying: t.Carrying,
-		Cursor: rollout.Cursor{Touched: true, Memo: t.Cursor.Memo},
+		Index: index, Former: true, Phase: rollout.Done, Marked: t.Marked, Carrying: t.Carrying, Unmade: t.Unmade,
+		Cursor: rollout.Cursor{Touched: true, Memo: t.Cursor.Memo, Recorded: t.Cursor.Recorded},
 	}
 	if i := slices.IndexFunc(c.Former, func(other *tierRun) bool { return other.Index == index }); i >= 0 {
 		former.Marked = former.Marked || c.Former[i].Marked

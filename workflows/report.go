@@ -26,6 +26,8 @@ type report struct {
 	Patient bool               `json:"patient,omitempty"`
 	Touched bool               `json:"touched,omitempty"`
 	Events  []rollout.Event    `json:"events,omitempty"`
+	// Recorded is the cursor's, for the rollback of a rollout that is terminated before it gets that back.
+	Recorded int `json:"recorded,omitempty"`
 }
 
 // reporter is a leg's memory of what the root has been told.
@@ -117,11 +119,12 @@ func (l *leg) takeReport(ctx workflow.Context) report {
 	events := l.reporter.events
 	l.reporter.events = nil
 	return report{
-		Leg:     workflow.GetInfo(ctx).WorkflowExecution.ID,
-		View:    l.view(),
-		Patient: l.Cursor.Patient(),
-		Touched: l.Cursor.Touched,
-		Events:  events,
+		Leg:      workflow.GetInfo(ctx).WorkflowExecution.ID,
+		View:     l.view(),
+		Patient:  l.Cursor.Patient(),
+		Touched:  l.Cursor.Touched,
+		Events:   events,
+		Recorded: l.Cursor.Recorded,
 	}
 }
 

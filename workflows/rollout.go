@@ -223,5 +223,8 @@ func (r *root) release(ctx workflow.Context, at place) {
 }
 
 func (r *root) request(at place) rollout.Request {
-	return rollout.Request{Owner: r.Owner, Cluster: at.cluster.Cluster, Tier: r.spec(at.tier), Goal: at.tier.Goal, Began: r.Began}
+	return rollout.Request{
+		Owner: r.Owner, Cluster: at.cluster.Cluster, Tier: r.spec(at.tier), Goal: at.tier.Goal, Began: r.Began,
+		Recorded: at.cluster.recorded(), Unmade: at.tier.Unmade,
+	}
 }

@@ -41,8 +41,10 @@ func (l *leg) request() rollout.Request { return withCursor(l.Request, l.Cursor)
 
 func withCursor(request rollout.Request, cursor rollout.Cursor) rollout.Request {
 	request.Flights, request.Skip, request.Memo = cursor.Flights, cursor.Skip, cursor.Memo
+	request.Recorded = max(request.Recorded, cursor.Recorded)
 	if cursor.Lean {
-		request.Tier = request.Tier.Lean()
+		// Without its manifests a tier would seem to have less to change.
+		request.Tier, request.Unmade = request.Tier.Lean(), 0
 	}
 	return request
 }

@@ -113,11 +113,12 @@ func (s *site) moot(ctx context.Context) (bool, error) {
 		return false, nil
 	case edit.Patch == nil:
 		return true, nil
-	case s.base.Open, s.Tier.Workloads.Patch == nil:
+	case s.Tier.Workloads.Restart, s.base.Open && s.Tier.Workloads.Patch != nil:
 		return false, nil
 	default:
-		trial, err := changes.DryRun(ctx, s.cluster, s.target, edit)
-		return err == nil && !trial.Differs(), err
+		effect, err := changes.Open(s.cluster, s.Request).Foresee(ctx, s.target, s.incumbent.Object, edit)
+		// The preflight refuses a patch that changes something and leaves the template.
+		return err == nil && !effect.Rolls, err
 	}
 }
 

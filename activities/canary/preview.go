@@ -88,7 +88,7 @@ func (s *site) preview(ctx context.Context, preview *rollout.Preview) error {
 	if err != nil {
 		return err
 	}
-	if preview.Revision += changes.Fingerprint(trial.After); !trial.Differs() {
+	if preview.Revision += changes.Fingerprint(trial.After); !trial.Differs() || s.Tier.Workloads.Patch == nil && !trial.Rolls() {
 		return nil
 	}
 	preview.Changes = append(preview.Changes, trial.Change())

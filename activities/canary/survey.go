@@ -78,13 +78,6 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 }
 
 func (t *tier) surveyed(ctx context.Context) ([]changes.Target, error) {
-	if t.Goal.Undo {
-		if replaced, err := t.cluster.Record(t.Owner).Replaced(ctx); err != nil {
-			return nil, err
-		} else if replaced {
-			return nil, rollout.Fail("", "a later rollout named %s has replaced the rollback record, so this one can't be undone", t.Owner.Name)
-		}
-	}
 	targets, err := t.targets(ctx)
 	if err == nil && len(targets) == 0 && !t.Goal.Undo {
 		err = t.matchesNothing()

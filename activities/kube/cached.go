@@ -11,6 +11,9 @@ import (
 // maxUnpacked bounds the entries of rollback records that a Cluster keeps decoded.
 const maxUnpacked = 8192
 
+// maxForeseen bounds the results of dry runs that it keeps between surveys.
+const maxForeseen = 8192
+
 type unpackedKey struct {
 	record       types.UID
 	rollout, key string

@@ -61,6 +61,8 @@ type Cluster struct {
 	mirrors   *mirrors
 	events    *eventQueue
 	unpacked  *lru.Cache
+	// Foreseen holds what dry runs have shown, for package changes.
+	Foreseen *lru.Cache
 	// recording keeps this process's writers of rollback records from colliding with each other.
 	recording sync.Mutex
 }
@@ -78,6 +80,7 @@ func newCluster(ctx context.Context, entry config.Cluster, access access, settin
 		mirrors:       newMirrors(),
 		events:        newEventQueue(),
 		unpacked:      lru.New(maxUnpacked),
+		Foreseen:      lru.New(maxForeseen),
 	}
 	if err := c.buildClients(); err != nil {
 		return nil, fmt.Errorf("cluster %s: its credentials or address can't be used: %w", entry.Name, redact(err))

@@ -42,13 +42,6 @@ func (c *Cluster) RecordNeeds() []Need {
 	return []Need{{Verbs: "get list watch create update", Resource: "configmaps", Namespace: c.LockNamespace}}
 }
 
-// Replaced reports whether a later rollout of the same name has replaced this one's record. Its entries then read as
-// absent, so a rollback must ask this before it concludes that there is nothing to undo.
-func (r Record) Replaced(ctx context.Context) (bool, error) {
-	stored, err := r.current(ctx)
-	return r.replacedIn(stored), err
-}
-
 func (r Record) cache() Cache[*corev1.ConfigMap] {
 	return Builtin[*corev1.ConfigMap](r.cluster, corev1.SchemeGroupVersion.WithResource("configmaps"), r.cluster.LockNamespace).Only(recordLabel)
 }
@@ -104,13 +97,20 @@ func (r Record) add(ctx context.Context, key string, data []byte, limit int) ([]
 	r.cluster.recording.Lock()
 	defer r.cluster.recording.Unlock()
 	client := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace)
+	tally := tallyOf(ctx)
 	for {
 		stored, err := r.live(ctx)
+		if err == nil {
+			// Neither may a partial record take the place of a lost one, nor a closed rollout's late attempt wipe out the
+			// record of the one that followed it.
+			err = r.loss(stored, tally.Entries())
+		}
 		if err != nil {
 			return nil, err
 		}
 		entries, err := r.entriesIn(stored)
 		if first, found := entries[key]; found || err != nil {
+			tally.entries.Store(int64(r.countIn(stored)))
 			return first, err
 		}
 		next, err := r.with(stored, key, data, limit)
@@ -123,6 +123,7 @@ func (r Record) add(ctx context.Context, key string, data []byte, limit int) ([]
 			_, err = client.Update(ctx, next, metav1.UpdateOptions{})
 		}
 		if err == nil {
+			tally.entries.Store(int64(r.countIn(next)))
 			return data, nil
 		}
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
@@ -133,10 +134,6 @@ func (r Record) add(ctx context.Context, key string, data []byte, limit int) ([]
 
 // with returns the ConfigMap that follows stored once an entry is added.
 func (r Record) with(stored *corev1.ConfigMap, key string, data []byte, limit int) (*corev1.ConfigMap, error) {
-	// A late attempt of a closed rollout must not wipe out the record of the one that followed it.
-	if r.replacedIn(stored) {
-		return nil, r.fail("now belongs to a later rollout named %s, so this one can't go on", r.owner.Name)
-	}
 	next := stored.DeepCopy()
 	if next == nil {
 		next = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: r.name}}

@@ -2,6 +2,7 @@ package kube_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -66,9 +67,9 @@ func TestALaterRolloutReplacesTheRecordForGood(t *testing.T) {
 	box, cluster, namespace := setUp(t)
 	ctx, first, second := t.Context(), cluster.Record(firstRun), cluster.Record(secondRun)
 	replaced := func(record kube.Record) bool {
-		replaced, err := record.Replaced(ctx)
-		require.NoError(t, err)
-		return replaced
+		_, err := record.CountLive(ctx, 0)
+		_, lost := errors.AsType[kube.RecordLost](err)
+		return lost
 	}
 	_, err := kube.EntriesOf[string](first).Put(ctx, "image", "app:1")
 	require.NoError(t, err)

@@ -39,11 +39,11 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	if len(survey.Moves) > 0 || len(v.flights) > 0 {
 		survey.Blocker = nil
 	}
-	if survey.Done && request.Goal.Undo {
-		survey.Irreversible, err = v.irreversible(ctx)
+	if survey.Done && request.Goal.Undo || request.Goal.Configuration {
+		survey.Irreversible = v.irreversible()
 	}
 	survey.Recheck = v.recheck
-	return survey, err
+	return survey, nil
 }
 
 // weigh keeps room in each node's move for the workloads that it will carry.
@@ -134,16 +134,12 @@ func (v *view) blocker() *rollout.Blocker {
 }
 
 // irreversible is asked last, so that the pools which can be rolled back are.
-func (v *view) irreversible(ctx context.Context) (string, error) {
+func (v *view) irreversible() string {
 	var reasons []string
 	for _, g := range v.groups {
 		if g.Irreversible != "" {
 			reasons = append(reasons, fmt.Sprintf("%s keeps %s: %s", g.name, rollout.Count(g.replaced, "changed node"), g.Irreversible))
 		}
 	}
-	replaced, err := v.cluster.Record(v.request.Owner).Replaced(ctx)
-	if replaced {
-		return "a later rollout of this name has replaced its rollback record", err
-	}
-	return strings.Join(reasons, "; "), err
+	return strings.Join(reasons, "; ")
 }

@@ -17,6 +17,7 @@ import (
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/activities/vitess/vtctld"
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -57,20 +58,25 @@ func (t *tier) readOperator(ctx context.Context, in *installation, histories cha
 	if err := t.readOperatorServices(ctx, in); err != nil {
 		return err
 	}
-	t.plotCluster(in, cluster, history)
-	return nil
+	return t.plotCluster(ctx, in, cluster, history)
 }
 
-func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured, history changes.History) {
+func (t *tier) plotCluster(ctx context.Context, in *installation, cluster *unstructured.Unstructured, history changes.History) error {
 	spec, target := specOf(cluster), t.clusterTarget()
-	if t.spec.Expect != nil && !t.Goal.Undo && spec.imagesPatch(t.spec.Expect.Images) != nil {
+	if lacks, err := t.clusterLacksExpected(ctx, cluster); err != nil {
+		return err
+	} else if lacks {
 		in.block(target.String()+" to have the expected images", true)
 	}
 	if t.Goal.Undo && !history.Touched() {
 		*in = installation{}
-		return
+		return nil
 	}
-	in.change = t.plot(in, history, cluster, t.clusterPatch(cluster), in.marked())
+	patch, err := t.effective(ctx, history, cluster, t.clusterPatch(cluster))
+	if err != nil {
+		return err
+	}
+	in.change = t.plot(in, history, cluster, patch, in.marked())
 	if rewrites(in.change) && !t.Goal.Undo {
 		in.foresee(spec, t.clusterPatch(cluster), cluster)
 	}
@@ -88,6 +94,7 @@ func (t *tier) plotCluster(in *installation, cluster *unstructured.Unstructured,
 	if spec.UpdateStrategy.Type == "Immediate" {
 		in.failure = t.immediate()
 	}
+	return nil
 }
 
 // lossInUndoing says what a rollback would have the operator take away.
@@ -254,11 +261,11 @@ func (t *tier) readOperatorServices(ctx context.Context, in *installation) error
 		case "vtgate":
 			s.cell, in.gates = "cell "+own[cellLabel], append(in.gates, s)
 			for _, cell := range in.levels[cells] {
-				if cell.GetLabels()[cellLabel] == own[cellLabel] {
-					in.hold(s, cell, settled(cell))
-					if s.settling == "" && !s.sealed() && !writtenFrom(cell.(*unstructured.Unstructured), w) {
-						s.settling = fmt.Sprintf("vitess-operator to write %s, which it doesn't while a Secret of the gates is missing", w.Target)
-					}
+				if cell.GetLabels()[cellLabel] != own[cellLabel] {
+					continue
+				}
+				if err := t.holdGates(ctx, in, s, cell.(*unstructured.Unstructured)); err != nil {
+					return err
 				}
 			}
 		case "vtctld", "vtorc", "vtadmin":
@@ -271,12 +278,28 @@ func (t *tier) readOperatorServices(ctx context.Context, in *installation) error
 	return nil
 }
 
+// holdGates is hold for the gates of a cell.
+func (t *tier) holdGates(ctx context.Context, in *installation, gates *service, cell *unstructured.Unstructured) error {
+	if in.hold(gates, cell, settled(cell)); gates.settling != "" || gates.sealed() {
+		return nil
+	}
+	written, err := t.writtenFrom(ctx, cell, gates.Workload)
+	if !written {
+		gates.settling = fmt.Sprintf("vitess-operator to write %s, which it doesn't while a Secret of the gates is missing", gates.Target)
+	}
+	return err
+}
+
 // writtenFrom reports whether the gates' Deployment has its cell's spec. The operator reports the cell as observed even if
 // it gave up before it came to the Deployment, whose availability it then leaves unknown.
-func writtenFrom(cell *unstructured.Unstructured, gates *apps.Workload) bool {
+func (t *tier) writtenFrom(ctx context.Context, cell *unstructured.Unstructured, gates *apps.Workload) (bool, error) {
 	image, _, _ := unstructured.NestedString(cell.Object, "spec", "images", "vtgate")
 	available, _, _ := unstructured.NestedString(cell.Object, "status", "gateway", "available")
-	return available != "Unknown" && (image == "" || image == gates.Images()["vtgate"])
+	if available == "Unknown" || image == "" {
+		return available != "Unknown", nil
+	}
+	lacked, err := gates.Unsynced(ctx, t.ledger(), plan.Images{"vtgate": image})
+	return lacked == "", err
 }
 
 // hold reads the object at which the operator holds a service's changes.

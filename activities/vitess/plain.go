@@ -66,7 +66,9 @@ func (t *tier) readPlain(ctx context.Context, in *installation, histories change
 		return err
 	}
 	for _, w := range found.all() {
-		if t.spec.Expect != nil && !t.Goal.Undo && w.ImagesPatch(t.spec.Expect.Images) != nil {
+		if lacks, err := t.lacksExpected(ctx, w.Workload); err != nil {
+			return err
+		} else if lacks {
 			in.block(w.Target.String()+" to have the expected images", true)
 		}
 	}
@@ -102,7 +104,11 @@ func (t *tier) readServices(ctx context.Context, in *installation, found []workl
 		history := histories.Of(w.Target)
 		s := &service{State: state, ignored: slices.Contains(t.Skip, w.Target.String()) || t.Goal.Undo && !history.Touched()}
 		if !s.ignored {
-			s.writes = t.plot(in, history, w.Object, w.ImagesPatch(w.images), s.stale())
+			patch, err := t.effective(ctx, history, w.Object, w.ImagesPatch(w.images))
+			if err != nil {
+				return nil, err
+			}
+			s.writes = t.plot(in, history, w.Object, patch, s.stale())
 		}
 		services = append(services, s)
 	}
@@ -200,7 +206,11 @@ func (t *tier) readStatefulSet(ctx context.Context, in *installation, w workload
 			behind = append(behind, apps.Revision(place.Pod))
 		}
 	}
-	set := group{opening: opening{writes: t.plot(in, history, w.Object, w.ImagesPatch(w.images), len(behind) > 0)}}
+	patch, err := t.effective(ctx, history, w.Object, w.ImagesPatch(w.images))
+	if err != nil {
+		return group{}, err
+	}
+	set := group{opening: opening{writes: t.plot(in, history, w.Object, patch, len(behind) > 0)}}
 	set.pods = make([]shard.Pod, 0, len(state.Places))
 	for i := range set.writes {
 		set.writes[i].edit.Outdated = behind

@@ -116,13 +116,13 @@ func (p *previewer) checkChange(ctx context.Context) (err error) {
 	return p.checkVersions(ctx)
 }
 
-// try returns an object as the plan would leave it, or nil if the plan has no patch for it.
+// try returns an object as the plan would leave it, or nil if the plan does not change it.
 func (p *previewer) try(ctx context.Context, target changes.Target, patch plan.Document) (*unstructured.Unstructured, error) {
 	if patch == nil {
 		return nil, nil
 	}
-	trial, err := changes.DryRun(ctx, p.cluster, target, changes.Edit{Patch: patch})
-	if err != nil {
+	trial, err := p.ledger().Try(ctx, target, changes.Edit{Patch: patch})
+	if err != nil || !p.counts(trial.Effect()) {
 		return nil, err
 	}
 	if refusal := trial.GitOps(); refusal != nil && !p.spec.OverrideGitOps {

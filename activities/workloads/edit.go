@@ -5,6 +5,7 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 
@@ -71,36 +72,32 @@ func withStrategy(document plan.Document, kind, strategy string) plan.Document {
 	return rollout.Pack(fields)
 }
 
-// effect is what the plan's change would do to an object.
-type effect struct{ differs, rolls bool }
-
-type effectKey struct {
-	cluster, rollout, tier, target string
-	began, generation              int64
-}
-
-// effectOn needs a dry run for a patch or a manifest, which it repeats only when the workload's spec has changed.
-func (t *tier) effectOn(ctx context.Context, o object, w *apps.Workload) (effect, error) {
-	if o.Manifest == nil && t.spec.Patch == nil {
-		differs := w != nil && w.Edit(t.spec, t.Began).Patch != nil
-		return effect{differs, differs}, nil
-	}
-	key := effectKey{t.cluster.Identity(), t.Owner.ID, t.Tier.Name, o.Target.Key(), t.Began.UnixNano(), 0}
+// effectOn says what the plan's change would do to an object. The workload is as for edit.
+func (t *tier) effectOn(ctx context.Context, o object, w *apps.Workload) (changes.Effect, error) {
+	edit := t.edit(o, w)
+	var live metav1.Object
 	if w != nil {
-		key.generation = w.Object.GetGeneration()
+		live = w.Object
 	}
-	if known, ok := t.effects.Get(key); ok && !t.fresh {
-		return known.(effect), nil
-	}
-	found := effect{true, true}
-	trial, err := changes.DryRun(ctx, t.cluster, o.Target, t.edit(o, w))
 	switch {
-	case err == nil:
-		found = effect{trial.Differs(), trial.Rolls()}
-	case !apierrors.IsNotFound(err):
-		// Not found is the object's namespace or kind, which an earlier manifest brings.
-		return found, err
+	case edit.Patch == nil && edit.Manifest == nil:
+		return changes.Effect{}, nil
+	case edit.Manifest == nil && t.spec.Restart:
+		return changes.Effect{Differs: true, Rolls: true}, nil
 	}
-	t.effects.Add(key, found)
-	return found, nil
+	foresee := t.ledger.Foresee
+	if live == nil && t.fresh {
+		// Nothing watches a supporting object, so nothing else shows that it has changed since its last dry run.
+		foresee = t.ledger.ForeseeAgain
+	}
+	effect, err := foresee(ctx, o.Target, live, edit)
+	switch {
+	case apierrors.IsNotFound(err):
+		// Not found is the object's namespace or kind, which an earlier manifest brings.
+		return changes.Effect{Differs: true, Rolls: true}, nil
+	case edit.Manifest == nil && len(t.spec.Images) > 0:
+		// What admission adds to the metadata of every write is no reason to write.
+		effect.Differs = effect.Rolls
+	}
+	return effect, err
 }

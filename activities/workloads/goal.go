@@ -3,7 +3,6 @@ package workloads
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -27,6 +26,8 @@ type member struct {
 	due *changes.Step
 	// awaits is the change, or the revert, that somebody else has to make first.
 	awaits string
+	// unsynced says which expected image the workload doesn't have. It is not worked out once a change has been adopted.
+	unsynced string
 	// behind says that the goal's template is still to come, so that pods of the present one are outdated.
 	behind bool
 	// pin is the template as this tier last set or adopted it.
@@ -45,6 +46,9 @@ func (s *survey) member(ctx context.Context, o object, rank int) (*member, error
 	workload, err := apps.Get(ctx, s.cluster, o.Target)
 	if err == nil && workload != nil {
 		m.state, err = apps.Inspect(ctx, s.cluster, workload, s.now)
+	}
+	if err == nil && m.state != nil && s.spec.Expect != nil && (m.pin == nil || s.Goal.Undo) {
+		m.unsynced, err = s.unsynced(ctx, m)
 	}
 	if err != nil {
 		return nil, err
@@ -80,19 +84,17 @@ func (s *survey) aim(ctx context.Context, m *member) error {
 		m.due, m.switching = m.switching, nil
 		return nil
 	}
-	if s.spec.Expect != nil && m.pin == nil {
-		if m.awaits = s.unsynced(m); m.awaits != "" {
-			m.behind = true
-			return nil
-		}
+	if m.unsynced != "" {
+		m.awaits, m.behind = m.unsynced, true
+		return nil
 	}
 	if changed == nil {
 		effect, err := s.effectOn(ctx, m.object, m.state.Workload)
 		if err != nil {
 			return err
 		}
-		if effect.differs || m.history.Unfinished(changes.Change) {
-			m.due, m.behind = new(m.history.Next(changes.Change)), effect.rolls
+		if effect.Differs || m.history.Unfinished(changes.Change) {
+			m.due, m.behind = new(m.history.Next(changes.Change)), effect.Rolls
 			return nil
 		}
 	}
@@ -116,14 +118,13 @@ func (s *survey) aimStrategy(m *member) {
 }
 
 // unsynced says which expected image a workload doesn't have yet, or "".
-func (t *tier) unsynced(m *member) string {
-	have := m.state.Images()
-	for _, name := range slices.Sorted(maps.Keys(t.spec.Expect.Images)) {
-		if image, found := have[name]; found && image != t.spec.Expect.Images[name] {
-			return fmt.Sprintf("%s to be synced: container %s has the image %s, not %s", m.name, name, image, t.spec.Expect.Images[name])
-		}
+func (t *tier) unsynced(ctx context.Context, m *member) (string, error) {
+	expected := t.spec.Expect.Images
+	lacked, err := m.state.Unsynced(ctx, t.ledger, expected)
+	if lacked == "" || err != nil {
+		return "", err
 	}
-	return ""
+	return fmt.Sprintf("%s to be synced: container %s has the image %s, not %s", m.name, lacked, m.state.Images()[lacked], expected[lacked]), nil
 }
 
 // aimBack works out what a workload is due in a rollback.
@@ -136,7 +137,7 @@ func (s *survey) aimBack(m *member) {
 	switch {
 	case m.state == nil && !m.untouched && !m.history.Entries[0].Creates:
 		s.note("%s no longer exists, so it was not rolled back", m.name)
-	case m.state != nil && m.untouched && s.spec.Expect != nil && s.unsynced(m) == "":
+	case m.state != nil && m.untouched && s.spec.Expect != nil && m.unsynced == "":
 		s.note("%s has the expected images, but Stagger rolled none of its pods, so the rollback leaves it", m.name)
 	case m.state == nil, !left:
 	case step.Undone == changes.Prepare:
@@ -156,7 +157,7 @@ func (s *survey) reverted(m *member, adoption changes.Entry) bool {
 	if adoption.Receipt == nil {
 		return true
 	}
-	if s.spec.Expect != nil && s.unsynced(m) == "" {
+	if s.spec.Expect != nil && m.unsynced == "" {
 		return false
 	}
 	return adoption.Receipt.Superseded(m.Target, m.state.Object) != nil

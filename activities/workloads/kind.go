@@ -10,26 +10,20 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/utils/lru"
-
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
 
-// maxEffects bounds the results of dry runs that are remembered between surveys.
-const maxEffects = 4096
-
 // Kind rolls workloads tiers. It satisfies activities.Kind.
 type Kind struct {
-	fleet   *kube.Fleet
-	effects *lru.Cache
+	fleet *kube.Fleet
 	// recounting is held from a recount of the budget until its eviction shows.
 	recounting sync.Mutex
 }
 
 // New returns the tier kind.
-func New(fleet *kube.Fleet) *Kind { return &Kind{fleet: fleet, effects: lru.New(maxEffects)} }
+func New(fleet *kube.Fleet) *Kind { return &Kind{fleet: fleet} }
 
 // Targets names the workloads and the other objects of the manifests, and whatever the tier has changed before.
 func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, error) {

@@ -18,7 +18,7 @@ import (
 
 const definitionKind = "CustomResourceDefinition"
 
-// manifests returns the plan's objects. The first move stores them in the rollback record, so that they need not travel
+// manifests returns the plan's objects. The first write stores them in the rollback record, so that they need not travel
 // with every activity while later zones wait for theirs.
 func (t *tier) manifests(ctx context.Context) ([]object, error) {
 	expected := t.memo.Stored.Equal(t.Began) || t.spec.Selector == "" && len(t.spec.Names) == 0
@@ -36,8 +36,12 @@ func (t *tier) manifests(ctx context.Context) ([]object, error) {
 	return t.parseManifests()
 }
 
-// storeManifests may be repeated: the first write wins.
+// storeManifests follows a write and never comes before the first, so that a run which changes nothing leaves the record
+// of the run before it. It may be repeated: the first write wins.
 func (t *tier) storeManifests(ctx context.Context) error {
+	if t.manifestsStored || len(t.spec.Manifests) == 0 || t.Goal.Undo {
+		return nil
+	}
 	objects, err := t.parseManifests()
 	if err == nil {
 		_, err = t.manifestStore().PutSparing(ctx, t.manifestsKey(), objects)

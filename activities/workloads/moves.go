@@ -15,7 +15,7 @@ import (
 type act string
 
 const (
-	// store puts the manifests in the rollback record.
+	// store put the manifests in the rollback record. A rollout of the first release may still have one in flight.
 	store act = "store"
 	// write takes a step, and is complete once that shows.
 	write act = "write"
@@ -39,10 +39,6 @@ type detail struct {
 	UID   types.UID `json:"uid,omitempty"`
 	// Follows says that the eviction is started beside the write of its workload's template, and has to wait for that.
 	Follows bool `json:"follows,omitempty"`
-}
-
-func storeMove() rollout.Move {
-	return rollout.Move{ID: "store manifests", Summary: "Store the manifests", Detail: rollout.Pack(detail{Act: store})}
 }
 
 func writeMove(step changes.Step, history changes.History) rollout.Move {
@@ -77,7 +73,9 @@ func describeStep(step changes.Step, history changes.History) string {
 // chore offers a step that disturbs no pod, and so needs no wave.
 func (s *survey) chore(m *member, step changes.Step) {
 	s.await(m.name + " to be written")
-	if !s.writing(m) {
+	// A pod that restarts with the restored template would keep whatever configuration it found.
+	awaitsConfiguration := s.Goal.Undo && s.held != ""
+	if !s.writing(m) && !awaitsConfiguration {
 		s.chores = append(s.chores, m.identified(writeMove(step, m.history)))
 	}
 }

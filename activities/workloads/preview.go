@@ -169,7 +169,7 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 	}
 	var result changes.Trial
 	for _, edit := range edits {
-		trial, err := changes.DryRun(ctx, p.cluster, o.Target, edit)
+		trial, err := p.ledger.Try(ctx, o.Target, edit)
 		if apierrors.IsNotFound(err) && p.broughtByManifests(o.Target) {
 			p.Warn("%s can't be dry-run, since its namespace or its kind comes with the manifests", o.Target)
 			p.Changes = append(p.Changes, changes.Creation(o.Target, o.Manifest))

@@ -31,8 +31,6 @@ func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.
 	switch {
 	case err != nil:
 		return rollout.Outcome{}, err
-	case d.Act == store:
-		return rollout.Outcome{}, t.storeManifests(ctx)
 	case d.UID != "":
 		return k.remove(ctx, t, move, d)
 	case d.Step != nil:
@@ -116,13 +114,30 @@ func (t *tier) take(ctx context.Context, step changes.Step) (rollout.Outcome, er
 	if err != nil {
 		return rollout.Outcome{}, err
 	}
+	if needless, err := t.needless(ctx, step, edit); needless || err != nil {
+		return rollout.Outcome{Declined: "another look at " + step.Target.String()}, err
+	}
 	if failure := t.beforeStop(ctx, stopping...); failure != nil {
 		return rollout.Outcome{Failure: failure}, nil
 	}
 	if err = t.ledger.Do(ctx, step, edit); errors.Is(err, changes.ErrOvertaken) {
 		return rollout.Outcome{Declined: "the rollback record to be read again"}, nil
 	}
+	if err == nil {
+		err = t.storeManifests(ctx)
+	}
 	return rollout.Outcome{}, err
+}
+
+// needless reports whether the rollout's first write would change nothing, since somebody has made the same change to
+// a supporting object after its dry run. That write would replace the record of the run before.
+func (t *tier) needless(ctx context.Context, step changes.Step, edit changes.Edit) (bool, error) {
+	first := t.Recorded == 0 && len(t.histories.Targets()) == 0
+	if !first || step.Purpose != changes.Change || apps.IsWorkload(step.Target) {
+		return false, nil
+	}
+	effect, err := t.ledger.ForeseeAgain(ctx, step.Target, nil, edit)
+	return !effect.Differs, err
 }
 
 // editFor returns what a step writes, and the pods that Recreate will stop for it.

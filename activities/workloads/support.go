@@ -93,7 +93,7 @@ func (s *survey) applySupports(ctx context.Context, objects []object) error {
 		if err != nil {
 			return err
 		}
-		if effect.differs || history.Unfinished(changes.Change) {
+		if effect.Differs || history.Unfinished(changes.Change) {
 			s.held = o.Target.String() + " to be applied"
 			s.offerSupport(history.Next(changes.Change), history)
 		}

@@ -29,8 +29,6 @@ type survey struct {
 	failure verdict
 	notes   []string
 	recheck time.Duration
-	// irreversible says why a rollback can't be made.
-	irreversible string
 	// doubtful says that the result must not rest on a cache.
 	doubtful bool
 }
@@ -58,13 +56,6 @@ func (k *Kind) survey(ctx context.Context, request rollout.Request, fresh bool) 
 }
 
 func (s *survey) run(ctx context.Context) error {
-	if s.Goal.Undo && s.fresh {
-		if replaced, err := s.cluster.Record(s.Owner).Replaced(ctx); err != nil {
-			return err
-		} else if replaced {
-			s.irreversible = "a later rollout of the same name has replaced its rollback record"
-		}
-	}
 	members, err := s.compare(ctx)
 	if err == nil {
 		err = s.followFlights(ctx)
@@ -72,7 +63,7 @@ func (s *survey) run(ctx context.Context) error {
 	if err == nil {
 		err = s.supportFirst(ctx)
 	}
-	if err != nil {
+	if err != nil || s.Goal.Configuration {
 		return err
 	}
 	for _, m := range members {
@@ -82,9 +73,6 @@ func (s *survey) run(ctx context.Context) error {
 	}
 	if s.done() {
 		err = s.supportLast(ctx)
-	}
-	if !s.done() && len(s.spec.Manifests) > 0 && !s.manifestsStored && !s.Goal.Undo {
-		s.held, s.chores = "the manifests to be stored", []rollout.Move{storeMove()}
 	}
 	return err
 }
@@ -180,7 +168,7 @@ func (s *survey) report(ctx context.Context) rollout.Survey {
 		s.memo.Stored = s.Began
 	}
 	result := rollout.Survey{
-		Done: s.done(), Waves: s.waves.list(), Moves: s.chores, Notes: s.notes, Irreversible: s.irreversible,
+		Done: s.done(), Waves: s.waves.list(), Moves: s.chores, Notes: s.notes,
 		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck,
 	}
 	if len(s.supports) > 0 || s.manifestsStored {

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/lru"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
@@ -25,7 +24,6 @@ type tier struct {
 	cluster   *kube.Cluster
 	ledger    changes.Ledger
 	histories changes.Histories
-	effects   *lru.Cache
 	memo      memo
 	now       time.Time
 	// fresh says that nothing is taken from a cache that has not just been compared with the API server.
@@ -62,7 +60,7 @@ func (k *Kind) open(ctx context.Context, request rollout.Request, fresh bool) (*
 }
 
 func (k *Kind) connect(ctx context.Context, request rollout.Request, fresh bool) (*tier, error) {
-	t := &tier{Request: request, spec: request.Tier.Workloads, effects: k.effects, fresh: fresh, now: time.Now()}
+	t := &tier{Request: request, spec: request.Tier.Workloads, fresh: fresh, now: time.Now()}
 	t.namespace = cmp.Or(t.spec.Namespace, metav1.NamespaceDefault)
 	var err error
 	if t.memo, err = rollout.Unpack[memo](request.Memo); err != nil {

@@ -2,6 +2,8 @@ package apps
 
 import (
 	"bytes"
+	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +32,8 @@ func (w *Workload) Edit(spec *plan.Workloads, began time.Time) changes.Edit {
 }
 
 // ImagesPatch returns the patch that gives containers and init containers their images, or nil if they have them. A name
-// that the workload has no container of is passed over.
+// that the workload has no container of is passed over. Admission may rewrite an image, so only a dry run tells whether
+// the patch changes anything.
 func (w *Workload) ImagesPatch(images plan.Images) plan.Document {
 	var differing struct {
 		Containers     []containerImage `json:"containers,omitempty"`
@@ -41,6 +44,20 @@ func (w *Workload) ImagesPatch(images plan.Images) plan.Document {
 		return nil
 	}
 	return nest(differing, "spec", "template", "spec")
+}
+
+// Unsynced names a container that lacks its expected image, as the API server would store that, or returns "".
+func (w *Workload) Unsynced(ctx context.Context, ledger changes.Ledger, expected plan.Images) (string, error) {
+	have := w.Images()
+	for _, name := range slices.Sorted(maps.Keys(expected)) {
+		if image, found := have[name]; !found || changes.Pins(image, expected[name]) {
+			continue
+		}
+		if met, err := ledger.Meets(ctx, w.Target, w.Object, w.ImagesPatch(plan.Images{name: expected[name]})); !met || err != nil {
+			return name, err
+		}
+	}
+	return "", nil
 }
 
 type containerImage struct {

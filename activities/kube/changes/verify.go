@@ -1,0 +1,84 @@
+package changes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Carrying returns the objects that still have the tier's change, although its rollback is said to be complete. It
+// reads each of them live, and passes over those that the request skips.
+func (l Ledger) Carrying(ctx context.Context) ([]Target, error) {
+	histories, err := l.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var carrying []Target
+	for _, target := range histories.Targets() {
+		edits := histories.Of(target).toBeAbsent()
+		if len(edits) == 0 || slices.Contains(l.request.Skip, target.String()) {
+			continue
+		}
+		live, err := target.Get(ctx, l.cluster)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", target, err)
+		}
+		carries, err := carries(live, edits)
+		if err != nil {
+			return nil, err
+		}
+		if carries {
+			carrying = append(carrying, target)
+		}
+	}
+	return carrying, nil
+}
+
+// toBeAbsent returns the changes, newest first, that an object must not show once this tier is rolled back: those that
+// the tier has yet to undo, or else those of its last undo. There are none if another tier has written since.
+func (h History) toBeAbsent() []Entry {
+	standing := slices.DeleteFunc(h.Standing(), func(e Entry) bool { return e.Purpose != Change || !h.own(e) })
+	if len(standing) > 0 {
+		return standing
+	}
+	var undone []Entry
+	for _, entry := range slices.Backward(h.Entries) {
+		if entry.Purpose == Prepare || entry.Undone == Prepare {
+			continue
+		}
+		if h.own(entry) && entry.Undone == Change {
+			for _, index := range entry.Undoes {
+				undone = append(undone, h.Entries[index])
+			}
+		}
+		break
+	}
+	// The undo of a creation deletes the object, or leaves it and says so.
+	if slices.ContainsFunc(undone, func(e Entry) bool { return e.Creates }) {
+		return nil
+	}
+	return undone
+}
+
+// carries reports whether an object, which may be nil, has the values that some changes wrote and not those that they
+// replaced. With neither, it has somebody else's change, or the earlier values as admission has rewritten them.
+func carries(live *unstructured.Unstructured, newestFirst []Entry) (_ bool, err error) {
+	if live == nil {
+		return false, nil
+	}
+	target, restored, changed := newestFirst[0].Target, live, live
+	for i, entry := range newestFirst {
+		if entry.Creates {
+			return true, nil
+		}
+		if restored, err = entry.Back.onto(target, restored); err != nil {
+			return false, err
+		}
+		if changed, err = newestFirst[len(newestFirst)-1-i].Forward.onto(target, changed); err != nil {
+			return false, err
+		}
+	}
+	return contested(target, restored, live) && !contested(target, changed, live), nil
+}
