@@ -12,6 +12,7 @@ import (
 
 	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/activities/checks"
+	"stagger.dev/stagger/activities/checks/rolled"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/activities/notify"
@@ -66,11 +67,12 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 
 func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {
 	fleet := kube.NewFleet(settings)
+	held := locks.New(fleet, closed)
 	return &activities.Activities{
 		Fleet:    fleet,
-		Locks:    locks.New(fleet, closed),
+		Locks:    held,
 		KindOf:   kinds(fleet, settings),
-		Checks:   checks.New(settings),
+		Checks:   checks.New(settings, rolled.Finder{Fleet: fleet, Locks: held}.Workloads),
 		Notifier: notify.New(settings),
 	}
 }

@@ -93,6 +93,8 @@ type clusterRun struct {
 	Locked  bool `json:"locked,omitempty"`
 	Skipped bool `json:"skipped,omitempty"`
 	hindsight
+	// RolledAt is when the last leg in the cluster ended.
+	RolledAt time.Time `json:"rolledAt,omitzero"`
 	// Former are the tiers that superseded plans touched, oldest first.
 	Former []*tierRun `json:"former,omitempty"`
 	Tiers  []*tierRun `json:"tiers,omitempty"`

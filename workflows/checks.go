@@ -35,13 +35,33 @@ func (r *root) passCheck(ctx workflow.Context, site holdSite, check plan.Check) 
 			i, hold.Checks = len(hold.Checks), append(hold.Checks, &checkRun{Cluster: c.Cluster.Name})
 		}
 		request := r.checkRequest(site, c, check)
-		request.Since = hold.Since
+		request.Since, request.Change = hold.Since, r.changeIn(c, hold.Since)
 		return r.sample(ctx, place{c, site.at.tier}, request, hold.Checks[i])
 	})
 	if passed {
 		r.note(ctx, site.at, "Passed: "+checkName(check))
 	}
 	return passed
+}
+
+// changeIn describes what the rollout had done in a cluster when a hold began.
+func (r *root) changeIn(c *clusterRun, since time.Time) rollout.Rolled {
+	if !c.Locked {
+		return rollout.Rolled{}
+	}
+	change := rollout.Rolled{Began: r.StartedAt, Ended: c.RolledAt}
+	// A checkpoint of the first release, or of a superseded plan, doesn't say when.
+	if change.Ended.IsZero() {
+		change.Ended = since
+	}
+	// A rollback must not wait for the pods that it has yet to take back.
+	if r.Back == nil {
+		change.Owner = r.Owner
+	}
+	for _, t := range c.Tiers {
+		change.Skip = append(change.Skip, t.Cursor.Skip...)
+	}
+	return change
 }
 
 // watchThroughout runs `during` checks until ctx is cancelled.

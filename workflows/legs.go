@@ -59,6 +59,7 @@ func (r *root) runLeg(ctx workflow.Context, at place, mode legMode) {
 	var result legResult
 	err := child.Get(lasting, &result)
 
+	at.cluster.RolledAt = workflow.Now(ctx)
 	r.readReports(ctx)
 	t.leg = nil
 	delete(r.legs, id)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 
+	"stagger.dev/stagger/activities/checks/rolled"
 	"stagger.dev/stagger/activities/endpoint"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
@@ -13,10 +14,18 @@ import (
 )
 
 // Checker samples checks at the endpoints in the settings.
-type Checker struct{ settings config.Settings }
+type Checker struct {
+	settings  config.Settings
+	workloads Workloads
+}
+
+// Workloads lists the workloads that a rollout has begun to roll in a cluster.
+type Workloads func(context.Context, rollout.Owner, rollout.Cluster) ([]rolled.Workload, error)
 
 // New returns a Checker.
-func New(settings config.Settings) *Checker { return &Checker{settings: settings} }
+func New(settings config.Settings, workloads Workloads) *Checker {
+	return &Checker{settings: settings, workloads: workloads}
+}
 
 // Verify reports why a check could not be sampled for a cluster, as far as that shows without sending anything.
 func (c *Checker) Verify(check plan.Check, cluster rollout.Cluster) error {
@@ -65,7 +74,7 @@ func (c *Checker) resolve(request rollout.CheckRequest) (config.Endpoint, probe,
 	case check.Prometheus != "" && source.Prometheus == "":
 		return source, nil, fmt.Errorf("endpoint %s is not a prometheus endpoint in the settings", source.Name)
 	case check.Prometheus != "":
-		query, err := newQuery(request)
+		query, err := newQuery(request, c.workloads)
 		return source, query, err
 	case source.Webhook == "":
 		return source, nil, fmt.Errorf("endpoint %s is not a webhook endpoint in the settings", source.Name)

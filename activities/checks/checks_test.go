@@ -32,7 +32,7 @@ func file(t *testing.T, text string) string {
 }
 
 func checkerOf(endpoints ...config.Endpoint) *checks.Checker {
-	return checks.New(config.Settings{Endpoints: endpoints})
+	return checks.New(config.Settings{Endpoints: endpoints}, nil)
 }
 
 func smokeTest() rollout.CheckRequest {

@@ -19,18 +19,25 @@ import (
 
 // query is a Prometheus check for one cluster.
 type query struct {
-	check plan.Check
-	text  string
-	// since is zero once all that the query reads is known to have been scraped later.
-	since time.Time
+	check     plan.Check
+	text      string
+	request   rollout.CheckRequest
+	selectors []selector
+	workloads Workloads
+	// proven says that a sample has been good.
+	proven bool
 }
 
-func newQuery(request rollout.CheckRequest) (*query, error) {
+func newQuery(request rollout.CheckRequest, workloads Workloads) (*query, error) {
 	text, err := fillQuery(request.Check.Query, request.Cluster)
+	var selectors []selector
+	if err == nil {
+		selectors, err = selectorsOf(text)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("query %s: %w", oneLine(request.Check.Query), err)
 	}
-	return &query{check: request.Check, text: text, since: request.Since}, nil
+	return &query{check: request.Check, text: text, request: request, selectors: selectors, workloads: workloads, proven: request.State.Good > 0}, nil
 }
 
 func oneLine(text string) string {
@@ -49,55 +56,35 @@ func (q *query) subject() subject {
 }
 
 func (q *query) take(ctx context.Context, client *endpoint.Client) sample {
-	// Age is asked first: a scrape that lands between the two questions must not vouch for the value before it.
-	outdated, ageErr := q.outdated(ctx, client)
-	series, err := evaluate(ctx, client, q.text)
+	// Evidence is gathered first: a scrape that lands between the two questions must not vouch for the value before it.
+	found, evidenceErr := q.gather(ctx, client)
+	series, err := evaluate(ctx, client, withoutEnded(q.text, found.ended), time.Time{})
 	switch {
 	case err != nil:
-		return q.unanswered(client, err)
-	case ageErr != nil:
-		failed := q.unanswered(client, ageErr)
+		// A fault of the query shows at once, but an outage matters only when there is something to judge.
+		if failed := q.unanswered(client, err); failed.verdict == hopeless || found.lack == nil || found.lack.verdict != early {
+			return failed
+		}
+	case evidenceErr != nil:
+		failed := q.unanswered(client, evidenceErr)
 		failed.seen = "the age of its samples is unknown: " + failed.seen
 		return failed
-	case outdated != "":
-		return sample{verdict: stale, seen: oneLine(outdated) + " has not been scraped since the hold began"}
 	}
-	q.since = time.Time{}
-	return q.judge(client, series)
-}
-
-// outdated names a selector whose samples are from before the hold began. An instant query stamps its result with the
-// time of evaluation however old the scrape, and only timestamp() of a bare selector tells.
-func (q *query) outdated(ctx context.Context, client *endpoint.Client) (string, error) {
-	if q.since.IsZero() {
-		return "", nil
+	judged := q.judge(client, series)
+	// Pods that are missing at first may explain a bad value. Once one has been good, they excuse none.
+	turnedBad := q.proven && found.allNew && judged.verdict == bad
+	if found.lack != nil && !turnedBad {
+		return *found.lack
 	}
-	selectors, live := selectorsOf(q.text), false
-	for _, s := range selectors {
-		// Comparing ages, not times, keeps Prometheus's clock out of it.
-		held := time.Since(q.since)
-		age, err := evaluate(ctx, client, "time() - min(timestamp("+s.series+"))")
-		if err != nil || len(age) > 0 && float64(age[0].Value) > held.Seconds() {
-			return s.series, err
-		}
-		live = live || len(age) > 0
-	}
-	// A range still returns the samples of series that have all ended.
-	for _, s := range selectors {
-		if live || s.window == "" {
-			continue
-		}
-		if ended, err := evaluate(ctx, client, "count(count_over_time("+s.series+"["+s.window+"]))"); err != nil || len(ended) > 0 {
-			return s.series, err
-		}
-	}
-	return "", nil
+	q.proven = q.proven || judged.verdict == good
+	return judged
 }
 
 var errNotNumbers = errors.New("the query gives a range, text or a histogram; a check needs one number for each series")
 
-func evaluate(ctx context.Context, client *endpoint.Client, text string) (model.Vector, error) {
-	value, warnings, err := prometheus.NewAPI(client).Query(ctx, text, time.Time{})
+// evaluate asks for the value of a query at a time by Prometheus's clock, or with the zero time, now.
+func evaluate(ctx context.Context, client *endpoint.Client, text string, at time.Time) (model.Vector, error) {
+	value, warnings, err := prometheus.NewAPI(client).Query(ctx, text, at)
 	if err != nil {
 		return nil, err
 	}

@@ -42,8 +42,9 @@ func conclude(t *testing.T, checker *checks.Checker, request rollout.CheckReques
 }
 
 func TestAgainstARealPrometheus(t *testing.T) {
+	t.Parallel()
 	server := prometheus.Start(t)
-	checker := checks.New(config.Settings{Endpoints: []config.Endpoint{{Name: "metrics", Prometheus: server.URL + "/"}}})
+	checker := checkerOf(config.Endpoint{Name: "metrics", Prometheus: server.URL + "/"})
 	server.Set(t, `errors{cluster="eu.1"}`, 1)
 	server.Set(t, `errors{cluster="eu-1"}`, 7)
 	server.Set(t, `errors{cluster="a\"'\\b"}`, 0)

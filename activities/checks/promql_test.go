@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,24 +35,5 @@ func TestAValueThatCannotBeEscapedIsRefused(t *testing.T) {
 	} {
 		_, err := fillQuery(query, rollout.Cluster{Name: "eu-`1"})
 		assert.ErrorContains(t, err, want, query)
-	}
-}
-
-func TestTheSelectorsOfAQueryAreFound(t *testing.T) {
-	for query, want := range map[string]string{
-		`up`:                 `up`,
-		`vector(1e3) > -Inf`: ``,
-		`sum by (a, b) (rate(x{c=~"}#"}[5m])) / SUM(y) without (d)`:      `x{c=~"}#"}[5m] y`,
-		`a > bool on (b) group_left (c) d:e unless {f!="g"} # h`:         `a d:e {f!="g"}`,
-		`a / ignoring (b) group_right c or a`:                            `a c`,
-		`max_over_time(rate(a[1m])[1h:5m]) + min_over_time(b[10m:])`:     `a[1m] b[10m]`,
-		`a / a offset 1d + rate(b[5m] offset 1w) + c @ 1000 + d @ end()`: `a d`,
-		`label_replace(a, "b", "c", "d", "e")`:                           `a`,
-	} {
-		var got []string
-		for _, s := range selectorsOf(query) {
-			got = append(got, strings.TrimSuffix(strings.ReplaceAll(s.series, " ", "")+"["+s.window+"]", "[]"))
-		}
-		assert.Equal(t, want, strings.Join(got, " "), query)
 	}
 }

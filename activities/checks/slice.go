@@ -20,6 +20,8 @@ const (
 	staleLimit = 6 * time.Minute
 	// staleInterval is short because each betweenUnits hold begins by waiting for a scrape.
 	staleInterval = time.Second
+	// earlyInterval keeps a long interval from adding to the wait for evidence.
+	earlyInterval = 5 * time.Second
 	// leastPatience is what a request gets even when the check's timeout is at hand.
 	leastPatience = 5 * time.Second
 )
@@ -29,8 +31,10 @@ type verdict int
 const (
 	bad verdict = iota
 	good
-	// stale is a sample from before the hold began, which counts neither way.
+	// stale is a sample that says nothing about the change, because a scrape is missing. It counts neither way.
 	stale
+	// early is like stale, but time alone will end it. So it counts against no timeout.
+	early
 	// hopeless is a fault that waiting can't mend, such as a syntax error.
 	hopeless
 )
@@ -99,7 +103,7 @@ func (p *progress) holding() string {
 	return fmt.Sprintf("%s to stay %s for %s", p.name, p.condition, p.check.For)
 }
 
-func (p *progress) awaitingScrape() string { return "a new sample of " + p.name }
+func (s subject) awaitingScrape() string { return "a new sample of " + s.name }
 
 // untilDue is the time to the next sample: an interval after the last, or sooner if a verdict falls due.
 func (p *progress) untilDue(now time.Time) time.Duration {
@@ -107,6 +111,9 @@ func (p *progress) untilDue(now time.Time) time.Duration {
 	holding := p.state.WaitsFor == p.holding()
 	if p.state.WaitsFor == p.awaitingScrape() {
 		pause = min(pause, staleInterval)
+	}
+	if p.state.Early || p.state.Stale > 0 {
+		pause = min(pause, earlyInterval)
 	}
 	wait := min(pause, pause-now.Sub(p.state.SampledAt))
 	if holding && !p.throughout {
@@ -135,22 +142,26 @@ func (p *progress) record(s sample, now time.Time, watched time.Duration) rollou
 	now = now.Round(0)
 	wasGood := p.state.WaitsFor == p.holding()
 	wasBad := !wasGood && !p.state.SampledAt.IsZero()
-	if s.verdict == good && wasGood && now.Sub(p.state.SampledAt)-watched <= longGap {
-		p.state.Good += watched
-	} else {
+	// A missing scrape stops the count of a good run and doesn't end it: in a large fleet, one is missing now and then.
+	switch unwatched := now.Sub(p.state.SampledAt) - watched; {
+	case s.verdict == bad, unwatched > longGap:
 		p.state.Good = 0
+	case s.verdict == good && wasGood:
+		p.state.Good += watched
+	}
+	if p.state.Early || s.verdict == early {
+		watched = 0
 	}
 	if !p.throughout || wasBad {
 		p.state.Waited += watched
 	}
-	p.state.SampledAt = now
+	p.state.SampledAt, p.state.Early, p.state.WaitsFor = now, s.verdict == early, s.waitsFor
 	switch s.verdict {
 	case good:
-		p.state.WaitsFor = p.holding()
+		p.state.WaitsFor, p.state.Stale = p.holding(), 0
 	case stale:
-		p.state.WaitsFor = p.awaitingScrape()
+		p.state.Stale += watched
 	default:
-		p.state.WaitsFor = s.waitsFor
 	}
 	held := s.verdict == good && p.state.Good >= time.Duration(p.check.For)
 	if held && p.throughout {
@@ -168,7 +179,7 @@ func (p *progress) failure(s sample) *rollout.Failure {
 	switch {
 	case s.verdict == hopeless, s.verdict == bad && !limited:
 		return rollout.Fail(p.name, "%s", s.seen)
-	case s.verdict == stale && !limited && p.state.Waited >= staleLimit:
+	case s.verdict == stale && !limited && p.state.Stale >= staleLimit:
 		failure = rollout.Fail(p.name, "after %s, %s", plan.Duration(staleLimit), s.seen)
 	case !limited, left > 0, s.verdict == good && p.throughout:
 		return nil

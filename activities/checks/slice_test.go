@@ -39,7 +39,11 @@ func (s scripted) run(t *testing.T) (result outcome) {
 		for !result.Passed && result.Failure == nil && result.took < 10*time.Minute {
 			began := time.Now()
 			checked, err := sampleSlice(t.Context(), request, about, func(context.Context) sample {
-				return sample{verdict: s.verdictAt(time.Since(start)), waitsFor: "errors to fall", seen: "it is 7"}
+				taken := sample{verdict: s.verdictAt(time.Since(start)), waitsFor: "errors to fall", seen: "it is 7"}
+				if taken.verdict == stale {
+					taken.waitsFor = about.awaitingScrape()
+				}
+				return taken
 			})
 			require.NoError(t, err)
 			require.LessOrEqual(t, time.Since(began), sliceLength)
@@ -70,14 +74,17 @@ func TestACheckPassesOnceItsSamplesHaveStayedGood(t *testing.T) {
 		scripted
 		want time.Duration
 	}{
-		"at once with no for":          {scripted{verdictAt: always(good)}, 0},
-		"between two intervals":        {scripted{hold: 7 * second, verdictAt: always(good)}, 7 * second},
-		"over several slices":          {scripted{hold: 200 * second, verdictAt: always(good)}, 200 * second},
-		"after a bad spell":            {scripted{hold: 30 * second, timeout: time.Hour, verdictAt: goodExcept(bad, 20, 40)}, 70 * second},
-		"after a new scrape":           {scripted{hold: 10 * second, verdictAt: goodExcept(stale, 0, 12)}, 22 * second},
-		"not counting a short gap":     {scripted{hold: 100 * second, verdictAt: always(good), gaps: map[int]time.Duration{2: 10 * second}}, 110 * second},
-		"from zero after a long gap":   {scripted{hold: 100 * second, verdictAt: always(good), gaps: map[int]time.Duration{2: 40 * second}}, 200 * second},
-		"with no timeout run in a gap": {scripted{timeout: 30 * second, verdictAt: goodExcept(bad, 0, 110), gaps: map[int]time.Duration{1: 100 * second}}, 110 * second},
+		"at once with no for":                     {scripted{verdictAt: always(good)}, 0},
+		"between two intervals":                   {scripted{hold: 7 * second, verdictAt: always(good)}, 7 * second},
+		"over several slices":                     {scripted{hold: 200 * second, verdictAt: always(good)}, 200 * second},
+		"after a bad spell":                       {scripted{hold: 30 * second, timeout: time.Hour, verdictAt: goodExcept(bad, 20, 40)}, 70 * second},
+		"after a new scrape":                      {scripted{hold: 10 * second, verdictAt: goodExcept(stale, 0, 12)}, 22 * second},
+		"after a range that outlasts the timeout": {scripted{hold: 10 * second, timeout: 20 * second, verdictAt: goodExcept(early, 0, 300)}, 310 * second},
+		"after a range that outlasts staleLimit":  {scripted{verdictAt: goodExcept(early, 0, 500)}, 500 * second},
+		"not counting a missed scrape":            {scripted{hold: 500 * second, verdictAt: goodExcept(stale, 400, 410)}, 515 * second},
+		"not counting a short gap":                {scripted{hold: 100 * second, verdictAt: always(good), gaps: map[int]time.Duration{2: 10 * second}}, 110 * second},
+		"from zero after a long gap":              {scripted{hold: 100 * second, verdictAt: always(good), gaps: map[int]time.Duration{2: 40 * second}}, 200 * second},
+		"with no timeout run in a gap":            {scripted{timeout: 30 * second, verdictAt: goodExcept(bad, 0, 110), gaps: map[int]time.Duration{1: 100 * second}}, 110 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := test.run(t)

@@ -27,7 +27,10 @@ scrape_configs:
   - job_name: exporter
     scrape_interval: 250ms
     honor_labels: true
-    static_configs: [{targets: [%q]}]
+    static_configs: [{targets: [%[1]q]}]
+  - job_name: pods
+    scrape_interval: 250ms
+    file_sd_configs: [{files: [%[2]q], refresh_interval: 250ms}]
 `
 
 // Server is a Prometheus and its exporter.
@@ -42,6 +45,8 @@ type Server struct {
 	readings map[string]reading
 	// revision counts changes. It is exported too, so that Set can tell when its change has been scraped.
 	revision int
+
+	pods pods
 }
 
 type reading struct {
@@ -62,12 +67,16 @@ func Start(tb testing.TB) *Server {
 	client, err := api.NewClient(api.Config{Address: s.URL})
 	require.NoError(tb, err)
 	s.api = v1.NewAPI(client)
-	exporter := httptest.NewServer(http.HandlerFunc(s.export))
+	routes := http.NewServeMux()
+	routes.HandleFunc("/metrics", s.export)
+	routes.HandleFunc("/pods/{name}", s.pods.export)
+	exporter := httptest.NewServer(routes)
 	tb.Cleanup(exporter.Close)
 
 	dir := tb.TempDir()
+	s.pods.address, s.pods.file, s.pods.byName = exporter.Listener.Addr().String(), filepath.Join(dir, "pods.json"), map[string]Pod{}
 	file := filepath.Join(dir, "prometheus.yaml")
-	require.NoError(tb, os.WriteFile(file, fmt.Appendf(nil, configuration, exporter.Listener.Addr().String()), 0o600))
+	require.NoError(tb, os.WriteFile(file, fmt.Appendf(nil, configuration, s.pods.address, s.pods.file), 0o600))
 	cmd := exec.Command(program, "--config.file", file, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", port.Address())
 	s.process, err = process.StartLogged(cmd, filepath.Join(dir, "prometheus.log"))
 	require.NoError(tb, err)
