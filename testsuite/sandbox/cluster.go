@@ -37,6 +37,8 @@ type Options struct {
 	Large bool
 	// Seed picks each pod's start and stop times from its script's spans.
 	Seed uint64
+	// restoration is set by Restore.
+	restoration *restoration
 	// Kubernetes137 asks for the control plane that is built from source.
 	Kubernetes137 bool
 	// Controllers are run as well as the usual ones, for example "resourcequota".
@@ -72,10 +74,11 @@ type Cluster struct {
 // Start starts a sandbox, which runs until Stop. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	c := &Cluster{Name: cmp.Or(options.Name, "sandbox"), options: options}
-	for _, stage := range []func(context.Context) error{
-		c.prepare, c.writeCredentials, c.connect, c.startEtcd, c.StartAPIServer,
-		c.startControllers, c.authorizeStagger, c.startAgent, c.addFirstNodes,
-	} {
+	stages := []func(context.Context) error{c.StartAPIServer, c.startControllers, c.authorizeStagger, c.startAgent, c.addFirstNodes}
+	if options.restoration != nil {
+		stages = options.restoration.stages(c)
+	}
+	for _, stage := range append([]func(context.Context) error{c.prepare, c.writeCredentials, c.connect, c.startEtcd}, stages...) {
 		if err := stage(ctx); err != nil {
 			c.Stop()
 			return nil, fmt.Errorf("start sandbox %s: %w", c.Name, err)

@@ -64,22 +64,24 @@ func etcdFolder(resource schema.GroupVersionResource) string {
 // Restore starts a sandbox with a snapshot's objects, which runs until Stop. It calls setUp before any pod starts and any
 // controller runs, for the scripts of the pods and the definitions of custom resources.
 func Restore(ctx context.Context, snapshot Snapshot, setUp func(*Cluster) error) (*Cluster, error) {
-	c := &Cluster{Name: "sandbox"}
-	for _, stage := range []func(context.Context) error{
-		c.prepare, c.writeCredentials, c.connect, c.startEtcd,
-		func(ctx context.Context) error { return c.store(ctx, snapshot, false) },
+	return Start(ctx, Options{restoration: &restoration{snapshot, setUp}})
+}
+
+type restoration struct {
+	snapshot Snapshot
+	setUp    func(*Cluster) error
+}
+
+// stages follow the start of etcd.
+func (r *restoration) stages(c *Cluster) []func(context.Context) error {
+	return []func(context.Context) error{
+		func(ctx context.Context) error { return c.store(ctx, r.snapshot, false) },
 		c.StartAPIServer, c.authorizeStagger, c.startAgent,
-		func(context.Context) error { return setUp(c) },
-		func(ctx context.Context) error { return c.store(ctx, snapshot, true) },
-		func(ctx context.Context) error { return c.awaitRestoredPods(ctx, snapshot) },
+		func(context.Context) error { return r.setUp(c) },
+		func(ctx context.Context) error { return c.store(ctx, r.snapshot, true) },
+		func(ctx context.Context) error { return c.awaitRestoredPods(ctx, r.snapshot) },
 		c.startControllers,
-	} {
-		if err := stage(ctx); err != nil {
-			c.Stop()
-			return nil, fmt.Errorf("restore a sandbox: %w", err)
-		}
 	}
-	return c, nil
 }
 
 // store writes into etcd either the nodes and pods, which need the agent, or all the rest.
