@@ -17,6 +17,9 @@ type Goal struct {
 	// included. Traffic is zero if the step gives none.
 	Capacity plan.Shares `json:"capacity,omitzero"`
 	Traffic  plan.Shares `json:"traffic,omitzero"`
+	// Withdraw says that a Canary tier has been stopped short of the goal, and may be led on to it later. Its cleanup gives
+	// the contender's share back for a halt, and a guarding survey asks only whether the contender's pods work.
+	Withdraw bool `json:"withdraw,omitempty"`
 }
 
 // Partial reports whether the goal leaves a canary standing.

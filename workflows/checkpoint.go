@@ -124,6 +124,8 @@ type tierRun struct {
 	Irreversible string `json:"irreversible,omitempty"`
 	// Marked says that the tier has had a leg since it was last cleaned up.
 	Marked bool `json:"marked,omitempty"`
+	// Withdrawal is set once the present halt has dealt with the tier's canary.
+	Withdrawal *withdrawal `json:"withdrawal,omitempty"`
 	// Carrying names the targets that carried the change at the last cleanup.
 	Carrying []string           `json:"carrying,omitempty"`
 	View     rollout.TierStatus `json:"view,omitzero"`

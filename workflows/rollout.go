@@ -137,8 +137,10 @@ func (r *root) pass(ctx workflow.Context) {
 	}
 }
 
-// rest lets the moves in flight finish, and then waits for a control. It adds nothing to the history meanwhile.
+// rest lets the moves in flight finish, and then waits for a control. It adds nothing to the history as it waits.
 func (r *root) rest(ctx workflow.Context) {
+	wait := r.mindCanaries(ctx)
+	defer wait()
 	var busy []place
 	r.eachTier(func(c *clusterRun, t *tierRun) {
 		if !c.Skipped && (t.Cursor.Flying() || t.Cursor.LockSought) {
@@ -187,6 +189,7 @@ func (r *root) fail(ctx workflow.Context, at place, failures ...rollout.Failure)
 	const maxFailures = 10
 	if !r.Halted {
 		r.Failures = nil
+		r.forgetWithdrawals()
 	}
 	for _, failure := range failures {
 		failure.Cluster, failure.Tier = r.names(at)

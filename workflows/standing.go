@@ -23,8 +23,10 @@ func (r *root) standing() (rollout.State, string) {
 	switch {
 	case r.Aborting || r.outcome != "":
 		return moving, r.heading()
+	case r.withdrawing():
+		return moving, "halting, once the canaries are withdrawn: " + locate(r.Failures[0])
 	case r.Halted && stopped:
-		return rollout.Halted, locate(r.Failures[0])
+		return rollout.Halted, locate(r.Failures[0]) + r.leftStanding()
 	case r.Halted:
 		return moving, "halting: " + locate(r.Failures[0])
 	case r.Paused && stopped && !r.unsettled():

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +25,11 @@ type baseline struct {
 	Replicas int  `json:"replicas"`
 	// Autoscaled says that an autoscaler had the Deployment at the start, so that zero replicas are its doing.
 	Autoscaled bool `json:"autoscaled,omitempty"`
+	// Basis is what the contender's share is of under an autoscaler, as it was fixed for the goal SizedFor.
+	Basis    int           `json:"basis,omitempty"`
+	SizedFor *rollout.Goal `json:"sizedFor,omitempty"`
+	// Withdrawn is set in a closed baseline, to when its plan began, if that plan halted and may set the canary up again.
+	Withdrawn time.Time `json:"withdrawn,omitzero"`
 
 	UID         types.UID `json:"uid,omitempty"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
@@ -32,6 +38,8 @@ type baseline struct {
 
 	Route    string   `json:"route,omitempty"`
 	Services []string `json:"services,omitempty"`
+	// Hash is the pod-template-hash of the incumbent's working pods, if it was stuck in an update of its own.
+	Hash string `json:"hash,omitempty"`
 	// Weights holds the weight that a Service had in a rule of the route, by the rule's position, where it had one.
 	Weights map[int]int64 `json:"weights,omitempty"`
 }
@@ -54,6 +62,22 @@ func (s *site) record(ctx context.Context, next baseline) (err error) {
 	key := s.baselinePrefix() + s.target.Name + "/" + strconv.Itoa(s.baselineCount)
 	s.base, err = s.baselines().Put(ctx, key, next)
 	return err
+}
+
+// closingBaseline says that the canary has been put away. After a halt it keeps what the next one must not learn anew:
+// the incumbent's template, which somebody may edit meanwhile, and its replicas before the contender inflated them.
+func (s *site) closingBaseline() baseline {
+	closed := baseline{Tier: s.base.Tier, Deployment: s.target.Name}
+	if s.Goal.Withdraw {
+		closed.Withdrawn, closed.Basis = s.Began, s.base.Basis
+		closed.UID, closed.Fingerprint, closed.Entries = s.base.UID, s.base.Fingerprint, s.base.Entries
+	}
+	return closed
+}
+
+// withdrawn reports whether this plan put the last canary away for a halt.
+func (s *site) withdrawn() bool {
+	return !s.base.Withdrawn.IsZero() && s.base.Withdrawn.Equal(s.Began)
 }
 
 // recorded lists the Deployments for which a tier of this name has set a canary up.
@@ -80,13 +104,27 @@ func (s *site) draftBaseline(ctx context.Context) (base baseline, err error) {
 			return base, rollout.Fail(s.contender.Target.String(), "its annotation %s can't be read: %v", baselineAnnotation, err)
 		}
 	default:
-		base.Autoscaled, base.Route = s.autoscaler != "", s.Tier.Workloads.HTTPRoute
+		base.Autoscaled, base.Route = s.autoscaler != nil, s.Tier.Workloads.HTTPRoute
 		if base.Route != "" {
 			err = s.findBackends(ctx, &base)
 		}
 	}
 	if !s.base.Open {
 		base.UID, base.Fingerprint, base.Entries = s.incumbent.Object.GetUID(), changes.Fingerprint(s.incumbent.Object), len(s.history.Entries)
+		base.Hash, base.SizedFor = "", nil
+		// A write that a halt cut short is finished in its own entry, and is this canary's.
+		if s.history.Unfinished(changes.Change) || s.history.Unfinished(changes.Undo) {
+			base.Entries--
+		}
+	}
+	if s.withdrawn() {
+		base.Basis = s.base.Basis
+	}
+	if s.needsBasis(base) {
+		base.Basis, base.SizedFor = s.basisAfter(base.Basis), new(s.Goal)
+	}
+	if s.needsPin(base) {
+		base.Hash = workingHash(s.incumbent)
 	}
 	base.Tier, base.Deployment, base.Open = s.Tier.Name, s.target.Name, true
 	base.Replicas = max(base.Replicas, s.incumbent.Desired)

@@ -42,7 +42,9 @@ func (s *site) examine(ctx context.Context, checkup *rollout.Checkup) (err error
 		return err
 	}
 	for i := range changed.Places {
-		if p := &changed.Places[i]; p.Updated {
+		// In a promotion, a pod that lacks room gets it from the next move, so that move can't wait for it.
+		p := &changed.Places[i]
+		if awaitsRoom := s.base.Open && !s.Goal.Partial() && unplaced(changed, p); p.Updated && !awaitsRoom {
 			changed.Examine(checkup, p, s.target.String())
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// world is a model of a site, in which pods start and routes are accepted only when the course waits for that.
+// world is a model of a site, in which pods start, routes are accepted and traffic moves only when the course waits for that.
 type world struct {
 	facts
 	goal     rollout.Goal
@@ -24,13 +24,16 @@ type world struct {
 
 func newWorld(replicas int, routed, autoscaled bool) *world {
 	return &world{inForce: []plan.Shares{{}}, facts: facts{
-		full: replicas, routed: routed, autoscaled: autoscaled, incumbent: side{replicas: replicas, available: replicas},
+		full: replicas, basis: replicas, routed: routed, autoscaled: autoscaled, incumbent: side{replicas: replicas, available: replicas},
 	}}
 }
 
 func (w *world) due() act {
 	w.capacity, w.traffic = w.goal.Capacity, w.goal.Traffic
 	w.rewrite, w.stale = w.promoted != (w.goal == rollout.Goal{}), w.undoing != w.goal.Undo
+	if w.trial = 1; w.goal.Undo {
+		w.trial = 0
+	}
 	return w.next()
 }
 
@@ -47,6 +50,8 @@ func (w *world) do(a act) {
 		w.fenced, w.hasServices = true, true
 	case shift, restore:
 		w.split, w.weights, w.unaccepted, w.inForce = a.verb == shift, a.weights, "the route", append(w.inForce, a.weights)
+	case settle:
+		w.untimed, w.moving = false, "the traffic"
 	case rewrite:
 		// At its worst, the incumbent's own update takes every pod down, and its Service selects none of the new ones.
 		w.promoted, w.rewritten, w.fenced = !w.promoted, true, false
@@ -54,18 +59,22 @@ func (w *world) do(a act) {
 	case dismantle:
 		w.open, w.prepared, w.rewritten, w.fenced, w.hasServices, w.contender = false, false, false, false, false, side{}
 	default:
-		w.settle(a.role)
+		w.wait(a.role)
 	}
 }
 
-func (w *world) settle(r role) {
+func (w *world) wait(r role) {
 	switch r {
 	case incumbent:
 		w.incumbent.available, w.incumbent.outdated = w.incumbent.replicas, 0
 	case contender:
 		w.contender.available, w.contender.outdated = w.contender.replicas, 0
 	default:
-		w.unaccepted, w.inForce = "", []plan.Shares{w.weights}
+		if w.unaccepted != "" {
+			w.unaccepted, w.untimed = "", true
+		} else {
+			w.moving, w.inForce = "", []plan.Shares{w.weights}
+		}
 	}
 }
 
@@ -100,7 +109,7 @@ func TestAnyGoalCanInterruptAnyOtherWithoutLosingCapacity(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(random.IntN(12), random.IntN(4) > 0, random.IntN(4) == 0)
 		var story []any
-		for _, acts := range []int{random.IntN(20), random.IntN(20), random.IntN(20), random.IntN(20), 40} {
+		for _, acts := range []int{random.IntN(30), random.IntN(30), random.IntN(30), random.IntN(30), 60} {
 			w.goal = randomGoal(random)
 			story = append(story, w.goal)
 			for ; acts > 0 && w.due() != (act{}); acts-- {
@@ -118,7 +127,7 @@ func TestAnyGoalCanInterruptAnyOtherWithoutLosingCapacity(t *testing.T) {
 			incumbents = share(w.full, w.goal.Capacity.Incumbent)
 		}
 		require.Equal(t, incumbents, w.incumbent.replicas, "seed %d", seed)
-		require.Equal(t, share(w.full, w.goal.Capacity.Contender), w.contender.replicas, "seed %d", seed)
+		require.Equal(t, share(max(w.full, 1), w.goal.Capacity.Contender), w.contender.replicas, "seed %d", seed)
 		require.Equal(t, w.goal.Partial(), w.open, "seed %d", seed)
 		require.Equal(t, w.goal == rollout.Goal{}, w.promoted, "seed %d", seed)
 		if w.routed {

@@ -3,10 +3,10 @@ package canary
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -75,7 +75,7 @@ func (s *site) prepare(ctx context.Context) error {
 		return err
 	}
 	model, err := s.model(ctx)
-	if err == nil && (!s.base.Open || base.Replicas != s.base.Replicas) {
+	if err == nil && !reflect.DeepEqual(base, s.base) {
 		err = s.record(ctx, base)
 	}
 	if err == nil && s.contender == nil {
@@ -137,18 +137,5 @@ func (s *site) dismantle(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.record(ctx, baseline{Tier: s.base.Tier, Deployment: s.target.Name})
-}
-
-// suspect returns the pod that a side waits for, a hopeless one first, or nil.
-func suspect(state *apps.State) (pod *corev1.Pod, hopeless bool) {
-	for i := range state.Places {
-		switch p := &state.Places[i]; {
-		case p.Updated && p.Hopeless != "":
-			return p.Pod, true
-		case pod == nil && !p.Available:
-			pod = p.Pod
-		}
-	}
-	return pod, false
+	return s.record(ctx, s.closingBaseline())
 }

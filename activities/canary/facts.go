@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
-	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -16,16 +14,27 @@ func (s *site) facts(ctx context.Context) (facts, error) {
 	f := facts{
 		open: s.base.Open, full: s.base.Replicas, routed: s.routed(),
 		rewritten: s.base.Open && len(s.history.Entries) > s.base.Entries,
-		incumbent: sideOf(s.incumbent), contender: sideOf(s.contender),
+		incumbent: sideOf(s.incumbent, s.grace(), s.now), contender: sideOf(s.contender, s.grace(), s.now),
 		stale: s.contender != nil && s.contender.Object.GetAnnotations()[versionAnnotation] != s.version(),
 	}
 	// An autoscaler leaves a Deployment at zero alone, so one that came after the canary emptied it would never refill it.
-	f.autoscaled = s.incumbent == nil || (s.autoscaler != "" && (s.base.Autoscaled || f.incumbent.replicas > 0))
+	f.autoscaled = s.incumbent == nil || (s.autoscaler != nil && (s.base.Autoscaled || f.incumbent.replicas > 0))
 	if f.autoscaled {
 		f.full = f.incumbent.replicas
 	}
+	f.basis, f.spare = f.full, spareOf(s.incumbent, f.full)
+	if f.autoscaled && s.base.SizedFor != nil {
+		f.basis, f.inflatable = s.base.Basis, inflatable(s.autoscaler)
+	}
+	if !s.Goal.Undo {
+		f.trial = 1
+	}
+	// A stalled update keeps its surge, so only pods that work can be too many.
+	if f.stalled = s.pinned(); f.stalled && s.incumbent.Observed && f.incumbent.available <= f.incumbent.replicas {
+		f.incumbent.unsettled = ""
+	}
 	// More replicas than the canary ever gives are somebody's wish, which a new baseline honours.
-	f.prepared = f.open && s.contender != nil && f.incumbent.replicas <= f.full
+	f.prepared = f.open && s.contender != nil && f.incumbent.replicas <= f.full && !s.needsBasis(s.base) && !s.needsPin(s.base)
 	if err := s.aim(ctx, &f); err != nil {
 		return f, err
 	}
@@ -34,33 +43,13 @@ func (s *site) facts(ctx context.Context) (facts, error) {
 	}
 	if s.route != nil {
 		f.split, f.weights = s.base.weightsIn(s.route)
-		f.unaccepted = unaccepted(s.route)
+		if err := s.judgeTraffic(ctx, &f); err != nil {
+			return f, err
+		}
 	} else if f.partial() {
 		return f, missingRoute(s.namespace, s.base.Route)
 	}
 	return f, s.judgeServices(ctx, &f)
-}
-
-func sideOf(state *apps.State) side {
-	if state == nil {
-		return side{}
-	}
-	s := side{replicas: state.Desired, lacks: state.WaitsFor(time.Time{})}
-	for i := range state.Places {
-		if state.Places[i].Available {
-			s.available++
-		}
-		if !state.Places[i].Updated {
-			s.outdated++
-		}
-	}
-	switch surplus := len(state.Places) > state.Desired; {
-	case !state.Observed:
-		s.unsettled = s.lacks
-	case surplus && (s.outdated == 0 || state.Paused()):
-		s.unsettled = state.Target.String() + " to shrink"
-	}
-	return s
 }
 
 // aim fills in what the goal asks for.
@@ -126,7 +115,7 @@ func (s *site) moot(ctx context.Context) (bool, error) {
 func (s *site) superseded() *rollout.Failure {
 	var pin *changes.Receipt
 	switch entries := s.history.Entries; {
-	case s.base.Open && len(entries) == s.base.Entries:
+	case (s.base.Open || s.withdrawn()) && len(entries) == s.base.Entries:
 		pin = &changes.Receipt{UID: s.base.UID, Fingerprint: s.base.Fingerprint}
 	case s.base.Open, s.history.Made(changes.Change) != nil:
 		pin = entries[len(entries)-1].Receipt

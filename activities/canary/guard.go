@@ -33,6 +33,34 @@ func (t *tier) guard(ctx context.Context, targets []changes.Target) (rollout.Sur
 	return survey, nil
 }
 
+// guardHalfway surveys canaries that a pause has stopped on their way to a goal. No step describes them, so only their
+// contenders' pods are judged.
+func (t *tier) guardHalfway(ctx context.Context) (rollout.Survey, error) {
+	survey := rollout.Survey{Done: true}
+	t.leaving = true
+	targets, err := t.recorded(ctx)
+	if err != nil {
+		return rollout.Survey{}, err
+	}
+	for _, target := range targets {
+		n, err := t.find(ctx, target, t.read)
+		if err != nil {
+			return rollout.Survey{}, err
+		}
+		if !n.base.Open || n.contender == nil {
+			continue
+		}
+		if pod, hopeless := suspect(n.contender); hopeless {
+			return rollout.Survey{Failure: n.cluster.Explain(ctx, pod, n.contender.Object)}, nil
+		}
+		if side := n.f.contender; side.available+side.unplaced < side.replicas {
+			survey.Done, survey.Blocker = false, &rollout.Blocker{WaitsFor: side.lacks}
+		}
+		survey.Recheck = n.recheck(survey.Recheck)
+	}
+	return survey, nil
+}
+
 // fallen says how somebody has taken the canary apart, so that traffic lacks pods or checks judge the wrong ones.
 func (n finding) fallen() string {
 	switch f := n.f; {
@@ -40,7 +68,7 @@ func (n finding) fallen() string {
 		return ""
 	case n.contender == nil:
 		return "the contender has been deleted"
-	case f.contender.replicas == 0 && share(min(f.full, n.base.Replicas), f.capacity.Contender) > 0:
+	case f.contender.replicas == 0 && f.capacity.Contender > 0:
 		return "the contender has been scaled to zero"
 	case !f.autoscaled && f.incumbent.replicas < share(f.full, f.capacity.Incumbent):
 		return "the incumbent has been scaled down"

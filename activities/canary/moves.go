@@ -35,6 +35,11 @@ func (s *site) move(a act) rollout.Move {
 	case shift:
 		move.ID += fmt.Sprintf("/%d/%d", a.weights.Incumbent, a.weights.Contender)
 		move.Summary = fmt.Sprintf("Shift the traffic of %s: incumbent %d, contender %d", name, a.weights.Incumbent, a.weights.Contender)
+	case settle:
+		delay := s.Tier.Workloads.SettlingTime()
+		move.ID += fmt.Sprintf("/%d", s.route.GetGeneration())
+		move.Summary = fmt.Sprintf("Give the traffic %s to follow httproute/%s", plan.Duration(delay), s.base.Route)
+		move.Timeout = delay + s.Tier.Timeout()
 	case rewrite:
 		step, _ := s.nextEntry()
 		move.ID += fmt.Sprintf("/%d", step.Index)
@@ -97,6 +102,8 @@ func (s *site) perform(ctx context.Context, a act) error {
 		return s.fence(ctx)
 	case shift:
 		return s.writeRoute(ctx, a.weights)
+	case settle:
+		return s.noteAcceptance(ctx)
 	case rewrite:
 		return s.rewrite(ctx)
 	case restore:

@@ -96,11 +96,15 @@ func (s *site) preview(ctx context.Context, preview *rollout.Preview) error {
 		return refusal
 	}
 	if lacks := s.incumbent.WaitsFor(time.Time{}); lacks != "" {
-		preview.Warnings = append(preview.Warnings, "a step with capacity would wait for "+lacks)
+		preview.Warnings = append(preview.Warnings, "if the canary fails, "+name+" may be unable to take its share back: it waits for "+lacks)
 	}
-	if s.autoscaler != "" {
-		preview.Warnings = append(preview.Warnings, fmt.Sprintf(
-			"horizontalpodautoscaler/%s scales %s, so the steps' capacity applies to its contender only", s.autoscaler, name))
+	if s.autoscaler != nil {
+		preview.Warnings = append(preview.Warnings, s.autoscalerWarning())
+	}
+	if warning, err := s.roomWarning(ctx); err != nil {
+		return err
+	} else if warning != "" {
+		preview.Warnings = append(preview.Warnings, warning)
 	}
 	return s.previewCanary(ctx, trial)
 }
@@ -139,6 +143,9 @@ func (s *site) previewRoute(ctx context.Context, model *apps.Workload) error {
 		if !selects(service, model.Template.Labels) {
 			return rollout.Fail("service/"+name, "would not select the pods of %s after the change; keep the labels that it selects", s.target)
 		}
+	}
+	if err := s.checkPolicies(ctx); err != nil {
+		return err
 	}
 	route, err := s.routes().Get(ctx, s.base.Route)
 	if route == nil || err != nil {

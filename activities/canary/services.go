@@ -92,10 +92,23 @@ func (s *site) checkDivisible(ctx context.Context, service *corev1.Service) erro
 // sideLabel tells a side's pods from the other's. The incumbent's can't be given a label without a restart, so they go by
 // the hash of their template.
 func (s *site) sideLabel(r role) (key, value string) {
-	if r == incumbent {
-		return appsv1.DefaultDeploymentUniqueLabelKey, s.hash
+	switch {
+	case r == contender:
+		return contenderLabel, sideName(s.target.Name, contender)
+	case s.pinned():
+		return appsv1.DefaultDeploymentUniqueLabelKey, s.base.Hash
 	}
-	return contenderLabel, sideName(s.target.Name, contender)
+	return appsv1.DefaultDeploymentUniqueLabelKey, s.hash
+}
+
+// pinned reports whether the incumbent's Service goes by the baseline's hash, and not by that of the newest template.
+func (s *site) pinned() bool {
+	return s.routed() && s.incumbent != nil && s.base.Hash != "" && len(s.history.Entries) == s.base.Entries
+}
+
+// needsPin reports whether a baseline lacks the hash of an incumbent that will never have only its newest template.
+func (s *site) needsPin(base baseline) bool {
+	return base.Route != "" && base.Hash == "" && len(s.history.Entries) == base.Entries && workingHash(s.incumbent) != ""
 }
 
 func (s *site) judgeServices(ctx context.Context, f *facts) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,7 +11,6 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
@@ -26,8 +24,12 @@ type site struct {
 	incumbent, contender *apps.State
 	route                *unstructured.Unstructured
 	// hash is the pod-template-hash of the incumbent's newest ReplicaSet.
-	hash       string
-	autoscaler string
+	hash string
+	// autoscaler is nil if the incumbent has none.
+	autoscaler *autoscalingv2.HorizontalPodAutoscaler
+	now        time.Time
+	// settlesIn is how long the traffic still has to follow the route.
+	settlesIn time.Duration
 
 	base          baseline
 	baselineCount int
@@ -38,7 +40,7 @@ func (t *tier) read(ctx context.Context, target changes.Target) (s *site, err er
 	if target.Kind != apps.Deployment {
 		return nil, rollout.Fail(target.String(), "is no Deployment, so it can't have a canary; give it a tier of its own")
 	}
-	s = &site{tier: t, target: target}
+	s = &site{tier: t, target: target, now: time.Now()}
 	if s.base, s.baselineCount, err = t.lastBaseline(ctx, target.Name); err != nil {
 		return nil, err
 	}
@@ -80,7 +82,7 @@ func (s *site) inspect(ctx context.Context, target changes.Target) (*apps.State,
 	if workload == nil || err != nil {
 		return nil, err
 	}
-	return apps.Inspect(ctx, s.cluster, workload, time.Now())
+	return apps.Inspect(ctx, s.cluster, workload, s.now)
 }
 
 func (s *site) readHash(ctx context.Context) error {
@@ -98,17 +100,6 @@ func (s *site) readHash(ctx context.Context) error {
 func revision(set *appsv1.ReplicaSet) int {
 	number, _ := strconv.Atoi(set.Annotations["deployment.kubernetes.io/revision"])
 	return number
-}
-
-func (s *site) readAutoscaler(ctx context.Context) error {
-	resource := autoscalingv2.SchemeGroupVersion.WithResource("horizontalpodautoscalers")
-	all, err := kube.Builtin[*autoscalingv2.HorizontalPodAutoscaler](s.cluster, resource, s.namespace).List(ctx)
-	for _, autoscaler := range all {
-		if ref := autoscaler.Spec.ScaleTargetRef; strings.EqualFold(ref.Kind, apps.Deployment) && ref.Name == s.target.Name {
-			s.autoscaler = autoscaler.Name
-		}
-	}
-	return err
 }
 
 // reread is read after a refresh of the caches, which may not show yet what another worker wrote.

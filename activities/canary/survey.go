@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -50,6 +51,9 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	t, err := k.connect(ctx, request)
 	if err != nil {
 		return survey, err
+	}
+	if request.Guarding && request.Goal.Withdraw {
+		return t.guardHalfway(ctx)
 	}
 	targets, err := t.surveyed(ctx)
 	if err != nil {
@@ -103,8 +107,8 @@ func (t *tier) survey(ctx context.Context, target changes.Target, survey *rollou
 		survey.Progress = append(survey.Progress, n.progress(ctx, t.Flights[flying], survey))
 	}
 	survey.Recheck = n.recheck(survey.Recheck)
-	if n.f.autoscaled && n.autoscaler != "" && n.f.partial() {
-		survey.Notes = append(survey.Notes, fmt.Sprintf("%s keeps the replicas that horizontalpodautoscaler/%s gives it", target, n.autoscaler))
+	if n.f.autoscaled && n.autoscaler != nil && n.f.partial() {
+		survey.Notes = append(survey.Notes, fmt.Sprintf("%s keeps the replicas that horizontalpodautoscaler/%s gives it", target, n.autoscaler.Name))
 	}
 	if n.due == (act{}) {
 		wave.Done = 1
@@ -119,7 +123,8 @@ func (t *tier) survey(ctx context.Context, target changes.Target, survey *rollou
 	if n.due.verb != "" {
 		survey.Moves = []rollout.Move{n.move(n.due)}
 	} else {
-		survey.Blocker = &rollout.Blocker{WaitsFor: n.due.waitsFor}
+		// The time for the traffic to settle is fixed, and may be longer than the timeout.
+		survey.Blocker = &rollout.Blocker{WaitsFor: n.due.waitsFor, Patient: n.due.waitsFor == n.f.moving}
 	}
 	if flying < 0 || n.due.verb != "" {
 		survey.Failure = n.hopeless(ctx)
@@ -141,7 +146,7 @@ func (n finding) progress(ctx context.Context, flight rollout.Flight, survey *ro
 		progress.Done = true
 	default:
 		progress.WaitsFor, progress.Failure = n.due.waitsFor, n.hopeless(ctx)
-		if progress.Failure == nil && flight.Waited >= n.Tier.Timeout() {
+		if progress.Failure == nil && flight.Waited >= cmp.Or(flight.Timeout, n.Tier.Timeout()) {
 			progress.Failure = n.overdue(ctx)
 		}
 	}
@@ -179,14 +184,18 @@ func (n finding) overdue(ctx context.Context) *rollout.Failure {
 	return failure
 }
 
-// recheck is the sooner of a time and that at which a pod will have been ready for minReadySeconds.
+// recheck is the sooner of a time and that at which the clock alone changes the facts.
 func (s *site) recheck(soonest time.Duration) time.Duration {
 	for _, r := range roles() {
 		if state := s.state(r); state != nil {
 			for i := range state.Places {
-				soonest = rollout.Sooner(soonest, state.Places[i].In)
+				p := &state.Places[i]
+				soonest = rollout.Sooner(rollout.Sooner(soonest, p.In), graceLeft(state, p, s.grace(), s.now))
+			}
+			if since, refused := refusedSince(state); refused {
+				soonest = rollout.Sooner(soonest, since.Add(s.grace()).Sub(s.now))
 			}
 		}
 	}
-	return soonest
+	return rollout.Sooner(soonest, s.settlesIn)
 }

@@ -1,5 +1,10 @@
 package plan
 
+import (
+	"cmp"
+	"time"
+)
+
 // Workloads rolls StatefulSets, Deployments and DaemonSets.
 type Workloads struct {
 	// Namespace defaults to "default".
@@ -36,6 +41,13 @@ type Workloads struct {
 	BeforeStop      *BeforeStop `json:"beforeStop,omitempty"`
 	// HTTPRoute names the Gateway API route whose weights follow the steps' traffic.
 	HTTPRoute string `json:"httpRoute,omitempty"`
+	// TrafficDelay is how long the gateways may take to follow that route once they have accepted it. It defaults to 30s.
+	TrafficDelay Duration `json:"trafficDelay,omitempty"`
+}
+
+// SettlingTime is TrafficDelay, or its default.
+func (w *Workloads) SettlingTime() time.Duration {
+	return cmp.Or(time.Duration(w.TrafficDelay), 30*time.Second)
 }
 
 // Images maps container names to images.

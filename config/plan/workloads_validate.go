@@ -23,6 +23,11 @@ func (w *Workloads) validate(at strict.Field, lastTier bool) {
 	if w.HTTPRoute != "" && w.Strategy != Canary {
 		at.Key("httpRoute").Refuse("needs strategy Canary")
 	}
+	if delay := at.Key("trafficDelay"); w.TrafficDelay > 0 && w.HTTPRoute == "" {
+		delay.Refuse("needs an httpRoute")
+	} else if delay.Written() && w.TrafficDelay == 0 {
+		delay.Refuse("must be more than zero, since no gateway follows a route at once")
+	}
 	if w.Strategy == Canary {
 		w.validateCanary(at)
 	}

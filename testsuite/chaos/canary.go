@@ -53,11 +53,11 @@ func (c *canary) plan() string {
 	return text + fmt.Sprintf(`  - {name: all, after: [{approval: %s}]}
 tiers:
   - name: web
-    workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: %q}, strategy: Canary, httpRoute: web}
-`, lastApproval, newImage)
+    workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: %q}, strategy: Canary, httpRoute: web, trafficDelay: %s}
+`, lastApproval, newImage, gateway.TrafficLag)
 }
 
-func (c *canary) writes() int { return 16 + 3*len(c.shares) }
+func (c *canary) writes() int { return 19 + 4*len(c.shares) }
 
 func (c *canary) company() Company { return OwnNodes }
 

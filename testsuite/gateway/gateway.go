@@ -1,4 +1,5 @@
-// Package gateway simulates a Gateway API controller. It reports on HTTPRoutes as one would, and carries no traffic.
+// Package gateway simulates a Gateway API controller. It reports on HTTPRoutes as one would, and carries no traffic, but
+// tells the referee when traffic would have moved.
 package gateway
 
 import (
@@ -17,13 +18,35 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-// lag is how long a route takes to be programmed. Whoever doesn't wait for that is caught out.
-const lag = 50 * time.Millisecond
+const (
+	// lag is how long a route takes to be accepted. Whoever doesn't wait for that is caught out.
+	lag = 50 * time.Millisecond
+	// TrafficLag is how long the traffic goes on following an earlier version of a route after a later one is accepted.
+	TrafficLag = 400 * time.Millisecond
+	// followedField of a route's status has the time at which that lag ends. It is for the referee: no real gateway says it.
+	followedField = "sandboxFollowedAt"
+)
 
 type object = map[string]any
 
 func definition() sandbox.CRD {
 	return sandbox.CRD{Group: "gateway.networking.k8s.io", Kind: "HTTPRoute", Versions: []string{"v1"}}
+}
+
+func policyDefinition() sandbox.CRD {
+	return sandbox.CRD{Group: definition().Group, Kind: "BackendTLSPolicy", Plural: "backendtlspolicies", Versions: []string{"v1"}}
+}
+
+// TLSPolicy builds a BackendTLSPolicy for some Services.
+func TLSPolicy(name string, services ...string) *unstructured.Unstructured {
+	var targets []any
+	for _, service := range services {
+		targets = append(targets, object{"group": "", "kind": "Service", "name": service})
+	}
+	return &unstructured.Unstructured{Object: object{
+		"apiVersion": Routes().GroupVersion().String(), "kind": policyDefinition().Kind, "metadata": object{"name": name},
+		"spec": object{"targetRefs": targets},
+	}}
 }
 
 // Routes is the resource of HTTPRoutes.
@@ -61,9 +84,9 @@ type Controller struct {
 	held sync.Map
 }
 
-// Start installs the HTTPRoute resource and starts a controller. The context bounds only the start.
+// Start installs the resources HTTPRoute and BackendTLSPolicy, and starts a controller. The context bounds only the start.
 func Start(ctx context.Context, cluster *sandbox.Cluster) (*Controller, error) {
-	if err := cluster.InstallCRDs(ctx, definition()); err != nil {
+	if err := cluster.InstallCRDs(ctx, definition(), policyDefinition()); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -85,7 +108,7 @@ func (c *Controller) Hold(namespace string) { c.held.Store(namespace, true) }
 func (c *Controller) Release(namespace string) { c.held.Delete(namespace) }
 
 func (c *Controller) report(ctx context.Context, route *unstructured.Unstructured) {
-	if _, held := c.held.Load(route.GetNamespace()); held || Programmed(route) == route.GetGeneration() {
+	if _, held := c.held.Load(route.GetNamespace()); held || Accepted(route) == route.GetGeneration() {
 		return
 	}
 	resolved := c.condition(route, "ResolvedRefs", "True", "ResolvedRefs")
@@ -104,7 +127,7 @@ func (c *Controller) report(ctx context.Context, route *unstructured.Unstructure
 			"conditions": []any{c.condition(route, "Accepted", "True", "Accepted"), resolved},
 		})
 	}
-	route.Object["status"] = object{"parents": parents}
+	route.Object["status"] = object{"parents": parents, followedField: time.Now().Add(TrafficLag).Format(time.RFC3339Nano)}
 	_, _ = c.cluster.Dynamic.Resource(Routes()).Namespace(route.GetNamespace()).UpdateStatus(ctx, route, metav1.UpdateOptions{})
 }
 
@@ -112,8 +135,8 @@ func (*Controller) condition(route *unstructured.Unstructured, kind, status, rea
 	return object{"type": kind, "status": status, "reason": reason, "observedGeneration": route.GetGeneration()}
 }
 
-// Programmed returns the generation of a route that the controller has accepted with all its backends, or zero.
-func Programmed(route *unstructured.Unstructured) (generation int64) {
+// Accepted returns the generation of a route that the controller has accepted with all its backends, or zero.
+func Accepted(route *unstructured.Unstructured) (generation int64) {
 	for _, parent := range list(route.Object, "status", "parents") {
 		for _, condition := range list(parent, "conditions") {
 			if condition["status"] != "True" {
@@ -123,6 +146,13 @@ func Programmed(route *unstructured.Unstructured) (generation int64) {
 		}
 	}
 	return generation
+}
+
+// FollowedAt returns the time from which all traffic follows the generation that is Accepted.
+func FollowedAt(route *unstructured.Unstructured) time.Time {
+	text, _, _ := unstructured.NestedString(route.Object, "status", followedField)
+	at, _ := time.Parse(time.RFC3339Nano, text)
+	return at
 }
 
 // A Backend is a Service and its weight in a rule.

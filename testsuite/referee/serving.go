@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,8 +30,8 @@ func AtLeastReady(selector string, count int) Rule {
 }
 
 // CapacityBeforeTraffic holds if each Service of an HTTPRoute always had Ready pods for its share of the weights, where
-// all the traffic takes this many replicas. A version of the route counts from when it is written until a later one is
-// accepted. The referee must watch gateway.Routes.
+// all the traffic takes this many replicas. A version of the route counts from when it is written until the traffic follows
+// a later one, which is some time after that is accepted. The referee must watch gateway.Routes.
 func CapacityBeforeTraffic(route string, replicas int) Rule {
 	return Rule{"capacity before traffic on " + route, func(t Timeline) (string, error) {
 		first := t.First().Route(route)
@@ -38,10 +39,16 @@ func CapacityBeforeTraffic(route string, replicas int) Rule {
 			return "", errors.New("there is no such route")
 		}
 		inForce := map[int64][][]gateway.Backend{first.GetGeneration(): gateway.Backends(first)}
+		followedAt := map[int64]time.Time{}
 		for event, state := range t.Replay() {
 			if now := state.Route(route); event.Resource == gateway.Routes().Resource && now != nil {
-				inForce[now.GetGeneration()] = gateway.Backends(now)
-				maps.DeleteFunc(inForce, func(generation int64, _ [][]gateway.Backend) bool { return generation < gateway.Programmed(now) })
+				inForce[now.GetGeneration()], followedAt[gateway.Accepted(now)] = gateway.Backends(now), gateway.FollowedAt(now)
+			}
+			// An event is seen after it happens, so a slow referee may miss a fault but makes none up.
+			for followed, at := range followedAt {
+				if !event.Time.Before(at) {
+					maps.DeleteFunc(inForce, func(generation int64, _ [][]gateway.Backend) bool { return generation < followed })
+				}
 			}
 			for _, rule := range slices.Concat(slices.Collect(maps.Values(inForce))...) {
 				if err := state.carries(rule, replicas); err != nil {

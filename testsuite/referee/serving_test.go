@@ -2,6 +2,7 @@ package referee_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -12,18 +13,19 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-func TestServingRulesCatchAPodThatGoesBeforeTheRouteIsAccepted(t *testing.T) {
+func TestServingRulesCatchAPodThatGoesBeforeTheTrafficHasMoved(t *testing.T) {
 	pod := func(name string, deleted bool) referee.Event {
 		pod := sandbox.Pod(name, sandbox.Label("app", "web"))
 		pod.UID, pod.Status.Conditions = types.UID(name), []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		return referee.Event{Resource: "pods", Object: pod, Deleted: deleted}
 	}
+	moved := time.Now()
 	route := func(service string, generation, accepted int64) referee.Event {
 		route := gateway.Route("web", service)
 		route.SetGeneration(generation)
 		route.Object["status"] = map[string]any{"parents": []any{map[string]any{
 			"conditions": []any{map[string]any{"status": "True", "observedGeneration": accepted}},
-		}}}
+		}}, "sandboxFollowedAt": moved.Format(time.RFC3339Nano)}
 		return referee.Event{Resource: "httproutes", Object: route}
 	}
 	holds := func(rule referee.Rule, events ...referee.Event) bool {
@@ -41,7 +43,10 @@ func TestServingRulesCatchAPodThatGoesBeforeTheRouteIsAccepted(t *testing.T) {
 		return timeline.Judge(rule).Passed()
 	}
 	grow, shift, accept, shrink := pod("new", false), route("new", 2, 1), route("new", 2, 2), pod("old", true)
+	hasty := shrink
+	hasty.Time, shrink.Time = moved.Add(-time.Millisecond), moved
 
+	require.False(t, holds(referee.CapacityBeforeTraffic("web", 1), grow, shift, accept, hasty))
 	require.True(t, holds(referee.CapacityBeforeTraffic("web", 1), grow, shift, accept, shrink))
 	require.False(t, holds(referee.CapacityBeforeTraffic("web", 1), grow, shift, shrink, accept))
 	require.False(t, holds(referee.CapacityBeforeTraffic("web", 1), shift, grow, accept, shrink))

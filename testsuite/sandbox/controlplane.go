@@ -154,8 +154,11 @@ func (c *Cluster) startControllers(context.Context) error {
 		scheduling = []string{"--config=" + config}
 	}
 	for program, flags := range map[string][]string{
-		"kube-controller-manager": {"--controllers=" + strings.Join(append([]string{controllers}, c.options.Controllers...), ",")},
-		"kube-scheduler":          scheduling,
+		"kube-controller-manager": {
+			"--controllers=" + strings.Join(append([]string{controllers}, c.options.Controllers...), ","),
+			"--horizontal-pod-autoscaler-sync-period=200ms",
+		},
+		"kube-scheduler": scheduling,
 	} {
 		flags = append(flags, "--kubeconfig="+c.AdminKubeconfig, "--secure-port=0", "--leader-elect=false",
 			"--kube-api-qps=2000", "--kube-api-burst=4000")

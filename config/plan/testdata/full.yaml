@@ -65,6 +65,7 @@ tiers:
       images: {app: "web:2"}
       strategy: Canary
       httpRoute: web
+      trafficDelay: 1m
     after:
       - check: {webhook: smoke-test}
   - name: config

@@ -92,14 +92,16 @@ func TestAReplacingPlanNeverSendsTrafficToAShrunkenSide(t *testing.T) {
 	f.eu1.requireWhole("app:1")
 }
 
-func TestSomebodyElsesEditHaltsTheCanaryAndRollsOnceItIsPutAway(t *testing.T) {
+func TestSomebodyElsesEditHaltsTheCanaryAndRollsOnceItIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	f := atMostly(t)
 	require.NoError(t, f.eu1.SetImage(t.Context(), f.Namespace, "deployment/web", "app:3"))
 	status := f.WaitState(f.Name, rollout.Halted)
 	require.Contains(t, status.Reason, "deployment/web: is superseded: the field manager sandbox changed its pod template")
-	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
 
+	// The next canary would overwrite the edit.
+	f.Run("resume", f.Name)
+	require.True(t, f.WaitState(f.Name, rollout.Halted).Failures[0].Superseded)
 	f.Run("abort", f.Name)
 	_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 4, sandbox.Runs("app:3"), sandbox.IsReady)
 	require.NoError(t, err)
@@ -124,7 +126,7 @@ func TestAHopelessContenderHaltsAtOnceAndGetsNoTraffic(t *testing.T) {
 	failure := f.Status(f.Name).Failures[0]
 	require.Contains(t, failure.Object, "pod/web-contender-")
 	require.Contains(t, strings.Join(failure.Evidence, "\n"), "log of container app")
-	require.Equal(t, "100: 4×app:1 | 0: ", f.eu1.serves())
+	require.Equal(t, "1: 4×app:1", f.eu1.serves())
 
 	f.Run("rollback", f.Name)
 	f.WaitState(f.Name, rollout.RolledBack)
@@ -266,6 +268,8 @@ func TestWhatCannotHaveACanaryIsRefused(t *testing.T) {
 		sandbox.Deployment("single", 1, sandbox.Recreate(), sandbox.Label("team", "a")), broad, gateway.Route("broad", "broad"),
 		sandbox.Deployment("busy", 0), sandbox.Deployment("busy-contender", 0), paused,
 		&corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: gateway.Service("other").Spec}, gateway.Route("other", "other"),
+		sandbox.Deployment("secure", 0), gateway.Service("secure"), gateway.Route("secure", "secure"),
+		gateway.TLSPolicy("secure", "secure", "secure-incumbent"),
 	)
 	refusals := map[string]string{
 		"names: [deployment/single]":                 "has the strategy Recreate",
@@ -277,6 +281,8 @@ func TestWhatCannotHaveACanaryIsRefused(t *testing.T) {
 		"names: [deployment/web], httpRoute: other":  "has no backend that is a Service of the pods of deployment/web",
 		"names: [deployment/web], httpRoute: broad":  "service/broad: also selects pod/single-",
 		"names: [deployment/web], httpRoute: synced": "Argo CD manages its rules",
+
+		"names: [deployment/secure], httpRoute: secure": "backendtlspolicy/secure: names service/secure and not its sides",
 	}
 	plan := "steps: [{name: all, extendTo: [eu-1]}]\ntiers:\n"
 	for fields := range refusals {

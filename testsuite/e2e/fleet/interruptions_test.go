@@ -29,6 +29,7 @@ tiers:
       names: [deployment/web]
       strategy: Canary
       httpRoute: web
+      trafficDelay: 400ms
       patch:
         - {op: replace, path: /spec/template/spec/containers/0/image, value: "app:2"}
         - {op: add, path: /spec/template/spec/containers/-, value: {name: proxy, image: "proxy:1"}}

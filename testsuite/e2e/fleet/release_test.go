@@ -14,9 +14,10 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
+// canaryTier gives the traffic as long as gateway.TrafficLag.
 const canaryTier = `
   - name: web
-    workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: "app:2"}, strategy: Canary, httpRoute: web}
+    workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: "app:2"}, strategy: Canary, httpRoute: web, trafficDelay: 400ms}
 `
 
 const apiTier = `

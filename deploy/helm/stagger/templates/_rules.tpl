@@ -46,6 +46,7 @@
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, update, patch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}
 {{- end }}
 {{- if $on.vitess }}
 # The operator is told what to roll through annotations, on its own objects and on pods.
