@@ -35,7 +35,7 @@ func TestRecord(t *testing.T) {
 	for name, play := range map[string]func(scene){
 		"holds": holds, "pause-and-rollback": pauseAndRollBack, "halt-and-replace": haltAndReplace, "on-failure": onFailure,
 		"timeout-and-skip": timeoutAndSkip, "abort": abort, "cancel": cancel, "refused": refused, "steps": steps,
-		"continue-as-new": continueAsNew, "autoroll": autoroll,
+		"continue-as-new": continueAsNew, "autoroll": autoroll, "withdrawal": withdrawal,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -143,6 +143,27 @@ steps:
 	s.WaitState(s.Name, rollout.Paused)
 	s.control("rollback")
 	s.end(rollout.RolledBack)
+}
+
+func withdrawal(s scene) {
+	require.NoError(s.t, s.Cluster.Deploy(s.t.Context(), s.Namespace, sandbox.Deployment("web", 2)))
+	s.Worker()
+	s.Run("run", "--detach", s.Plan(`
+steps:
+  - {name: half, extendTo: [sandbox], capacity: {incumbent: 50, contender: 50}, after: [{approval: all}]}
+  - {name: all}
+tiers: [{name: web, workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: "app:2"}, strategy: Canary}}]`))
+	s.awaitApproval("all")
+	s.control("pause")
+	s.WaitState(s.Name, rollout.Paused)
+	contenders, err := s.Cluster.WaitPods(s.t.Context(), s.Namespace, "app=web", 1, sandbox.Runs("app:2"))
+	require.NoError(s.t, err)
+	require.NoError(s.t, s.Cluster.SetOutcome(s.t.Context(), s.Namespace, contenders[0].Name, sandbox.CrashLoop))
+	s.WaitState(s.Name, rollout.Halted)
+	s.control("resume")
+	s.awaitApproval("all")
+	s.control("approve")
+	s.end(rollout.Completed)
 }
 
 func continueAsNew(s scene) {
