@@ -27,6 +27,13 @@ func inCheckout(t *testing.T, program string, args ...string) {
 	require.NoError(t, err, "%s", output)
 }
 
+func digestOf(t *testing.T, path string) [sha256.Size]byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return sha256.Sum256(content)
+}
+
 func TestARolloutPausedUnderOneBuildResumesUnderAnother(t *testing.T) {
 	t.Parallel()
 	// Unless an earlier release is named, the other build is the image's.
@@ -39,9 +46,9 @@ func TestARolloutPausedUnderOneBuildResumesUnderAnother(t *testing.T) {
 	ref := deploy(s, 3)
 	holdStarts(s)
 	current := s.Binary
-	currentVersion := s.Run("version").Stdout()
+	// Their versions may not tell them apart: a build from a source archive has none.
+	require.NotEqual(t, digestOf(t, current), digestOf(t, earlier), "the two builds are the same")
 	s.Binary = earlier
-	require.NotEqual(t, currentVersion, s.Run("version").Stdout())
 	old := s.Worker()
 	s.Run("run", "--detach", plan(s, "app:2", ""))
 	awaitHeld(t, s, 1)
