@@ -112,7 +112,7 @@ func (p *patient) checkup(ctx context.Context) (_ rollout.Checkup, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	return kind.Checkup(ctx, request)
+	return p.verifiedCheckup(ctx, kind, request)
 }
 
 // unread deals with a cluster that can't be read. That is no evidence either way, so a watch has nothing to report, and a

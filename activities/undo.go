@@ -46,6 +46,20 @@ func (a *Activities) verifiedSurvey(ctx context.Context, kind Kind, request roll
 	return survey, recorded, err
 }
 
+// verifiedCheckup is a tier kind's checkup. The record says what was changed, so without it a tier would pass unseen.
+func (a *Activities) verifiedCheckup(ctx context.Context, kind Kind, request rollout.Request) (rollout.Checkup, error) {
+	cluster, err := a.Fleet.Connect(ctx, request.Cluster)
+	if err != nil {
+		return rollout.Checkup{}, err
+	}
+	checkup, unchecked := kind.Checkup(ctx, request)
+	_, err = cluster.Record(request.Owner).Count(ctx, request.Recorded)
+	if lost, ok := errors.AsType[kube.RecordLost](err); ok {
+		return rollout.Checkup{Lost: lost.Failure}, nil
+	}
+	return checkup, cmp.Or(unchecked, err)
+}
+
 // countRecord returns how many entries the rollback record has, or a kube.RecordLost.
 func countRecord(ctx context.Context, cluster *kube.Cluster, kind Kind, request rollout.Request, live bool) (int, error) {
 	record := cluster.Record(request.Owner)

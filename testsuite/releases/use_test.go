@@ -151,11 +151,15 @@ func rollBackHalted(s scene) {
 	s.requireRuns("app=db", 3, "app:1")
 }
 
-// rollBack takes back a rollout that the release has completed.
+// rollBack takes back a rollout that the release has completed, once it has halted for want of its record.
 func (s scene) rollBack(rules ...referee.Rule) {
 	s.t.Helper()
 	require.Equal(s.t, rollout.Completed, s.Status(s.Name).State)
-	s.control("rollback")
+	putBack := s.DeleteRecord()
+	s.Start("rollback", s.Name, "--by", "oncall").RequireExit(3)
+	require.Contains(s.t, s.Status(s.Name).Reason, "the rollback record has been deleted")
+	putBack()
+	s.control("resume")
 	s.ends(rollout.RolledBack, rules...)
 }
 

@@ -64,6 +64,33 @@ tiers:
 	requireAll(t, strings.Join(s.WaitState(s.Name, rollout.Aborted).StillChanged, " "), "db-a")
 }
 
+func TestARolloutDoesNotCompleteOnALookBackWithoutItsRecord(t *testing.T) {
+	s := onstage(t, inZone("a", 1))
+	s.Run("run", "--detach", s.tier(toApp2, "after: [{approval: go}]"))
+	s.waitApproval()
+
+	s.DeleteRecord()
+	s.Run("approve", s.Name)
+
+	s.waitHalt(recordDeleted)
+}
+
+func TestATerminatedRolloutIsRolledBackOnlyWithItsRecord(t *testing.T) {
+	s := onstage(t, inZone("a", 1))
+	s.script("app:2", sandbox.Script{HoldStart: true})
+	s.Run("run", "--detach", s.tier(toApp2))
+	s.waitFor("the new pod to be available")
+	require.NoError(t, s.Temporal.Client.TerminateWorkflow(t.Context(), s.Name, "", "test"))
+
+	putBack := s.DeleteRecord()
+	requireAll(t, s.Start("rollback", s.Name).RequireExit(halted).Output(), recordDeleted)
+	putBack()
+	s.Run("resume", s.Name)
+
+	s.waitRolledBack()
+	s.requireOnly(db, "app:1", 1)
+}
+
 func TestARecordThatIsDeletedBeforeTheEngineHasHeardOfItIsMissedAllTheSame(t *testing.T) {
 	s := offstage(t)
 	s.ref = s.Deploy(sandbox.Deployment("web", 1))
