@@ -16,11 +16,6 @@ import (
 
 const recordDeleted = "the rollback record has been deleted"
 
-func (s *stage) waitApproval() {
-	s.t.Helper()
-	s.WaitStatus(s.Name, func(status rollout.Status) bool { return len(status.Holds) > 0 })
-}
-
 func TestARollbackHaltsWhenItsRecordIsDeletedBeforeOrUnderItAndGoesOnWithACopy(t *testing.T) {
 	s := onstage(t, inZone("a", 1), inZone("b", 1))
 	s.Run("run", s.tier(toApp2))
