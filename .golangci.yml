@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [record, realvitess]
+  build-tags: [record, realnodes, realvitess]
 
 linters:
   default: standard

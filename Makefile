@@ -28,9 +28,17 @@ test: build ## Install what the tests need, then run the unit and end-to-end tes
 	$(PROGRAMS)
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 $(TESTFLAGS) $(PACKAGES)
 
+RUN ?= .
+
+.PHONY: test-real
+test-real: ## Install what they need, then run the tests on real kubelets; needs root; RUN picks among them
+	@test "$$(id -u)" = 0 || { echo 'A kubelet needs root. Run: sudo -E env PATH="$$PATH" make test-real' >&2; exit 1; }
+	$(MAKE) build
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags realnodes $(TESTFLAGS) -run '$(RUN)' ./testsuite/e2e/real
+
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and workflowcheck
-	go vet -tags record,realvitess $(PACKAGES)
+	go vet -tags record,realnodes,realvitess $(PACKAGES)
 	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
 	check=$$($(PROGRAMS) workflowcheck) && "$$check" -config .workflowcheck.yaml -test=false ./workflows/...
 

@@ -4,6 +4,5 @@ package process
 
 import "syscall"
 
-func attributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true}
-}
+// dieWithParent does nothing: only Linux has a parent-death signal.
+func dieWithParent(*syscall.SysProcAttr) {}

@@ -24,11 +24,11 @@ type Process struct {
 // Start starts cmd in a process group of its own, so that Ctrl-C reaches only the parent, which cleans up in order.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd, done: make(chan struct{})}
-	own := attributes()
-	if cmd.SysProcAttr != nil {
-		own.Credential = cmd.SysProcAttr.Credential
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.SysProcAttr = own
+	cmd.SysProcAttr.Setpgid = true
+	dieWithParent(cmd.SysProcAttr)
 	// A grandchild that inherited the output pipes must not keep Wait from returning.
 	cmd.WaitDelay = 5 * time.Second
 	started := make(chan error)

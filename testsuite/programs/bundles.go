@@ -36,6 +36,21 @@ func Kubectl() Bundle {
 	}
 }
 
+// Kubelet is the agent of real nodes. It is no newer than either control plane.
+func Kubelet() Bundle {
+	return Bundle{Name: "kubelet", Pinned: true, Programs: map[string]string{"kubelet": ""}, Conda: []string{"kubernetes-node=1.34.3"}}
+}
+
+// ContainerRuntime is what a real kubelet runs pods with, and the shell of the nodes and their images.
+func ContainerRuntime() Bundle {
+	return Bundle{
+		Name:     "container-runtime",
+		Pinned:   true,
+		Programs: map[string]string{"containerd": "", "crun": "", "bridge": "", "busybox": ""},
+		Debian:   []string{"containerd", "crun", "libyajl2", "containernetworking-plugins", "busybox-static"},
+	}
+}
+
 // Temporal is the temporal command line, which includes a development server.
 func Temporal() Bundle {
 	return Bundle{
@@ -94,5 +109,5 @@ func ForTests() []Bundle {
 
 // All lists the bundles that testsuite/cmd/programs knows by name.
 func All() []Bundle {
-	return append(ForTests(), Vitess(), MySQL(), Kubectl(), GolangCILint(), Workflowcheck())
+	return append(ForTests(), Vitess(), MySQL(), Kubelet(), ContainerRuntime(), Kubectl(), GolangCILint(), Workflowcheck())
 }

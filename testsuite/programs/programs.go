@@ -1,7 +1,8 @@
 // Package programs finds or installs the external programs that tests run.
 //
 // A bundle comes from the first of: KUBEBUILDER_ASSETS or the PATH; conda-forge, if micromamba is installed; a build
-// from a pinned module under testsuite/tools. Installs are cached outside the checkout and shared between processes.
+// from a pinned module under testsuite/tools. A bundle of Debian packages is unpacked instead. Installs are cached outside
+// the checkout and shared between processes.
 package programs
 
 import (
@@ -23,6 +24,8 @@ type Bundle struct {
 	Pinned bool
 	// Conda lists the conda-forge packages that hold the programs.
 	Conda []string
+	// Debian lists the packages that hold the programs, and the libraries that they need beyond those of apt itself.
+	Debian []string
 	// Module names the folder under testsuite/tools whose go.mod pins the programs' source.
 	Module string
 	// LinkFlags are added to the -ldflags of a source build.
@@ -47,8 +50,12 @@ func (b Bundle) Find(ctx context.Context) (Paths, error) {
 	if paths, ok := b.onMachine(); ok {
 		return paths, nil
 	}
+	sources := []func(context.Context) (string, error){b.fromConda, b.fromModule}
+	if len(b.Debian) > 0 {
+		sources = []func(context.Context) (string, error){b.fromDebian}
+	}
 	var failures []error
-	for _, source := range []func(context.Context) (string, error){b.fromConda, b.fromModule} {
+	for _, source := range sources {
 		dir, err := source(ctx)
 		if err == nil {
 			if paths, ok := b.in(dir); ok {
@@ -57,6 +64,9 @@ func (b Bundle) Find(ctx context.Context) (Paths, error) {
 			err = fmt.Errorf("%s lacks some of the programs", dir)
 		}
 		failures = append(failures, err)
+	}
+	if b.Pinned {
+		return nil, fmt.Errorf("install %s: %w", b.Name, errors.Join(failures...))
 	}
 	return nil, fmt.Errorf("install %s, or put its programs on the PATH: %w", b.Name, errors.Join(failures...))
 }
@@ -92,12 +102,13 @@ func (b Bundle) onMachine() (Paths, bool) {
 func (b Bundle) in(dir string) (Paths, bool) {
 	paths := Paths{}
 	for name := range b.Programs {
-		paths[name] = filepath.Join(dir, "bin", name)
-		if !exists(paths[name]) {
-			return nil, false
+		for _, folder := range []string{"bin", "usr/bin", "usr/lib/cni"} {
+			if path := filepath.Join(dir, folder, name); exists(path) {
+				paths[name] = path
+			}
 		}
 	}
-	return paths, true
+	return paths, len(paths) == len(b.Programs)
 }
 
 // CacheDir returns the folder, outside the checkout, that holds installed programs. STAGGER_TEST_CACHE moves it.

@@ -52,6 +52,8 @@ type directions struct {
 // A machine is the state behind a Node. The zero value is up.
 type machine struct {
 	down, gone bool
+	// ceded says that a real kubelet runs the node.
+	ceded bool
 	// boots counts the reboots, and kubelets the restarts of the kubelet alone.
 	boots, kubelets int
 }

@@ -19,9 +19,10 @@ type authority struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
 	pem         []byte
+	address     net.IP
 }
 
-func newAuthority() (*authority, error) {
+func newAuthority(address string) (*authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -30,10 +31,10 @@ func newAuthority() (*authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &authority{certificate: certificate, key: key, pem: encodeCertificate(certificate.Raw)}, nil
+	return &authority{certificate: certificate, key: key, pem: encodeCertificate(certificate.Raw), address: net.ParseIP(address)}, nil
 }
 
-// issue returns a certificate that both identifies a user and serves 127.0.0.1.
+// issue returns a certificate that both identifies a user and serves the API server's address.
 func (a *authority) issue(user string, groups ...string) (certificatePEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -45,7 +46,7 @@ func (a *authority) issue(user string, groups ...string) (certificatePEM, keyPEM
 		NotAfter:    time.Now().AddDate(1, 0, 0),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: []net.IP{a.address},
 	}, a.certificate, key.Public(), a.key)
 	if err != nil {
 		return nil, nil, err

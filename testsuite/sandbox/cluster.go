@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -43,6 +45,8 @@ type Options struct {
 	Kubernetes137 bool
 	// Controllers are run as well as the usual ones, for example "resourcequota".
 	Controllers []string
+	// Address is the API server's, for nodes and pods that can't reach this machine's loopback. The default is 127.0.0.1.
+	Address string
 }
 
 // A Cluster is a running sandbox.
@@ -73,6 +77,7 @@ type Cluster struct {
 
 // Start starts a sandbox, which runs until Stop. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
+	options.Address = cmp.Or(options.Address, "127.0.0.1")
 	c := &Cluster{Name: cmp.Or(options.Name, "sandbox"), options: options}
 	stages := []func(context.Context) error{c.StartAPIServer, c.startControllers, c.authorizeStagger, c.startAgent, c.addFirstNodes}
 	if options.restoration != nil {
@@ -148,21 +153,32 @@ func (c *Cluster) connect(context.Context) (err error) {
 	return err
 }
 
-func (c *Cluster) server() string { return "https://" + c.apiPort.Address() }
+func (c *Cluster) server() string {
+	return "https://" + net.JoinHostPort(c.options.Address, strconv.Itoa(c.apiPort.Number))
+}
 
-func (c *Cluster) addFirstNodes(ctx context.Context) error {
-	if c.options.NoNodes {
+// FirstNodes lists the nodes that a sandbox starts with.
+func (o Options) FirstNodes() []Node {
+	if o.NoNodes {
 		return nil
 	}
-	zones := c.options.Zones
+	zones := o.Zones
 	if len(zones) == 0 {
 		zones = []string{"a", "b", "c"}
 	}
+	var nodes []Node
 	for _, zone := range zones {
-		for i := range cmp.Or(c.options.NodesPerZone, 1) {
-			if err := c.AddNode(ctx, Node{Name: fmt.Sprintf("node-%s-%d", zone, i), Zone: zone}); err != nil {
-				return err
-			}
+		for i := range cmp.Or(o.NodesPerZone, 1) {
+			nodes = append(nodes, Node{Name: fmt.Sprintf("node-%s-%d", zone, i), Zone: zone})
+		}
+	}
+	return nodes
+}
+
+func (c *Cluster) addFirstNodes(ctx context.Context) error {
+	for _, node := range c.options.FirstNodes() {
+		if err := c.AddNode(ctx, node); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -112,7 +112,7 @@ func (c *Cluster) StopAPIServer() {
 func (c *Cluster) apiServerFlags() []string {
 	flags := []string{
 		"--etcd-servers=" + c.etcdURL,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", c.apiPort.Number),
+		"--bind-address=" + c.options.Address, "--advertise-address=" + c.options.Address, fmt.Sprint("--secure-port=", c.apiPort.Number),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=" + c.path(servingCertFile), "--tls-private-key-file=" + c.path(servingKeyFile),
 		"--client-ca-file=" + c.path(authorityFile), "--token-auth-file=" + c.path(tokenFile),

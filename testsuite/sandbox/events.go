@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +12,14 @@ import (
 
 const missingConfig = `secret "app-config" not found`
 
+// pullError is what containerd says of an image that its registry lacks.
 func pullError(image string) string {
+	switch host, _, hasPath := strings.Cut(image, "/"); {
+	case !hasPath:
+		image = "docker.io/library/" + image
+	case !strings.ContainsAny(host, ".:"):
+		image = "docker.io/" + image
+	}
 	return fmt.Sprintf("rpc error: code = NotFound desc = failed to pull and unpack image %q: "+
 		"failed to resolve reference %[1]q: %[1]s: not found", image)
 }

@@ -47,7 +47,7 @@ func (a *agent) sync(ctx context.Context, key string) error {
 		a.forget(key, l)
 		l = nil
 	}
-	if !exists {
+	if !exists || a.isCeded(pod.Spec.NodeName) {
 		return nil
 	}
 	if l == nil {

@@ -116,6 +116,17 @@ func (c *Cluster) setNode(ctx context.Context, name string, ready bool, editStat
 	return nil
 }
 
+// CedeNode leaves the pods of a node to a real kubelet. Call it before that kubelet registers.
+func (c *Cluster) CedeNode(name string) {
+	c.agent.changeMachine(name, func(m *machine) { m.ceded = true })
+}
+
+func (a *agent) isCeded(node string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.machines[node].ceded
+}
+
 func (a *agent) changeMachine(node string, edit func(*machine)) {
 	a.mu.Lock()
 	m := a.machines[node]

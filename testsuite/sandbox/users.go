@@ -27,7 +27,7 @@ const (
 func (c *Cluster) Token() string { return c.token }
 
 func (c *Cluster) writeCredentials(context.Context) (err error) {
-	if c.authority, err = newAuthority(); err != nil {
+	if c.authority, err = newAuthority(c.options.Address); err != nil {
 		return err
 	}
 	certificate, key, err := c.authority.issue("kube-apiserver")

@@ -1,0 +1,88 @@
+//go:build realnodes && linux
+
+// Package real_test runs Stagger against real kubelets. It needs root: see `make test-real`.
+package real_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"stagger.dev/stagger/testsuite/harness"
+	"stagger.dev/stagger/testsuite/programs"
+	"stagger.dev/stagger/testsuite/realnodes"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+var (
+	suite = harness.Suite{Rights: []string{"rbac.workloads=true"}}
+	// A test that disturbs a node of this cluster is not parallel, and so has the cluster to itself.
+	shared realnodes.Shared
+)
+
+func TestMain(m *testing.M) {
+	realnodes.Isolate(programs.Temporal(), programs.Helm())
+	defer suite.Stop()
+	m.Run()
+}
+
+// server is an image whose /cgi-bin/ready answers after a second: with 200 if a shell condition holds, and otherwise 503.
+// The second makes the gap until a new kubelet's first probe long enough to show.
+func server(condition string) realnodes.Image {
+	return realnodes.Image{
+		Script: "echo serving; httpd -p 8080 -h /www; " + realnodes.Idle,
+		Files: map[string]string{"/www/cgi-bin/ready": `#!/bin/sh
+sleep 1
+if ` + condition + `; then status='200 OK'; else status='503 Service Unavailable'; fi
+printf 'HTTP/1.0 %s\r\n\r\n' "$status"
+`},
+	}
+}
+
+func readinessProbe() *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/cgi-bin/ready", Port: intstr.FromInt32(8080)}},
+		PeriodSeconds: 1, TimeoutSeconds: 30,
+	}
+}
+
+func probed(template *corev1.PodTemplateSpec) {
+	template.Spec.Containers[0].ReadinessProbe = readinessProbe()
+}
+
+// mount gives every container a volume at /NAME.
+func mount(name string, source corev1.VolumeSource) func(*corev1.PodTemplateSpec) {
+	return func(template *corev1.PodTemplateSpec) {
+		template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+		for i := range template.Spec.Containers {
+			container := &template.Spec.Containers[i]
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name})
+		}
+	}
+}
+
+func scratchVolume() sandbox.Option {
+	return sandbox.Template(mount("scratch", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}))
+}
+
+func push(t *testing.T, cluster *realnodes.Cluster, images map[string]realnodes.Image) {
+	t.Helper()
+	for name, image := range images {
+		require.NoError(t, cluster.Push(t.Context(), name, image))
+	}
+}
+
+func waitPods(t *testing.T, s *harness.Stagger, selector string, count int, conditions ...func(*corev1.Pod) bool) []corev1.Pod {
+	t.Helper()
+	pods, err := s.Cluster.WaitPods(t.Context(), s.Namespace, selector, count, conditions...)
+	require.NoError(t, err)
+	return pods
+}
+
+func restarted(times int32) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool {
+		return len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].RestartCount >= times
+	}
+}

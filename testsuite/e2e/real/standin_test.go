@@ -1,0 +1,243 @@
+//go:build realnodes && linux
+
+package real_test
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/testsuite/realnodes"
+	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
+)
+
+// The nodes of a comparison. Each scenario has a pod on both, named after the scenario and the node.
+const realNode, simulatedNode = "real", "simulated"
+
+// A scenario is one behaviour, as a program for a real kubelet and as a script for the simulated one.
+type scenario struct {
+	name string
+	// image is left out of the registry if it has no script.
+	image  realnodes.Image
+	script sandbox.Script
+	edits  []func(*corev1.PodTemplateSpec)
+	// until is part of the state at which the comparison ends, or at which the pod is deleted.
+	until   string
+	deleted bool
+	// chance is part of the states that the real kubelet reports only if it happens to look at that instant.
+	chance string
+}
+
+func noRestart(template *corev1.PodTemplateSpec) {
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+}
+
+func withoutItsSecret(template *corev1.PodTemplateSpec) {
+	secret := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "app-config"}}
+	template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: secret}}
+}
+
+func withInitContainer(template *corev1.PodTemplateSpec) {
+	template.Spec.InitContainers = []corev1.Container{{Name: "init", Image: template.Spec.Containers[0].Image, Command: []string{"sleep", "2"}}}
+}
+
+func scenarios() []scenario {
+	type edits = []func(*corev1.PodTemplateSpec)
+	shell := func(script string) realnodes.Image { return realnodes.Image{Script: script} }
+	const moment, atOnce = 100 * time.Millisecond, "running"
+	flapping := sandbox.Script{Outcome: sandbox.CrashLoop, ExitCode: 3, RunsFor: moment}
+	return []scenario{
+		{name: "plain", image: shell(realnodes.Idle), until: "Ready"},
+		{name: "probed", image: server("true"), edits: edits{probed}, until: "Ready"},
+		{name: "init", image: shell(realnodes.Idle), edits: edits{withInitContainer}, until: "Ready"},
+		{name: "unready", image: server("false"), script: sandbox.Script{Outcome: sandbox.NeverReady}, edits: edits{probed}, until: "running"},
+		{name: "missing", script: sandbox.Script{Outcome: sandbox.ImageNotFound}, until: "ImagePullBackOff"},
+		{
+			name: "config", image: shell(realnodes.Idle), script: sandbox.Script{Outcome: sandbox.ConfigError},
+			edits: edits{withoutItsSecret}, until: "CreateContainerConfigError",
+		},
+		{name: "crash", image: shell("exit 1"), script: sandbox.Script{Outcome: sandbox.CrashLoop}, until: "restarts=3", chance: atOnce},
+		{name: "flap", image: shell("sleep 5; exit 3"), script: flapping, until: "restarts=3"},
+		{name: "flap-probed", image: shell("sleep 5; exit 3"), script: flapping, edits: edits{probed}, until: "restarts=3"},
+		{
+			name: "warm-up", image: shell("echo >> /scratch/runs; test $(wc -l < /scratch/runs) = 3 || { sleep 5; exit 1; }; " + realnodes.Idle),
+			script: sandbox.Script{WarmUpExits: 2, RunsFor: moment}, until: "restarts=2",
+		},
+		{name: "succeed", image: shell("sleep 5"), script: sandbox.Script{RunsFor: moment}, edits: edits{noRestart}, until: "Succeeded"},
+		{
+			name: "fail", image: shell("sleep 5; exit 1"), script: sandbox.Script{Outcome: sandbox.Fail, RunsFor: moment},
+			edits: edits{noRestart}, until: "Failed",
+		},
+		{name: "stop", image: server("true"), edits: edits{probed}, until: "Ready", deleted: true},
+		{
+			name: "stop-unstarted", image: shell(realnodes.Idle), script: sandbox.Script{Outcome: sandbox.ConfigError},
+			edits: edits{withoutItsSecret}, until: "CreateContainerConfigError", deleted: true,
+		},
+	}
+}
+
+// A comparison runs pods on a real and a simulated node side by side.
+type comparison struct {
+	t         *testing.T
+	cluster   *realnodes.Cluster
+	namespace string
+	ref       *referee.Referee
+	// seen has the states of all pods, by node.
+	seen map[string][]string
+}
+
+// TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne holds the stand-in to its original both ways. A real kubelet may
+// skip a short state, so each real course must be part of the simulated one, in order. And every kind of state that the
+// stand-in shows must have been seen on some real pod.
+func TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne(t *testing.T) {
+	t.Parallel()
+	cluster := realnodes.New(t, sandbox.Options{NoNodes: true})
+	node, err := cluster.AddRealNode(t.Context(), realNode, nil)
+	require.NoError(t, err)
+	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: simulatedNode}))
+	c := &comparison{t: t, cluster: cluster, namespace: cluster.Namespace(t), seen: map[string][]string{}}
+	c.ref = referee.Watch(t, cluster.Cluster, c.namespace)
+
+	all := scenarios()
+	for _, s := range all {
+		c.create(s)
+	}
+	for _, s := range all {
+		c.compare(s, 0)
+		if s.deleted {
+			deletion := c.ref.Mark(t)
+			c.delete(s)
+			c.compare(scenario{name: s.name, until: "gone"}, deletion)
+		}
+	}
+
+	restart := c.ref.Mark(t)
+	require.NoError(t, node.RestartKubelet(t.Context()))
+	cluster.RestartKubelet(simulatedNode)
+	c.compare(scenario{name: "probed", until: "Ready"}, restart)
+
+	reboot := c.ref.Mark(t)
+	require.NoError(t, node.Reboot(t.Context()))
+	require.NoError(t, cluster.RebootNode(t.Context(), simulatedNode))
+	c.compare(scenario{name: "plain", until: "Ready"}, reboot)
+	c.compare(scenario{name: "probed", until: "Ready"}, reboot)
+
+	assert.Subset(t, kinds(c.seen[realNode]), kinds(c.seen[simulatedNode]), "the stand-in shows a state that the real kubelet does not")
+}
+
+func (c *comparison) create(s scenario) {
+	image := "app:" + s.name
+	if s.image.Script != "" {
+		require.NoError(c.t, c.cluster.Push(c.t.Context(), image, s.image))
+	}
+	c.cluster.Script(c.namespace, image, s.script)
+	options := []sandbox.Option{sandbox.Image(image), scratchVolume()}
+	for _, edit := range s.edits {
+		options = append(options, sandbox.Template(edit))
+	}
+	for _, node := range []string{realNode, simulatedNode} {
+		pod := sandbox.Pod(s.name+"-"+node, options...)
+		pod.Spec.NodeName = node
+		require.NoError(c.t, c.cluster.Create(c.t.Context(), c.namespace, pod))
+	}
+}
+
+func (c *comparison) delete(s scenario) {
+	for _, node := range []string{realNode, simulatedNode} {
+		require.NoError(c.t, c.cluster.Client.CoreV1().Pods(c.namespace).Delete(c.t.Context(), s.name+"-"+node, metav1.DeleteOptions{}))
+	}
+}
+
+func (c *comparison) compare(s scenario, since referee.Moment) {
+	original, standIn := c.course(s, realNode, since), c.course(s, simulatedNode, since)
+	both := fmt.Sprintf("%s\nreal:\n  %s\nsimulated:\n  %s", s.name, strings.Join(original, "\n  "), strings.Join(standIn, "\n  "))
+	c.t.Log(both)
+	c.seen[realNode], c.seen[simulatedNode] = append(c.seen[realNode], original...), append(c.seen[simulatedNode], standIn...)
+	for _, state := range original {
+		i := slices.Index(standIn, state)
+		if !assert.GreaterOrEqual(c.t, i, 0, "the stand-in of %s does not go on to %q", s.name, state) {
+			return
+		}
+		standIn = standIn[i+1:]
+	}
+}
+
+// course waits for a pod to reach the scenario's last state, and returns the changes of its state from a moment until then.
+func (c *comparison) course(s scenario, node string, since referee.Moment) (states []string) {
+	require.NoError(c.t, sandbox.Until(c.t.Context(), func(ctx context.Context) error {
+		timeline, err := c.ref.Timeline(ctx)
+		if err != nil {
+			return err
+		}
+		states = nil
+		last := ""
+		for _, event := range timeline {
+			pod, isPod := event.Object.(*corev1.Pod)
+			if !isPod || pod.Name != s.name+"-"+node {
+				continue
+			}
+			state := describe(pod, event.Deleted)
+			byChance := s.chance != "" && strings.Contains(state, s.chance)
+			if state == last || byChance {
+				continue
+			}
+			if last = state; event.Moment <= since {
+				continue
+			}
+			if states = append(states, state); strings.Contains(state, s.until) {
+				return nil
+			}
+		}
+		return fmt.Errorf("%s on the %s node has not got to %q: %q", s.name, node, s.until, states)
+	}))
+	return states
+}
+
+// describe gives what Stagger may read of a pod, less its times and its name.
+func describe(pod *corev1.Pod, deleted bool) string {
+	if deleted {
+		return "gone"
+	}
+	words := []string{string(pod.Status.Phase)}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+			words = append(words, "Ready")
+		}
+	}
+	if sandbox.IsTerminating(pod) {
+		words = append(words, "terminating")
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		words = append(words, fmt.Sprintf("[%s %s ready=%t restarts=%d last=%s]",
+			status.Name, describeState(status.State), status.Ready, status.RestartCount, describeState(status.LastTerminationState)))
+	}
+	return strings.NewReplacer(pod.Name, "NAME", string(pod.UID), "UID").Replace(strings.Join(words, " "))
+}
+
+func describeState(state corev1.ContainerState) string {
+	switch {
+	case state.Waiting != nil:
+		return fmt.Sprintf("%s(%s)", state.Waiting.Reason, state.Waiting.Message)
+	case state.Terminated != nil:
+		return fmt.Sprintf("%s(%d)", state.Terminated.Reason, state.Terminated.ExitCode)
+	case state.Running != nil:
+		return "running"
+	}
+	return "none"
+}
+
+// kinds drops the numbers from states, and lists each kind once.
+func kinds(states []string) []string {
+	numberless := regexp.MustCompile(`\d+`).ReplaceAllString(strings.Join(states, "\n"), "N")
+	return slices.Compact(slices.Sorted(strings.SplitSeq(numberless, "\n")))
+}
