@@ -215,7 +215,7 @@ func (w *workloads) deploy(r *run) *referee.Referee {
 func (r *run) usualScript() sandbox.Script {
 	return sandbox.Script{
 		Start: sandbox.Span{Min: 100 * time.Millisecond, Max: 700 * time.Millisecond}, Stop: sandbox.Span{Max: 300 * time.Millisecond},
-		ReadyWhileTerminating: r.seed%2 == 0,
+		UnreadyWhileTerminating: r.seed%2 == 1,
 	}
 }
 

@@ -15,6 +15,7 @@ const (
 	creating
 	// initializing is for pods with init containers, which take up the script's start time.
 	initializing
+	initialized
 	pullFailed
 	pullBackOff
 	misconfigured
@@ -23,6 +24,8 @@ const (
 	backingOff
 	// rebooted is a container that was lost with its node's last boot.
 	rebooted
+	// done is a container that has exited for good, in a pod whose phase does not say so yet.
+	done
 	// ended is the last stage, in which the pod has succeeded or failed.
 	ended
 )
@@ -114,13 +117,8 @@ func (c circumstances) next(s podState) (podState, time.Time) {
 	switch s.stage {
 	case unseen:
 		return c.enter(s, creating), time.Time{}
-	case creating, initializing, rebooted:
-		if s.stage == creating && c.hasInitial {
-			return c.enter(s, initializing), time.Time{}
-		}
-		if c.mayStart && !c.process.alive {
-			return c.start(s), time.Time{}
-		}
+	case creating, initializing, initialized, rebooted:
+		return c.prepare(s), time.Time{}
 	case misconfigured:
 		if c.fate(s).outcome != ConfigError {
 			return c.start(s), time.Time{}
@@ -139,6 +137,8 @@ func (c circumstances) next(s podState) (podState, time.Time) {
 		return c.retry(s, doubled(c.firstBackOff(), s.setbacks-2))
 	case pullBackOff:
 		return c.retry(s, doubled(c.firstBackOff(), s.setbacks-1))
+	case done:
+		return c.enter(s, ended), time.Time{}
 	case ended:
 	}
 	return s, time.Time{}
@@ -147,6 +147,19 @@ func (c circumstances) next(s podState) (podState, time.Time) {
 func (c circumstances) enter(s podState, next stage) podState {
 	s.stage, s.since, s.ready = next, c.now, false
 	return s
+}
+
+func (c circumstances) prepare(s podState) podState {
+	switch {
+	case s.stage == creating && c.hasInitial:
+		return c.enter(s, initializing)
+	case !c.mayStart, c.process.alive:
+		return s
+	case s.stage == initializing:
+		return c.enter(s, initialized)
+	default:
+		return c.start(s)
+	}
 }
 
 func (c circumstances) start(s podState) podState {
@@ -221,7 +234,7 @@ func (c circumstances) end(s podState, how exit, final bool) podState {
 	s = s.withExit(how, c.now)
 	s.crashes, s.setbacks, s.order = s.crashes+1, s.setbacks+1, c.order
 	if final || c.policy == corev1.RestartPolicyNever {
-		return c.enter(s, ended)
+		return c.enter(s, done)
 	}
 	return c.enter(s, exited)
 }
@@ -274,7 +287,7 @@ func (s podState) afterKubeletRestart(hasProbe bool) podState {
 // afterReboot is what a kubelet makes of a pod whose containers it finds dead.
 func (s podState) afterReboot(now time.Time) podState {
 	switch s.stage {
-	case unseen, ended:
+	case unseen, done, ended:
 		return s
 	case running:
 		s = s.withExit(exit{reason: "Unknown", code: 255}, now)
@@ -285,6 +298,15 @@ func (s podState) afterReboot(now time.Time) podState {
 		s.stage = creating
 	}
 	s.since, s.ready, s.setbacks = now, false, 0
+	return s
+}
+
+// stopping is the state of a pod that has been deleted. A kubelet no longer says why a container did not start.
+func (s podState) stopping(probeFails bool) podState {
+	s.ready = s.ready && !probeFails
+	if s.stage == pullFailed || s.stage == pullBackOff || s.stage == misconfigured {
+		s.stage = initialized
+	}
 	return s
 }
 

@@ -92,7 +92,7 @@ func (l *life) follow(pod *corev1.Pod, o orders) {
 	}
 }
 
-func (s podState) isStarting() bool { return s.stage <= initializing || s.stage == rebooted }
+func (s podState) isStarting() bool { return s.stage <= initialized || s.stage == rebooted }
 
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
@@ -172,12 +172,16 @@ func (a *agent) terminate(ctx context.Context, key string, pod *corev1.Pod, l *l
 	if mayEnd {
 		l.container.stop()
 	}
-	if !mayEnd || l.container.state().alive {
-		if l.state.stage == unseen {
-			return nil
+	hasStopped := mayEnd && !l.container.state().alive
+	if !finished(pod) && l.state.stage != unseen {
+		// A probe may also fail in the instant between a container's exit and the kubelet's next look.
+		l.state = l.state.stopping(o.script.UnreadyWhileTerminating || hasStopped && hasProbe(pod))
+		if err := a.report(ctx, pod, l, l.state); err != nil {
+			return err
 		}
-		l.state.ready = l.state.ready && o.script.ReadyWhileTerminating
-		return a.report(ctx, pod, l, l.state)
+	}
+	if !hasStopped {
+		return nil
 	}
 	// A kubelet gives every pod a final phase before it lets the pod go.
 	if !finished(pod) {

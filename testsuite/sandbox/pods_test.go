@@ -111,7 +111,7 @@ func TestBrokenImagesLookAsTheyDoOnARealKubelet(t *testing.T) {
 
 func TestAHeldPodMovesOnlyWhenReleased(t *testing.T) {
 	s := newScene(t)
-	s.Script(s.ns, "", sandbox.Script{HoldStart: true, HoldStop: true, ReadyWhileTerminating: true})
+	s.Script(s.ns, "", sandbox.Script{HoldStart: true, HoldStop: true})
 	require.NoError(t, s.Create(t.Context(), s.ns, sandbox.Pod("held")))
 	s.pod("", waitingFor("ContainerCreating"))
 	require.NoError(t, s.Release(t.Context(), s.ns, "held"))

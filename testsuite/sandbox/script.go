@@ -51,8 +51,8 @@ type Script struct {
 	// BackOff is the wait before the second restart, which doubles with each further one. A kubelet's is 10 s. The
 	// default is 50 ms, so the fourth restart comes after 350 ms; with a Runtime it is 1 s.
 	BackOff time.Duration
-	// ReadyWhileTerminating keeps the Ready condition true until the pod is gone.
-	ReadyWhileTerminating bool
+	// UnreadyWhileTerminating fails the readiness probe once the pod is deleted. Otherwise it is Ready until it has stopped.
+	UnreadyWhileTerminating bool
 	// HoldStart keeps a pod in ContainerCreating, and HoldStop keeps it terminating, until Release or ReleaseAll.
 	HoldStart, HoldStop bool
 	// Log is what the pod's containers have logged.

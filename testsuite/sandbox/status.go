@@ -51,11 +51,11 @@ func (s podState) render(pod *corev1.Pod, l *life) corev1.PodStatus {
 		}
 		return corev1.PodCondition{Type: kind, Status: status, LastTransitionTime: metav1.NewTime(since)}
 	}
-	initialized := len(pod.Spec.InitContainers) == 0 || s.stage > initializing
+	isInitialized := len(pod.Spec.InitContainers) == 0 || s.stage > initializing
 	status := corev1.PodStatus{
 		Phase: s.phase(), HostIP: "127.0.0.1", StartTime: new(metav1.NewTime(l.admitted)),
 		Conditions: []corev1.PodCondition{
-			condition(corev1.PodInitialized, initialized, l.admitted),
+			condition(corev1.PodInitialized, isInitialized, l.admitted),
 			condition(corev1.ContainersReady, s.ready, l.readyFlip),
 			condition(corev1.PodReady, s.podReady(), l.readyFlip),
 		},
@@ -88,7 +88,7 @@ func (s podState) phase() corev1.PodPhase {
 // of returns the state of one of the pod's containers.
 func (s podState) of(container corev1.Container, l *life) podState {
 	switch {
-	case container.Name == s.container, s.stage <= initializing:
+	case container.Name == s.container, s.stage <= initialized:
 		return s
 	case s.stage == ended:
 		return podState{stage: ended, exit: exitWith(0), restarts: s.reboots}
@@ -107,6 +107,8 @@ func (s podState) ofInitial(index int, container corev1.Container, l *life) podS
 		return podState{stage: running, since: l.since}
 	case s.stage <= initializing:
 		return s
+	case isSidecar && s.stage == initialized:
+		return podState{stage: running, since: l.since, ready: true}
 	case isSidecar:
 		return s.of(container, l)
 	default:
@@ -122,7 +124,7 @@ func (s podState) renderContainer(pod *corev1.Pod, container corev1.Container) c
 	switch s.stage {
 	case running:
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(s.since)}
-	case exited, rebooted, ended:
+	case exited, rebooted, done, ended:
 		status.State.Terminated, status.LastTerminationState.Terminated = s.exit.render(container), s.earlier.render(container)
 	default:
 		reason, message := s.waitsFor(pod, container)

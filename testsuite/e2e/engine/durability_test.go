@@ -20,7 +20,7 @@ func TestTheJobRollsZoneByZoneAndThenTheDeployment(t *testing.T) {
 	s := suite.Embedded(t)
 	ref := s.Deploy(sandbox.SampleJob(3)...)
 	s.Cluster.Script(s.Namespace, "", sandbox.Script{
-		Start: sandbox.Span{Max: 300 * time.Millisecond}, Stop: sandbox.Span{Max: 200 * time.Millisecond}, ReadyWhileTerminating: true,
+		Start: sandbox.Span{Max: 300 * time.Millisecond}, Stop: sandbox.Span{Max: 200 * time.Millisecond},
 	})
 
 	run := s.Run("run", s.Plan(job("app:2", "")))

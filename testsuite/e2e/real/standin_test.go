@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,6 +55,8 @@ func scenarios() []scenario {
 	shell := func(script string) realnodes.Image { return realnodes.Image{Script: script} }
 	const moment, atOnce = 100 * time.Millisecond, "running"
 	flapping := sandbox.Script{Outcome: sandbox.CrashLoop, ExitCode: 3, RunsFor: moment}
+	draining := server("test ! -e /tmp/stopping")
+	draining.Script = "httpd -p 8080 -h /www; trap 'touch /tmp/stopping; sleep 15; exit 143' TERM; sleep 999999 & wait"
 	return []scenario{
 		{name: "plain", image: shell(realnodes.Idle), until: "Ready"},
 		{name: "probed", image: server("true"), edits: edits{probed}, until: "Ready"},
@@ -79,6 +80,10 @@ func scenarios() []scenario {
 			edits: edits{noRestart}, until: "Failed",
 		},
 		{name: "stop", image: server("true"), edits: edits{probed}, until: "Ready", deleted: true},
+		{
+			name: "stop-unready", image: draining, edits: edits{probed}, until: "Ready", deleted: true,
+			script: sandbox.Script{Stop: sandbox.Span{Min: moment}, UnreadyWhileTerminating: true},
+		},
 		{
 			name: "stop-unstarted", image: shell(realnodes.Idle), script: sandbox.Script{Outcome: sandbox.ConfigError},
 			edits: edits{withoutItsSecret}, until: "CreateContainerConfigError", deleted: true,
@@ -132,7 +137,9 @@ func TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne(t *testing.T) {
 	c.compare(scenario{name: "plain", until: "Ready"}, reboot)
 	c.compare(scenario{name: "probed", until: "Ready"}, reboot)
 
-	assert.Subset(t, kinds(c.seen[realNode]), kinds(c.seen[simulatedNode]), "the stand-in shows a state that the real kubelet does not")
+	genuine := kinds(c.seen[realNode])
+	invented := slices.DeleteFunc(kinds(c.seen[simulatedNode]), func(kind string) bool { return slices.Contains(genuine, kind) })
+	require.Empty(t, invented, "the stand-in shows states that the real kubelet does not")
 }
 
 func (c *comparison) create(s scenario) {
@@ -160,46 +167,50 @@ func (c *comparison) delete(s scenario) {
 
 func (c *comparison) compare(s scenario, since referee.Moment) {
 	original, standIn := c.course(s, realNode, since), c.course(s, simulatedNode, since)
-	both := fmt.Sprintf("%s\nreal:\n  %s\nsimulated:\n  %s", s.name, strings.Join(original, "\n  "), strings.Join(standIn, "\n  "))
-	c.t.Log(both)
+	// The stand-in is the faster one, so it has got at least as far.
+	original = original[:1+slices.IndexFunc(original, s.endsAt)]
+	both := fmt.Sprintf("real:\n  %s\nsimulated:\n  %s", strings.Join(original, "\n  "), strings.Join(standIn, "\n  "))
 	c.seen[realNode], c.seen[simulatedNode] = append(c.seen[realNode], original...), append(c.seen[simulatedNode], standIn...)
 	for _, state := range original {
 		i := slices.Index(standIn, state)
-		if !assert.GreaterOrEqual(c.t, i, 0, "the stand-in of %s does not go on to %q", s.name, state) {
+		if i < 0 {
+			c.t.Errorf("the stand-in of %s does not go on to %q\n%s", s.name, state, both)
 			return
 		}
 		standIn = standIn[i+1:]
 	}
 }
 
-// course waits for a pod to reach the scenario's last state, and returns the changes of its state from a moment until then.
+func (s scenario) endsAt(state string) bool { return strings.Contains(state, s.until) }
+
+// course waits for a pod to reach the scenario's last state, and returns the changes of its state since a moment.
 func (c *comparison) course(s scenario, node string, since referee.Moment) (states []string) {
 	require.NoError(c.t, sandbox.Until(c.t.Context(), func(ctx context.Context) error {
 		timeline, err := c.ref.Timeline(ctx)
-		if err != nil {
-			return err
+		states = slices.DeleteFunc(changes(timeline, s.name+"-"+node, since), func(state string) bool {
+			return s.chance != "" && strings.Contains(state, s.chance)
+		})
+		if err == nil && !slices.ContainsFunc(states, s.endsAt) {
+			return fmt.Errorf("%s on the %s node has not got to %q: %q", s.name, node, s.until, states)
 		}
-		states = nil
-		last := ""
-		for _, event := range timeline {
-			pod, isPod := event.Object.(*corev1.Pod)
-			if !isPod || pod.Name != s.name+"-"+node {
-				continue
-			}
-			state := describe(pod, event.Deleted)
-			byChance := s.chance != "" && strings.Contains(state, s.chance)
-			if state == last || byChance {
-				continue
-			}
-			if last = state; event.Moment <= since {
-				continue
-			}
-			if states = append(states, state); strings.Contains(state, s.until) {
-				return nil
-			}
-		}
-		return fmt.Errorf("%s on the %s node has not got to %q: %q", s.name, node, s.until, states)
+		return err
 	}))
+	return states
+}
+
+func changes(timeline referee.Timeline, name string, since referee.Moment) (states []string) {
+	last := ""
+	for _, event := range timeline {
+		pod, isPod := event.Object.(*corev1.Pod)
+		if !isPod || pod.Name != name {
+			continue
+		}
+		state := describe(pod, event.Deleted)
+		if state != last && event.Moment > since {
+			states = append(states, state)
+		}
+		last = state
+	}
 	return states
 }
 
@@ -236,8 +247,9 @@ func describeState(state corev1.ContainerState) string {
 	return "none"
 }
 
-// kinds drops the numbers from states, and lists each kind once.
+// kinds lists the phases and the states of containers that occur, each once, without numbers or earlier exits.
 func kinds(states []string) []string {
-	numberless := regexp.MustCompile(`\d+`).ReplaceAllString(strings.Join(states, "\n"), "N")
-	return slices.Compact(slices.Sorted(strings.SplitSeq(numberless, "\n")))
+	text := regexp.MustCompile(`\d+m?\d*|restarts=.*?]`).ReplaceAllString(strings.Join(states, "\n"), "")
+	parts := regexp.MustCompile(` *[\[\n] *`).Split(text, -1)
+	return slices.Compact(slices.Sorted(slices.Values(parts)))
 }

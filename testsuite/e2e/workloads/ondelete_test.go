@@ -17,7 +17,7 @@ const toApp2 = `selector: app=db, images: {app: "app:2"}`
 
 func TestOneSetOverManyZonesRollsInZoneOrderThoughTerminatingPodsStayReady(t *testing.T) {
 	s := onstage(t, acrossZones(6))
-	s.script("app:1", sandbox.Script{ReadyWhileTerminating: true, Stop: sandbox.Span{Min: 100 * time.Millisecond}})
+	s.script("app:1", sandbox.Script{Stop: sandbox.Span{Min: 100 * time.Millisecond}})
 
 	s.Run("run", s.tier(toApp2+`, zoneOrder: [c], maxUnavailable: "50%"`))
 
