@@ -73,8 +73,9 @@ func (s podState) render(pod *corev1.Pod, l *life) corev1.PodStatus {
 }
 
 func (s podState) phase() corev1.PodPhase {
+	doneUnseen := s.stage == done && s.restarts == 0 && s.exit.finished.Equal(s.exit.started)
 	switch {
-	case s.stage < running:
+	case s.stage < running, doneUnseen:
 		return corev1.PodPending
 	case s.stage != ended:
 		return corev1.PodRunning

@@ -53,7 +53,7 @@ func withInitContainer(template *corev1.PodTemplateSpec) {
 func scenarios() []scenario {
 	type edits = []func(*corev1.PodTemplateSpec)
 	shell := func(script string) realnodes.Image { return realnodes.Image{Script: script} }
-	const moment, atOnce = 100 * time.Millisecond, "running"
+	const moment = 100 * time.Millisecond
 	flapping := sandbox.Script{Outcome: sandbox.CrashLoop, ExitCode: 3, RunsFor: moment}
 	draining := server("test ! -e /tmp/stopping")
 	draining.Script = "httpd -p 8080 -h /www; trap 'touch /tmp/stopping; sleep 15; exit 143' TERM; sleep 999999 & wait"
@@ -67,17 +67,21 @@ func scenarios() []scenario {
 			name: "config", image: shell(realnodes.Idle), script: sandbox.Script{Outcome: sandbox.ConfigError},
 			edits: edits{withoutItsSecret}, until: "CreateContainerConfigError",
 		},
-		{name: "crash", image: shell("exit 1"), script: sandbox.Script{Outcome: sandbox.CrashLoop}, until: "restarts=3", chance: atOnce},
+		{name: "crash", image: shell("exit 1"), script: sandbox.Script{Outcome: sandbox.CrashLoop}, until: "restarts=3", chance: "running"},
 		{name: "flap", image: shell("sleep 5; exit 3"), script: flapping, until: "restarts=3"},
 		{name: "flap-probed", image: shell("sleep 5; exit 3"), script: flapping, edits: edits{probed}, until: "restarts=3"},
 		{
 			name: "warm-up", image: shell("echo >> /scratch/runs; test $(wc -l < /scratch/runs) = 3 || { sleep 5; exit 1; }; " + realnodes.Idle),
 			script: sandbox.Script{WarmUpExits: 2, RunsFor: moment}, until: "restarts=2",
 		},
-		{name: "succeed", image: shell("sleep 5"), script: sandbox.Script{RunsFor: moment}, edits: edits{noRestart}, until: "Succeeded"},
+		{name: "succeed", image: shell("sleep 45"), script: sandbox.Script{RunsFor: moment}, edits: edits{noRestart}, until: "Succeeded"},
 		{
-			name: "fail", image: shell("sleep 5; exit 1"), script: sandbox.Script{Outcome: sandbox.Fail, RunsFor: moment},
+			name: "fail", image: shell("sleep 45; exit 1"), script: sandbox.Script{Outcome: sandbox.Fail, RunsFor: moment},
 			edits: edits{noRestart}, until: "Failed",
+		},
+		{
+			name: "fail-at-once", image: shell("exit 1"), script: sandbox.Script{Outcome: sandbox.Fail},
+			edits: edits{noRestart}, until: "Failed", chance: "Running",
 		},
 		{name: "stop", image: server("true"), edits: edits{probed}, until: "Ready", deleted: true},
 		{
