@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/frozen"
@@ -35,7 +37,7 @@ func TestRecord(t *testing.T) {
 	for name, play := range map[string]func(scene){
 		"holds": holds, "pause-and-rollback": pauseAndRollBack, "halt-and-replace": haltAndReplace, "on-failure": onFailure,
 		"timeout-and-skip": timeoutAndSkip, "abort": abort, "cancel": cancel, "refused": refused, "steps": steps,
-		"continue-as-new": continueAsNew, "autoroll": autoroll, "withdrawal": withdrawal,
+		"continue-as-new": continueAsNew, "autoroll": autoroll, "withdrawal": withdrawal, "configuration-first": configurationFirst,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -91,6 +93,21 @@ func haltAndReplace(s scene) {
 
 func onFailure(s scene) {
 	s.start("app:crash", "\nonFailure: Rollback")
+	s.end(rollout.RolledBack)
+}
+
+func configurationFirst(s scene) {
+	require.NoError(s.t, s.Cluster.Create(s.t.Context(), s.Namespace, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "settings"}}))
+	s.Worker()
+	s.Run("run", "--detach", s.Plan(`
+tiers:
+  - name: settings
+    workloads: {namespace: $NAMESPACE, manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: new}}]}
+  - name: db
+    workloads: {namespace: $NAMESPACE, names: [statefulset/db], restart: true}
+    after: [{approval: last}]`))
+	s.awaitApproval("last")
+	s.control("rollback")
 	s.end(rollout.RolledBack)
 }
 
