@@ -2,6 +2,7 @@ package vitess_test
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -123,7 +124,7 @@ func TestAVtctldThatDoesNotAnswerIsRolledBackWithoutIt(t *testing.T) {
 		s.Cluster.Script(s.Namespace, deaf, sandbox.Script{})
 		worker := s.Worker()
 		s.Run("run", "--detach", s.plan(next, deaf))
-		s.waitFor("an outage")
+		s.follow(func(status rollout.Status) bool { return strings.Contains(status.Reason, "an outage") })
 		// A new worker remembers no answers.
 		worker.Kill()
 		s.Worker()
