@@ -156,12 +156,27 @@ func (f facts) stand() act {
 		when(f.routed, f.divide()),
 		when(f.stale, act{verb: retarget}),
 		f.grow(contender, contenders),
+		when(f.contender.crowded && f.contender.outdated == 0, f.makeWay(incumbents)),
 		f.await(contender, contenders),
 		when(incumbentGains || incumbentStarts, f.await(incumbent, incumbents)),
 		when(f.routed, cmp.Or(f.shift(f.traffic), f.awaitTraffic())),
 		f.shrink(incumbent, incumbents),
 		f.shrink(contender, contenders),
 	)
+}
+
+// makeWay frees room for a contender that has none, by taking the incumbent toward its share as far as the contender's
+// pods make up for. A resume needs that: it takes in one go a way that the plan took in steps.
+func (f facts) makeWay(incumbents int) act {
+	kept := max(incumbents, f.full-f.contender.available)
+	weights := plan.Shares{Incumbent: kept, Contender: f.contender.available}
+	if favoursIncumbent(f.traffic, weights) {
+		weights = f.traffic
+	}
+	return when(f.shrink(incumbent, kept) != act{}, cmp.Or(
+		when(f.routed, cmp.Or(f.shift(weights), f.awaitTraffic())),
+		f.shrink(incumbent, kept),
+	))
 }
 
 // divide points the route at a Service per side. The user's Service selects both sides, so a contender that started

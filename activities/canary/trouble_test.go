@@ -29,7 +29,7 @@ func (c cramped) do(a act) {
 	case a.verb != "" || a.role == "":
 		c.world.do(a)
 		c.incumbent.unplaced, c.incumbent.crowded = 0, false
-		if a.verb == scale && a.role == contender {
+		if a.verb == scale {
 			c.contender.unplaced, c.contender.crowded, c.contender.ailing = 0, false, 0
 		}
 	default:
@@ -75,6 +75,14 @@ func TestOneSparePlaceIsEnoughToPromoteToRollBackAndToWithdraw(t *testing.T) {
 				require.Equal(t, 4, c.incumbent.available)
 			}
 		}
+	}
+}
+
+func TestAWithdrawnCanaryIsSetUpAgainInTheRoomThatItsStepsNeeded(t *testing.T) {
+	for _, routed := range []bool{false, true} {
+		c := cramped{newWorld(4, routed, false), 5}
+		c.reach(t, step(25, 75))
+		require.Equal(t, []int{1, 3}, []int{c.incumbent.available, c.contender.available})
 	}
 }
 
