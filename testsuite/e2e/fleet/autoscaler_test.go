@@ -98,7 +98,7 @@ tiers:
   - name: web
     workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: "app:2"}, strategy: Canary}
 `)
-	require.Contains(t, f.awaits("half").Warnings[0], "more pods don't lower")
+	f.awaits("half")
 	_, err := cluster.WaitPods(t.Context(), f.Namespace, "name=web", 8, sandbox.Runs("app:1"), sandbox.IsReady)
 	require.NoError(t, err)
 	f.Run("approve", f.Name)
@@ -106,7 +106,7 @@ tiers:
 	require.Equal(t, "8×app:1 2×app:2", m.runs("name=web"))
 
 	f.Run("approve", f.Name)
-	f.ends(rollout.Completed)
+	require.Contains(t, f.ends(rollout.Completed).Warnings[0], "more pods don't lower")
 	for event := range m.ref.Seen(t).Replay() {
 		if contender, ok := event.Object.(*appsv1.Deployment); ok && contender.Name == "web-contender" {
 			require.LessOrEqual(t, int(*contender.Spec.Replicas), 2)
