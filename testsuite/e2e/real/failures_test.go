@@ -32,7 +32,7 @@ func serveDB(t *testing.T, images map[string]realnodes.Image, options ...sandbox
 	images["app:1"] = server("true")
 	push(t, nodes, images)
 	s := suite.On(t, nodes.Cluster).Use(suite.Temporal(t))
-	ref := s.Deploy(sandbox.StatefulSet("db", 2, append(options, sandbox.OnDelete())...))
+	ref := s.Deploy(sandbox.StatefulSet("db", 2, append(options, sandbox.OnDelete(), sandbox.InZone("a"))...))
 	s.Worker()
 	return s, ref
 }

@@ -5,9 +5,6 @@ package real_test
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -45,23 +42,22 @@ type job struct {
 	t     *testing.T
 	nodes *realnodes.Cluster
 	ref   *referee.Referee
-	gate  string
+	gate  gate
 }
 
 func newJob(t *testing.T) *job {
 	nodes := shared.Cluster(t)
 	push(t, nodes, map[string]realnodes.Image{"app:1": server("true"), "app:2": server("test -e /gate/open")})
-	j := &job{Stagger: suite.On(t, nodes.Cluster), t: t, nodes: nodes, gate: t.TempDir()}
-	gated := mount("gate", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: j.gate}})
+	j := &job{Stagger: suite.On(t, nodes.Cluster), t: t, nodes: nodes, gate: newGate(t)}
 	workloads := sandbox.SampleJob(perZone)
 	for _, workload := range workloads {
 		switch workload := workload.(type) {
 		case *appsv1.StatefulSet:
 			probed(&workload.Spec.Template)
-			gated(&workload.Spec.Template)
+			j.gate.mount(&workload.Spec.Template)
 		case *appsv1.Deployment:
 			probed(&workload.Spec.Template)
-			gated(&workload.Spec.Template)
+			j.gate.mount(&workload.Spec.Template)
 		}
 	}
 	j.ref = j.Deploy(workloads...)
@@ -74,16 +70,12 @@ func (j *job) waitAtTheGate() {
 	waitPods(j.t, j.Stagger, ingesters, 2, sandbox.Runs("app:2"), func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 }
 
-func (j *job) openGate() {
-	require.NoError(j.t, os.WriteFile(filepath.Join(j.gate, "open"), nil, 0o600))
-}
-
-func (j *job) waitUntil(what string, holds func(referee.Timeline) bool) {
+func (j *job) waitForZoneB() {
 	j.t.Helper()
 	require.NoError(j.t, sandbox.Until(j.t.Context(), func(ctx context.Context) error {
 		timeline, err := j.ref.Timeline(ctx)
-		if err == nil && !holds(timeline) {
-			return errors.New("not seen: " + what)
+		if err == nil && len(timeline.Disrupted(ingesters)) <= perZone {
+			return errors.New("zone b has not begun")
 		}
 		return err
 	}))
@@ -105,23 +97,18 @@ func (j *job) requireCompleted(run *harness.Command) {
 	require.Len(j.t, updated, 3*perZone+3)
 }
 
-// restartKubelets returns once the Ready ingesters have turned unready for it, and are Ready again.
+// restartKubelets returns once all ingesters have turned unready for it, and those that were Ready are so again.
 func (j *job) restartKubelets(ready int) {
 	j.t.Helper()
-	pods := waitPods(j.t, j.Stagger, ingesters, ready, sandbox.IsReady)
-	before := j.ref.Mark(j.t)
+	waitPods(j.t, j.Stagger, ingesters, ready, sandbox.IsReady)
+	release := j.gate.stall()
 	var restarts errgroup.Group
 	for _, node := range shared.Options.FirstNodes() {
 		restarts.Go(func() error { return j.nodes.Node(node.Name).RestartKubelet(j.t.Context()) })
 	}
 	require.NoError(j.t, restarts.Wait())
-	for _, pod := range pods {
-		j.waitUntil(pod.Name+" turns unready", func(timeline referee.Timeline) bool {
-			return slices.ContainsFunc(timeline, func(event referee.Event) bool {
-				return event.Moment > before && event.Object.GetUID() == pod.UID && !sandbox.IsReady(event.Object.(*corev1.Pod))
-			})
-		})
-	}
+	waitPods(j.t, j.Stagger, ingesters, 0, sandbox.IsReady)
+	release()
 	waitPods(j.t, j.Stagger, ingesters, ready, sandbox.IsReady)
 }
 
@@ -130,11 +117,11 @@ func TestTheJobCompletesThroughKill9(t *testing.T) {
 	run := j.run()
 	j.waitAtTheGate()
 	run.Kill()
-	j.openGate()
+	j.gate.open()
 
 	run = j.run()
 	j.approve(run)
-	j.waitUntil("zone b begins", func(timeline referee.Timeline) bool { return len(timeline.Disrupted(ingesters)) > perZone })
+	j.waitForZoneB()
 	run.Kill()
 
 	j.requireCompleted(j.run())
@@ -145,7 +132,7 @@ func TestTheJobCompletesThroughKubeletRestarts(t *testing.T) {
 	run := j.run()
 	j.waitAtTheGate()
 	j.restartKubelets(3*perZone - 2)
-	j.openGate()
+	j.gate.open()
 
 	run.WaitLine("approval first-zone")
 	j.restartKubelets(3 * perZone)
@@ -163,7 +150,7 @@ func TestTheJobCompletesThroughRebootsOfItsOwnZoneAndAnother(t *testing.T) {
 		require.NoError(t, j.nodes.Node("node-"+zone+"-0").Reboot(t.Context()))
 		waitPods(t, j.Stagger, "name=ingester-"+zone, perZone, restarted(1))
 	}
-	j.openGate()
+	j.gate.open()
 	j.approve(run)
 
 	j.requireCompleted(run)

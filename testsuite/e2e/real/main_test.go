@@ -4,6 +4,8 @@
 package real_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,13 +30,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// server is an image whose /cgi-bin/ready answers after a second: with 200 if a shell condition holds, and otherwise 503.
-// The second makes the gap until a new kubelet's first probe long enough to show.
+// server is an image whose /cgi-bin/ready answers with 200 if a shell condition holds, and otherwise with 503.
 func server(condition string) realnodes.Image {
 	return realnodes.Image{
 		Script: "echo serving; httpd -p 8080 -h /www; " + realnodes.Idle,
 		Files: map[string]string{"/www/cgi-bin/ready": `#!/bin/sh
-sleep 1
+while test -e /gate/stalled; do sleep 1; done
 if ` + condition + `; then status='200 OK'; else status='503 Service Unavailable'; fi
 printf 'HTTP/1.0 %s\r\n\r\n' "$status"
 `},
@@ -65,6 +66,28 @@ func mount(name string, source corev1.VolumeSource) func(*corev1.PodTemplateSpec
 
 func scratchVolume() sandbox.Option {
 	return sandbox.Template(mount("scratch", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}))
+}
+
+// A gate is a folder that pods have at /gate, through which a test steers their probes.
+type gate struct {
+	t   *testing.T
+	dir string
+}
+
+func newGate(t *testing.T) gate { return gate{t, t.TempDir()} }
+
+func (g gate) mount(template *corev1.PodTemplateSpec) {
+	mount("gate", corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: g.dir}})(template)
+}
+
+func (g gate) open() { require.NoError(g.t, os.WriteFile(filepath.Join(g.dir, "open"), nil, 0o600)) }
+
+// stall keeps servers from answering a probe. A new kubelet calls a pod unready until its first probe has passed, and
+// otherwise that may be over before it is reported.
+func (g gate) stall() (release func()) {
+	path := filepath.Join(g.dir, "stalled")
+	require.NoError(g.t, os.WriteFile(path, nil, 0o600))
+	return func() { require.NoError(g.t, os.Remove(path)) }
 }
 
 func push(t *testing.T, cluster *realnodes.Cluster, images map[string]realnodes.Image) {

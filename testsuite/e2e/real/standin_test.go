@@ -101,6 +101,7 @@ type comparison struct {
 	cluster   *realnodes.Cluster
 	namespace string
 	ref       *referee.Referee
+	gate      gate
 	// seen has the states of all pods, by node.
 	seen map[string][]string
 }
@@ -114,7 +115,7 @@ func TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne(t *testing.T) {
 	node, err := cluster.AddRealNode(t.Context(), realNode, nil)
 	require.NoError(t, err)
 	require.NoError(t, cluster.AddNode(t.Context(), sandbox.Node{Name: simulatedNode}))
-	c := &comparison{t: t, cluster: cluster, namespace: cluster.Namespace(t), seen: map[string][]string{}}
+	c := &comparison{t: t, cluster: cluster, namespace: cluster.Namespace(t), gate: newGate(t), seen: map[string][]string{}}
 	c.ref = referee.Watch(t, cluster.Cluster, c.namespace)
 
 	all := scenarios()
@@ -130,9 +131,11 @@ func TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne(t *testing.T) {
 		}
 	}
 
-	restart := c.ref.Mark(t)
+	restart, release := c.ref.Mark(t), c.gate.stall()
 	require.NoError(t, node.RestartKubelet(t.Context()))
 	cluster.RestartKubelet(simulatedNode)
+	c.compare(scenario{name: "probed", until: "ready=false"}, restart)
+	release()
 	c.compare(scenario{name: "probed", until: "Ready"}, restart)
 
 	reboot := c.ref.Mark(t)
@@ -152,7 +155,7 @@ func (c *comparison) create(s scenario) {
 		require.NoError(c.t, c.cluster.Push(c.t.Context(), image, s.image))
 	}
 	c.cluster.Script(c.namespace, image, s.script)
-	options := []sandbox.Option{sandbox.Image(image), scratchVolume()}
+	options := []sandbox.Option{sandbox.Image(image), scratchVolume(), sandbox.Template(c.gate.mount)}
 	for _, edit := range s.edits {
 		options = append(options, sandbox.Template(edit))
 	}
