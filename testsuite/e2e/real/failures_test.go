@@ -33,6 +33,7 @@ func serveDB(t *testing.T, images map[string]realnodes.Image, options ...sandbox
 	push(t, nodes, images)
 	s := suite.On(t, nodes.Cluster).Use(suite.Temporal(t))
 	ref := s.Deploy(sandbox.StatefulSet("db", 2, append(options, sandbox.OnDelete(), sandbox.InZone("a"))...))
+	logStatesOnFailure(t, ref)
 	s.Worker()
 	return s, ref
 }

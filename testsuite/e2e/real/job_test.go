@@ -61,6 +61,7 @@ func newJob(t *testing.T) *job {
 		}
 	}
 	j.ref = j.Deploy(workloads...)
+	logStatesOnFailure(t, j.ref)
 	return j
 }
 

@@ -4,6 +4,7 @@
 package real_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/programs"
 	"stagger.dev/stagger/testsuite/realnodes"
+	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -102,6 +104,22 @@ func waitPods(t *testing.T, s *harness.Stagger, selector string, count int, cond
 	pods, err := s.Cluster.WaitPods(t.Context(), s.Namespace, selector, count, conditions...)
 	require.NoError(t, err)
 	return pods
+}
+
+// logStatesOnFailure has a failed test log what the kubelets reported.
+func logStatesOnFailure(t *testing.T, ref *referee.Referee) {
+	t.Cleanup(func() {
+		if !t.Failed() {
+			return
+		}
+		timeline, err := ref.Timeline(context.WithoutCancel(t.Context()))
+		require.NoError(t, err)
+		for _, event := range timeline {
+			if pod, ok := event.Object.(*corev1.Pod); ok {
+				t.Log(pod.Name, pod.Spec.Containers[0].Image, describe(pod, event.Deleted))
+			}
+		}
+	})
 }
 
 func restarted(times int32) func(*corev1.Pod) bool {

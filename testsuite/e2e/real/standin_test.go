@@ -47,7 +47,7 @@ func withoutItsSecret(template *corev1.PodTemplateSpec) {
 }
 
 func withInitContainer(template *corev1.PodTemplateSpec) {
-	template.Spec.InitContainers = []corev1.Container{{Name: "init", Image: template.Spec.Containers[0].Image, Command: []string{"sleep", "2"}}}
+	template.Spec.InitContainers = []corev1.Container{{Name: "init", Image: template.Spec.Containers[0].Image, Command: []string{"sleep", "45"}}}
 }
 
 func scenarios() []scenario {
