@@ -17,6 +17,8 @@ const (
 	longRun = 10 * time.Minute
 	// A container that has restarted is on probation for twice as long as its last run, within these bounds.
 	shortestProbation, longestProbation = 10 * time.Second, 2 * time.Minute
+	// A pod that turns Ready after it has run for lateReadiness must stay so for confirmation.
+	lateReadiness, confirmation = 5 * time.Second, 5 * time.Second
 	// secretPatience is how long a pod may wait for a Secret or a ConfigMap that something else is still making.
 	secretPatience = 30 * time.Second
 )
@@ -94,6 +96,20 @@ func probationLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
 		}
 	}
 	return left
+}
+
+// confirmationLeft is how much longer a pod that was running and not Ready must stay Ready to be believed. A kubelet that
+// has just started calls every running container ready, until it has set up the probes a moment later.
+func confirmationLeft(pod *corev1.Pod, now time.Time) time.Duration {
+	since := readyCondition(pod).LastTransitionTime.Time
+	ranUnready := func(status corev1.ContainerStatus) bool {
+		running := status.State.Running
+		return running != nil && !running.StartedAt.IsZero() && since.Sub(running.StartedAt.Time) >= lateReadiness
+	}
+	if !slices.ContainsFunc(pod.Status.ContainerStatuses, ranUnready) {
+		return 0
+	}
+	return since.Add(confirmation).Sub(now)
 }
 
 func probationAfter(exit *corev1.ContainerStateTerminated) time.Duration {

@@ -46,6 +46,9 @@ func judgeReady(pod *corev1.Pod, minReadySeconds int32, now time.Time) Health {
 	if left := probationLeft(pod, now); left > 0 {
 		return Health{Serving: true, In: left, Why: "has only just restarted"}
 	}
+	if left := confirmationLeft(pod, now); left > 0 {
+		return Health{Serving: true, In: left, Why: "has only just turned ready"}
+	}
 	left := readyCondition(pod).LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second).Sub(now)
 	if minReadySeconds > 0 && left > 0 {
 		return Health{Serving: true, In: left, Why: "has not been ready for minReadySeconds"}

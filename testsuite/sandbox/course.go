@@ -34,6 +34,7 @@ const (
 	scriptedBackOff = 50 * time.Millisecond
 	runtimeBackOff  = time.Second
 	longestBackOff  = 5 * time.Minute
+	blindSpell      = 300 * time.Millisecond
 )
 
 // An exit is how one run of a container ended. The zero value stands for none.
@@ -58,6 +59,8 @@ type podState struct {
 	crashes, setbacks int32
 	// order is what the test had ordered at the last setback. A new order cuts the back-off short.
 	order Outcome
+	// blindUntil is when a new kubelet has set up the probe. Until then it calls the container ready.
+	blindUntil time.Time
 	// unreachable says that the pod's node is down.
 	unreachable bool
 }
@@ -186,6 +189,13 @@ func (c circumstances) start(s podState) podState {
 }
 
 func (c circumstances) keepRunning(s podState) (podState, time.Time) {
+	if c.now.Before(s.blindUntil) {
+		return s, s.blindUntil
+	}
+	if !s.blindUntil.IsZero() {
+		s.blindUntil, s.ready = time.Time{}, false
+		return s, time.Time{}
+	}
 	f := c.fate(s)
 	var end time.Time
 	if f.ends() {
@@ -274,10 +284,12 @@ func (s podState) withExit(how exit, now time.Time) podState {
 	return s
 }
 
-// afterKubeletRestart is what a new kubelet makes of a pod: it has run no probe yet, and remembers no back-off.
-func (s podState) afterKubeletRestart(hasProbe bool) podState {
+// afterKubeletRestart is what a new kubelet makes of a pod: it remembers no back-off, and no result of a probe.
+func (s podState) afterKubeletRestart(hasProbe bool, now time.Time) podState {
 	s.setbacks = 0
-	s.ready = s.ready && !hasProbe
+	if s.stage == running && (hasProbe || !s.ready) {
+		s.ready, s.blindUntil = true, now.Add(blindSpell)
+	}
 	if s.stage == backingOff {
 		s.stage = exited
 	}

@@ -84,7 +84,7 @@ func (l *life) follow(pod *corev1.Pod, o orders) {
 		l.since = time.Now()
 		l.state = l.state.afterReboot(l.since)
 	case o.kubelets != l.machine.kubelets:
-		l.state = l.state.afterKubeletRestart(hasProbe(pod))
+		l.state = l.state.afterKubeletRestart(hasProbe(pod), time.Now())
 	}
 	l.machine = o.machine
 	if l.state.isStarting() {

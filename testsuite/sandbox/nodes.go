@@ -86,7 +86,8 @@ func (c *Cluster) RebootNode(ctx context.Context, name string) error {
 	return c.setNode(ctx, name, true, func(node *corev1.Node) { node.Status.NodeInfo.BootID = string(uuid.NewUUID()) })
 }
 
-// RestartKubelet makes the node's pods that have a readiness probe unready for a moment, and ends their back-offs.
+// RestartKubelet ends the back-offs of a node's pods. Those with a readiness probe are Ready for a moment, even if they
+// fail it, and then unready for another.
 func (c *Cluster) RestartKubelet(name string) {
 	c.agent.changeMachine(name, func(m *machine) { m.kubelets++ })
 }

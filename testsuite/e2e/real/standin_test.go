@@ -137,6 +137,9 @@ func TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne(t *testing.T) {
 	c.compare(scenario{name: "probed", until: "ready=false"}, restart)
 	release()
 	c.compare(scenario{name: "probed", until: "Ready"}, restart)
+	// The real kubelet may replace its mistaken Ready before it has reported it.
+	mistaken := c.course(scenario{name: "unready", until: "ready=false"}, simulatedNode, restart)
+	require.Subset(t, mistaken, changes(c.ref.Seen(t), "unready-"+realNode, restart))
 
 	reboot := c.ref.Mark(t)
 	require.NoError(t, node.Reboot(t.Context()))
