@@ -34,7 +34,7 @@ func NodeBrokenIn(node *corev1.Node, timeout time.Duration, now time.Time) time.
 func Relapsed(pod *corev1.Pod) bool {
 	// A kubelet first reports a pod as not ready when it admits it. Both times are rounded to seconds.
 	const slack = 2 * time.Second
-	since := notReadySince(pod)
+	since := readinessChangedAt(pod)
 	starting := func(c corev1.ContainerStatus) bool {
 		return c.State.Running == nil || c.State.Running.StartedAt.After(since) || c.Started != nil && !*c.Started
 	}
@@ -51,16 +51,20 @@ func initializing(pod *corev1.Pod) bool {
 
 // notReadySince is when the pod stopped being Ready or, if it has never been, when its containers could start.
 func notReadySince(pod *corev1.Pod) time.Time {
-	since := pod.CreationTimestamp.Time
-	if ready := condition(pod, corev1.PodReady); ready != nil && !ready.LastTransitionTime.IsZero() {
-		since = ready.LastTransitionTime.Time
-	}
+	since := readinessChangedAt(pod)
 	for _, status := range pod.Status.InitContainerStatuses {
 		if exit := status.State.Terminated; exit != nil && exit.ExitCode == 0 && exit.FinishedAt.After(since) {
 			since = exit.FinishedAt.Time
 		}
 	}
 	return since
+}
+
+func readinessChangedAt(pod *corev1.Pod) time.Time {
+	if ready := condition(pod, corev1.PodReady); ready != nil && !ready.LastTransitionTime.IsZero() {
+		return ready.LastTransitionTime.Time
+	}
+	return pod.CreationTimestamp.Time
 }
 
 // startingTime is how long the probes allow for a pod's start. Sidecars start in turn, and the other containers together.
