@@ -184,3 +184,17 @@ func TestAnEventIsRecordedOnANode(t *testing.T) {
 		assert.Equal(t, "Rollout shop: Replace the node", events.Items[0].Message)
 	}, sandbox.Patience, 20*time.Millisecond)
 }
+
+func TestAnEvictionThatAWebhookDeniesIsRefusedWithItsWordsWhateverItsCode(t *testing.T) {
+	for _, code := range []int32{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests, http.StatusInternalServerError} {
+		box, cluster, namespace := setUp(t)
+		require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 1)))
+		box.DenyEvictions(t, namespace, code, "the leader has not moved yet")
+
+		removal, err := cluster.Evict(t.Context(), awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady))
+
+		require.NoError(t, err, code)
+		assert.Equal(t, kube.Refused, removal.Result, code)
+		assert.Contains(t, removal.WaitsFor, "denied the request: the leader has not moved yet", code)
+	}
+}

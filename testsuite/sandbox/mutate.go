@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -60,6 +61,19 @@ func (c *Cluster) Mutate(tb testing.TB, namespace string, mutation Mutation, res
 	}))
 }
 
+// DenyEvictions serves a webhook that denies the evictions of a namespace with a status code, until allow is called.
+func (c *Cluster) DenyEvictions(tb testing.TB, namespace string, code int32, message string) (allow func()) {
+	tb.Helper()
+	var allowed atomic.Bool
+	c.Mutate(tb, namespace, func(map[string]any, bool) error {
+		if allowed.Load() {
+			return nil
+		}
+		return &apierrors.StatusError{ErrStatus: metav1.Status{Code: code, Message: message}}
+	}, "pods/eviction")
+	return func() { allowed.Store(true) }
+}
+
 const probeResource = "serviceaccounts"
 
 type mutator struct {
@@ -79,7 +93,10 @@ func (m *mutator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.probed.Store(true)
 	} else if patch, err := m.patchFor(request); err != nil {
 		review.Response.Allowed, review.Response.Result = false, &metav1.Status{Message: err.Error()}
-	} else {
+		if denial, ok := errors.AsType[*apierrors.StatusError](err); ok {
+			review.Response.Result = &denial.ErrStatus
+		}
+	} else if patch != nil {
 		review.Response.Patch, review.Response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -91,7 +108,7 @@ func (m *mutator) patchFor(request *admissionv1.AdmissionRequest) ([]byte, error
 	if err := json.Unmarshal(request.Object.Raw, &object); err != nil {
 		return nil, err
 	}
-	if err := m.mutation(object.Spec, request.DryRun != nil && *request.DryRun); err != nil {
+	if err := m.mutation(object.Spec, request.DryRun != nil && *request.DryRun); err != nil || object.Spec == nil {
 		return nil, err
 	}
 	return json.Marshal([]map[string]any{{"op": "replace", "path": "/spec", "value": object.Spec}})

@@ -1,6 +1,7 @@
 package nodes_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/clouds"
+	"stagger.dev/stagger/testsuite/sandbox"
 )
 
 func TestANewNodeThatGoesDownDuringTheLastHoldKeepsTheRolloutFromCompleting(t *testing.T) {
@@ -49,4 +51,19 @@ func TestABlipOfAnOldNodeReordersNothing(t *testing.T) {
 
 	run.RequireExit(0)
 	require.Equal(t, name, cloud.Retired())
+}
+
+func TestADrainQuotesAndWaitsOutAWebhooksDenial(t *testing.T) {
+	r := newRig(t)
+	cloud := r.aws()
+	r.pool(cloud, "Only", "a")
+	r.deploy(sandbox.Deployment("web", 1, r.here()))
+	allow := r.Cluster.DenyEvictions(t, r.Namespace, http.StatusForbidden, "not yet")
+	cloud.Publish()
+
+	run := r.roll()
+	r.waitsFor("denied the request: not yet")
+	allow()
+
+	run.RequireExit(0)
 }

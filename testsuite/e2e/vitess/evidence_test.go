@@ -1,6 +1,7 @@
 package vitess_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -30,4 +31,21 @@ func TestTheOtherShardsWaitForTheFirstAndHaltIfItCrashes(t *testing.T) {
 		require.Contains(t, failure.Cause, "is crash-looping")
 		s.ref.Require(t, referee.DisruptedAtMost(s.inShard("80-"), 0))
 	})
+}
+
+func TestATabletsBlipAndAWebhooksDenialAreWaitedOut(t *testing.T) {
+	s := install(t, vitess.Layout{})
+	allow := s.Cluster.DenyEvictions(t, s.Namespace, http.StatusForbidden, "not yet")
+	s.Worker()
+	s.Run("run", "--detach", s.plan(next, next))
+	s.waitFor("denied the request: not yet")
+
+	replica := s.fake.Tablets("-")[2].Pod
+	require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, replica, sandbox.NeverReady))
+	s.waitFor(replica + ", which is not ready")
+	require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, replica, ""))
+	allow()
+
+	s.reach(rollout.Completed)
+	s.requireSafe()
 }

@@ -1,6 +1,7 @@
 package workloads_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -144,6 +145,17 @@ func TestAWorkloadThatTakesMoreThanItsBudgetAllowsWaitsForTheOthersUnderIt(t *te
 	s.waitFor("room in the disruption budget web for deployment/web: other-0 is not ready")
 	s.ref.Require(t, referee.DisruptedAtMost(web, 0))
 	s.setOutcome("other-0", sandbox.Ready)
+
+	run.RequireExit(0)
+}
+
+func TestAnEvictionThatAWebhookDeniesIsQuotedAndWaitedOut(t *testing.T) {
+	s := onstage(t, inZone("a", 1))
+	allow := s.Cluster.DenyEvictions(t, s.Namespace, http.StatusForbidden, "not yet")
+
+	run := s.Start("run", s.tier(toApp2))
+	s.waitFor("denied the request: not yet")
+	allow()
 
 	run.RequireExit(0)
 }
