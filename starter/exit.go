@@ -63,6 +63,8 @@ func exitCode(status rollout.Status, wanted rollout.State) int {
 	switch {
 	case len(status.Problems) > 0:
 		return exitRefused
+	case status.State == rollout.RolledBack && len(status.StillChanged) > 0:
+		return exitIncomplete
 	case status.State == wanted:
 		return exitOK
 	case status.State.Closed():

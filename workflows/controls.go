@@ -146,7 +146,7 @@ func (r *root) troubledBy(unit string) []place {
 			return f.Cluster == cluster && f.Tier == tier && (f.Unit == unit || t.Phase == rollout.Active && mentions(f.Error(), unit))
 		}):
 			failed = append(failed, place{c, t})
-		case strings.HasPrefix(c.Ailing, tier+" in ") && mentions(c.Ailing, unit) && !t.Former:
+		case mentions(r.awaitedAt(place{c, t}), unit):
 			waiting = append(waiting, place{c, t})
 		case t.Phase != rollout.Active:
 		case mentions(t.View.WaitsFor, unit), slices.ContainsFunc(t.View.InFlight, func(m rollout.MoveStatus) bool { return m.Unit == unit }):

@@ -20,8 +20,10 @@ import (
 type hindsight struct {
 	// Doubted says that the whole rollout waits for the cluster to be seen healthy.
 	Doubted bool `json:"doubted,omitempty"`
-	// Ailing says what was last found down, and in which tier. It is empty once all has been seen healthy.
-	Ailing string `json:"ailing,omitempty"`
+	// Ailing says what was last found down, worded to follow "waits for", and AilingTier names its tier. Both are empty once
+	// all has been seen healthy.
+	Ailing     string `json:"ailing,omitempty"`
+	AilingTier string `json:"ailingTier,omitempty"`
 
 	// confirming says that the cluster's own roll is looking back, so that it needs no watch.
 	confirming bool
@@ -142,7 +144,7 @@ func (r *root) lookBack(ctx workflow.Context, c *clusterRun, confirming bool) bo
 		return false
 	}
 	if found = c.settle(found, err, confirming, request.Tiers[0].Tier.Timeout()); found.Failure != nil {
-		c.Ailing = ""
+		c.Ailing, c.AilingTier = "", ""
 		r.fail(ctx, place{c, tiers[found.Tier]}, *found.Failure)
 		return false
 	}
@@ -176,27 +178,34 @@ func (h *hindsight) settle(found rollout.LookedBack, err error, confirming bool,
 }
 
 func (r *root) takeHealth(ctx workflow.Context, at place, waitsFor string) {
-	ailing := ""
-	if cluster, tier := r.names(at); waitsFor != "" {
-		ailing = rollout.Clip(fmt.Sprintf("%s in %s waits for %s", tier, cluster, waitsFor), maxLine)
-	}
-	switch {
-	case ailing == at.cluster.Ailing:
-	case ailing == "":
-		r.note(ctx, place{cluster: at.cluster}, "What has been changed is healthy again")
+	c, waitsFor := at.cluster, rollout.Clip(waitsFor, maxLine)
+	switch waitsFor {
+	case c.Ailing:
+	case "":
+		c.Ailing, c.AilingTier = "", ""
+		r.note(ctx, place{cluster: c}, "What has been changed is healthy again")
 	default:
+		c.Ailing, c.AilingTier = waitsFor, r.spec(at.tier).Name
 		r.note(ctx, at, "Looking back, and waiting for "+waitsFor)
 	}
-	at.cluster.Ailing = ailing
+}
+
+// awaitedAt says what the look back waits for in a tier, if it is at work there.
+func (r *root) awaitedAt(at place) string {
+	c, lookingBack := at.cluster, r.looksBack() && !r.Paused && !r.Halted && !r.ending()
+	if c.Ailing == "" || !lookingBack || at.tier.Former || r.spec(at.tier).Name != c.AilingTier || !c.canLookBack() {
+		return ""
+	}
+	return c.Ailing
 }
 
 // ailments lists what the rollout has changed and now finds down.
-func (p *program) ailments() (ailments []string) {
-	for _, c := range p.Clusters {
-		if c.Ailing != "" && c.canLookBack() {
-			ailments = append(ailments, c.Ailing)
+func (r *root) ailments() (ailments []string) {
+	r.eachTier(func(c *clusterRun, t *tierRun) {
+		if waitsFor := r.awaitedAt(place{c, t}); waitsFor != "" {
+			ailments = append(ailments, fmt.Sprintf("%s in %s waits for %s", c.AilingTier, c.Cluster.Name, waitsFor))
 		}
-	}
+	})
 	return ailments
 }
 

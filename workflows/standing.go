@@ -40,7 +40,7 @@ func (r *root) standing() (rollout.State, string) {
 		waiting = append(waiting, hold.WaitsFor+holdPlace(hold))
 	}
 	switch {
-	case len(waiting) == 0 && r.looksBack() && len(r.ailments()) > 0:
+	case len(waiting) == 0 && len(r.ailments()) > 0:
 		return moving, clauses(r.ailments())
 	case len(waiting) == 0:
 		return moving, r.heading()

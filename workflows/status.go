@@ -92,6 +92,7 @@ func (r *root) clusterStatus(c *clusterRun, state rollout.State) rollout.Cluster
 		if state.Closed() || t.Phase != rollout.Active {
 			view.InFlight, view.MoreInFlight, view.WaitsFor, view.Wave = nil, 0, "", ""
 		}
+		view.WaitsFor = cmp.Or(r.awaitedAt(place{c, t}), view.WaitsFor)
 		status.Tiers = append(status.Tiers, view)
 	}
 	return status

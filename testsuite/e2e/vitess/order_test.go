@@ -2,7 +2,6 @@ package vitess_test
 
 import (
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -124,7 +123,7 @@ func TestAVtctldThatDoesNotAnswerIsRolledBackWithoutIt(t *testing.T) {
 		s.Cluster.Script(s.Namespace, deaf, sandbox.Script{})
 		worker := s.Worker()
 		s.Run("run", "--detach", s.plan(next, deaf))
-		s.follow(func(status rollout.Status) bool { return strings.Contains(status.Reason, "an outage") })
+		s.waitFor("an outage")
 		// A new worker remembers no answers.
 		worker.Kill()
 		s.Worker()
