@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"stagger.dev/stagger/activities/kube"
@@ -84,6 +85,8 @@ func (p *patient) examine(ctx context.Context, watched time.Duration) rollout.Lo
 		return p.unread(err, watched)
 	}
 	p.blindSince, p.recheck = nil, checkup.Recheck
+	// A wait names a pod, so a pod may be skipped also where its workload is the unit.
+	checkup.Ailing = slices.DeleteFunc(checkup.Ailing, func(a rollout.Ailment) bool { return slices.Contains(p.request.Skip, a.Object.Name) })
 	timeout := p.request.Tier.Timeout()
 	prognosis := p.vigil.See(checkup, watched, timeout)
 	awaited := prognosis.Widespread

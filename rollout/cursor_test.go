@@ -140,6 +140,13 @@ func TestAFinishingTurnStartsStagesButNoMoves(t *testing.T) {
 	require.Equal(t, []string{"node-1"}, ids(sighting.Startable(flying(stage))))
 }
 
+func TestALandingTurnStartsOnlyRepairsUntilNothingIsInFlight(t *testing.T) {
+	survey := rollout.Survey{Waves: []rollout.Wave{{Name: "a", Outdated: 2}}, Moves: []rollout.Move{replace("a-1", "a", 3), repair("a-2", "a")}}
+	landing := rollout.Turn{Landing: true}
+	require.Equal(t, []string{"a-2"}, ids(landing.Sight(survey, flying(replace("a-0", "a", 3))).Survey.Moves))
+	require.Len(t, landing.Sight(survey, nil).Survey.Moves, 2)
+}
+
 func TestBetweenUnitsHoldsAreDueAgainAfterAWaitForAWindow(t *testing.T) {
 	tier := plan.Tier{BetweenUnits: []plan.Hold{{Check: &plan.Check{Timeout: 1}}}}
 	cursor := &rollout.Cursor{Entered: []string{"a"}}

@@ -96,6 +96,8 @@ type Turn struct {
 	Wave string `json:"wave,omitempty"`
 	// Finishing starts no move, and only leads those in flight to their end.
 	Finishing bool `json:"finishing,omitempty"`
+	// Landing starts only moves that mend while any is in flight, so that a look back can follow.
+	Landing bool `json:"landing,omitempty"`
 	// Gathering starts no disrupting move while another is in flight, so that a betweenUnits hold can follow.
 	Gathering bool `json:"gathering,omitempty"`
 	// Windows and freezes don't apply to a rollback.

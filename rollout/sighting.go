@@ -22,6 +22,9 @@ func (t Turn) Sight(survey Survey, flights []Flight) Sighting {
 		// The rollout is paused or halted already. What is wrong elsewhere must not strand a half-replaced unit.
 		survey.Moves, survey.Failure = nil, nil
 	}
+	if t.Landing && len(flying) > 0 {
+		survey.Moves = slices.DeleteFunc(survey.Moves, func(m Move) bool { return !m.Mends })
+	}
 	if t.Gathering && slices.ContainsFunc(flying, func(f Flight) bool { return f.disturbs() }) {
 		survey.Moves = slices.DeleteFunc(survey.Moves, func(m Move) bool { return m.Disrupts })
 	}

@@ -50,6 +50,8 @@ type Request struct {
 	// Guarding asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
 	// a Blocker for what may mend itself, or a Failure.
 	Guarding bool `json:"guarding,omitempty"`
+	// Inherits tells a checkup that what superseded plans changed in this tier is now this plan's to answer for.
+	Inherits bool `json:"inherits,omitempty"`
 	// Renewing tells a cleanup that the same tier goes on afterwards, for a newer change, and is cleaned up again at its end.
 	Renewing bool `json:"renewing,omitempty"`
 }

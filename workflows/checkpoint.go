@@ -122,6 +122,8 @@ type tierRun struct {
 	Hold holdRun         `json:"hold,omitzero"`
 	// Irreversible says why the tier kind can't undo the tier.
 	Irreversible string `json:"irreversible,omitempty"`
+	// Inherits says that the tier answers for what a superseded plan changed in it, since that is its goal too.
+	Inherits bool `json:"inherits,omitempty"`
 	// Marked says that the tier has had a leg since it was last cleaned up.
 	Marked bool `json:"marked,omitempty"`
 	// Withdrawal is set once the present halt has dealt with the tier's canary.

@@ -100,6 +100,7 @@ func (r *root) legInput(at place, mode legMode) legInput {
 		Finishing:   mode == finishing,
 		RollingBack: r.Back != nil,
 		Windows:     r.Plan.Windows,
+		Doubted:     at.cluster.Doubted,
 		LooksBack:   r.looksBack(),
 		Alone:       len(r.Clusters) == 1 && !slices.ContainsFunc(at.cluster.Tiers, func(t *tierRun) bool { return t != at.tier && t.hasChanged() }),
 		ReportEvery: max(shortest, time.Duration(parallel)*perLeg),
@@ -130,6 +131,7 @@ func (r *root) takeResult(ctx workflow.Context, at place, result legResult) {
 		t.Reached, t.Irreversible = true, result.Irreversible
 		if t.Goal == (rollout.Goal{}) {
 			t.Due = t.Cursor.Closing()
+			t.Inherits = slices.ContainsFunc(at.cluster.Former, func(former *tierRun) bool { return r.spec(former).Name == r.spec(t).Name })
 		}
 	}
 	for _, unit := range t.skipping {

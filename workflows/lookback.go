@@ -18,7 +18,7 @@ import (
 
 // hindsight is what a rollout knows of the health of what it has changed in one cluster.
 type hindsight struct {
-	// Doubted says that the whole rollout waits for the cluster to be seen healthy.
+	// Doubted says that the cluster has yet to be seen healthy. Once it is at rest, the whole rollout waits for that.
 	Doubted bool `json:"doubted,omitempty"`
 	// Ailing says what was last found down, worded to follow "waits for", and AilingTier names its tier. Both are empty once
 	// all has been seen healthy.
@@ -34,16 +34,20 @@ type hindsight struct {
 }
 
 func (t *tierRun) hasChanged() bool {
-	return t.Cursor.Touched && !t.Goal.Undo && t.Phase != rollout.Pending
+	return (t.Cursor.Touched || t.Inherits) && !t.Goal.Undo && t.Phase != rollout.Pending
 }
 
 func (t *tierRun) atWork() bool {
 	return t.leg != nil || slices.ContainsFunc(t.Cursor.Flights, func(f rollout.Flight) bool { return f.Wave != "" || f.Failed })
 }
 
+func (c *clusterRun) hasChanged() bool {
+	return !c.Skipped && slices.ContainsFunc(c.Tiers, (*tierRun).hasChanged)
+}
+
 // canLookBack reports whether the cluster has been changed and is at rest.
 func (c *clusterRun) canLookBack() bool {
-	return !c.Skipped && slices.ContainsFunc(c.Tiers, (*tierRun).hasChanged) && !slices.ContainsFunc(c.Tiers, (*tierRun).atWork)
+	return c.hasChanged() && !slices.ContainsFunc(c.Tiers, (*tierRun).atWork)
 }
 
 // looksBack is false in a rollback, which judges no release.
@@ -52,12 +56,13 @@ func (r *root) looksBack() bool { return r.evidence && r.Back == nil }
 // doubtAll voids what has been seen so far.
 func (p *program) doubtAll() {
 	for _, c := range p.Clusters {
-		c.Doubted = c.canLookBack()
+		c.Doubted = c.hasChanged()
 	}
 }
 
 // awaitDoubted waits until the watches have seen every doubted cluster healthy.
 func (r *root) awaitDoubted(ctx workflow.Context) bool {
+	r.adoptEvidence(ctx)
 	return !r.looksBack() || until(ctx, func() bool { return r.othersAreHealthy(nil) }) && ctx.Err() == nil
 }
 
@@ -80,6 +85,7 @@ func (r *root) othersAreHealthy(own *clusterRun) bool {
 
 // confirm waits until the rollout may go on in a cluster. It reports false if interrupted, as it is by a failure.
 func (r *root) confirm(ctx workflow.Context, c *clusterRun) bool {
+	r.adoptEvidence(ctx)
 	if !r.looksBack() || slices.ContainsFunc(c.Tiers, (*tierRun).atWork) {
 		return true
 	}
@@ -104,19 +110,18 @@ func (r *root) confirmOwn(ctx workflow.Context, c *clusterRun) bool {
 
 // watchChanged watches the clusters until ctx is cancelled.
 func (r *root) watchChanged(ctx workflow.Context) {
-	if !r.looksBack() {
-		return
-	}
 	for _, c := range r.Clusters {
 		workflow.Go(ctx, func(ctx workflow.Context) { r.watchCluster(ctx, c) })
 	}
 }
 
+func isAiling(c *clusterRun) bool { return c.Ailing != "" }
+
 func (r *root) watchCluster(ctx workflow.Context, c *clusterRun) {
-	watchable := func() bool { return !c.confirming && c.canLookBack() }
+	watchable := func() bool { return r.looksBack() && !c.confirming && c.canLookBack() }
 	unconfirmed := func() bool { return c.Doubted || c.Ailing != "" }
 	// A watch that would be cancelled in the same instant only fills the history.
-	timePasses := func() bool { return len(r.legs) > 0 || r.holding > 0 }
+	timePasses := func() bool { return len(r.legs) > 0 || r.holding > 0 || slices.ContainsFunc(r.Clusters, isAiling) }
 	for until(ctx, func() bool { return (unconfirmed() || timePasses()) && watchable() }) && ctx.Err() == nil {
 		confirming := unconfirmed()
 		look, stop := workflow.WithCancel(ctx)
@@ -225,13 +230,13 @@ func lookBackCall(cluster rollout.Cluster, confirming bool) call {
 // mayGoOn is asked before a leg starts moves. A new wave needs a look back, and so does the end of a wait of any length.
 // That is the root's business, so the leg ends, unless there is only its own tier to look at and that is healthy.
 func (l *leg) mayGoOn(ctx workflow.Context) bool {
-	if !l.LooksBack || !l.doubted || len(l.Cursor.Flights) > 0 {
+	if !l.LooksBack || !l.Doubted || len(l.Cursor.Flights) > 0 {
 		return true
 	}
 	if !l.Alone {
 		return false
 	}
-	if l.doubted = false; !l.Cursor.Touched {
+	if l.Doubted = false; !l.Cursor.Touched {
 		return true
 	}
 	request := rollout.LookBackRequest{Confirming: true, Tiers: []rollout.Request{forCheckup(l.Request, l.Cursor)}}

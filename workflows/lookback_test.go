@@ -103,3 +103,14 @@ func TestWhatBrokeDuringAPauseIsSeenBeforeTheNextMove(t *testing.T) {
 	require.Equal(t, rollout.RolledBack, status.State)
 	require.Equal(t, []string{"c0/db", "c0/web", "undo c0/web", "undo c0/db"}, s.fleet.Moves())
 }
+
+func TestAClusterStaysWatchedWhileTheEndOfAStepWaitsForAnother(t *testing.T) {
+	s := simulate(t, 2)
+	s.at(time.Hour, func() { s.setHealth("c1", ailing) })
+	s.at(3*time.Hour, func() { s.setHealth("c0", crashing) })
+	s.at(4*time.Hour, func() { s.setHealth("c1", healthy) })
+
+	status := s.run("onFailure: Rollback\nsteps: [{name: all, extendTo: [fleet=all], after: [{soak: 2h}]}]")
+
+	require.Equal(t, rollout.RolledBack, status.State)
+}

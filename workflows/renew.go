@@ -227,7 +227,7 @@ func (r *root) carryOver(next *successor) {
 		old := at.tier
 		// Otherwise each edit to another tier would take this one a wave past the hold that it stands at.
 		if old.Revision == t.Revision && old.Phase == rollout.Active && old.Goal == (rollout.Goal{}) {
-			t.Phase, t.Reached, t.Due = rollout.Active, old.Reached, old.Due
+			t.Phase, t.Reached, t.Due, t.Inherits = rollout.Active, old.Reached, old.Due, old.Cursor.Touched
 			t.Cursor = rollout.Cursor{
 				Wave: old.Cursor.Wave, Entered: old.Cursor.Entered, Boundaries: old.Cursor.Boundaries, Disturbed: old.Cursor.Disturbed,
 				Memo: old.Cursor.Memo, Skip: old.Cursor.Skip, Touched: old.Cursor.Touched, Replaced: old.Cursor.Replaced,

@@ -41,8 +41,8 @@ type root struct {
 	cancelled   bool
 	historyFull bool
 	// evidence says that the run may issue the commands that histories of format 1 lack. See adoptEvidence.
-	evidence              bool
-	passesWithoutEvidence int
+	evidence         bool
+	askedForEvidence int
 	// outcome is set when nothing is left but to clean up, and endedAt after that.
 	outcome   rollout.State
 	endedAt   time.Time
@@ -228,6 +228,6 @@ func (r *root) release(ctx workflow.Context, at place) {
 func (r *root) request(at place) rollout.Request {
 	return rollout.Request{
 		Owner: r.Owner, Cluster: at.cluster.Cluster, Tier: r.spec(at.tier), Goal: at.tier.Goal, Began: r.Began,
-		Recorded: at.cluster.recorded(), Unmade: at.tier.Unmade,
+		Recorded: at.cluster.recorded(), Unmade: at.tier.Unmade, Inherits: at.tier.Inherits,
 	}
 }

@@ -27,6 +27,8 @@ type legInput struct {
 	// LooksBack says that new waves need a look back, and Alone that no other tier of the rollout can have been changed.
 	LooksBack bool `json:"looksBack,omitempty"`
 	Alone     bool `json:"alone,omitempty"`
+	// Doubted says that a look back is due before any new move. The root can't make one while moves are in flight.
+	Doubted bool `json:"doubted,omitempty"`
 	// ReportEvery spaces the progress signals, so that many legs at once don't flood the root's history.
 	ReportEvery time.Duration `json:"reportEvery"`
 }
@@ -50,8 +52,6 @@ type leg struct {
 	legInput
 	reporter reporter
 	result   legResult
-	// doubted says that the root's look back before this leg no longer counts.
-	doubted bool
 	// wait is cancelled when the root asks the leg to yield. Starts don't run under it: they are always seen through.
 	wait    workflow.Context
 	signals workflow.ReceiveChannel
@@ -106,7 +106,7 @@ func (l *leg) advance(ctx workflow.Context) bool {
 		l.finish(ctx, sighting.Survey)
 		return false
 	}
-	l.doubted = l.doubted || l.Cursor.AtBoundary(sighting)
+	l.Doubted = l.Doubted || l.Cursor.AtBoundary(sighting)
 	moves, due := l.Cursor.Next(sighting, l.Request.Tier, l.RollingBack)
 	if len(due) > 0 {
 		l.result.Due = due
@@ -182,7 +182,7 @@ func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
 	}
 	waitedFor := l.Cursor.WaitsFor()
 	landed, failures := l.Cursor.Absorb(sighting)
-	l.doubted = l.doubted || l.Cursor.Patient()
+	l.Doubted = l.Doubted || l.Cursor.Patient()
 	l.show(sighting)
 	countLanded(ctx, l.Request.Tier.Kind(), landed)
 	for _, move := range landed {

@@ -53,6 +53,7 @@ func (l *leg) turn() rollout.Turn {
 	return rollout.Turn{
 		Wave:        l.Cursor.Wave,
 		Finishing:   l.Finishing,
+		Landing:     l.LooksBack && l.Doubted,
 		Gathering:   len(rollout.BetweenUnits.Holds(l.Request.Tier, l.RollingBack)) > 0,
 		RollingBack: l.RollingBack,
 		Windows:     l.Windows,

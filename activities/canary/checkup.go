@@ -33,10 +33,10 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup ro
 	return checkup, nil
 }
 
-func (s *site) examine(ctx context.Context, checkup *rollout.Checkup) (err error) {
-	changed := s.contender
-	if pin := s.history.Pin(rollout.Goal{}); pin != nil {
-		changed, err = apps.InspectPinned(ctx, s.cluster, checkup, s.target, pin)
+func (s *site) examine(ctx context.Context, checkup *rollout.Checkup) error {
+	changed, _, err := apps.InspectChanged(ctx, s.cluster, s.Request, s.history, checkup)
+	if promoted := s.history.Pin(rollout.Goal{}) != nil; !promoted && s.contender != nil {
+		changed = s.contender
 	}
 	if changed == nil || err != nil {
 		return err

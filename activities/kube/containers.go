@@ -18,7 +18,7 @@ const (
 	// A container that has restarted is on probation for twice as long as its last run, within these bounds.
 	shortestProbation, longestProbation = 10 * time.Second, 2 * time.Minute
 	// A pod that turns Ready after it has run for lateReadiness must stay so for confirmation.
-	lateReadiness, confirmation = 5 * time.Second, 5 * time.Second
+	lateReadiness, confirmation = 2 * time.Second, 5 * time.Second
 	// secretPatience is how long a pod may wait for a Secret or a ConfigMap that something else is still making.
 	secretPatience = 30 * time.Second
 )

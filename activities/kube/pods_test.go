@@ -187,14 +187,16 @@ func TestAnEventIsRecordedOnANode(t *testing.T) {
 
 func TestAnEvictionThatAWebhookDeniesIsRefusedWithItsWordsWhateverItsCode(t *testing.T) {
 	for _, code := range []int32{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests, http.StatusInternalServerError} {
-		box, cluster, namespace := setUp(t)
-		require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 1)))
-		box.DenyEvictions(t, namespace, code, "the leader has not moved yet")
+		t.Run(http.StatusText(int(code)), func(t *testing.T) {
+			box, cluster, namespace := setUp(t)
+			require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 1)))
+			box.DenyEvictions(t, namespace, code, "the leader has not moved yet")
 
-		removal, err := cluster.Evict(t.Context(), awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady))
+			removal, err := cluster.Evict(t.Context(), awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady))
 
-		require.NoError(t, err, code)
-		assert.Equal(t, kube.Refused, removal.Result, code)
-		assert.Contains(t, removal.WaitsFor, "denied the request: the leader has not moved yet", code)
+			require.NoError(t, err)
+			assert.Equal(t, kube.Refused, removal.Result)
+			assert.Contains(t, removal.WaitsFor, "denied the request: the leader has not moved yet")
+		})
 	}
 }

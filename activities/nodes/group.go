@@ -42,7 +42,7 @@ type unit struct {
 	// due says that it is to be replaced. A unit that is not outdated is due if a surge has left one too many.
 	due                            bool
 	original, skipped, hostsWorker bool
-	// mayRecover says that an original node has not been unready for long, so it is waited for and not replaced as broken.
+	// mayRecover says that a node to be replaced has not been unready for long, so it is waited for and not replaced as broken.
 	mayRecover bool
 }
 
@@ -91,7 +91,7 @@ func (v *view) unitOf(g *group, member pool.Member) *unit {
 	if node := member.Node; node != nil {
 		u.name, u.hostsWorker = node.Name, v.workers[node.Name]
 		u.Leaving = u.Leaving || node.DeletionTimestamp != nil || hasTaint(node, "ToBeDeletedByClusterAutoscaler")
-		if u.original && !kube.NodeReady(node) {
+		if isOld := u.original || v.request.Goal.Undo; isOld && !kube.NodeReady(node) {
 			left := kube.NodeBrokenIn(node, v.request.Tier.Timeout(), time.Now())
 			u.mayRecover = left > 0
 			v.recheckIn(left)

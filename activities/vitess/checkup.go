@@ -49,7 +49,7 @@ func (t *tier) examineService(checkup *rollout.Checkup, s *service) {
 // looks up to date.
 func (t *tier) mayHaveChange(pod *corev1.Pod) bool {
 	const clockSkew = time.Minute
-	return pod == nil || pod.CreationTimestamp.After(t.Began.Add(-clockSkew))
+	return pod == nil || t.Inherits || pod.CreationTimestamp.After(t.Began.Add(-clockSkew))
 }
 
 func (t *tier) examineTablets(ctx context.Context, checkup *rollout.Checkup, in *installation) error {

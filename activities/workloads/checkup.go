@@ -20,36 +20,35 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup ro
 		return checkup, err
 	}
 	for _, target := range histories.Targets() {
-		pin := histories.Of(target).Pin(t.Goal)
-		if pin == nil || !apps.IsWorkload(target) || t.skips(target.String()) {
+		if !apps.IsWorkload(target) || t.skips(target.String()) {
 			continue
 		}
-		if err := t.examine(ctx, &checkup, target, pin); err != nil {
+		if err := t.examine(ctx, &checkup, histories.Of(target)); err != nil {
 			return checkup, err
 		}
 	}
 	return checkup, nil
 }
 
-func (t *tier) examine(ctx context.Context, checkup *rollout.Checkup, target changes.Target, pin *changes.Receipt) error {
-	state, err := apps.InspectPinned(ctx, t.cluster, checkup, target, pin)
+func (t *tier) examine(ctx context.Context, checkup *rollout.Checkup, history changes.History) error {
+	state, since, err := apps.InspectChanged(ctx, t.cluster, t.Request, history, checkup)
 	if state == nil || err != nil {
 		return err
 	}
-	state.CountFallen(pin.At)
+	state.CountFallen(since)
 	if need, partial := t.required(state); partial && countAtWork(state) >= need {
 		return nil
 	}
-	m := &member{object: object{Target: target}, state: state}
+	m := &member{object: object{Target: state.Target}, state: state}
 	// While old pods are left, one that is missing may be one of them.
 	underWay := slices.ContainsFunc(state.Places, isOutdated)
 	for i := range state.Places {
 		p := &state.Places[i]
 		hasChange := p.Updated && i >= state.Partition() && (p.Pod != nil || !underWay)
-		if !hasChange || t.skipsPod(m, p) || state.Newcomer(p, pin.At) && p.Hopeless == "" {
+		if !hasChange || t.skipsPod(m, p) || state.Newcomer(p, since) && p.Hopeless == "" {
 			continue
 		}
-		unit := target.String()
+		unit := state.Target.String()
 		if t.drives(state.Workload) {
 			unit = unitOf(m, p)
 		}

@@ -13,29 +13,49 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// InspectPinned inspects a workload whose template a rollout has set. If that is no longer in place, it says so in the
-// checkup and returns nil.
-func InspectPinned(ctx context.Context, c *kube.Cluster, checkup *rollout.Checkup, target changes.Target, pin *changes.Receipt) (*State, error) {
-	workload, err := Get(ctx, c, target)
-	if err == nil && (workload == nil || pin.Lags(workload.Object)) {
-		// The cache may not show yet what another worker wrote.
-		if err = Refresh(ctx, c, target.Namespace, target.Kind); err == nil {
-			workload, err = Get(ctx, c, target)
-		}
+// InspectChanged inspects a workload whose template the request's tier has set or adopted, and says when it did. The state is
+// nil if there is no such change. If the change is no longer in place, the checkup says so.
+func InspectChanged(
+	ctx context.Context, c *kube.Cluster, request rollout.Request, history changes.History, checkup *rollout.Checkup,
+) (_ *State, since time.Time, _ error) {
+	target, pin := history.Target, history.Pin(rollout.Goal{})
+	inherited := pin == nil && request.Inherits
+	if inherited {
+		pin = history.Inherited()
 	}
+	if pin == nil {
+		return nil, since, nil
+	}
+	workload, err := getAsOf(ctx, c, target, pin)
 	if err != nil {
-		return nil, err
+		return nil, since, err
 	}
 	lost := rollout.Fail(target.String(), "has been deleted since the rollout changed it")
 	if workload != nil {
 		lost = pin.Superseded(target, workload.Object)
 	}
 	if lost == nil {
-		return Inspect(ctx, c, workload, time.Now())
+		state, err := Inspect(ctx, c, workload, time.Now())
+		return state, pin.At, err
 	}
-	lost.Unit = target.String()
-	checkup.Lost = cmp.Or(checkup.Lost, lost)
-	return nil, nil
+	// What took the place of a superseded plan's change may be the very reason for the present plan.
+	if !inherited {
+		lost.Unit = target.String()
+		checkup.Lost = cmp.Or(checkup.Lost, lost)
+	}
+	return nil, since, nil
+}
+
+// getAsOf is Get, from a cache that shows a write which another worker may have made.
+func getAsOf(ctx context.Context, c *kube.Cluster, target changes.Target, written *changes.Receipt) (*Workload, error) {
+	workload, err := Get(ctx, c, target)
+	if err != nil || workload != nil && !written.Lags(workload.Object) {
+		return workload, err
+	}
+	if err := Refresh(ctx, c, target.Namespace, target.Kind); err != nil {
+		return nil, err
+	}
+	return Get(ctx, c, target)
 }
 
 // Examine counts a place whose pod has a rollout's change in a checkup. unit is what `resume --skip-unit` takes for it.

@@ -150,6 +150,16 @@ func (h History) Pin(goal rollout.Goal) *Receipt {
 	return nil
 }
 
+// Inherited returns the receipt of the change that a superseded plan made in a tier of this name, if nothing was done to the
+// object since.
+func (h History) Inherited() *Receipt {
+	if len(h.Entries) == 0 {
+		return nil
+	}
+	h.began = h.Entries[len(h.Entries)-1].Began
+	return h.Pin(rollout.Goal{})
+}
+
 // Standing returns the entries that a rollback of this tier has yet to undo, newest first. They include those of plans
 // that the present one replaced.
 func (h History) Standing() []Entry {

@@ -133,10 +133,10 @@ func TestTheJobCompletesThroughKubeletRestarts(t *testing.T) {
 	j := newJob(t)
 	run := j.run()
 	j.waitAtTheGate()
-	// A new kubelet calls these pods Ready for a moment. Stagger doubts that of a pod that has run for five seconds.
+	// A new kubelet calls these pods Ready for a moment. Stagger doubts that of a pod that has run for two seconds.
 	waitPods(t, j.Stagger, ingesters, 2, sandbox.Runs("app:2"), func(pod *corev1.Pod) bool {
 		statuses := pod.Status.ContainerStatuses
-		return len(statuses) > 0 && statuses[0].State.Running != nil && time.Since(statuses[0].State.Running.StartedAt.Time) > 5*time.Second
+		return len(statuses) > 0 && statuses[0].State.Running != nil && time.Since(statuses[0].State.Running.StartedAt.Time) > 2*time.Second
 	})
 	j.restartKubelets(3*perZone - 2)
 	j.ref.Require(t, referee.DisruptedAtMost(ingesters, 2))

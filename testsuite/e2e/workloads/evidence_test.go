@@ -159,3 +159,32 @@ func TestAnEvictionThatAWebhookDeniesIsQuotedAndWaitedOut(t *testing.T) {
 
 	run.RequireExit(0)
 }
+
+func TestAPlanThatReplacesAnotherLooksBackAtWhatThatChanged(t *testing.T) {
+	s := onstage(t, inZone("a", 1), sandbox.Deployment("web", 1))
+	s.Run("run", "--detach", s.dbThenWeb())
+	s.waitApproval()
+	first := s.Status(s.Name).PlanDigest
+	run := s.Start("run", "--replace", s.dbThenWeb("progressTimeout: 1h"))
+	s.WaitStatus(s.Name, func(status rollout.Status) bool { return status.PlanDigest != first && len(status.Holds) > 0 })
+
+	s.setOutcome("db-a-0", sandbox.CrashLoop)
+
+	requireAll(t, run.RequireExit(halted).Output(), "pod/db-a-0", "is crash-looping")
+}
+
+func TestAResumeWithAUnitInFlightLooksBackBeforeTheNextUnit(t *testing.T) {
+	s := onstage(t, sandbox.Deployment("web", 1), inZone("a", 2))
+	s.script("app:3", sandbox.Script{HoldStart: true})
+	s.Run("run", "--detach", s.tier(webToApp2, "\n  - name: db\n    workloads: {namespace: $NAMESPACE, selector: app=db, images: {app: app:3}}"))
+	s.waitPods(db, 1, sandbox.Runs("app:3"))
+	s.Run("pause", s.Name)
+	s.WaitState(s.Name, rollout.Paused)
+	s.setOutcome(s.waitPods(web, 1)[0].Name, sandbox.CrashLoop)
+
+	s.Run("resume", s.Name)
+	s.release()
+
+	s.waitHalt("is crash-looping")
+	s.ref.Require(t, referee.DisruptedAtMost(db, 1))
+}
