@@ -34,6 +34,8 @@ type Checker interface {
 	Check(ctx context.Context, request rollout.CheckRequest) (rollout.Checked, error)
 	// Verify says why a check could not be run in a cluster.
 	Verify(check plan.Check, cluster rollout.Cluster) error
+	// Advise says what may surprise the author of a check, or returns "".
+	Advise(check plan.Check, cluster rollout.Cluster) string
 }
 
 // Notifier sends notices.

@@ -33,7 +33,7 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 		return rollout.Preflight{Problems: []string{err.Error()}, Outage: permanent(err) == nil}
 	}
 	found.Problems = append(found.Problems, a.verifyChecks(request.Cluster, request.Checks)...)
-	for _, tier := range request.Tiers {
+	for i, tier := range request.Tiers {
 		result, err := a.preflightTier(ctx, rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began})
 		if err != nil {
 			result.Problems = append(result.Problems, err.Error())
@@ -41,6 +41,15 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 		}
 		checks := rollout.ChecksIn(tier.Before, tier.During, tier.BetweenUnits, tier.AfterFirstWave, tier.BetweenWaves, tier.After)
 		result.Problems = append(result.Problems, a.verifyChecks(request.Cluster, checks)...)
+		if i == 0 {
+			// Only a tier has warnings, so the first gets those of the steps' checks.
+			checks = append(checks, request.Checks...)
+		}
+		for _, check := range checks {
+			if advice := a.Checks.Advise(check, request.Cluster); advice != "" {
+				result.Warn("%s", advice)
+			}
+		}
 		found.Tiers = append(found.Tiers, result)
 	}
 	return found

@@ -40,7 +40,7 @@ func (a *Activities) verifiedSurvey(ctx context.Context, kind Kind, request roll
 		return rollout.Survey{}, 0, err
 	}
 	if undone && survey.Irreversible == "" && !request.Goal.Configuration {
-		survey.Failure, err = stillChanged(ctx, cluster, request)
+		survey.Failure, err = changes.Open(cluster, request).StillChanged(ctx, func(changes.History) bool { return true })
 		survey.Done = survey.Failure == nil
 	}
 	return survey, recorded, err
@@ -100,25 +100,6 @@ func suspects(ctx context.Context, kind Kind, request rollout.Request) []string 
 	// A report without them is better than none.
 	targets, _ := kind.Targets(ctx, rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: request.Tier, Began: request.Began})
 	return targets
-}
-
-// stillChanged returns a failure that lists the objects which a finished rollback has left with the change, or nil.
-func stillChanged(ctx context.Context, cluster *kube.Cluster, request rollout.Request) (*rollout.Failure, error) {
-	carrying, err := changes.Open(cluster, request).Carrying(ctx)
-	if len(carrying) == 0 || err != nil {
-		return nil, err
-	}
-	names := make([]string, len(carrying))
-	for i, target := range carrying {
-		names[i] = target.String()
-	}
-	failure := rollout.Fail(names[0], "still has the change after the rollback: a webhook or a controller may have put it back; "+
-		"restore it by hand and resume, or skip it")
-	failure.Unit = names[0]
-	if len(names) > 1 {
-		failure.Evidence = []string{"These have it too: " + rollout.Enumerate(names[1:], maxListed)}
-	}
-	return failure, nil
 }
 
 // verifiedCleanup is a tier kind's cleanup. With the record lost, it says that nobody knows what carries the change.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"stagger.dev/stagger/activities/checks/rolled"
 	"stagger.dev/stagger/activities/endpoint"
@@ -37,6 +38,18 @@ func (c *Checker) Verify(check plan.Check, cluster rollout.Cluster) error {
 		return fmt.Errorf("endpoint %s: %w", source.Name, err)
 	}
 	return nil
+}
+
+// Advise warns of a check whose range reaches so far back that its author hardly means to wait it out. Otherwise it returns "".
+func (c *Checker) Advise(check plan.Check, cluster rollout.Cluster) string {
+	const longRange = time.Hour
+	_, probe, err := c.resolve(rollout.CheckRequest{Check: check, Cluster: cluster})
+	q, isQuery := probe.(*query)
+	if err != nil || !isQuery || q.reach() <= longRange {
+		return ""
+	}
+	return fmt.Sprintf("%s is first judged %s after the change, since it reads that far back; "+
+		"if it is meant to cover the time before the change, add `@ end()` to its selectors", q.subject().name, plan.Duration(q.reach()))
 }
 
 // Check samples for about a minute at most, and returns sooner when there is something to record. Its only error is

@@ -120,3 +120,13 @@ func TestVerifyFindsWhatWouldFailLater(t *testing.T) {
 		assert.ErrorContains(t, checker.Verify(check, cluster), want)
 	}
 }
+
+func TestThePreflightWarnsOfARangeThatWouldBeWaitedOutForHours(t *testing.T) {
+	checker := checks.New(config.Settings{Endpoints: []config.Endpoint{{Name: "metrics", Prometheus: "http://127.0.0.1:1"}}}, nil)
+	advise := func(query string) string {
+		return checker.Advise(plan.Check{Prometheus: "metrics", Query: query}, rollout.Cluster{})
+	}
+	assert.Contains(t, advise("increase(errors[30d])"), "add `@ end()`")
+	assert.Empty(t, advise("increase(errors[30d] @ end())"))
+	assert.Empty(t, advise("rate(errors[5m])"))
+}

@@ -55,14 +55,19 @@ func (q *query) followsChange(s selector) bool {
 	return !q.request.Change.Ended.IsZero() && !s.asWritten && s.reach() > 0
 }
 
-func (q *query) rangeLack(now time.Time) *sample {
-	var reach time.Duration
+// reach is how far back the selectors read that are not meant to cover the time before the change.
+func (q *query) reach() (reach time.Duration) {
 	for _, s := range q.selectors {
-		if q.followsChange(s) {
+		if !s.asWritten {
 			reach = max(reach, s.reach())
 		}
 	}
-	if reach == 0 || now.Sub(q.request.Change.Ended) > reach {
+	return reach
+}
+
+func (q *query) rangeLack(now time.Time) *sample {
+	reach, changed := q.reach(), q.request.Change.Ended
+	if reach == 0 || changed.IsZero() || now.Sub(changed) > reach {
 		return nil
 	}
 	return &sample{

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
+	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -48,8 +49,9 @@ func (s *survey) supportFirst(ctx context.Context) error {
 	if s.Goal.Undo {
 		s.memo.Supported, s.memo.Finished = time.Time{}, nil
 		s.held = s.undoSupports(func(created bool, _ changes.Target) bool { return !created })
-		return nil
+		return s.confirmRestored(ctx)
 	}
+	s.memo.Restored = time.Time{}
 	if len(s.supports) == 0 || s.memo.Supported.Equal(s.Began) {
 		return nil
 	}
@@ -63,8 +65,26 @@ func (s *survey) supportFirst(ctx context.Context) error {
 			return err
 		}
 	}
-	s.memo.Supported = s.Began
+	// An object may have been edited since the dry run that found it unchanged, and this verdict is kept.
+	s.memo.Supported, s.doubtful = s.Began, true
 	return nil
+}
+
+// confirmRestored reads the supporting objects live once they have been restored, before any pod starts with them.
+func (s *survey) confirmRestored(ctx context.Context) error {
+	if len(s.supports) == 0 || s.held != "" || s.memo.Restored.Equal(s.Began) {
+		return nil
+	}
+	failure, err := s.ledger.StillChanged(ctx, func(history changes.History) bool {
+		created := slices.ContainsFunc(history.Entries, func(e changes.Entry) bool { return e.Creates })
+		return !created && !apps.IsWorkload(history.Target)
+	})
+	if failure != nil {
+		s.fail(known(failure))
+	} else if err == nil {
+		s.memo.Restored = s.Began
+	}
+	return err
 }
 
 // supportLast judges every supporting object once the workloads are rolled, or deletes those that the rollout created.

@@ -47,6 +47,8 @@ type memo struct {
 	Stored time.Time `json:"stored,omitzero"`
 	// Supported says that the supporting objects have been ready.
 	Supported time.Time `json:"supported,omitzero"`
+	// Restored says that a rollback has seen them without the change.
+	Restored time.Time `json:"restored,omitzero"`
 	// Finished holds the Jobs and Pods that were seen to succeed, since they may be deleted afterwards.
 	Finished []string `json:"finished,omitempty"`
 }

@@ -6,19 +6,36 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"stagger.dev/stagger/rollout"
 )
 
-// Carrying returns the objects that still have the tier's change, although its rollback is said to be complete. It
-// reads each of them live, and passes over those that the request skips.
-func (l Ledger) Carrying(ctx context.Context) ([]Target, error) {
+// StillChanged returns a failure that lists the objects which have the tier's change although they should have been restored,
+// or nil. It reads live each object whose history is judged, and passes over those that the request skips.
+func (l Ledger) StillChanged(ctx context.Context, judged func(History) bool) (*rollout.Failure, error) {
+	const maxListed = 20
+	names, err := l.carrying(ctx, judged)
+	if len(names) == 0 || err != nil {
+		return nil, err
+	}
+	failure := rollout.Fail(names[0], "still has the change after the rollback: a webhook or a controller may have put it back; "+
+		"restore it by hand and resume, or skip it")
+	failure.Unit = names[0]
+	if len(names) > 1 {
+		failure.Evidence = []string{"These have it too: " + rollout.Enumerate(names[1:], maxListed)}
+	}
+	return failure, nil
+}
+
+func (l Ledger) carrying(ctx context.Context, judged func(History) bool) ([]string, error) {
 	histories, err := l.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var carrying []Target
+	var carrying []string
 	for _, target := range histories.Targets() {
 		edits := histories.Of(target).toBeAbsent()
-		if len(edits) == 0 || slices.Contains(l.request.Skip, target.String()) {
+		if len(edits) == 0 || !judged(histories.Of(target)) || slices.Contains(l.request.Skip, target.String()) {
 			continue
 		}
 		live, err := target.Get(ctx, l.cluster)
@@ -30,7 +47,7 @@ func (l Ledger) Carrying(ctx context.Context) ([]Target, error) {
 			return nil, err
 		}
 		if carries {
-			carrying = append(carrying, target)
+			carrying = append(carrying, target.String())
 		}
 	}
 	return carrying, nil

@@ -6,8 +6,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -76,4 +79,33 @@ func TestATemplateIsNotRestoredWhileItsTiersConfigurationCannotBe(t *testing.T) 
 	s.Start("rollback", s.Name).RequireExit(halted)
 
 	require.Equal(t, "app:2", s.statefulSet("db-a").Spec.Template.Spec.Containers[0].Image)
+}
+
+func TestNoPodIsRestartedWhileAdmissionKeepsTheChangeInItsConfiguration(t *testing.T) {
+	limit := func(secrets string) *corev1.ResourceQuota {
+		quota := &corev1.ResourceQuota{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ResourceQuota"}, ObjectMeta: metav1.ObjectMeta{Name: "limit"}}
+		quota.Spec.Hard = corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse(secrets)}
+		return quota
+	}
+	s := onstage(t, inZone("a", 1), limit("7"))
+	s.Run("run", s.tier("manifests: ["+s.manifests(limit("8"))+"]", "\n  - {name: db, workloads: {namespace: $NAMESPACE, selector: app=db, restart: true}}"))
+	s.Cluster.Mutate(t, s.Namespace, sandbox.StoreAs("7", "8"), "resourcequotas")
+
+	requireAll(t, s.Start("rollback", s.Name).RequireExit(halted).Output(), "resourcequota/limit: still has the change")
+
+	s.ref.Require(t, referee.DisruptedAtMost(db, 1))
+}
+
+func TestAManifestThatDriftsDuringAHoldIsAppliedAllTheSame(t *testing.T) {
+	s := onstage(t, inZone("a", 1), configMap("settings", "wanted"))
+	manifests := s.manifests(inZone("a", 1, sandbox.Image("app:2")), configMap("settings", "wanted"))
+	run := s.Start("run", s.tier("manifests: ["+manifests+"]", "before: [{approval: go}]"))
+	s.waitApproval()
+	_, err := s.Cluster.Client.CoreV1().ConfigMaps(s.Namespace).Update(t.Context(), configMap("settings", "drifted"), metav1.UpdateOptions{})
+	require.NoError(t, err)
+
+	s.Run("approve", s.Name)
+
+	run.RequireExit(0)
+	require.Equal(t, "wanted", s.configValue("settings"))
 }

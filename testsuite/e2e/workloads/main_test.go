@@ -26,7 +26,7 @@ var suite = harness.Suite{
 	// The extra rules are for what the tests' manifests hold.
 	Rights: []string{
 		"rbac.extraRules[0].apiGroups={*},rbac.extraRules[0].verbs={get,list,watch,create,patch,delete}," +
-			"rbac.extraRules[0].resources={configmaps,deployments,statefulsets,jobs,customresourcedefinitions,topics}," +
+			"rbac.extraRules[0].resources={configmaps,resourcequotas,deployments,statefulsets,jobs,customresourcedefinitions,topics}," +
 			"rbac.extraRules[1].apiGroups={*},rbac.extraRules[1].verbs={create,patch},rbac.extraRules[1].resources={pods}",
 	},
 }
