@@ -8,12 +8,15 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - exhaustive
+    - gocognit
     - gocritic
     - godox
     - misspell
+    - nestif
     - nolintlint
     - revive
     - testifylint
@@ -21,8 +24,18 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    depguard:
+      rules:
+        goroutines:
+          files: ["**/activities/**", "!**/activities/contain/**", "!$test"]
+          deny:
+            - {pkg: golang.org/x/sync/errgroup, desc: "use contain.Group, so that a panic fails the rollout and not the worker"}
     exhaustive:
       default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 20
+    nestif:
+      min-complexity: 4
     nolintlint:
       require-explanation: true
       require-specific: true

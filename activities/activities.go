@@ -3,15 +3,15 @@ package activities
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
@@ -23,7 +23,7 @@ type Activities struct {
 	Locks    *locks.Locks
 	Checks   Checker
 	Notifier Notifier
-	// KindOf returns the tier kind that rolls a tier.
+	// KindOf returns the tier kind that rolls a tier, or nil if this worker has none.
 	KindOf func(plan.Tier) Kind
 	// Installation describes the Temporal namespace.
 	Installation func(context.Context) (Installation, error)
@@ -72,7 +72,7 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(registry, rollout.ActivityNotify, a.notify)
 }
 
-// register gives an activity its heartbeat, and keeps a permanent failure from being retried.
+// register gives an activity its heartbeat, and keeps a permanent failure or a panic from being retried.
 func register[Request, Result any](registry worker.ActivityRegistry, name string, run func(context.Context, Request) (Result, error)) {
 	registry.RegisterActivityWithOptions(func(ctx context.Context, request Request) (Result, error) {
 		if err := confirmIfLate(ctx); err != nil {
@@ -80,8 +80,12 @@ func register[Request, Result any](registry worker.ActivityRegistry, name string
 		}
 		ctx, stop := withPulse(ctx)
 		defer stop()
-		ctx, _ = kube.Observe(ctx)
-		result, err := run(ctx, request)
+		ctx, _ = cache.Observe(ctx)
+		var result Result
+		err := contain.Call(func() (err error) {
+			result, err = run(ctx, request)
+			return err
+		})
 		if failure := permanent(err); failure != nil {
 			err = temporal.NewNonRetryableApplicationError(failure.Error(), "Failure", nil)
 		}
@@ -116,15 +120,6 @@ func cancelOn(ctx context.Context, signal <-chan struct{}) (context.Context, con
 	return ctx, cancel
 }
 
-// contain turns a panic of a tier kind into a halt. It would otherwise be retried unseen, or end the whole worker.
-func contain(err *error) {
-	if cause := recover(); cause != nil {
-		failure := rollout.Fail("", "a fault in Stagger itself; please report it: %v", cause)
-		failure.Evidence = strings.Split(rollout.Clip(string(debug.Stack()), 4000), "\n")
-		*err = failure
-	}
-}
-
 func permanent(err error) *rollout.Failure {
 	if err == nil {
 		return nil
@@ -141,7 +136,7 @@ func (a *Activities) resolve(request rollout.Request) (Kind, rollout.Request, er
 	request.Tier = tier
 	kind := a.KindOf(tier)
 	if kind == nil {
-		return nil, request, &rollout.Failure{Cause: fmt.Sprintf("this worker can't roll %s; upgrade it", tier.Kind())}
+		return nil, request, &rollout.Failure{Cause: fmt.Sprintf("this worker doesn't know the kind of tier %s; upgrade it", tier.Name)}
 	}
 	return kind, request, nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -18,10 +18,10 @@ const (
 
 // await surveys whenever the cluster changes, until the engine has something to do or to report. It only reads.
 func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
-	if request.Guarding {
+	if request.Monitoring {
 		return a.guard(ctx, request.Request)
 	}
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	pulse := pulseOf(ctx)
 	for {
 		// The time is read first, so that a timeout is judged on a survey that began after it had run out.

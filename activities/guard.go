@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -15,7 +15,7 @@ import (
 // outage is no failure here: the next move runs into it.
 func (a *Activities) guard(ctx context.Context, request rollout.Request) (rollout.Sighting, error) {
 	const rest, recheck = 200 * time.Millisecond, time.Second
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	pulse := pulseOf(ctx)
 	var blocked bool
 	var since time.Duration

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -13,7 +13,7 @@ import (
 func (a *Activities) lock(ctx context.Context, request rollout.LockRequest) (rollout.Locked, error) {
 	// An outage is reported this often, so that the engine can count it against the timeout.
 	const outageSlice = 10 * time.Second
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	pulse := pulseOf(ctx)
 	for {
 		var locked rollout.Locked

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -30,7 +31,7 @@ func (a *Activities) look(ctx context.Context, request rollout.Request, turn rol
 }
 
 func (a *Activities) sight(ctx context.Context, request rollout.Request, turn rollout.Turn) (_ rollout.Sighting, err error) {
-	defer contain(&err)
+	defer contain.Panic(&err)
 	kind, request, err := a.resolve(request)
 	if err != nil {
 		return rollout.Sighting{}, err

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -21,9 +23,9 @@ const (
 
 // lookBack judges what a rollout has changed in a cluster, until it has an answer that is news. It only reads.
 func (a *Activities) lookBack(ctx context.Context, request rollout.LookBackRequest) (rollout.LookedBack, error) {
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	if request.Afresh {
-		ctx = kube.Afresh(ctx)
+		ctx = cache.Afresh(ctx)
 	}
 	pulse := pulseOf(ctx)
 	patients := make([]patient, len(request.Tiers))
@@ -108,7 +110,7 @@ func (p *patient) examine(ctx context.Context, watched time.Duration) rollout.Lo
 }
 
 func (p *patient) checkup(ctx context.Context) (_ rollout.Checkup, err error) {
-	defer contain(&err)
+	defer contain.Panic(&err)
 	kind, request, err := p.resolve(p.request)
 	if err != nil {
 		return rollout.Checkup{}, err

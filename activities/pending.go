@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -14,7 +14,7 @@ import (
 func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest) (rollout.Reading, error) {
 	// A cloud's pools can't be watched.
 	const recheck, shortestRest = 30 * time.Second, time.Second
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	for {
 		began := time.Now()
 		reading, err := a.read(ctx, request)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -56,6 +57,7 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 }
 
 func (a *Activities) preflightTier(ctx context.Context, request rollout.Request) (result rollout.TierPreflight, err error) {
+	defer contain.Panic(&err)
 	kind, request, err := a.resolve(request)
 	if err != nil {
 		return result, err

@@ -5,8 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
@@ -38,7 +37,7 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 	}
 	admitted := sighting.Startable(request.Flights)
 	ctx, tally := kube.WithTally(ctx, max(request.Recorded, sighting.Recorded))
-	var group errgroup.Group
+	var group contain.Group
 	group.SetLimit(startsAtOnce)
 	for i, asked := range request.Moves {
 		at := slices.IndexFunc(admitted, func(m rollout.Move) bool { return m.ID == asked.ID && m.Disrupts == asked.Disrupts })
@@ -88,7 +87,7 @@ func (a *Activities) startMove(ctx context.Context, request rollout.Request, mov
 }
 
 func (a *Activities) startKind(ctx context.Context, request rollout.Request, move rollout.Move) (_ rollout.Outcome, err error) {
-	defer contain(&err)
+	defer contain.Panic(&err)
 	kind, request, err := a.resolve(request)
 	if err != nil {
 		return rollout.Outcome{}, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
@@ -128,7 +129,7 @@ func (a *Activities) verifiedCleanup(ctx context.Context, kind Kind, request rol
 
 // irreversible says why a rollback will stop short of a tier, or "". It only reads.
 func (a *Activities) irreversible(ctx context.Context, request rollout.Request) (_ string, err error) {
-	defer contain(&err)
+	defer contain.Panic(&err)
 	kind, request, err := a.resolve(request)
 	if err != nil {
 		return "", err

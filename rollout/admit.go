@@ -27,13 +27,11 @@ func Admit(survey Survey, flights []Flight, current string) Admission {
 	admission := Admission{Wave: waveInTurn(survey, flights, current)}
 	atWork := waveAtWork(survey, flights, admission.Wave)
 	down := downOutside(survey.Waves, atWork)
-	claimed, taken, weight := map[string]int{}, map[string]bool{}, 0
+	claimed, taken, weight := Claimed{}, map[string]bool{}, 0
 	take := func(move Move) {
 		taken[move.ID] = true
 		weight += move.weight()
-		for _, claim := range move.Claims {
-			claimed[claim.Of] += claim.Count
-		}
+		claimed.Take(move.Claims)
 	}
 	for _, flight := range flights {
 		take(flight.Move)
@@ -62,14 +60,12 @@ func Admit(survey Survey, flights []Flight, current string) Admission {
 	return admission
 }
 
-func obstacleTo(move Move, claimed map[string]int, down *Wave) string {
+func obstacleTo(move Move, claimed Claimed, down *Wave) string {
 	if move.Disrupts && down != nil {
 		return fmt.Sprintf("%s to recover: %s", down.Name, down.Down)
 	}
-	for _, claim := range move.Claims {
-		if claimed[claim.Of]+claim.Count > claim.Limit {
-			return "room in the budget of " + claim.Of
-		}
+	if budget := claimed.Full(move.Claims); budget != "" {
+		return "room in the budget of " + budget
 	}
 	return ""
 }

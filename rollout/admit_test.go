@@ -207,7 +207,7 @@ func TestARepairNeitherReordersTheWavesNorMovesAHold(t *testing.T) {
 }
 
 func TestOrdersGroupUnitsIntoWaves(t *testing.T) {
-	places := []rollout.Place{
+	places := []rollout.Position{
 		{Group: "pool x", Zone: ""}, {Group: "pool x", Zone: "b"}, {Group: "api", Rank: 2, Spread: true},
 		{Group: "pool a", Rank: 1, Zone: "a"}, {Group: "pool a", Rank: 1, Zone: "c"}, {Group: "pool a", Rank: 1, Zone: "b"},
 	}

@@ -50,7 +50,7 @@ type Cursor struct {
 func (c *Cursor) Redirect() {
 	c.Retry()
 	for i := range c.Flights {
-		c.Flights[i].Outgrown = true
+		c.Flights[i].ForEarlierGoal = true
 	}
 	c.Lean, c.Entered, c.Boundaries, c.Blocker = false, nil, 0, nil
 	c.Disturbed = c.Touched
@@ -104,9 +104,9 @@ func (c *Cursor) working() bool {
 	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return !f.Unconfirmed })
 }
 
-// Unsettled reports whether a move in flight may yet make its first write, because the outcome of its start was lost.
-func (c *Cursor) Unsettled() bool {
-	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return f.Unsettled && !f.Failed })
+// MayResend reports whether a move in flight may yet make its first write, because the outcome of its start was lost.
+func (c *Cursor) MayResend() bool {
+	return slices.ContainsFunc(c.Flights, func(f Flight) bool { return f.MayResend && !f.Failed })
 }
 
 // Patient reports whether the tier waits only for people or the calendar.
@@ -141,7 +141,7 @@ func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
 
 	progress := survey.ProgressByID()
 	for _, flight := range c.Flights {
-		if progress[flight.ID].Done && !flight.Outgrown {
+		if p := progress[flight.ID]; p.Done && !p.Withdrawn && !flight.ForEarlierGoal {
 			landed = append(landed, flight.Move)
 			c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
 			if flight.Unit != "" {
@@ -153,7 +153,7 @@ func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
 	for i := range c.Flights {
 		flight, p := &c.Flights[i], progress[c.Flights[i].ID]
 		flight.Unconfirmed, flight.WaitsFor = false, p.WaitsFor
-		flight.Unsettled = flight.Unsettled && p.Next != nil && bytes.Equal(p.Next.Detail, flight.Detail)
+		flight.MayResend = flight.MayResend && p.Next != nil && bytes.Equal(p.Next.Detail, flight.Detail)
 		if p.Failure != nil && !flight.Failed {
 			failures = append(failures, flight.fail(*p.Failure))
 		}

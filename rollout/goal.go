@@ -45,7 +45,7 @@ func (r Route) Goals(step int, cluster string, tiers []plan.Tier) []Goal {
 		switch {
 		case untouched:
 			goals[i] = Goal{Undo: true}
-		case tier.IsCanary():
+		case tier.Traits().TakesShares:
 			goals[i] = canary
 			untouched = canary.Partial()
 		}

@@ -33,7 +33,7 @@ func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures [
 		if isNew {
 			// A start that failed may have written something, so it keeps its claims until a survey says otherwise.
 			at = len(c.Flights)
-			c.Flights = append(c.Flights, Flight{Unconfirmed: outcome.Unknown != "" || outcome.Failure != nil, Unsettled: outcome.Unknown != ""})
+			c.Flights = append(c.Flights, Flight{Unconfirmed: outcome.Unknown != "" || outcome.Failure != nil, MayResend: outcome.Unknown != ""})
 			c.enter(move)
 		}
 		flight := &c.Flights[at]
@@ -45,7 +45,7 @@ func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures [
 			c.Setback = "a start to succeed: " + outcome.Unknown
 			flight.WaitsFor = c.Setback
 		default:
-			achieved, flight.Unsettled = true, false
+			achieved, flight.MayResend = true, false
 			if isNew {
 				begun = append(begun, move)
 			}

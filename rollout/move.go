@@ -65,15 +65,6 @@ func Briefs(moves []Move, flights []Flight) []Move {
 	return briefs
 }
 
-// Claim is a share of a budget, such as "1 of statefulset/ingester".
-type Claim struct {
-	Of    string `json:"of"`
-	Count int    `json:"count"`
-	// Limit is how much all moves in flight may claim together, this one included. A survey lowers it by whatever is
-	// down for another cause than a move in flight.
-	Limit int `json:"limit"`
-}
-
 // Object identifies a Kubernetes object.
 type Object struct {
 	APIVersion string `json:"apiVersion,omitempty"`
@@ -89,11 +80,12 @@ type Flight struct {
 	// Unconfirmed says that the outcome of its start is unknown. A survey reads live state, not a cache, before it
 	// reports such a move as Untouched.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
-	// Unsettled lasts longer: until it is known that the start need not be sent again, or that has succeeded.
-	Unsettled bool `json:"unsettled,omitempty"`
-	// Outgrown says that it was started for an earlier goal. A survey reports it Done as soon as the survey accounts for
+	// MayResend says that the answer to its start was lost and the start may be sent again, so the rollout can't read
+	// Paused yet. It lasts until the start has succeeded or is known to be needless.
+	MayResend bool `json:"unsettled,omitempty"`
+	// ForEarlierGoal says that it was started for an earlier goal. A survey reports it Done as soon as the survey accounts for
 	// its effect without it, or leads it to a safe end. It never fails for missing the earlier goal.
-	Outgrown bool `json:"outgrown,omitempty"`
+	ForEarlierGoal bool `json:"outgrown,omitempty"`
 	// Failed says that it halted the rollout. It is looked at again on resume.
 	Failed bool `json:"failed,omitempty"`
 	// Waited is the time that counts toward its timeout. The engine fails the move once that has passed, after one more

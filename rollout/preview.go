@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 )
@@ -27,6 +29,20 @@ func (p *Preview) Warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, warning) {
 		p.Warnings = append(p.Warnings, warning)
 	}
+}
+
+// RevisionDigest works out Preview.Revision. Autoroll compares revisions across upgrades, so the formula must stay.
+type RevisionDigest struct{ lines []byte }
+
+// Add notes what one target is meant to run.
+func (d *RevisionDigest) Add(target, version string) {
+	d.lines = fmt.Appendln(d.lines, target, version)
+}
+
+// String returns the revision.
+func (d *RevisionDigest) String() string {
+	sum := sha256.Sum256(d.lines)
+	return hex.EncodeToString(sum[:8])
 }
 
 // Change is the difference that a plan makes to one object.

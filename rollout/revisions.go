@@ -173,14 +173,10 @@ func (b Bars) Outstanding(reading Reading) Bars {
 // unhealthy is none, and neither is an `expect` that nobody has met yet.
 func (s Survey) Pending(tier plan.Tier) bool {
 	outdated := slices.ContainsFunc(s.Waves, func(w Wave) bool { return w.Outdated > 0 })
-	return !s.Done && (len(s.Moves) > 0 || outdated && !expects(tier))
+	return !s.Done && (len(s.Moves) > 0 || outdated && !tier.Traits().Expects)
 }
 
 // Unsynced reports whether a tier's first survey found it waiting for the images that it expects.
 func (s Survey) Unsynced(tier plan.Tier) bool {
-	return expects(tier) && len(s.Moves) == 0 && s.Blocker != nil && s.Blocker.Patient
-}
-
-func expects(tier plan.Tier) bool {
-	return tier.Workloads != nil && tier.Workloads.Expect != nil || tier.Vitess != nil && tier.Vitess.Expect != nil
+	return tier.Traits().Expects && len(s.Moves) == 0 && s.Blocker != nil && s.Blocker.Patient
 }

@@ -47,9 +47,9 @@ type Request struct {
 	// Unmade is how many objects the preflight found the tier had yet to change, or zero if that is not known. Where no
 	// entry has been seen, it tells a record that was lost from one that was never begun.
 	Unmade int `json:"unmade,omitempty"`
-	// Guarding asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
+	// Monitoring asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
 	// a Blocker for what may mend itself, or a Failure.
-	Guarding bool `json:"guarding,omitempty"`
+	Monitoring bool `json:"guarding,omitempty"`
 	// Inherits tells a checkup that what superseded plans changed in this tier is now this plan's to answer for.
 	Inherits bool `json:"inherits,omitempty"`
 	// Renewing tells a cleanup that the same tier goes on afterwards, for a newer change, and is cleaned up again at its end.
@@ -103,13 +103,15 @@ type Wave struct {
 	Down string `json:"down,omitempty"`
 }
 
-// Progress is the state of one move in flight.
+// Progress is the state of one move in flight. The methods of Flight make one.
 type Progress struct {
 	ID   string `json:"id"`
 	Done bool   `json:"done,omitempty"`
 	// Untouched says that nothing shows that an unconfirmed move began. The engine forgets the move, and it may be
 	// offered again.
 	Untouched bool `json:"untouched,omitempty"`
+	// Withdrawn goes with Done, for a move that ended with nothing achieved.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 	// WaitsFor reads well after "waits for": "the new pod to be ready". It holds no clock time or countdown, since each
 	// change of it is recorded in the history.
 	WaitsFor string `json:"waitsFor,omitempty"`

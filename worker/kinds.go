@@ -3,6 +3,7 @@ package worker
 import (
 	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/activities/canary"
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes"
 	"stagger.dev/stagger/activities/nodes/aws"
@@ -16,20 +17,54 @@ import (
 	"stagger.dev/stagger/config/plan"
 )
 
-// kinds wires the tier kinds. Each is one line here.
+// kinds wires the guards, the providers and the tier kinds. Each is one line here.
 func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activities.Kind {
-	providers := []pool.Provider{aws.New(), clusterapi.New(fleet), karpenter.New(fleet), inplace.New(settings.NodeActions)}
 	databases := vitess.New(fleet, settings)
-	byName := map[plan.Kind]activities.Kind{
-		plan.KindWorkloads: workloads.New(fleet),
-		plan.KindNodePools: nodes.New(fleet, providers, databases.Guard()),
-		plan.KindVitess:    databases,
+	guards := guard.Set{
+		karpenter.Guard{},
+		databases.Guard(),
 	}
-	canaries := canary.New(fleet)
+	providers := []pool.Provider{
+		aws.New(),
+		clusterapi.New(fleet),
+		karpenter.New(fleet),
+		inplace.New(settings.NodeActions),
+	}
+	return firstOf(
+		rollsIf(func(w *plan.Workloads) bool { return w.Strategy == plan.Canary }, canary.New(fleet)),
+		rolls[*plan.Workloads](workloads.New(fleet, guards)),
+		rolls[*plan.NodePools](nodes.New(fleet, providers, guards)),
+		rolls[*plan.Vitess](databases),
+	)
+}
+
+// wiring is a tier kind, and the tiers that it rolls.
+type wiring struct {
+	takes func(plan.Spec) bool
+	kind  activities.Kind
+}
+
+// rolls gives a tier kind every tier whose spec is an S.
+func rolls[S plan.Spec](kind activities.Kind) wiring {
+	return rollsIf(func(S) bool { return true }, kind)
+}
+
+// rollsIf is rolls for only some of those tiers.
+func rollsIf[S plan.Spec](takes func(S) bool, kind activities.Kind) wiring {
+	return wiring{kind: kind, takes: func(spec plan.Spec) bool {
+		own, ok := spec.(S)
+		return ok && takes(own)
+	}}
+}
+
+// firstOf returns a function that finds the first kind that takes a tier, or nil.
+func firstOf(wirings ...wiring) func(plan.Tier) activities.Kind {
 	return func(tier plan.Tier) activities.Kind {
-		if tier.IsCanary() {
-			return canaries
+		for _, w := range wirings {
+			if w.takes(tier.Spec()) {
+				return w.kind
+			}
 		}
-		return byName[tier.Kind()]
+		return nil
 	}
 }

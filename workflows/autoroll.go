@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -106,7 +105,7 @@ func (a *autoroll) load(ctx workflow.Context) (err error) {
 		return err
 	}
 	problems := a.loaded.Problems
-	if slices.ContainsFunc(a.loaded.Plan.Tiers, alwaysPending) {
+	if slices.ContainsFunc(a.loaded.Plan.Tiers, func(tier plan.Tier) bool { return tier.Traits().AlwaysPending }) {
 		problems = append(problems, "a restart, an inPlace pool or a JSON Patch that can't be applied twice is always pending, "+
 			"so autoroll would never stop; use `stagger run`")
 	}
@@ -118,26 +117,6 @@ func (a *autoroll) load(ctx workflow.Context) (err error) {
 	}
 	a.status = rollout.AutorollStatus{Name: a.loaded.Plan.Name, PlanDigest: a.loaded.Digest, Watching: true}
 	return nil
-}
-
-func alwaysPending(tier plan.Tier) bool {
-	switch {
-	case tier.NodePools != nil:
-		return slices.ContainsFunc(tier.NodePools.Pools, func(pool plan.Pool) bool { return pool.InPlace != nil })
-	case tier.Vitess != nil:
-		return unrepeatable(tier.Vitess.Patch)
-	}
-	return tier.Workloads != nil && (tier.Workloads.Restart || unrepeatable(tier.Workloads.Patch))
-}
-
-// unrepeatable reports whether a patch is a JSON Patch that adds to a list, or that removes or moves something.
-func unrepeatable(patch plan.Document) bool {
-	type operation struct{ Op, Path string }
-	var operations []operation
-	return json.Unmarshal(patch, &operations) == nil && slices.ContainsFunc(operations, func(o operation) bool {
-		inList := strings.Trim(o.Path[strings.LastIndex(o.Path, "/")+1:], "-0123456789") == ""
-		return o.Op == "remove" || o.Op == "move" || inList && (o.Op == "add" || o.Op == "copy")
-	})
 }
 
 // conclude takes in the end of the latest rollout of the plan's name, whoever started it.

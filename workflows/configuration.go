@@ -15,32 +15,29 @@ import (
 func (r *root) restoreConfiguration(ctx workflow.Context, c *clusterRun, tiers []*tierRun, goals []rollout.Goal) bool {
 	for _, t := range r.configurationFirst(tiers, goals) {
 		at := place{c, t}
-		switch {
-		case t.Goal == rollout.Goal{Undo: true} && r.spec(t).Workloads != nil:
-			// Its own rollback has begun, with its configuration.
-		case r.hasManifests(t):
-			if !t.Goal.Configuration {
-				t.Cursor.Skip = nil
-				t.aim(configurationGoal())
-			}
-			if !r.reach(ctx, at) {
-				return false
-			}
-		case r.spec(t).Workloads == nil:
+		traits := r.spec(t).Traits()
+		if traits.MayBeIrreversible {
 			if why, known := r.askIrreversible(ctx, at); why != "" || !known {
 				return known
 			}
+		}
+		// A tier's own rollback begins with its configuration.
+		rollingBack := t.Goal == rollout.Goal{Undo: true}
+		if !traits.HasConfiguration || rollingBack {
+			continue
+		}
+		if !t.Goal.Configuration {
+			t.Cursor.Skip = nil
+			t.aim(configurationGoal())
+		}
+		if !r.reach(ctx, at) {
+			return false
 		}
 	}
 	return true
 }
 
 func configurationGoal() rollout.Goal { return rollout.Goal{Undo: true, Configuration: true} }
-
-func (r *root) hasManifests(t *tierRun) bool {
-	workloads := r.spec(t).Workloads
-	return workloads != nil && len(workloads.Manifests) > 0
-}
 
 // configurationFirst lists the tiers that the rollback will undo, last first, down to the earliest whose configuration
 // is still to be restored. It lists none if that tier is the next to be undone anyway.
@@ -56,7 +53,7 @@ func (r *root) configurationFirst(tiers []*tierRun, goals []rollout.Goal) []*tie
 			continue
 		}
 		restored := t.Goal.Configuration && t.Reached
-		if due = append(due, t); len(due) > 1 && r.hasManifests(t) && !restored {
+		if due = append(due, t); len(due) > 1 && r.spec(t).Traits().HasConfiguration && !restored {
 			needed = len(due)
 		}
 	}

@@ -37,7 +37,7 @@ func (r *root) guard(ctx workflow.Context, at place) {
 		c := call{activity: rollout.ActivityAwait, summary: "Watch the canary of " + tier + " in " + cluster, cluster: at.cluster.Cluster}
 		for ctx.Err() == nil && at.tier.Phase == rollout.Partial {
 			request := rollout.AwaitRequest{Request: withCursor(r.request(at), at.tier.Cursor)}
-			request.Guarding = true
+			request.Monitoring = true
 			sighting, err := execute[rollout.Sighting](ctx, c, request)
 			if err != nil {
 				sighting = unseen(err)

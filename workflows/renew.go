@@ -233,8 +233,8 @@ func (r *root) carryOver(next *successor) {
 				Memo: old.Cursor.Memo, Skip: old.Cursor.Skip, Touched: old.Cursor.Touched, Replaced: old.Cursor.Replaced,
 			}
 		}
-		// The gates stay held while tablets are half rolled, so only moves that are cut short are cleaned up after.
-		if r.spec(old).Vitess != nil {
+		// Only moves that are cut short are cleaned up after.
+		if r.spec(old).Traits().KeepsMarksOnRenewal {
 			t.Marked, old.Marked, old.renewing = old.Marked, old.Marked && len(old.Cursor.Flights) > 0, true
 		}
 	})

@@ -52,7 +52,7 @@ func (r *root) standing() (rollout.State, string) {
 
 // unsettled reports whether a start is outstanding in that its outcome was lost, so that it may have to be sent again.
 func (r *root) unsettled() (found bool) {
-	r.eachTier(func(c *clusterRun, t *tierRun) { found = found || !c.Skipped && t.Cursor.Unsettled() })
+	r.eachTier(func(c *clusterRun, t *tierRun) { found = found || !c.Skipped && t.Cursor.MayResend() })
 	return found
 }
 

@@ -93,14 +93,14 @@ func (l *leg) advance(ctx workflow.Context) bool {
 	if !l.Finishing && !l.Cursor.Locked {
 		return l.lock(ctx)
 	}
-	unsettled := l.Cursor.Unsettled()
+	unsettled := l.Cursor.MayResend()
 	sighting, ok := l.watch(ctx)
 	if !ok || !l.absorb(ctx, sighting) {
 		return false
 	}
 	if l.Finishing {
 		// The root reads Pausing until it is handed a cursor that has settled.
-		return l.start(ctx, sighting.Startable(l.Cursor.Flights)) && l.Cursor.Unsettled() == unsettled
+		return l.start(ctx, sighting.Startable(l.Cursor.Flights)) && l.Cursor.MayResend() == unsettled
 	}
 	if sighting.Survey.Done && len(l.Cursor.Flights) == 0 {
 		l.finish(ctx, sighting.Survey)

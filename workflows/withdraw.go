@@ -22,7 +22,7 @@ type withdrawal struct {
 // canaries lists the tiers that may have a canary standing.
 func (r *root) canaries() (places []place) {
 	r.eachTier(func(c *clusterRun, t *tierRun) {
-		if r.evidence && !c.Skipped && !t.Former && t.Marked && t.Cursor.Touched && r.spec(t).IsCanary() {
+		if r.evidence && !c.Skipped && !t.Former && t.Marked && t.Cursor.Touched && r.spec(t).Traits().TakesShares {
 			places = append(places, place{c, t})
 		}
 	})
@@ -133,7 +133,7 @@ func (r *root) watchPaused(ctx workflow.Context, at place) {
 	c := call{activity: rollout.ActivityAwait, summary: "Watch the paused canary of " + tier + " in " + cluster, cluster: at.cluster.Cluster}
 	for until(ctx, func() bool { return t.leg == nil && !t.Cursor.Flying() }) && ctx.Err() == nil {
 		request := rollout.AwaitRequest{Request: withCursor(r.request(at), t.Cursor)}
-		request.Guarding, request.Goal.Withdraw = true, t.Phase != rollout.Partial
+		request.Monitoring, request.Goal.Withdraw = true, t.Phase != rollout.Partial
 		sighting, err := execute[rollout.Sighting](ctx, c, request)
 		if err != nil {
 			sighting = unseen(err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -29,7 +29,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 		return leftovers, err
 	}
 	for _, n := range findings {
-		if len(n.history.Standing()) > 0 {
+		if len(n.history.NotUndone()) > 0 {
 			leftovers.Changed = append(leftovers.Changed, n.target.String())
 		}
 		if n.base.Open {
@@ -42,7 +42,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 // putAway leads the Deployments side by side, so that a failed canary doesn't wait for its turn. It gives up on a wait
 // that is hopeless or outlasts the progress timeout: the contender may be what still serves.
 func (t *tier) putAway(ctx context.Context, targets []changes.Target) ([]finding, error) {
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	allowed := t.Tier.Timeout()
 	if t.Tier.Workloads.HTTPRoute != "" {
 		allowed += t.Tier.Workloads.SettlingTime()

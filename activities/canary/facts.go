@@ -80,7 +80,7 @@ func (s *site) aim(ctx context.Context, f *facts) error {
 }
 
 // nextEntry returns the write that the incumbent's template needs for the goal, if any.
-func (s *site) nextEntry() (changes.Step, bool) {
+func (s *site) nextEntry() (changes.Operation, bool) {
 	undo, standing := s.history.NextUndo()
 	switch {
 	case s.Goal.Undo, s.history.Unfinished(changes.Undo):

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
@@ -32,7 +32,7 @@ func routeTarget(namespace, name string) changes.Target {
 	return changes.Target{Group: gatewayGroup, Version: "v1", Resource: "httproutes", Kind: "HTTPRoute", Namespace: namespace, Name: name}
 }
 
-func (t *tier) routes() kube.Cache[*unstructured.Unstructured] {
+func (t *tier) routes() cache.Cache[*unstructured.Unstructured] {
 	return t.cluster.Custom(routeResource(), t.namespace)
 }
 

@@ -13,10 +13,11 @@ import (
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
-func (t *tier) services() kube.Cache[*corev1.Service] {
+func (t *tier) services() cache.Cache[*corev1.Service] {
 	return kube.Builtin[*corev1.Service](t.cluster, corev1.SchemeGroupVersion.WithResource("services"), t.namespace)
 }
 

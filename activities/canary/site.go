@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
@@ -108,7 +108,7 @@ func (t *tier) reread(ctx context.Context, target changes.Target) (*site, error)
 	if err != nil {
 		return nil, err
 	}
-	var group errgroup.Group
+	var group contain.Group
 	group.Go(func() error { return apps.Refresh(ctx, t.cluster, t.namespace, apps.Deployment) })
 	group.Go(func() error { return t.cluster.ReplicaSets(t.namespace).Refresh(ctx) })
 	if base.Open && base.Route != "" {

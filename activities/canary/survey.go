@@ -52,14 +52,14 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	if err != nil {
 		return survey, err
 	}
-	if request.Guarding && request.Goal.Withdraw {
+	if request.Monitoring && request.Goal.Withdraw {
 		return t.guardHalfway(ctx)
 	}
 	targets, err := t.surveyed(ctx)
 	if err != nil {
 		return survey, err
 	}
-	if request.Guarding {
+	if request.Monitoring {
 		return t.guard(ctx, targets)
 	}
 	for _, target := range targets {
@@ -139,10 +139,10 @@ func (n finding) progress(ctx context.Context, flight rollout.Flight, survey *ro
 	switch again := n.offers(flight.ID); {
 	case again && flight.Unconfirmed:
 		progress.Untouched = true
-	case again && !flight.Outgrown && (flight.Failed || known.Reverted != flight.ID):
+	case again && !flight.ForEarlierGoal && (flight.Failed || known.Reverted != flight.ID):
 		survey.Memo = rollout.Pack(memo{Reverted: flight.ID})
 		progress.Failure = rollout.Fail(flight.Wave, "something else has undone the move %q; stop it from doing so, then resume", flight.Summary)
-	case n.due.waitsFor == "", flight.Outgrown:
+	case n.due.waitsFor == "", flight.ForEarlierGoal:
 		progress.Done = true
 	default:
 		progress.WaitsFor, progress.Failure = n.due.waitsFor, n.hopeless(ctx)

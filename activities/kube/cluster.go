@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/utils/lru"
 
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/config"
 )
 
@@ -30,6 +31,10 @@ const (
 	FieldManager = "stagger"
 	// ManagedByLabel has the value FieldManager on the objects that Stagger keeps for itself.
 	ManagedByLabel = "app.kubernetes.io/managed-by"
+
+	// maxUnpacked bounds the entries of rollback records that a Cluster keeps decoded, and maxForeseen the results of dry runs.
+	maxUnpacked = 8192
+	maxForeseen = 8192
 
 	dialTimeout   = 5 * time.Second
 	verifyTimeout = 10 * time.Second
@@ -58,7 +63,7 @@ type Cluster struct {
 	access    access
 	config    *rest.Config
 	transport *transport
-	mirrors   *mirrors
+	mirrors   *cache.Mirrors
 	events    *eventQueue
 	unpacked  *lru.Cache
 	// Foreseen holds what dry runs have shown, for package changes.
@@ -77,11 +82,11 @@ func newCluster(ctx context.Context, entry config.Cluster, access access, settin
 		LockNamespace: cmp.Or(settings.LockNamespace, metav1.NamespaceSystem),
 		omitLogs:      settings.OmitLogs,
 		access:        access,
-		mirrors:       newMirrors(),
 		events:        newEventQueue(),
 		unpacked:      lru.New(maxUnpacked),
 		Foreseen:      lru.New(maxForeseen),
 	}
+	c.mirrors = cache.NewMirrors(entry.Name, source{c}, cache.IdleTimeout)
 	if err := c.buildClients(); err != nil {
 		return nil, fmt.Errorf("cluster %s: its credentials or address can't be used: %w", entry.Name, redact(err))
 	}
@@ -111,7 +116,7 @@ func (c *Cluster) buildClients() (err error) {
 	if err != nil {
 		return err
 	}
-	c.transport = &transport{next: next, cluster: c.Settings.Name, server: server, address: redactText(server.String()), wrote: c.mirrors.expect}
+	c.transport = &transport{next: next, cluster: c.Settings.Name, server: server, address: redactText(server.String()), wrote: c.mirrors.Expect}
 	client := &http.Client{Transport: c.transport}
 	if c.Typed, err = kubernetes.NewForConfigAndClient(c.config, client); err != nil {
 		return err
@@ -169,7 +174,7 @@ func (c *Cluster) verify(ctx context.Context) error {
 }
 
 func (c *Cluster) close() {
-	c.mirrors.close()
+	c.mirrors.Close()
 	c.events.flush()
 	c.transport.closeIdle()
 }

@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -21,8 +23,9 @@ const (
 // Entries is a rollback record seen as values of type T, which JSON must be able to hold. A key is any text; start it
 // with the tier's name, since all tiers share the record.
 //
-// Reads show whatever any worker stored before the activity began. Finding an entry costs no request. Finding none, and
-// listing, cost one for each context from Observe, or else one each time.
+// There are two ways to read. Get and List show whatever any worker stored before the activity began: finding an entry
+// costs no request, while finding none, and listing, cost one in each activity. ListCached makes no request, and may lack
+// another worker's latest entries. Each entry is decoded once and then shared, so never change what a read returns.
 type Entries[T any] struct{ record Record }
 
 // EntriesOf returns the entries of a record.
@@ -63,34 +66,59 @@ func (e Entries[T]) put(ctx context.Context, key string, value T, limit int) (T,
 
 // Get returns the value of a key, if it has one.
 func (e Entries[T]) Get(ctx context.Context, key string) (value T, found bool, err error) {
-	stored, err := e.record.cache().Get(ctx, e.record.name)
-	if err != nil {
-		return value, false, err
-	}
 	// An entry never changes, so only its absence can be stale.
-	entries, err := e.record.entriesIn(stored)
-	if err == nil && entries[storedKey(key)] == nil {
-		entries, err = e.all(ctx)
+	stored, err := e.record.cache().Get(ctx, e.record.name)
+	if err == nil {
+		value, found, err = e.find(stored, key)
 	}
-	if err != nil || entries[storedKey(key)] == nil {
+	if found || err != nil {
+		return value, found, err
+	}
+	if stored, err = e.record.current(ctx); err != nil {
 		return value, false, err
 	}
-	unpacked, err := e.unpack(entries[storedKey(key)])
-	return unpacked.Value, err == nil, err
+	return e.find(stored, key)
 }
 
 // List returns the entries whose keys start with a prefix, by their whole keys.
 func (e Entries[T]) List(ctx context.Context, prefix string) (map[string]T, error) {
-	entries, err := e.all(ctx)
+	stored, err := e.record.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.list(stored, prefix)
+}
+
+// ListCached is List from the cache alone.
+func (e Entries[T]) ListCached(ctx context.Context, prefix string) (map[string]T, error) {
+	stored, err := e.record.cache().Get(ctx, e.record.name)
+	if err != nil {
+		return nil, err
+	}
+	return e.list(stored, prefix)
+}
+
+func (e Entries[T]) find(stored *corev1.ConfigMap, key string) (value T, found bool, err error) {
+	entries, err := e.record.entriesIn(stored)
+	name := storedKey(key)
+	if err != nil || entries[name] == nil {
+		return value, false, err
+	}
+	unpacked, err := e.unpackOnce(stored.UID, name, entries[name])
+	return unpacked.Value, err == nil, err
+}
+
+func (e Entries[T]) list(stored *corev1.ConfigMap, prefix string) (map[string]T, error) {
+	entries, err := e.record.entriesIn(stored)
 	if err != nil {
 		return nil, err
 	}
 	values, stem := map[string]T{}, keyStem(prefix)
-	for key, data := range entries {
-		if !strings.HasPrefix(key, stem) {
+	for name, data := range entries {
+		if !strings.HasPrefix(name, stem) {
 			continue
 		}
-		unpacked, err := e.unpack(data)
+		unpacked, err := e.unpackOnce(stored.UID, name, data)
 		if err != nil {
 			return nil, err
 		}
@@ -101,12 +129,24 @@ func (e Entries[T]) List(ctx context.Context, prefix string) (map[string]T, erro
 	return values, nil
 }
 
-func (e Entries[T]) all(ctx context.Context) (map[string][]byte, error) {
-	stored, err := e.record.current(ctx)
-	if err != nil {
-		return nil, err
+// unpackedKey identifies an entry that has been decoded into a type.
+type unpackedKey struct {
+	record        types.UID
+	rollout, name string
+	as            reflect.Type
+}
+
+// unpackOnce relies on an entry never changing.
+func (e Entries[T]) unpackOnce(record types.UID, name string, data []byte) (entry[T], error) {
+	id, known := unpackedKey{record, e.record.owner.ID, name, reflect.TypeFor[T]()}, e.record.cluster.unpacked
+	if found, ok := known.Get(id); ok {
+		return found.(entry[T]), nil
 	}
-	return e.record.entriesIn(stored)
+	unpacked, err := e.unpack(data)
+	if err == nil {
+		known.Add(id, unpacked)
+	}
+	return unpacked, err
 }
 
 func (e Entries[T]) unpack(data []byte) (entry[T], error) {

@@ -44,3 +44,12 @@ func Permanent(err error) *rollout.Failure {
 	}
 	return nil
 }
+
+// RefuseIfPermanent adds a permanent error to a preview's problems. It returns any other error, which is an outage.
+func RefuseIfPermanent(preview *rollout.Preview, err error) error {
+	if failure := Permanent(err); failure != nil {
+		preview.Refuse("%s", failure.Error())
+		return nil
+	}
+	return err
+}

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -47,6 +49,58 @@ var (
 // deniedByAdmission reports whether a webhook or a policy has said no. Operators do that until a pod is safe to stop, each
 // with a status code of its choice, so only the text tells such an answer from a missing right or a missing pod.
 func deniedByAdmission(err error) bool { return admissionDenial.MatchString(err.Error()) }
+
+// BudgetRule says whether the stop of a pod keeps to disruption budgets.
+type BudgetRule bool
+
+// The rules. A plan's ignoreDisruptionBudgets converts to one.
+const (
+	KeepBudgets   BudgetRule = false
+	IgnoreBudgets BudgetRule = true
+)
+
+// StopPod evicts or deletes a pod that may have been read a while ago. It reads the pod again first, because an eviction
+// spends the disruption budget even if the pod turns out to be gone.
+func (c *Cluster) StopPod(ctx context.Context, pod *corev1.Pod, rule BudgetRule) (Removal, error) {
+	live, err := c.livePod(ctx, pod)
+	switch {
+	case err != nil:
+		return Removal{}, err
+	case live == nil:
+		return Removal{Result: Gone}, nil
+	case rule == IgnoreBudgets:
+		return c.Delete(ctx, live)
+	}
+	return c.Evict(ctx, live)
+}
+
+// StopBrokenPod deletes a pod, unless it has recovered: only while it is down does its stop cost nothing.
+func (c *Cluster) StopBrokenPod(ctx context.Context, pod *corev1.Pod) (Removal, error) {
+	live, err := c.livePod(ctx, pod)
+	switch {
+	case err != nil:
+		return Removal{}, err
+	case live == nil:
+		return Removal{Result: Gone}, nil
+	case Judge(live, 0, time.Now()).Serving:
+		return Removal{Result: Refused, WaitsFor: "room in the budget for " + pod.Name}, nil
+	}
+	return c.Delete(ctx, live)
+}
+
+// livePod reads a pod from the API server. It returns nil if the pod is gone, or has a successor of its name.
+func (c *Cluster) livePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	live, err := c.Typed.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("read pod %s: %w", pod.Name, err)
+	case live.UID != pod.UID:
+		return nil, nil
+	}
+	return live, nil
+}
 
 // Evict evicts the pod with this UID, and never its successor of the same name. It asks once and doesn't wait. The API
 // server spends the disruption budget before it checks the UID, so pass a pod that was read a moment ago.
@@ -119,6 +173,6 @@ func (c *Cluster) removal(ctx context.Context, verb string, pod *corev1.Pod, err
 	default:
 		return Removal{}, fmt.Errorf("%s pod %s/%s: %w", verb, pod.Namespace, pod.Name, err)
 	}
-	c.mirrors.expect(write{resource: corev1.Resource("pods"), namespace: pod.Namespace, name: pod.Name, removed: pod.UID})
+	c.mirrors.Expect(cache.Write{Resource: corev1.Resource("pods"), Namespace: pod.Namespace, Name: pod.Name, Removed: pod.UID})
 	return Removal{Result: result}, nil
 }

@@ -1,13 +1,16 @@
 package kube
 
-import "time"
+import (
+	"time"
+
+	"stagger.dev/stagger/activities/kube/cache"
+)
 
 // SetIdleTimeout must come before the first read of a cache.
-func (c *Cluster) SetIdleTimeout(timeout time.Duration) { c.mirrors.idleTimeout = timeout }
+func (c *Cluster) SetIdleTimeout(timeout time.Duration) {
+	c.mirrors = cache.NewMirrors(c.Settings.Name, source{c}, timeout)
+	c.transport.wrote = c.mirrors.Expect
+}
 
 // Watches counts the running watches.
-func (c *Cluster) Watches() int {
-	c.mirrors.mu.Lock()
-	defer c.mirrors.mu.Unlock()
-	return len(c.mirrors.running)
-}
+func (c *Cluster) Watches() int { return c.mirrors.Running() }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/sandbox"
@@ -59,7 +60,7 @@ func observeUntil(t *testing.T, act func(), holds func(context.Context) bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), sandbox.Patience)
 	defer cancel()
-	ctx, changes := kube.Observe(ctx)
+	ctx, changes := cache.Observe(ctx)
 	require.False(t, holds(ctx), "the condition held from the start")
 	act()
 	for {

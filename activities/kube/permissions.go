@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/activities/contain"
 )
 
 // Need is a permission that a rollout will use.
@@ -25,14 +26,14 @@ type Need struct {
 // Missing returns a line, fit for Preview.Problems, for each need that the cluster's user lacks in whole or in part.
 func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) {
 	denied := make([][]string, len(needs))
-	group, reviewing := errgroup.WithContext(ctx)
+	var group contain.Group
 	group.SetLimit(16)
 	for i, need := range needs {
 		if slices.Index(needs, need) < i {
 			continue
 		}
 		group.Go(func() (err error) {
-			denied[i], err = c.deniedVerbs(reviewing, need)
+			denied[i], err = c.deniedVerbs(ctx, need)
 			return err
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -42,26 +43,25 @@ func (c *Cluster) RecordNeeds() []Need {
 	return []Need{{Verbs: "get list watch create update", Resource: "configmaps", Namespace: c.LockNamespace}}
 }
 
-func (r Record) cache() Cache[*corev1.ConfigMap] {
+func (r Record) cache() cache.Cache[*corev1.ConfigMap] {
 	return Builtin[*corev1.ConfigMap](r.cluster, corev1.SchemeGroupVersion.WithResource("configmaps"), r.cluster.LockNamespace).Only(recordLabel)
 }
 
 // current returns the ConfigMap, or nil, with all that any worker wrote before this activity began. The cache alone may
 // not show another worker's write yet, so it is compared with the API server once for each Observe.
 func (r Record) current(ctx context.Context) (*corev1.ConfigMap, error) {
-	o := observerOf(ctx)
-	if o == nil {
+	if !cache.Observed(ctx) {
 		return r.live(ctx)
 	}
-	if _, done := o.confirmed.Load(r); !done {
+	err := cache.Once(ctx, r, func() error {
 		live, err := r.live(ctx)
-		if err == nil && live != nil {
-			err = r.cache().awaitVersion(ctx, live.ResourceVersion)
+		if live == nil || err != nil {
+			return err
 		}
-		if err != nil {
-			return nil, err
-		}
-		o.confirmed.Store(r, true)
+		return r.cache().AwaitVersion(ctx, live.ResourceVersion)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return r.cache().Get(ctx, r.name)
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 )
@@ -53,7 +54,7 @@ func TestALaggingWorkerSeesWhatAnotherRecordedUnderAnyKey(t *testing.T) {
 		_, err = kube.EntriesOf[string](writer.Record(firstRun)).Put(t.Context(), key, key)
 		require.NoError(t, err)
 
-		activity, _ := kube.Observe(t.Context())
+		activity, _ := cache.Observe(t.Context())
 		value, _, err := reader.Get(activity, key)
 		require.NoError(t, err)
 		assert.Equal(t, key, value)
@@ -104,7 +105,7 @@ func TestAnAssemblyIsKeptUntilAnyWorkerAddsAnEntry(t *testing.T) {
 	reader := connect(t, config.Settings{Kubeconfig: through(t, box, lagging), LockNamespace: namespace})
 	assembled := 0
 	sum := func(owner rollout.Owner) int {
-		activity, _ := kube.Observe(t.Context())
+		activity, _ := cache.Observe(t.Context())
 		total, err := kube.Assembled(activity, kube.EntriesOf[int](reader.Record(owner)), "n/", func(values map[string]int) (total int) {
 			assembled++
 			for _, value := range values {

@@ -7,13 +7,14 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"stagger.dev/stagger/activities/contain"
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -35,14 +36,30 @@ func (c *Cluster) Explain(ctx context.Context, pod *corev1.Pod, related ...metav
 	defer cancel()
 	containers := c.loggedContainers(pod)
 	parts := make([][]string, 1+len(containers))
-	var gathering sync.WaitGroup
-	gathering.Go(func() { parts[0] = c.Events(ctx, append([]metav1.Object{pod}, related...)...) })
+	var reads contain.Group
+	reads.Go(func() error {
+		parts[0] = c.Events(ctx, append([]metav1.Object{pod}, related...)...)
+		return nil
+	})
 	for i, status := range containers {
-		gathering.Go(func() { parts[1+i] = c.logTail(ctx, pod, status) })
+		reads.Go(func() error {
+			parts[1+i] = c.logTail(ctx, pod, status)
+			return nil
+		})
 	}
 	cause := c.cause(ctx, pod)
-	gathering.Wait()
+	if err := reads.Wait(); err != nil {
+		parts = append(parts, []string{err.Error()})
+	}
 	return &rollout.Failure{Object: "pod/" + pod.Name, Cause: rollout.Clip(rollout.Plain(cause), maxCause), Evidence: slices.Concat(parts...)}
+}
+
+// ExplainOverdue is Explain for a pod that has not become available in the time allowed.
+func (c *Cluster) ExplainOverdue(ctx context.Context, pod *corev1.Pod, allowed time.Duration, related ...metav1.Object) *rollout.Failure {
+	failure := c.Explain(ctx, pod, related...)
+	failure.Cause = fmt.Sprintf("timed out after %s: it %s", plan.Duration(allowed.Round(time.Second)), failure.Cause)
+	failure.TimedOut = true
+	return failure
 }
 
 func (c *Cluster) cause(ctx context.Context, pod *corev1.Pod) string {

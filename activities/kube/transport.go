@@ -13,6 +13,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"stagger.dev/stagger/activities/kube/cache"
 )
 
 const requestTimeout = 30 * time.Second
@@ -23,7 +25,7 @@ type transport struct {
 	next             http.RoundTripper
 	cluster, address string
 	server           *url.URL
-	wrote            func(write)
+	wrote            func(cache.Write)
 
 	// doubts counts failed connections, and settled how many of them the last check of the cluster's identity followed.
 	doubts, settled atomic.Int64

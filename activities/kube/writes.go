@@ -5,25 +5,14 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-)
 
-// write is a change that the API server accepted from this process, and that caches must show before they are read.
-type write struct {
-	resource        schema.GroupResource
-	namespace, name string
-	labels          map[string]string
-	// version is zero if the answer did not carry the object.
-	version uint64
-	// removed is the UID of an object that was deleted or evicted.
-	removed types.UID
-}
+	"stagger.dev/stagger/activities/kube/cache"
+)
 
 // noteWrite reads the outcome of a write from its response, whichever client sent it.
 func (t *transport) noteWrite(request *http.Request, response *http.Response) error {
@@ -37,18 +26,18 @@ func (t *transport) noteWrite(request *http.Request, response *http.Response) er
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	object := answeredObject(body)
-	w := write{
-		resource:  resourceOf(strings.TrimPrefix(request.URL.Path, strings.TrimSuffix(t.server.Path, "/"))),
-		namespace: object.Namespace, name: object.Name, labels: object.Labels,
-		version: parseVersion(object.ResourceVersion),
+	w := cache.Write{
+		Resource:  resourceOf(strings.TrimPrefix(request.URL.Path, strings.TrimSuffix(t.server.Path, "/"))),
+		Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
+		Version: cache.ParseVersion(object.ResourceVersion),
 	}
 	if request.Method == http.MethodDelete {
 		if isDryRunDelete(request) {
 			return nil
 		}
-		w.removed = object.UID
+		w.Removed = object.UID
 		if _, rest, ok := strings.Cut(request.URL.Path, "/namespaces/"); ok && strings.Contains(rest, "/") {
-			w.namespace, _, _ = strings.Cut(rest, "/")
+			w.Namespace, _, _ = strings.Cut(rest, "/")
 		}
 	}
 	t.wrote(w)
@@ -121,13 +110,4 @@ func protobufEnvelope(body []byte) (runtime.Unknown, bool) {
 	raw, ok := bytes.CutPrefix(body, []byte("k8s\x00"))
 	ok = ok && envelope.Unmarshal(raw) == nil
 	return envelope, ok
-}
-
-// parseVersion gives zero for a resourceVersion that can't be ordered, as some aggregated APIs have.
-func parseVersion(resourceVersion string) uint64 {
-	version, err := strconv.ParseUint(resourceVersion, 10, 64)
-	if err != nil {
-		return 0
-	}
-	return version
 }

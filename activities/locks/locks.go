@@ -2,7 +2,7 @@
 //
 // A lock is a Lease that names its holders and never expires. Each target has one, each cluster has one disruption lock,
 // and a freeze is a Lease too. Every write is a compare-and-swap. No method waits for a lock: it says what it would wait
-// for, in words that read well after "waits for", and under kube.Observe signals when a lock changes. A holder's
+// for, in words that read well after "waits for", and under cache.Observe signals when a lock changes. A holder's
 // workflow closes without a signal, so ask again every few seconds as well.
 package locks
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
@@ -80,7 +81,7 @@ func (w *world) held() map[string][]string {
 func await(ctx context.Context, attempt func(context.Context) (string, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, sandbox.Patience)
 	defer cancel()
-	ctx, changes := kube.Observe(ctx)
+	ctx, changes := cache.Observe(ctx)
 	for {
 		if waitsFor, err := attempt(ctx); waitsFor == "" || err != nil {
 			return err

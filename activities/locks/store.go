@@ -11,6 +11,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -20,7 +21,7 @@ const maxAttempts = 50
 type store struct {
 	cluster *kube.Cluster
 	client  coordinationclient.LeaseInterface
-	cache   kube.Cache[*lease]
+	cache   cache.Cache[*lease]
 }
 
 func (l *Locks) open(ctx context.Context, cluster rollout.Cluster) (store, error) {

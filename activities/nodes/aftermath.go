@@ -20,7 +20,7 @@ func (v *view) afterReplacement(ctx context.Context, g *group, f *flight) (rollo
 	case g.InPlace && m != nil && kube.NodeReady(node):
 		f.Workloads = m.Workloads
 		return f.next(handBackStage, f.Node+" to be uncordoned"), nil
-	case f.Outgrown && (!g.InPlace || v.outlasted(f, v.actionPatience())):
+	case f.ForEarlierGoal && (!g.InPlace || v.outlasted(f, v.actionPatience())):
 	case g.InPlace && g.bornOutdated(f) != nil:
 		return f.waiting(unproven(g.bornOutdated(f))), nil
 	case g.InPlace && node != nil && !kube.NodeReady(node):
@@ -37,7 +37,7 @@ func (v *view) afterReplacement(ctx context.Context, g *group, f *flight) (rollo
 
 func (v *view) departure(ctx context.Context, g *group, u *unit, f *flight) (rollout.Progress, error) {
 	switch {
-	case f.Outgrown && (u.Leaving || u.Hopeless || v.outlasted(f, v.actionPatience())):
+	case f.ForEarlierGoal && (u.Leaving || u.Hopeless || v.outlasted(f, v.actionPatience())):
 		return v.recovery(ctx, f)
 	case u.Hopeless:
 		return f.failed(hopeless([]*unit{u})), nil
@@ -128,7 +128,7 @@ func (v *view) recovery(ctx context.Context, f *flight) (rollout.Progress, error
 	switch {
 	case err != nil:
 		return rollout.Progress{}, err
-	case recovery.WaitsFor == "", f.Outgrown && (recovery.Hopeless != nil || v.outlasted(f, min(time.Minute, v.request.Tier.Timeout()))):
+	case recovery.WaitsFor == "", f.ForEarlierGoal && (recovery.Hopeless != nil || v.outlasted(f, min(time.Minute, v.request.Tier.Timeout()))):
 		return f.done(), nil
 	case recovery.Hopeless != nil && !f.Failed:
 		return f.failed(v.cluster.Explain(ctx, recovery.Hopeless)), nil

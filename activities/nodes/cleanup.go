@@ -18,7 +18,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 	request.Flights, request.Skip = nil, nil
 	var leftovers rollout.Leftovers
 	// What needs no provider comes first, so that a cloud's outage doesn't hold it up.
-	unfinished, err := k.cleanGuards(ctx, request)
+	unfinished, err := k.guards.Cleanup(ctx, request)
 	if err != nil {
 		return leftovers, err
 	}
@@ -48,19 +48,6 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 	left, err = v.cleanProviders(ctx)
 	leftovers.Left = append(leftovers.Left, left...)
 	return leftovers, err
-}
-
-func (k *Kind) cleanGuards(ctx context.Context, request rollout.Request) (left []string, err error) {
-	for _, guard := range k.guards {
-		if cleaner, cleans := guard.(drain.Cleaner); cleans {
-			own, err := cleaner.Cleanup(ctx, request)
-			if err != nil {
-				return nil, err
-			}
-			left = append(left, own...)
-		}
-	}
-	return left, nil
 }
 
 // restartStopped waits out the grace period of each pod that is being stopped first, and scales its Deployment back.

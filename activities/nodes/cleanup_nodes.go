@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
@@ -92,7 +92,7 @@ func (v *view) unmark(ctx context.Context) (left []string, err error) {
 
 func (v *view) removeHints(ctx context.Context) error {
 	const atOnce = 10
-	var writes errgroup.Group
+	var writes contain.Group
 	writes.SetLimit(atOnce)
 	for _, node := range v.nodes.All {
 		if (hints{}).lackedBy(node, v.owner) {

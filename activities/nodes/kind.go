@@ -6,8 +6,8 @@ import (
 	"context"
 	"os"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -16,20 +16,14 @@ import (
 type Kind struct {
 	fleet     *kube.Fleet
 	providers []pool.Provider
-	guards    []drain.Guard
+	guards    guard.Set
 	// hostname is that of the worker's own pod, or of the node that it runs on. namespace is that pod's.
 	hostname, namespace string
 }
 
-// New returns the tier kind. A provider that is a drain.Guard too is consulted before the other guards.
-func New(fleet *kube.Fleet, providers []pool.Provider, guards ...drain.Guard) *Kind {
-	k := &Kind{fleet: fleet, providers: providers}
-	for _, provider := range providers {
-		if guard, ok := provider.(drain.Guard); ok {
-			k.guards = append(k.guards, guard)
-		}
-	}
-	k.guards = append(k.guards, guards...)
+// New returns the tier kind.
+func New(fleet *kube.Fleet, providers []pool.Provider, guards guard.Set) *Kind {
+	k := &Kind{fleet: fleet, providers: providers, guards: guards}
 	k.hostname, _ = os.Hostname()
 	namespace, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 	k.namespace = string(namespace)

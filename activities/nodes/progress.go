@@ -41,11 +41,11 @@ func (v *view) progress(ctx context.Context) ([]rollout.Progress, error) {
 func (v *view) progressOf(ctx context.Context, f *flight) (rollout.Progress, error) {
 	g := v.group(f.Group)
 	switch {
-	case f.Stage == tidyStage && v.untidy() && !f.Outgrown:
+	case f.Stage == tidyStage && v.untidy() && !f.ForEarlierGoal:
 		return f.again(tidyStage, "the nodes to be marked"), nil
 	case g == nil:
 		return f.done(), nil
-	case f.Stage == prepareStage && g.unprepared() && !f.Outgrown && g.Refusal == "":
+	case f.Stage == prepareStage && g.unprepared() && !f.ForEarlierGoal && g.Refusal == "":
 		return f.again(prepareStage, g.name+" to be prepared"), nil
 	case f.Stage == prepareStage:
 		return f.done(), nil
@@ -67,7 +67,7 @@ func (v *view) progressOf(ctx context.Context, f *flight) (rollout.Progress, err
 func (g *group) surgeProgress(f *flight) rollout.Progress {
 	joining := g.joining()
 	switch {
-	case f.Outgrown, g.Refusal != "", g.unasked() == 0:
+	case f.ForEarlierGoal, g.Refusal != "", g.unasked() == 0:
 		return f.done()
 	case g.Surplus < f.Surplus:
 		return f.again(surgeStage, g.name+" to grow")
@@ -80,7 +80,7 @@ func (g *group) surgeProgress(f *flight) rollout.Progress {
 }
 
 func (v *view) beforeReplacement(ctx context.Context, g *group, u *unit, f *flight) (rollout.Progress, error) {
-	switch abandon := f.Outgrown || !u.due || g.Refusal != ""; {
+	switch abandon := f.ForEarlierGoal || !u.due || g.Refusal != ""; {
 	case abandon && u.mark != nil:
 		f.Workloads = u.mark.Workloads
 		return f.next(handBackStage, u.name+" to be uncordoned"), nil
@@ -135,7 +135,7 @@ func (v *view) cordoning(ctx context.Context, u *unit, f *flight) (rollout.Progr
 // replacement offers the point of no return. It is decided here, for all flights in turn, which of them shrink the
 // group, because their starts run side by side.
 func (v *view) replacement(g *group, u *unit, f *flight) rollout.Progress {
-	if hold := cmp.Or(g.Unsettled, u.Hold); hold != "" {
+	if hold := cmp.Or(g.MayResend, u.Hold); hold != "" {
 		return f.waiting(hold)
 	}
 	f.Shrink = g.unasked() <= g.freeSurplus()

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
@@ -100,7 +100,7 @@ func (g *group) prepare(ctx context.Context) error {
 // tidy brings a batch of nodes' hints up to date, and finishes what skipped units have left half done.
 func (v *view) tidy(ctx context.Context) error {
 	const batch, atOnce = 100, 10
-	var writes errgroup.Group
+	var writes contain.Group
 	writes.SetLimit(atOnce)
 	started := 0
 	for _, g := range v.groups {

@@ -90,7 +90,7 @@ func (g *group) refused() *rollout.Failure {
 
 func (v *view) unsettled() (waitsFor string) {
 	for _, g := range v.groups {
-		waitsFor = cmp.Or(waitsFor, g.Unsettled)
+		waitsFor = cmp.Or(waitsFor, g.MayResend)
 	}
 	return waitsFor
 }

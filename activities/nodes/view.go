@@ -138,7 +138,7 @@ func (v *view) group(id string) *group {
 
 func (v *view) slot(g *group, zone string) rollout.Slot {
 	ordering := rollout.Ordering{Order: v.spec.Order, Zones: v.spec.ZoneOrder}
-	place := rollout.Place{Group: "pool " + g.scope.Pool.Name, Rank: g.rank, Zone: zone, Spread: zone == unknownZone}
+	place := rollout.Position{Group: "pool " + g.scope.Pool.Name, Rank: g.rank, Zone: zone, Spread: zone == unknownZone}
 	return ordering.SlotOf(place)
 }
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/vitess/gate"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/activities/vitess/vtctld"
@@ -45,10 +45,10 @@ func (t *tier) assess(ctx context.Context, g *group, gates []*corev1.Pod, maxAge
 	a := assessment{gates: map[string]gate.Config{}}
 	views := t.readGates(ctx, &a, g.name.Keyspace, gates, maxAge)
 	reading.Retired = t.readRetired(ctx, g.name.Keyspace, views)
-	disturbed, _ := t.session.disturbed.peek(g.name)
+	disturbed, _ := t.session.disturbed.Peek(g.name)
 	a.Shard = shard.Assess(reading, g.pods, views, t.maxLag())
 	a.rules = shard.Rules{
-		Now: time.Now(), Cooldown: t.cooldown(a.gatesCooldown(g.name)), Disturbed: disturbed.value,
+		Now: time.Now(), Cooldown: t.cooldown(a.gatesCooldown(g.name)), Disturbed: disturbed,
 		AllowBlockedWrites: t.spec.AllowBlockedWrites, Undoing: t.Goal.Undo,
 	}
 	return a, ctx.Err()
@@ -80,7 +80,7 @@ func (t *tier) readRetired(ctx context.Context, keyspace string, views []shard.G
 				continue
 			}
 			name := shard.Name{Keyspace: keyspace, Shard: sight.Shard}
-			serves, err := t.session.serves.get(name, seldom, func() (bool, error) {
+			serves, err := t.session.serves.Get(name, seldom, func() (bool, error) {
 				client, err := t.session.vtctld()
 				if err != nil {
 					return false, err
@@ -97,7 +97,7 @@ func (t *tier) readRetired(ctx context.Context, keyspace string, views []shard.G
 
 func (t *tier) assessAll(ctx context.Context, groups []*group, gates []*corev1.Pod, maxAge time.Duration) ([]assessment, error) {
 	all := make([]assessment, len(groups))
-	var reads errgroup.Group
+	var reads contain.Group
 	reads.SetLimit(readsAtOnce)
 	for i, g := range groups {
 		reads.Go(func() (err error) {
@@ -121,7 +121,7 @@ func (t *tier) readShard(ctx context.Context, g *group, maxAge time.Duration) (s
 	if err != nil {
 		return shard.Reading{}, err
 	}
-	reading, err := t.session.readings.get(g.name, t.within(maxAge), func() (shard.Reading, error) {
+	reading, err := t.session.readings.Get(g.name, t.within(maxAge), func() (shard.Reading, error) {
 		return client.Shard(ctx, g.name, func(record shard.Record) bool {
 			// vtctld would wait long for a tablet whose pod is gone. One that is not Ready may be half way through a reparent.
 			return slices.ContainsFunc(g.pods, func(pod shard.Pod) bool { return !pod.Hopeless && pod.IP != "" && pod.IsAt(record.Hostname) })
@@ -130,7 +130,7 @@ func (t *tier) readShard(ctx context.Context, g *group, maxAge time.Duration) (s
 	if err != nil {
 		return reading, err
 	}
-	reading.Durability, err = t.session.durability.get(g.name.Keyspace, t.within(seldom), func() (shard.Durability, error) {
+	reading.Durability, err = t.session.durability.Get(g.name.Keyspace, t.within(seldom), func() (shard.Durability, error) {
 		return client.Durability(ctx, g.name.Keyspace)
 	})
 	for _, workflow := range t.readWorkflows(ctx, client) {
@@ -148,13 +148,13 @@ func (t *tier) readShard(ctx context.Context, g *group, maxAge time.Duration) (s
 // so that one shard without a primary doesn't stop the others.
 func (t *tier) readWorkflows(ctx context.Context, client *vtctld.Client) []vtctld.Workflow {
 	maxAge := seldom
-	known, _ := t.session.workflows.peek(struct{}{})
-	if len(known.value) > 0 {
+	known, _ := t.session.workflows.Peek(struct{}{})
+	if len(known) > 0 {
 		maxAge = t.within(4 * recheck)
 	}
-	workflows, _ := t.session.workflows.get(struct{}{}, maxAge, func() ([]vtctld.Workflow, error) {
+	workflows, _ := t.session.workflows.Get(struct{}{}, maxAge, func() ([]vtctld.Workflow, error) {
 		workflows, err := client.Workflows(ctx)
-		for _, earlier := range known.value {
+		for _, earlier := range known {
 			if err != nil && !slices.ContainsFunc(workflows, func(w vtctld.Workflow) bool { return w.Name == earlier.Name }) {
 				workflows = append(workflows, earlier)
 			}
@@ -167,7 +167,7 @@ func (t *tier) readWorkflows(ctx context.Context, client *vtctld.Client) []vtctl
 func (t *tier) readGates(ctx context.Context, a *assessment, keyspace string, pods []*corev1.Pod, maxAge time.Duration) []shard.Gate {
 	pods = slices.DeleteFunc(slices.Clone(pods), isUnavailable)
 	views, reached := make([]shard.Gate, len(pods)), make([]reachedGate, len(pods))
-	var reads errgroup.Group
+	var reads contain.Group
 	reads.SetLimit(readsAtOnce)
 	for i, pod := range pods {
 		reads.Go(func() (err error) {
@@ -175,7 +175,7 @@ func (t *tier) readGates(ctx context.Context, a *assessment, keyspace string, po
 			if reached[i], err = t.reachGate(ctx, pod); err != nil {
 				return err
 			}
-			views[i].Sights, err = t.session.sights.share(ctx, sightKey{pod.UID, keyspace}, t.within(maxAge), func() (map[string]shard.Sight, error) {
+			views[i].Sights, err = t.session.sights.Share(ctx, sightKey{pod.UID, keyspace}, t.within(maxAge), func() (map[string]shard.Sight, error) {
 				return reached[i].client.Sights(ctx, keyspace)
 			})
 			config := reached[i].config
@@ -193,7 +193,7 @@ func (t *tier) readGates(ctx context.Context, a *assessment, keyspace string, po
 }
 
 func (t *tier) reachGate(ctx context.Context, pod *corev1.Pod) (reachedGate, error) {
-	return t.session.gates.share(ctx, pod.UID, always, func() (reached reachedGate, err error) {
+	return t.session.gates.Share(ctx, pod.UID, always, func() (reached reachedGate, err error) {
 		reached.client = gate.New(t.session.dialGate(pod))
 		reached.config, err = reached.client.Config(ctx)
 		return reached, err

@@ -36,7 +36,7 @@ func (t *tier) baselines() (entries kube.Entries[baseline], prefix string) {
 	return kube.EntriesOf[baseline](t.cluster.Record(t.Owner)), "baselines/" + t.clusterTarget().Key() + "/"
 }
 
-func (t *tier) recordBaseline(ctx context.Context, in *installation, step changes.Step) error {
+func (t *tier) recordBaseline(ctx context.Context, in *installation, step changes.Operation) error {
 	entries, prefix := t.baselines()
 	_, err := entries.Put(ctx, prefix+strconv.Itoa(step.Index), in.baseline())
 	return err

@@ -46,7 +46,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 	leftovers.Left = append(leftovers.Left, t.mendAll(ctx)...)
 	histories, err := changes.Open(t.cluster, request).Read(ctx)
 	for _, target := range histories.Targets() {
-		if len(histories.Of(target).Standing()) > 0 {
+		if len(histories.Of(target).NotUndone()) > 0 {
 			leftovers.Changed = append(leftovers.Changed, target.String())
 		}
 	}

@@ -10,21 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/guard"
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/activities/vitess/vtctld"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
-// Guard lets a node drain evict a tablet only as a vitess tier would restart it. A tablet's pod is one with a container
-// named vttablet.
+// Guard lets a drain or a workloads tier stop a tablet only as a vitess tier would restart it. A tablet's pod is one with a
+// container named vttablet.
 type Guard struct{ kind *Kind }
 
 // Guard returns the guard, which shares the kind's connections.
 func (k *Kind) Guard() Guard { return Guard{k} }
 
-// eviction is a tablet that a drain would take, in its shard.
+// eviction is a tablet that would be stopped, in its shard.
 type eviction struct {
 	*tier
 	pod   *corev1.Pod
@@ -40,19 +41,48 @@ func bufferClaim(pod *corev1.Pod, parts int) rollout.Claim {
 
 const wholeBuffer = 1000
 
-// Judge holds a tablet while its shard can't spare it, and keeps reparents apart from gates and vtctlds that stop.
-func (g Guard) Judge(ctx context.Context, request rollout.Request, pod *corev1.Pod) (drain.Ruling, error) {
-	if containerNamed(pod.Spec.Containers, "vtgate") != nil || containerNamed(pod.Spec.Containers, "vtctld") != nil {
-		return drain.Ruling{Claims: []rollout.Claim{bufferClaim(pod, 1)}}, nil
+func isTablet(pod *corev1.Pod) bool { return containerNamed(pod.Spec.Containers, "vttablet") != nil }
+
+// Needs asks for the way to vtctld and the gates, and for the nodes, which tell where a successor would be safe.
+func (g Guard) Needs(stop guard.Stop) []kube.Need {
+	if !isTablet(stop.Pod) || stop.Reason == guard.KubernetesRoll {
+		return nil
 	}
-	e, err := g.find(ctx, request, pod)
+	return append(stop.Cluster.DialNeeds(stop.Pod.Namespace), kube.Need{Verbs: "list watch", Resource: "nodes"})
+}
+
+// GoesLast is true of a primary, so that its successor is a tablet that has been replaced already.
+func (g Guard) GoesLast(ctx context.Context, stop guard.Stop) (bool, error) {
+	if !isTablet(stop.Pod) {
+		return false, nil
+	}
+	t, err := g.open(ctx, stop)
+	if err != nil {
+		return false, err
+	}
+	records, err := t.readRecords(ctx, 2*recheck)
+	pod := t.describe(stop.Pod.Name, stop.Pod, judge(stop.Pod))
+	return slices.ContainsFunc(records, func(r shard.Record) bool { return r.Type == shard.Primary && pod.IsAt(r.Hostname) }), err
+}
+
+// Judge holds a tablet while its shard can't spare it, and keeps reparents apart from gates and vtctlds that stop.
+func (g Guard) Judge(ctx context.Context, stop guard.Stop) (guard.Ruling, error) {
+	pod := stop.Pod
+	if containerNamed(pod.Spec.Containers, "vtgate") != nil || containerNamed(pod.Spec.Containers, "vtctld") != nil {
+		return guard.Ruling{Claims: []rollout.Claim{bufferClaim(pod, 1)}}, nil
+	}
+	if isTablet(pod) && stop.Reason == guard.KubernetesRoll {
+		return guard.Ruling{}, rollout.Fail("", "Kubernetes would restart Vitess tablets with no reparent; "+
+			"give their StatefulSet the updateStrategy OnDelete, and preferably roll it in a vitess tier")
+	}
+	e, err := g.find(ctx, stop)
 	if e == nil {
-		return drain.Ruling{}, err
+		return guard.Ruling{}, err
 	}
 	if e.group == nil {
-		return drain.Ruling{WaitsFor: e.unregistered(), Recheck: 2 * recheck}, nil
+		return guard.Ruling{WaitsFor: e.unregistered(), Recheck: 2 * recheck}, nil
 	}
-	ruling := drain.Ruling{Claims: []rollout.Claim{shardClaim(e.group.name)}, Recheck: recheck}
+	ruling := guard.Ruling{Claims: []rollout.Claim{shardClaim(e.group.name)}, Recheck: recheck}
 	if terminating(pod) {
 		return ruling, nil
 	}
@@ -64,7 +94,10 @@ func (g Guard) Judge(ctx context.Context, request rollout.Request, pod *corev1.P
 	if tablet, _ := a.OnPod(pod.Name); tablet.Type == shard.Primary || interrupted {
 		ruling.Claims = append(ruling.Claims, reparentClaim(e.group.name.Keyspace), bufferClaim(pod, wholeBuffer))
 	}
-	if interrupted || err != nil {
+	if interrupted || a.next().Action == shard.Reparent {
+		ruling.First = "Reparent shard " + a.Name.String() + " away from " + pod.Name
+	}
+	if ruling.Interrupted = interrupted; interrupted || err != nil {
 		return ruling, err
 	}
 	ruling.WaitsFor, err = e.verdict(a)
@@ -73,8 +106,8 @@ func (g Guard) Judge(ctx context.Context, request rollout.Request, pod *corev1.P
 
 // Clear reparents a primary away, and lets the pod go once the shard is healthy again. Repeating it is safe, as the
 // reparent names the expected primary.
-func (g Guard) Clear(ctx context.Context, request rollout.Request, pod *corev1.Pod) (string, error) {
-	e, err := g.find(ctx, request, pod)
+func (g Guard) Clear(ctx context.Context, stop guard.Stop) (string, error) {
+	e, err := g.find(ctx, stop)
 	if e == nil {
 		return "", err
 	}
@@ -107,12 +140,28 @@ func (g Guard) Clear(ctx context.Context, request rollout.Request, pod *corev1.P
 	return "the gates to see the new primary of shard " + a.Name.String(), err
 }
 
+// Rejoined waits until the new pod's tablet replicates and the gates see it.
+func (g Guard) Rejoined(ctx context.Context, successor guard.Stop) (guard.Ruling, error) {
+	e, err := g.find(ctx, successor)
+	if e == nil {
+		return guard.Ruling{}, err
+	}
+	if e.group == nil {
+		return guard.Ruling{WaitsFor: e.unregistered(), Recheck: 2 * recheck}, nil
+	}
+	a, err := e.assess(ctx, e.group, e.in.gatePods, lately)
+	tablet, _ := a.OnPod(e.pod.Name)
+	return guard.Ruling{WaitsFor: tablet.Trouble, Recheck: recheck}, err
+}
+
 func (e *eviction) verdict(a assessment) (waitsFor string, err error) {
 	switch decision, failure := a.next(), e.primaryFailure(a); {
 	case failure != nil:
 		return "", failure
 	case a.PrimaryFault() != "":
 		return a.Trouble(), nil
+	case decision.Action == shard.Halt && e.Tier.NodePools == nil:
+		return "", rollout.Fail("shard "+a.Name.String(), "%s, in a vitess tier", decision.Reason)
 	case decision.Action == shard.Halt:
 		return "", rollout.Fail("shard "+a.Name.String(), "%s, under drain.vitess", decision.Reason)
 	default:
@@ -128,21 +177,30 @@ func (e *eviction) unregistered() string {
 	return e.pod.Name + " to register as a tablet"
 }
 
+// open connects to the Vitess cluster of a tablet's pod. Only a drain has settings for that.
+func (g Guard) open(ctx context.Context, stop guard.Stop) (*tier, error) {
+	request, options := stop.Request, plan.VitessDrain{}
+	if pools := request.Tier.NodePools; pools != nil {
+		options = pools.Drain.Vitess
+		// A node rollout's own rollback is no reason to restart a tablet that is Ready, and the units that it skips are nodes.
+		request.Goal, request.Skip = rollout.Goal{}, nil
+	}
+	return g.kind.open(ctx, request, plan.Vitess{
+		Namespace: stop.Pod.Namespace, VitessCluster: stop.Pod.Labels[clusterLabel], Vtctld: options.Vtctld,
+		BufferCooldown: options.BufferCooldown, MaxReplicationLag: options.MaxReplicationLag, AllowBlockedWrites: options.AllowBlockedWrites,
+	})
+}
+
 // find returns nil for a pod that is no tablet's.
-func (g Guard) find(ctx context.Context, request rollout.Request, pod *corev1.Pod) (*eviction, error) {
-	if containerNamed(pod.Spec.Containers, "vttablet") == nil {
+func (g Guard) find(ctx context.Context, stop guard.Stop) (*eviction, error) {
+	pod := stop.Pod
+	if !isTablet(pod) {
 		return nil, nil
 	}
 	if failure := overExternalMySQL(pod); failure != nil && !terminating(pod) {
 		return nil, failure
 	}
-	options := request.Tier.NodePools.Drain.Vitess
-	// A node rollout's own rollback is no reason to restart a tablet that is Ready.
-	request.Goal, request.Skip = rollout.Goal{}, nil
-	t, err := g.kind.open(ctx, request, plan.Vitess{
-		Namespace: pod.Namespace, VitessCluster: pod.Labels[clusterLabel], Vtctld: options.Vtctld,
-		BufferCooldown: options.BufferCooldown, MaxReplicationLag: options.MaxReplicationLag, AllowBlockedWrites: options.AllowBlockedWrites,
-	})
+	t, err := g.open(ctx, stop)
 	if err != nil {
 		return nil, err
 	}

@@ -31,8 +31,8 @@ func (p tenant) key() tenantKey { return tenantKey{p.owner, p.Name} }
 func (t *tier) findShards(ctx context.Context, tenants []tenant) (map[string]shard.Name, error) {
 	homes := make(map[string]shard.Name, len(tenants))
 	for _, pod := range tenants {
-		if known, ok := t.session.homes.peek(pod.key()); ok {
-			homes[pod.Name] = known.value
+		if known, ok := t.session.homes.Peek(pod.key()); ok {
+			homes[pod.Name] = known
 		}
 	}
 	if len(homes) == len(tenants) {
@@ -54,7 +54,7 @@ func (t *tier) findShards(ctx context.Context, tenants []tenant) (map[string]sha
 		// A pod that is not Ready may have an IP that a crashed tablet's record still names.
 		if record, ok := matched[pod.Name]; ok {
 			if homes[pod.Name] = record.Shard; pod.Down == "" {
-				t.session.homes.put(pod.key(), record.Shard, time.Now())
+				t.session.homes.Put(pod.key(), record.Shard, time.Now())
 			}
 		}
 	}
@@ -91,7 +91,7 @@ func (t *tier) readRecords(ctx context.Context, maxAge time.Duration) ([]shard.R
 	if err != nil {
 		return nil, err
 	}
-	return t.session.records.get(struct{}{}, t.within(maxAge), func() ([]shard.Record, error) { return client.Records(ctx) })
+	return t.session.records.Get(struct{}{}, t.within(maxAge), func() ([]shard.Record, error) { return client.Records(ctx) })
 }
 
 func (t *tier) foreignVtctld(format string, args ...any) *rollout.Failure {

@@ -81,7 +81,7 @@ func (o opening) sealed() bool { return len(o.writes) > 0 || o.release != nil }
 
 // write is a step of the rollback record, with the edit that it makes.
 type write struct {
-	step changes.Step
+	step changes.Operation
 	edit changes.Edit
 	// begun says that the step is a Change whose outcome is unknown.
 	begun bool

@@ -5,17 +5,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
 
-// intent is an entry of the rollback record, stored before a drain's reparent so that another worker can finish it. It
+// intent is an entry of the rollback record, stored before a guard's reparent so that another worker can finish it. It
 // holds for as long as the pod that is to be evicted exists.
 type intent struct {
 	// Pod is namespace/name.
@@ -74,22 +75,23 @@ func (g Guard) Cleanup(ctx context.Context, request rollout.Request) (left []str
 	}
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		attempt := stored[key]
-		pod, err := cluster.Pods("").Get(ctx, attempt.Pod)
+		namespace, name, _ := strings.Cut(attempt.Pod, "/")
+		pod, err := cluster.Pods(namespace).Get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		if pod == nil || pod.UID != attempt.UID || terminating(pod) {
 			continue
 		}
-		if err := g.finishReparent(ctx, request, pod); err != nil {
+		if err := g.finishReparent(ctx, guard.Stop{Request: request, Cluster: cluster, Pod: pod}); err != nil {
 			left = append(left, unmended(attempt.Shard, attempt.To, err))
 		}
 	}
 	return left, nil
 }
 
-func (g Guard) finishReparent(ctx context.Context, request rollout.Request, pod *corev1.Pod) error {
-	e, err := g.find(ctx, request, pod)
+func (g Guard) finishReparent(ctx context.Context, stop guard.Stop) error {
+	e, err := g.find(ctx, stop)
 	if e == nil || e.group == nil {
 		return err
 	}

@@ -100,7 +100,7 @@ func (t *tier) plotCluster(ctx context.Context, in *installation, cluster *unstr
 // lossInUndoing says what a rollback would have the operator take away.
 func (in *installation) lossInUndoing(cluster *unstructured.Unstructured, history changes.History) string {
 	restored := cluster
-	for _, entry := range history.Standing() {
+	for _, entry := range history.NotUndone() {
 		if entry.Back == nil {
 			continue
 		}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
@@ -29,7 +29,7 @@ func (f *followed) done() { f.progress.Done = true }
 
 // void ends a move of which nothing shows, so that it can be offered again.
 func (f *followed) void() {
-	f.progress.Untouched, f.progress.Done, f.concludes = true, !f.Unconfirmed, true
+	f.progress, f.concludes = f.Withdrawn(), true
 }
 
 func (f *followed) doneUnless(waitsFor string) {
@@ -38,7 +38,7 @@ func (f *followed) doneUnless(waitsFor string) {
 
 func (s *surveyor) followFlights(ctx context.Context) error {
 	all := make([]followed, len(s.Flights))
-	var reads errgroup.Group
+	var reads contain.Group
 	reads.SetLimit(readsAtOnce)
 	for i, flight := range s.Flights {
 		reads.Go(func() (err error) {
@@ -64,7 +64,7 @@ func (s *surveyor) followFlights(ctx context.Context) error {
 
 func (s *surveyor) remember(f followed) {
 	switch {
-	case f.progress.Untouched, f.Outgrown:
+	case f.progress.Untouched, f.progress.Withdrawn, f.ForEarlierGoal:
 	case f.Act == actHandshake && f.progress.Done:
 		if s.memo.Handshakes == nil {
 			s.memo.Handshakes = map[string]int64{}
@@ -82,7 +82,7 @@ func (s *surveyor) follow(ctx context.Context, f *followed) error {
 		return s.followReplace(ctx, f, g)
 	case g != nil && (f.Act == actReparent || f.Act == actMend):
 		return s.followReparent(ctx, f, g)
-	case f.Outgrown:
+	case f.ForEarlierGoal:
 		f.done()
 	case f.Act == actRoll:
 		s.followRoll(ctx, f)
@@ -110,7 +110,7 @@ func (s *surveyor) followReplace(ctx context.Context, f *followed, g *group) err
 	switch {
 	case pod != nil && string(pod.UID) == f.UID && !terminating(pod):
 		return s.followRelease(ctx, f, g, pod)
-	case f.Outgrown && (f.From == "" || f.Answered || i >= 0 && g.pods[i].Hopeless):
+	case f.ForEarlierGoal && (f.From == "" || f.Answered || i >= 0 && g.pods[i].Hopeless):
 		f.done()
 	case pod != nil && string(pod.UID) == f.UID:
 		f.progress.WaitsFor = "the old pod to stop"
@@ -169,7 +169,7 @@ func (s *surveyor) followRelease(ctx context.Context, f *followed, g *group, pod
 	a, err := s.assess(ctx, g, s.in.gatePods, lately)
 	tablet, _ := a.OnPod(f.Name)
 	othersDown := slices.ContainsFunc(g.pods, func(p shard.Pod) bool { return p.Name != f.Name && p.Down != "" })
-	if f.Outgrown || othersDown || tablet.Type == shard.Primary {
+	if f.ForEarlierGoal || othersDown || tablet.Type == shard.Primary {
 		f.Act = actWithdraw
 		f.progress.Next = stage(f.Move, f.detail)
 	}

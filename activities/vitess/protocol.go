@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -46,7 +46,7 @@ func operatorResource(resource string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: "planetscale.com", Version: "v2", Resource: resource}
 }
 
-func (t *tier) custom(resource string) kube.Cache[*unstructured.Unstructured] {
+func (t *tier) custom(resource string) cache.Cache[*unstructured.Unstructured] {
 	return t.cluster.Custom(operatorResource(resource), t.namespace)
 }
 
@@ -79,7 +79,7 @@ func (t *tier) release(ctx context.Context, object metav1.Object) error {
 
 // unversioned returns a copy to which a write applies whatever has become of the object.
 func unversioned(object metav1.Object) metav1.Object {
-	copied := object.(kube.Object).DeepCopyObject().(kube.Object)
+	copied := object.(cache.Object).DeepCopyObject().(cache.Object)
 	copied.SetResourceVersion("")
 	return copied
 }

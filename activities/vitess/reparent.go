@@ -25,14 +25,14 @@ func (s *surveyor) followReparent(ctx context.Context, f *followed, g *group) er
 	next.Attempt++
 	switch {
 	case f.Answered || !a.HalfReparented() && primary.Alias != f.From:
-		if f.doneUnless(a.Trouble()); f.Outgrown {
+		if f.doneUnless(a.Trouble()); f.ForEarlierGoal {
 			f.done()
 		}
 		f.progress.Failure = s.primaryFailure(a)
 	case a.HalfReparented() && next.Attempt < 2*maxAttempts:
 		next.Act = actMend
 		f.progress.WaitsFor, f.progress.Next = "an interrupted reparent to be finished", stage(f.Move, next)
-	case next.Attempt >= maxAttempts && !f.Outgrown:
+	case next.Attempt >= maxAttempts && !f.ForEarlierGoal:
 		f.progress.Failure = rollout.Fail("shard "+g.name.String(), "%d attempts to reparent it to %s came to nothing; "+
 			"run PlannedReparentShard by hand, then resume", maxAttempts, f.To)
 	default:
@@ -41,7 +41,7 @@ func (s *surveyor) followReparent(ctx context.Context, f *followed, g *group) er
 		s.noteDisturbance(g.name, time.Now().Add(-since))
 		a.rules.Disturbed = time.Now().Add(-since)
 		switch decision := a.next(); {
-		case f.Outgrown || decision.Action == shard.Nothing || decision.Action == shard.Repair || decision.Action == shard.Restart:
+		case f.ForEarlierGoal || decision.Action == shard.Nothing || decision.Action == shard.Repair || decision.Action == shard.Restart:
 			f.done()
 		case decision.Action == shard.Reparent:
 			next.Act, next.To = actReparent, decision.Successor.Alias
@@ -53,7 +53,7 @@ func (s *surveyor) followReparent(ctx context.Context, f *followed, g *group) er
 	return nil
 }
 
-func (t *tier) noteDisturbance(name shard.Name, at time.Time) { t.session.disturbed.put(name, at, at) }
+func (t *tier) noteDisturbance(name shard.Name, at time.Time) { t.session.disturbed.Put(name, at, at) }
 
 // startReparent reparents if the shard, read afresh, still calls for this very reparent. It can't happen twice: vtctld
 // compares the primary with From under the shard's lock.
@@ -157,7 +157,7 @@ func (t *tier) promoteBy(ctx context.Context, how promotion, name shard.Name, ex
 		return err
 	}
 	defer func() {
-		t.session.readings.forget(name)
+		t.session.readings.Forget(name)
 		t.noteDisturbance(name, time.Now())
 	}()
 	return how(client, ctx, name, expected, successor)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/recent"
 	"stagger.dev/stagger/activities/vitess/gate"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/activities/vitess/vtctld"
@@ -41,18 +42,18 @@ type session struct {
 	connect func() (*vtctld.Client, error)
 	client  *vtctld.Client
 
-	records    recent[struct{}, []shard.Record]
-	workflows  recent[struct{}, []vtctld.Workflow]
-	durability recent[string, shard.Durability]
-	serves     recent[shard.Name, bool]
-	readings   recent[shard.Name, shard.Reading]
-	homes      recent[tenantKey, shard.Name]
-	gates      recent[types.UID, reachedGate]
-	sights     recent[sightKey, map[string]shard.Sight]
+	records    recent.Answers[struct{}, []shard.Record]
+	workflows  recent.Answers[struct{}, []vtctld.Workflow]
+	durability recent.Answers[string, shard.Durability]
+	serves     recent.Answers[shard.Name, bool]
+	readings   recent.Answers[shard.Name, shard.Reading]
+	homes      recent.Answers[tenantKey, shard.Name]
+	gates      recent.Answers[types.UID, reachedGate]
+	sights     recent.Answers[sightKey, map[string]shard.Sight]
 	// onsets has the time since which a condition has been seen to hold, and disturbed when each shard's last reparent
 	// ended.
-	onsets    recent[string, time.Time]
-	disturbed recent[shard.Name, time.Time]
+	onsets    recent.Answers[string, time.Time]
+	disturbed recent.Answers[shard.Name, time.Time]
 }
 
 type reachedGate struct {
@@ -160,9 +161,9 @@ func (s *session) podsOf(ctx context.Context, cluster *kube.Cluster, component s
 // lasted reports how long a condition has held without a break, as far as this process has seen.
 func (s *session) lasted(condition string, holds bool) time.Duration {
 	if !holds {
-		s.onsets.forget(condition)
+		s.onsets.Forget(condition)
 		return 0
 	}
-	onset, _ := s.onsets.get(condition, always, func() (time.Time, error) { return time.Now(), nil })
+	onset, _ := s.onsets.Get(condition, always, func() (time.Time, error) { return time.Now(), nil })
 	return time.Since(onset)
 }

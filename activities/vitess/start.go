@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/activities/vitess/shard"
@@ -85,7 +85,7 @@ func (t *tier) start(ctx context.Context, move rollout.Move) (rollout.Outcome, e
 // reread returns the installation, or nil if the move is no longer due. A move that passes from one phase to the next
 // rests on all tablets at once, and on what is absent from several caches, so it takes a whole survey of live state.
 func (t *tier) reread(ctx context.Context, move rollout.Move, d detail) (*installation, error) {
-	isStage := slices.ContainsFunc(t.Flights, func(f rollout.Flight) bool { return f.ID == move.ID && !f.Outgrown })
+	isStage := slices.ContainsFunc(t.Flights, func(f rollout.Flight) bool { return f.ID == move.ID && !f.ForEarlierGoal })
 	if d.Act == actHandshake || d.Act == actRoll && !isStage && move.Wave != controlWave {
 		s, err := t.lookAgain(ctx)
 		if err != nil || !slices.ContainsFunc(s.survey.Moves, func(m rollout.Move) bool { return m.ID == move.ID }) {
@@ -139,7 +139,7 @@ func (t *tier) startChange(ctx context.Context, in *installation) (rollout.Outco
 }
 
 func (t *tier) startHandshake(ctx context.Context, in *installation, resource string) error {
-	var writes errgroup.Group
+	var writes contain.Group
 	writes.SetLimit(readsAtOnce)
 	for _, object := range in.levels[resource] {
 		if resource != keyspaces && has(object, scheduled) {

@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,8 +22,10 @@ type drive struct {
 	*survey
 	*member
 	pinnedZone string
-	byZone     map[string]*share
-	shares     []*share
+	// last holds the places whose pods a guard wants to go last.
+	last   map[string]bool
+	bySite map[site]*share
+	shares []*share
 	// lowest is the first place that keeps the controller from creating later ones.
 	lowest int
 	// down counts the pods that are down and that no eviction in flight accounts for.
@@ -36,7 +39,11 @@ type drive struct {
 
 // tallyPods reports whether the workload is at the goal.
 func (s *survey) tallyPods(ctx context.Context, m *member) (bool, error) {
-	d := &drive{survey: s, member: m, pinnedZone: m.state.PinnedZone(s.zoneLabel()), byZone: map[string]*share{}, lowest: lowestDown(m)}
+	last, err := s.findLast(ctx, m)
+	if err != nil {
+		return false, err
+	}
+	d := &drive{survey: s, member: m, pinnedZone: m.state.PinnedZone(s.zoneLabel()), last: last, bySite: map[site]*share{}, lowest: lowestDown(m)}
 	flights := map[string]*flight{}
 	for i, f := range s.flying[m.Target.Key()] {
 		flights[f.Place] = &s.flying[m.Target.Key()][i]
@@ -50,7 +57,7 @@ func (s *survey) tallyPods(ctx context.Context, m *member) (bool, error) {
 		}
 	}
 	for _, f := range flights {
-		if sh := d.byZone[f.Site.Zone]; f.Act == evict && sh != nil && d.down+d.evicting > s.budget(sh.pods) {
+		if sh := d.bySite[f.Site]; f.Act == evict && sh != nil && d.down+d.evicting > s.budget(sh.pods) {
 			m.overspent = true
 		}
 	}
@@ -78,11 +85,11 @@ func (d *drive) siteOf(p *apps.Place) site {
 	if p.Node == nil {
 		return site{Zone: d.pinnedZone}
 	}
-	return site{Zone: p.Node.Labels[d.zoneLabel()]}
+	return site{Zone: p.Node.Labels[d.zoneLabel()], Last: d.last[p.Key]}
 }
 
 func (d *drive) join(at site) *share {
-	sh := d.byZone[at.Zone]
+	sh := d.bySite[at]
 	if sh == nil {
 		w := d.waves.of(d.member, at)
 		if i := slices.IndexFunc(d.shares, func(sh *share) bool { return sh.wave == w }); i >= 0 {
@@ -91,7 +98,7 @@ func (d *drive) join(at site) *share {
 			sh = &share{wave: w}
 			d.shares = append(d.shares, sh)
 		}
-		d.byZone[at.Zone] = sh
+		d.bySite[at] = sh
 	}
 	sh.pods++
 	sh.wave.Units++
@@ -101,7 +108,7 @@ func (d *drive) join(at site) *share {
 // countFlight counts a pod as down whatever the cache says, which may not show its eviction yet.
 func (d *drive) countFlight(p *apps.Place, f *flight) {
 	if w := d.join(f.Site).wave; w.Down == "" {
-		w.Down = f.Unit + " is being replaced"
+		w.Down = cmp.Or(f.Unit, f.Pod) + " is being replaced"
 	}
 	if f.Act == repair {
 		d.down++

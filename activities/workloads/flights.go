@@ -62,13 +62,15 @@ func (s *survey) followFlights(ctx context.Context) error {
 func (s *survey) follow(ctx context.Context, f flight) (progress, error) {
 	m := s.members[f.Target.Key()]
 	switch {
-	case f.Act == store && (s.manifestsStored || f.Outgrown):
+	case f.Act == store && (s.manifestsStored || f.ForEarlierGoal):
 		return complete(), nil
 	case f.Act == store:
 		return unbegun(f, "the manifests to be stored"), nil
 	case f.Act == evict || f.Act == repair:
-		return s.followPod(f, m), nil
-	case f.Outgrown, s.skips(f.Target.String()):
+		return s.followPod(ctx, f, m)
+	case f.Act == prepare:
+		return s.followPreparation(ctx, f, m)
+	case f.ForEarlierGoal, s.skips(f.Target.String()):
 		// The history accounts for the write, and the workload's pods for the rest.
 		return complete(), nil
 	}
@@ -117,39 +119,41 @@ func (s *survey) followStep(f flight) (progress, bool) {
 	return p, false
 }
 
-func (s *survey) followPod(f flight, m *member) progress {
+func (s *survey) followPod(ctx context.Context, f flight, m *member) (progress, error) {
 	if m == nil || m.state == nil {
-		return complete()
+		return complete(), nil
 	}
 	at := slices.IndexFunc(m.state.Places, func(p apps.Place) bool { return p.Key == f.Place })
 	if at < 0 || s.skipsPod(m, &m.state.Places[at]) {
 		// The workload was scaled down, or the DaemonSet's node went away.
-		return complete()
+		return complete(), nil
 	}
 	place := &m.state.Places[at]
 	old := place.Pod != nil && place.Pod.UID == f.UID
 	var p progress
 	switch {
 	case old && !place.Terminating():
-		return unbegun(f, "the old pod to stop")
-	case f.Outgrown:
+		return unbegun(f, "the old pod to stop"), nil
+	case f.ForEarlierGoal:
 		// The pod counts as down without the move, which would only keep a repair in another wave waiting.
-		return complete()
+		return complete(), nil
 	case old && place.Unreachable():
 		p = waiting("the old pod to stop, on node %s, which is not ready", place.Node.Name)
 	case old:
 		p = waiting("the old pod to stop")
-	case place.Available, m.state.Observed && s.outdated(m, place):
-		return complete()
+	case place.Available:
+		return s.followRejoin(ctx, f, place.Pod)
+	case m.state.Observed && s.outdated(m, place):
+		return complete(), nil
 	case place.Pod == nil:
 		p = waiting("the new pod to be created%s", s.creationHeldBy(m, at))
 	case place.Hopeless != "":
-		return waiting("the new pod, which %s", place.Why).failing(s.explain(m, place, ""))
+		return waiting("the new pod, which %s", place.Why).failing(s.explain(m, place, "")), nil
 	default:
 		s.recheckIn(place.In)
 		p = waiting("the new pod to be available; it %s", place.Why)
 	}
-	return s.timed(f, p, m, place)
+	return s.timed(f, p, m, place), nil
 }
 
 func (s *survey) creationHeldBy(m *member, at int) string {

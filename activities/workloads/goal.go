@@ -21,9 +21,9 @@ type member struct {
 	state *apps.State
 
 	// switching changes the workload's strategy: before all else, or in a rollback after all else.
-	switching *changes.Step
+	switching *changes.Operation
 	// due must be taken before any pod is replaced.
-	due *changes.Step
+	due *changes.Operation
 	// awaits is the change, or the revert, that somebody else has to make first.
 	awaits string
 	// unsynced says which expected image the workload doesn't have. It is not worked out once a change has been adopted.

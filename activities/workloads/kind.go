@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
@@ -17,13 +18,14 @@ import (
 
 // Kind rolls workloads tiers. It satisfies activities.Kind.
 type Kind struct {
-	fleet *kube.Fleet
-	// recounting is held from a recount of the budget until its eviction shows.
-	recounting sync.Mutex
+	fleet  *kube.Fleet
+	guards guard.Set
+	// recounting has a *sync.Mutex for each cluster's identity. It is held from a recount of the budget until the eviction.
+	recounting sync.Map
 }
 
 // New returns the tier kind.
-func New(fleet *kube.Fleet) *Kind { return &Kind{fleet: fleet} }
+func New(fleet *kube.Fleet, guards guard.Set) *Kind { return &Kind{fleet: fleet, guards: guards} }
 
 // Targets names the workloads and the other objects of the manifests, and whatever the tier has changed before.
 func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, error) {
@@ -54,11 +56,14 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	return s.report(ctx), nil
 }
 
-// Cleanup has nothing to remove, since the tier marks no object. It lists what carries the change.
+// Cleanup lets the guards finish their work, since the tier itself marks no object. It lists what carries the change.
 func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Leftovers, error) {
 	var leftovers rollout.Leftovers
 	cluster, err := k.fleet.Connect(ctx, request.Cluster)
 	if err != nil {
+		return leftovers, err
+	}
+	if leftovers.Left, err = k.guards.Cleanup(ctx, request); err != nil {
 		return leftovers, err
 	}
 	histories, err := changes.Open(cluster, request).Read(ctx)
@@ -68,7 +73,7 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 	for _, target := range histories.Targets() {
 		history := histories.Of(target)
 		switch {
-		case len(history.Standing()) > 0:
+		case len(history.NotUndone()) > 0:
 			leftovers.Changed = append(leftovers.Changed, target.String())
 		case history.Spared():
 			leftovers.Left = append(leftovers.Left, target.String()+" was created by the rollout and may hold data; delete it if it is not needed")

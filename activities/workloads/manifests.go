@@ -25,7 +25,7 @@ func (t *tier) manifests(ctx context.Context) ([]object, error) {
 	if len(t.spec.Manifests) == 0 && !expected && !t.fresh {
 		return nil, nil
 	}
-	cached, err := t.manifestStore().Cached(ctx, t.manifestsKey())
+	cached, err := t.manifestStore().ListCached(ctx, t.manifestsKey())
 	objects, found := cached[t.manifestsKey()]
 	if err == nil && !found && len(t.spec.Manifests) == 0 {
 		objects, found, err = t.manifestStore().Get(ctx, t.manifestsKey())

@@ -24,13 +24,15 @@ const (
 	// evict replaces a healthy pod, and repair a broken one.
 	evict  act = "evict"
 	repair act = "repair"
+	// prepare has the guards do what must come before a pod can go, such as a reparent.
+	prepare act = "prepare"
 )
 
 // detail is the tier's own account of a move.
 type detail struct {
-	Act    act            `json:"act"`
-	Target changes.Target `json:"target,omitzero"`
-	Step   *changes.Step  `json:"step,omitempty"`
+	Act    act                `json:"act"`
+	Target changes.Target     `json:"target,omitzero"`
+	Step   *changes.Operation `json:"step,omitempty"`
 	// Site keeps a unit in its wave while it has no pod, or has one elsewhere.
 	Site site `json:"site,omitzero"`
 	// Place, Pod and UID identify the pod to remove.
@@ -41,7 +43,7 @@ type detail struct {
 	Follows bool `json:"follows,omitempty"`
 }
 
-func writeMove(step changes.Step, history changes.History) rollout.Move {
+func writeMove(step changes.Operation, history changes.History) rollout.Move {
 	return rollout.Move{
 		ID:      fmt.Sprintf("write %s #%d", step.Target.Key(), step.Index),
 		Summary: describeStep(step, history),
@@ -50,7 +52,7 @@ func writeMove(step changes.Step, history changes.History) rollout.Move {
 	}
 }
 
-func describeStep(step changes.Step, history changes.History) string {
+func describeStep(step changes.Operation, history changes.History) string {
 	switch {
 	case step.Purpose == changes.Prepare:
 		return "Switch the strategy of " + step.Target.String()
@@ -71,7 +73,7 @@ func describeStep(step changes.Step, history changes.History) string {
 }
 
 // chore offers a step that disturbs no pod, and so needs no wave.
-func (s *survey) chore(m *member, step changes.Step) {
+func (s *survey) chore(m *member, step changes.Operation) {
 	s.await(m.name + " to be written")
 	// A pod that restarts with the restored template would keep whatever configuration it found.
 	awaitsConfiguration := s.Goal.Undo && s.held != ""

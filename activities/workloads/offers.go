@@ -35,8 +35,9 @@ func (d *drive) offer(ctx context.Context) (err error) {
 			// A pod that is evicted before the controller has seen the template comes back as it was.
 			sh.wave.block("the controller to observe "+d.name, false)
 		default:
-			d.offerRepairs(sh)
-			err = d.offerEvictions(ctx, sh)
+			if err = d.offerRepairs(ctx, sh); err == nil {
+				err = d.offerEvictions(ctx, sh)
+			}
 		}
 		if err != nil {
 			return err
@@ -48,7 +49,7 @@ func (d *drive) offer(ctx context.Context) (err error) {
 	return nil
 }
 
-func (d *drive) offerRepairs(sh *share) {
+func (d *drive) offerRepairs(ctx context.Context, sh *share) error {
 	limit := d.budget(sh.pods)
 	for _, at := range sh.broken[:min(len(sh.broken), max(0, limit-d.mending))] {
 		p := &d.state.Places[at]
@@ -58,8 +59,15 @@ func (d *drive) offerRepairs(sh *share) {
 			// The wave in flight waits for this pod, so the repair can't wait for that wave to end.
 			move.Wave, move.Claims = d.gap.Wave, nil
 		}
-		sh.wave.offer(move)
+		move, allowed, err := d.guarded(ctx, move, p, sh.wave)
+		if err != nil {
+			return err
+		}
+		if allowed {
+			sh.wave.offer(move)
+		}
 	}
+	return nil
 }
 
 func (d *drive) offerEvictions(ctx context.Context, sh *share) error {
@@ -83,12 +91,19 @@ func (d *drive) offerEvictions(ctx context.Context, sh *share) error {
 			continue
 		}
 		allowance := budgets.For(p.Pod)
+		move := d.podMove(d.member, p, evict, d.siteOf(p))
+		move.Claims = append(besideNoRoll(allowance), rollout.Claim{Of: d.name, Count: 1, Limit: limit})
+		move, allowed, err := d.guarded(ctx, move, p, sh.wave)
+		if err != nil {
+			return err
+		}
+		if !allowed {
+			continue
+		}
 		if refusal := sh.wave.spend(allowance); refusal != "" {
 			sh.wave.block(refusal, false)
 			continue
 		}
-		move := d.podMove(d.member, p, evict, d.siteOf(p))
-		move.Claims = append(besideNoRoll(allowance), rollout.Claim{Of: d.name, Count: 1, Limit: limit})
 		sh.wave.offer(move)
 		if room--; room == 0 {
 			break

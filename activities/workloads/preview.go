@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
@@ -24,6 +25,8 @@ type preview struct {
 	*tier
 	rollout.Preview
 	needs []kube.Need
+	// stops are the pods that the tier will take down.
+	stops []guard.Stop
 	// containers holds the names of all the workloads' containers.
 	containers map[string]bool
 	revision   []byte
@@ -38,7 +41,7 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 		return rollout.Preview{}, err
 	}
 	p := &preview{tier: t, containers: map[string]bool{}}
-	for _, stage := range []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.checkWriting} {
+	for _, stage := range []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.checkWriting, p.askGuards} {
 		if err = p.refuseFor(stage(ctx)); err != nil || len(p.Problems) > 0 {
 			break
 		}
@@ -74,6 +77,26 @@ func (p *preview) checkReading(ctx context.Context) (err error) {
 func (p *preview) checkWriting(ctx context.Context) (err error) {
 	p.Problems, err = p.cluster.Missing(ctx, p.needs...)
 	return err
+}
+
+func (p *preview) askGuards(ctx context.Context) error {
+	return p.guards.Preflight(ctx, p.stops, &p.Preview)
+}
+
+// noteStops finds the pods of a workload that will be stopped, by Stagger or by Kubernetes on its account.
+func (p *preview) noteStops(state *apps.State, future *apps.Workload) {
+	rolls := changes.Fingerprint(state.Object) != changes.Fingerprint(future.Object)
+	for _, place := range state.Places {
+		stop := p.stop(place.Pod)
+		switch {
+		case place.Pod == nil, place.Terminating():
+		case p.drives(future) && (rolls || !place.Updated):
+			p.stops = append(p.stops, stop)
+		case future.Strategy != apps.OnDelete && rolls:
+			stop.Reason = guard.KubernetesRoll
+			p.stops = append(p.stops, stop)
+		}
+	}
 }
 
 func (p *preview) findTargets(ctx context.Context) error {
@@ -152,6 +175,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 		return nil
 	}
 	p.warnOfChange(state, future)
+	p.noteStops(state, future)
 	if err := p.checkNodes(ctx, state, future); err != nil {
 		return err
 	}

@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -45,35 +44,36 @@ func (k *Kind) remove(ctx context.Context, t *tier, move rollout.Move, d detail)
 			return rollout.Outcome{Declined: waitsFor}, err
 		}
 	}
-	// Read live, because an eviction spends the disruption budget even if the UID turns out to be stale.
-	pod, err := t.cluster.Typed.CoreV1().Pods(d.Target.Namespace).Get(ctx, d.Pod, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && (pod.UID != d.UID || pod.DeletionTimestamp != nil) {
-		return rollout.Outcome{}, nil
+	pod, err := t.cluster.Pods(d.Target.Namespace).Get(ctx, d.Pod)
+	if gone := pod == nil || pod.UID != d.UID || pod.DeletionTimestamp != nil; gone || err != nil {
+		return rollout.Outcome{}, err
 	}
-	if err != nil {
-		return rollout.Outcome{}, fmt.Errorf("read pod %s: %w", d.Pod, err)
+	waitsFor, err := t.guards.Clear(ctx, t.stop(pod))
+	if d.Act == prepare {
+		// The move is followed until the guards wait for nothing.
+		return rollout.Outcome{}, err
 	}
-	ready, remove := kube.Judge(pod, 0, t.now).Serving, t.cluster.Delete
-	switch {
-	case d.Act != evict && ready:
-		// It has recovered, so deleting it is no longer free.
-		return rollout.Outcome{Declined: "room in the budget for " + d.Pod}, nil
-	case d.Act == evict && !t.spec.IgnoreDisruptionBudgets:
-		remove = t.cluster.Evict
+	if waitsFor != "" || err != nil {
+		return rollout.Outcome{Declined: waitsFor}, err
 	}
 	if failure := t.beforeStop(ctx, pod); failure != nil {
 		return rollout.Outcome{Failure: failure}, nil
 	}
-	if t.spec.BeforeStop != nil && d.Act == evict {
+	if d.Act != evict {
+		removal, err := t.cluster.StopBrokenPod(ctx, pod)
+		return rollout.Outcome{Declined: removal.WaitsFor}, err
+	}
+	if t.spec.BeforeStop != nil {
 		// The call may have taken minutes, in which another pod may have gone down. The lock keeps two evictions from
 		// both counting on the same room.
-		k.recounting.Lock()
-		defer k.recounting.Unlock()
+		lock, _ := k.recounting.LoadOrStore(t.cluster.Identity(), new(sync.Mutex))
+		lock.(*sync.Mutex).Lock()
+		defer lock.(*sync.Mutex).Unlock()
 		if waitsFor, err := k.recount(ctx, t.Request, move, d); waitsFor != "" || err != nil {
 			return rollout.Outcome{Declined: waitsFor}, err
 		}
 	}
-	removal, err := remove(ctx, pod)
+	removal, err := t.cluster.StopPod(ctx, pod, kube.BudgetRule(t.spec.IgnoreDisruptionBudgets))
 	return rollout.Outcome{Declined: removal.WaitsFor}, err
 }
 
@@ -82,7 +82,7 @@ func (k *Kind) remove(ctx context.Context, t *tier, move rollout.Move, d detail)
 func (t *tier) awaitTemplate(ctx context.Context, d detail) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	ctx, changed := kube.Observe(ctx)
+	ctx, changed := cache.Observe(ctx)
 	for patience := time.After(templateWait); ; {
 		histories, err := t.ledger.CachedFor(ctx, d.Target)
 		if err != nil {
@@ -109,7 +109,7 @@ func (t *tier) awaitTemplate(ctx context.Context, d detail) (string, error) {
 	}
 }
 
-func (t *tier) take(ctx context.Context, step changes.Step) (rollout.Outcome, error) {
+func (t *tier) take(ctx context.Context, step changes.Operation) (rollout.Outcome, error) {
 	edit, stopping, err := t.editFor(ctx, step)
 	if err != nil {
 		return rollout.Outcome{}, err
@@ -131,7 +131,7 @@ func (t *tier) take(ctx context.Context, step changes.Step) (rollout.Outcome, er
 
 // needless reports whether the rollout's first write would change nothing, since somebody has made the same change to
 // a supporting object after its dry run. That write would replace the record of the run before.
-func (t *tier) needless(ctx context.Context, step changes.Step, edit changes.Edit) (bool, error) {
+func (t *tier) needless(ctx context.Context, step changes.Operation, edit changes.Edit) (bool, error) {
 	first := t.Recorded == 0 && len(t.histories.Targets()) == 0
 	if !first || step.Purpose != changes.Change || apps.IsWorkload(step.Target) {
 		return false, nil
@@ -141,7 +141,7 @@ func (t *tier) needless(ctx context.Context, step changes.Step, edit changes.Edi
 }
 
 // editFor returns what a step writes, and the pods that Recreate will stop for it.
-func (t *tier) editFor(ctx context.Context, step changes.Step) (edit changes.Edit, stopping []*corev1.Pod, err error) {
+func (t *tier) editFor(ctx context.Context, step changes.Operation) (edit changes.Edit, stopping []*corev1.Pod, err error) {
 	if err := t.resolve(ctx); err != nil {
 		return edit, nil, err
 	}

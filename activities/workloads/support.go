@@ -137,7 +137,7 @@ func (s *survey) undoSupports(pick func(created bool, target changes.Target) boo
 	return waitsFor
 }
 
-func (s *survey) offerSupport(step changes.Step, history changes.History) {
+func (s *survey) offerSupport(step changes.Operation, history changes.History) {
 	if len(s.chores) < supportsAtOnce {
 		s.chores = append(s.chores, writeMove(step, history))
 	}

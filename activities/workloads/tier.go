@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
@@ -22,6 +23,7 @@ type tier struct {
 	spec      *plan.Workloads
 	namespace string
 	cluster   *kube.Cluster
+	guards    guard.Set
 	ledger    changes.Ledger
 	histories changes.Histories
 	memo      memo
@@ -62,7 +64,7 @@ func (k *Kind) open(ctx context.Context, request rollout.Request, fresh bool) (*
 }
 
 func (k *Kind) connect(ctx context.Context, request rollout.Request, fresh bool) (*tier, error) {
-	t := &tier{Request: request, spec: request.Tier.Workloads, fresh: fresh, now: time.Now()}
+	t := &tier{Request: request, spec: request.Tier.Workloads, guards: k.guards, fresh: fresh, now: time.Now()}
 	t.namespace = cmp.Or(t.spec.Namespace, metav1.NamespaceDefault)
 	var err error
 	if t.memo, err = rollout.Unpack[memo](request.Memo); err != nil {

@@ -37,10 +37,12 @@ func newWaves(spec *plan.Workloads) *waves {
 type site struct {
 	Zone   string `json:"zone,omitempty"`
 	Spread bool   `json:"spread,omitempty"`
+	// Last says that a guard wants the pod to go after the others.
+	Last bool `json:"last,omitempty"`
 }
 
 func (ws *waves) of(m *member, at site) *wave {
-	slot := ws.ordering.SlotOf(rollout.Place{Group: m.name, Rank: m.rank, Zone: at.Zone, Spread: at.Spread})
+	slot := ws.ordering.SlotOf(rollout.Position{Group: m.name, Rank: m.rank, Zone: at.Zone, Spread: at.Spread, Last: at.Last})
 	if ws.bySlot[slot] == nil {
 		ws.bySlot[slot] = &wave{Wave: rollout.Wave{Name: slot.Name}, slot: slot, spent: map[string]int{}}
 		ws.all = append(ws.all, ws.bySlot[slot])
@@ -52,7 +54,7 @@ func (w *wave) offer(move rollout.Move) {
 	if move.Wave == "" {
 		move.Wave = w.Name
 	}
-	if w.Name == rollout.NoZone && move.Disrupts {
+	if w.slot.HasNoZone() && move.Disrupts {
 		move.Claims = append(move.Claims, rollout.NoZoneClaim())
 	}
 	if len(w.moves) < rollout.MaxFlights {
@@ -90,7 +92,7 @@ func (ws *waves) list() []rollout.Wave {
 func (ws *waves) moves() []rollout.Move {
 	var moves []rollout.Move
 	for _, w := range ws.all {
-		if w.Name == rollout.NoZone && w.ailing {
+		if w.slot.HasNoZone() && w.ailing {
 			// Any two units with no zone may be in different ones.
 			w.moves = slices.DeleteFunc(w.moves, func(m rollout.Move) bool { return m.Disrupts })
 			w.block(w.recovery(), false)
@@ -101,7 +103,7 @@ func (ws *waves) moves() []rollout.Move {
 }
 
 func (w *wave) recovery() string {
-	if w.Name == rollout.NoZone {
+	if w.slot.HasNoZone() {
 		return "a unit of unknown zone to recover: " + w.Down
 	}
 	return fmt.Sprintf("%s to recover: %s", w.Name, w.Down)

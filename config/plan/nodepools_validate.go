@@ -7,7 +7,7 @@ import (
 	"stagger.dev/stagger/config/strict"
 )
 
-func (n *NodePools) validate(at strict.Field) {
+func (n *NodePools) validate(at strict.Field, _ bool) {
 	checkZones(at, n.Order, n.ZoneOrder, n.ZoneLabel)
 	if n.MaxSurge != nil && n.MaxSurge.Value == 0 && n.MaxUnavailable != nil && n.MaxUnavailable.Value == 0 {
 		at.Key("maxUnavailable").Refuse("can't be zero while maxSurge is, or no node could be replaced")

@@ -13,8 +13,8 @@ func (p *Plan) validateSteps(at strict.Field, approvals unique) {
 	if at.Written() && len(p.Steps) == 0 {
 		at.Refuse("is empty; leave it out to roll the default cluster")
 	}
-	canary := slices.ContainsFunc(p.Tiers, Tier.IsCanary)
-	routed := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.IsCanary() && t.Workloads.HTTPRoute != "" })
+	canary := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.Traits().TakesShares })
+	routed := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.Workloads != nil && t.Traits().TakesShares && t.Workloads.HTTPRoute != "" })
 	names := unique{}
 	for i, step := range p.Steps {
 		at := at.Index(i)

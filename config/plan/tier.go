@@ -2,7 +2,7 @@ package plan
 
 import "time"
 
-// Tier is one thing to roll in a cluster. Exactly one of Workloads, NodePools and Vitess is set.
+// Tier is one thing to roll in a cluster. Exactly one of its fields that are a Spec is set.
 type Tier struct {
 	// Name is unique among the tiers.
 	Name string `json:"name"`
@@ -31,43 +31,18 @@ type Tier struct {
 	After []Hold `json:"after,omitempty"`
 }
 
-// Kind names what a tier rolls, as the plan spells it.
-type Kind string
+// Kind reports what the tier rolls. It is empty for a kind that this version doesn't know.
+func (t Tier) Kind() Kind { return t.Spec().Kind() }
 
-// The tier kinds.
-const (
-	KindWorkloads Kind = "workloads"
-	KindNodePools Kind = "nodePools"
-	KindVitess    Kind = "vitess"
-)
-
-// Kind reports what the tier rolls.
-func (t Tier) Kind() Kind {
-	switch {
-	case t.NodePools != nil:
-		return KindNodePools
-	case t.Vitess != nil:
-		return KindVitess
-	default:
-		return KindWorkloads
-	}
-}
+// Traits tells the engine how to treat the tier.
+func (t Tier) Traits() Traits { return t.Spec().Traits() }
 
 // Timeout is the time allowed for one unit, with the default filled in.
 func (t Tier) Timeout() time.Duration {
-	switch {
-	case t.ProgressTimeout > 0:
+	if t.ProgressTimeout > 0 {
 		return time.Duration(t.ProgressTimeout)
-	case t.NodePools != nil:
-		return 30 * time.Minute
-	default:
-		return 10 * time.Minute
 	}
-}
-
-// IsCanary reports whether the steps' capacity and traffic apply to the tier.
-func (t Tier) IsCanary() bool {
-	return t.Workloads != nil && t.Workloads.Strategy == Canary
+	return t.Traits().UnitTimeout
 }
 
 // Lean returns the tier without its manifests, which are too large to send with every activity.

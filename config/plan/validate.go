@@ -1,6 +1,10 @@
 package plan
 
-import "stagger.dev/stagger/config/strict"
+import (
+	"slices"
+
+	"stagger.dev/stagger/config/strict"
+)
 
 // Validation walks the decoded values beside their fields. It also settles spellings that types alone can't.
 
@@ -48,19 +52,14 @@ func (p *Plan) validateTiers(at strict.Field, approvals unique) {
 }
 
 func (t Tier) validateKind(at strict.Field, last bool) {
-	at.ExactlyOne(
-		strict.If("workloads", t.Workloads != nil),
-		strict.If("nodePools", t.NodePools != nil),
-		strict.If("vitess", t.Vitess != nil),
-	)
+	var choices []strict.Choice
+	for _, kind := range Kinds() {
+		isSet := slices.ContainsFunc(t.specs(), func(spec Spec) bool { return spec.Kind() == kind })
+		choices = append(choices, strict.If(string(kind), isSet))
+	}
+	at.ExactlyOne(choices...)
 	t.checkVariables(at)
-	if t.Workloads != nil {
-		t.Workloads.validate(at.Key("workloads"), last)
-	}
-	if t.NodePools != nil {
-		t.NodePools.validate(at.Key("nodePools"))
-	}
-	if t.Vitess != nil {
-		t.Vitess.validate(at.Key("vitess"))
+	for _, spec := range t.specs() {
+		spec.validate(at.Key(string(spec.Kind())), last)
 	}
 }

@@ -103,9 +103,9 @@ func placeInName(value string, _ int) (string, error) {
 type rewriter func(at strict.Field, text string) string
 
 func (t Tier) rewritten(at strict.Field, rewrite rewriter) Tier {
-	rewrite.value(at.Key("workloads"), reflect.ValueOf(&t.Workloads).Elem())
-	rewrite.value(at.Key("nodePools"), reflect.ValueOf(&t.NodePools).Elem())
-	rewrite.value(at.Key("vitess"), reflect.ValueOf(&t.Vitess).Elem())
+	for _, field := range specFields() {
+		rewrite.value(at.Key(field.Key), reflect.ValueOf(&t).Elem().FieldByIndex(field.Index))
+	}
 	return t
 }
 

@@ -7,7 +7,7 @@ import (
 	"stagger.dev/stagger/config/strict"
 )
 
-func (v *Vitess) validate(at strict.Field) {
+func (v *Vitess) validate(at strict.Field, _ bool) {
 	checkNamespace(at.Key("namespace"), v.Namespace)
 	VitessDrain{Vtctld: v.Vtctld, BufferCooldown: v.BufferCooldown, MaxReplicationLag: v.MaxReplicationLag}.validate(at)
 	checkPositive(at.Key("maxParallelShards"), v.MaxParallelShards)

@@ -55,7 +55,7 @@ func (f *Fleet) survey(request rollout.Request) rollout.Survey {
 	for _, flight := range request.Flights {
 		progress := rollout.Progress{ID: flight.ID}
 		switch p := f.pods[podKey{place, flight.Unit}]; {
-		case flight.Unconfirmed && !flight.Outgrown && p.changed == request.Goal.Undo:
+		case flight.Unconfirmed && !flight.ForEarlierGoal && p.changed == request.Goal.Undo:
 			progress.Untouched = true
 		case place == f.Broken && !request.Goal.Undo:
 			progress.Failure = rollout.Fail("pod/"+flight.Unit, "it is broken")

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
@@ -172,7 +172,7 @@ func Needs(namespace string, kinds ...string) []kube.Need {
 // Refresh makes the caches of a namespace's pods, and of workloads of some kinds, as fresh as the API server. Call it,
 // and inspect again, before a verdict that can't be taken back.
 func Refresh(ctx context.Context, c *kube.Cluster, namespace string, kinds ...string) error {
-	var group errgroup.Group
+	var group contain.Group
 	group.Go(func() error { return c.Pods(namespace).Refresh(ctx) })
 	for _, kind := range kinds {
 		group.Go(func() error {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 )
 
@@ -34,7 +35,7 @@ const (
 // Workload is what the three kinds have in common. It points into a shared cache, so never change it.
 type Workload struct {
 	// Object is a *appsv1.StatefulSet, a *appsv1.Deployment or a *appsv1.DaemonSet.
-	Object          kube.Object
+	Object          cache.Object
 	Target          changes.Target
 	Template        *corev1.PodTemplateSpec
 	Strategy        string
@@ -65,7 +66,7 @@ func IsWorkload(target changes.Target) bool {
 }
 
 // Of wraps a typed object. It returns nil for one that is nil or no workload.
-func Of(object kube.Object) *Workload {
+func Of(object cache.Object) *Workload {
 	var w Workload
 	var kind string
 	switch o := object.(type) {
@@ -91,7 +92,7 @@ func Of(object kube.Object) *Workload {
 
 // Decode is Of for an unstructured workload, such as the result of a dry run.
 func Decode(object *unstructured.Unstructured) (*Workload, error) {
-	typed := map[string]kube.Object{StatefulSet: &appsv1.StatefulSet{}, Deployment: &appsv1.Deployment{}, DaemonSet: &appsv1.DaemonSet{}}[object.GetKind()]
+	typed := map[string]cache.Object{StatefulSet: &appsv1.StatefulSet{}, Deployment: &appsv1.Deployment{}, DaemonSet: &appsv1.DaemonSet{}}[object.GetKind()]
 	if typed == nil {
 		return nil, fmt.Errorf("%s %s is no workload", object.GetKind(), object.GetName())
 	}
@@ -111,7 +112,7 @@ func Get(ctx context.Context, c *kube.Cluster, target changes.Target) (*Workload
 	}
 }
 
-func get[T kube.Object](ctx context.Context, cache kube.Cache[T], name string) (*Workload, error) {
+func get[T cache.Object](ctx context.Context, cache cache.Cache[T], name string) (*Workload, error) {
 	object, err := cache.Get(ctx, name)
 	return Of(object), err
 }
@@ -140,7 +141,7 @@ func Select(ctx context.Context, c *kube.Cluster, namespace string, selector lab
 	return found, nil
 }
 
-func appendSelected[T kube.Object](ctx context.Context, found []*Workload, cache kube.Cache[T], selector labels.Selector) ([]*Workload, error) {
+func appendSelected[T cache.Object](ctx context.Context, found []*Workload, cache cache.Cache[T], selector labels.Selector) ([]*Workload, error) {
 	objects, err := cache.Select(ctx, selector)
 	for _, object := range objects {
 		found = append(found, Of(object))

@@ -16,76 +16,76 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// ErrOvertaken says that a step was not taken, because the history has gone on without it.
+// ErrOvertaken says that an operation was not taken, because the history has gone on without it.
 var ErrOvertaken = errors.New("the rollback record has moved on")
 
-// Do takes a step: it stores the entry, writes the object and stores the receipt. Adopt and Undo need no edit.
+// Do takes an operation: it stores the entry, writes the object and stores the receipt. Adopt and Undo need no edit.
 //
 // It may be repeated. The first entry at a position wins, what it writes can be written twice, and each write applies
 // only to the version of the object that was read before the history was last found to end with that entry.
-func (l Ledger) Do(ctx context.Context, step Step, edit Edit) (err error) {
+func (l Ledger) Do(ctx context.Context, operation Operation, edit Edit) (err error) {
 	for range tries {
-		if err = l.attempt(ctx, step, edit); !apierrors.IsConflict(err) {
+		if err = l.attempt(ctx, operation, edit); !apierrors.IsConflict(err) {
 			break
 		}
 	}
 	return err
 }
 
-func (l Ledger) attempt(ctx context.Context, step Step, edit Edit) error {
-	history, err := l.history(ctx, step.Target)
+func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) error {
+	history, err := l.history(ctx, operation.Target)
 	switch {
 	case err != nil:
 		return err
-	case step.Index < len(history.Entries) && history.Entries[step.Index].Receipt != nil:
+	case operation.Index < len(history.Entries) && history.Entries[operation.Index].Receipt != nil:
 		return nil
-	case step.Index > len(history.Entries), step.Index < len(history.Entries)-1:
+	case operation.Index > len(history.Entries), operation.Index < len(history.Entries)-1:
 		return ErrOvertaken
 	}
-	entry, live, err := l.draft(ctx, history, step, edit)
+	entry, live, err := l.draft(ctx, history, operation, edit)
 	if err != nil {
 		return err
 	}
 	put := l.lines.PutSparing
-	if step.Purpose == Undo {
+	if operation.Purpose == Undo {
 		put = l.lines.Put
 	}
-	stored, err := put(ctx, entryKey(step), line{Entry: &entry})
+	stored, err := put(ctx, entryKey(operation), line{Entry: &entry})
 	if err != nil {
 		return err
 	}
-	if entry = *stored.Entry; entry.Purpose != step.Purpose || !history.own(entry) {
+	if entry = *stored.Entry; entry.Purpose != operation.Purpose || !history.own(entry) {
 		return ErrOvertaken
 	}
 	if live, err = l.write(ctx, entry, edit, live); err != nil {
-		return fmt.Errorf("write %s: %w", step.Target, err)
+		return fmt.Errorf("write %s: %w", operation.Target, err)
 	}
 	receipt := Receipt{At: time.Now()}
 	if live != nil {
 		receipt.UID, receipt.Generation, receipt.Fingerprint = live.GetUID(), live.GetGeneration(), Fingerprint(live)
 	}
-	_, err = l.lines.Put(ctx, receiptKey(entryKey(step)), line{Receipt: &receipt})
+	_, err = l.lines.Put(ctx, receiptKey(entryKey(operation)), line{Receipt: &receipt})
 	return err
 }
 
-// draft returns the entry of a step, and the live object that it starts from.
-func (l Ledger) draft(ctx context.Context, history History, step Step, edit Edit) (Entry, *unstructured.Unstructured, error) {
-	entry := Entry{Step: step, Tier: l.request.Tier.Name, Began: l.request.Began}
-	if step.Index == len(history.Entries) && (step.Purpose == Change || step.Purpose == Prepare) {
+// draft returns the entry of an operation, and the live object that it starts from.
+func (l Ledger) draft(ctx context.Context, history History, operation Operation, edit Edit) (Entry, *unstructured.Unstructured, error) {
+	entry := Entry{Operation: operation, Tier: l.request.Tier.Name, Began: l.request.Began}
+	if operation.Index == len(history.Entries) && (operation.Purpose == Change || operation.Purpose == Prepare) {
 		return l.draftEdit(ctx, history, entry, edit)
 	}
-	if step.Purpose == Adopt {
+	if operation.Purpose == Adopt {
 		entry.Outdated = edit.Outdated
 	}
-	live, err := step.Target.Get(ctx, l.cluster)
+	live, err := operation.Target.Get(ctx, l.cluster)
 	switch {
 	case err != nil:
-		return entry, nil, fmt.Errorf("read %s: %w", step.Target, err)
-	case live == nil && step.Purpose != Undo && edit.Manifest == nil:
-		return entry, nil, vanished(step.Target)
-	case step.Index < len(history.Entries):
-		return history.Entries[step.Index], live, nil
-	case step.Purpose == Undo && live != nil:
+		return entry, nil, fmt.Errorf("read %s: %w", operation.Target, err)
+	case live == nil && operation.Purpose != Undo && edit.Manifest == nil:
+		return entry, nil, vanished(operation.Target)
+	case operation.Index < len(history.Entries):
+		return history.Entries[operation.Index], live, nil
+	case operation.Purpose == Undo && live != nil:
 		entry, err = draftUndo(history, entry, live)
 	}
 	return entry, live, err
@@ -94,8 +94,8 @@ func (l Ledger) draft(ctx context.Context, history History, step Step, edit Edit
 func (l Ledger) draftEdit(ctx context.Context, history History, entry Entry, edit Edit) (Entry, *unstructured.Unstructured, error) {
 	entry.Edit, entry.Outdated = digest([2][]byte{edit.Patch, edit.Manifest}), edit.Outdated
 	// A plan that is replaced by one with the same JSON Patch must not add to a list a second time.
-	if standing := history.Standing(); len(standing) > 0 && standing[0].Edit == entry.Edit && edit.isJSONPatch() {
-		entry.Forward, entry.Back, entry.Rolls = standing[0].Forward, standing[0].Back, standing[0].Rolls
+	if notUndone := history.NotUndone(); len(notUndone) > 0 && notUndone[0].Edit == entry.Edit && edit.isJSONPatch() {
+		entry.Forward, entry.Back, entry.Rolls = notUndone[0].Forward, notUndone[0].Back, notUndone[0].Rolls
 		live, err := entry.Target.Get(ctx, l.cluster)
 		if err == nil && live == nil {
 			err = vanished(entry.Target)

@@ -26,8 +26,8 @@ const (
 	Undo Purpose = "Undo"
 )
 
-// Step is one entry to be made. A survey takes it from a History and puts it in a move, whose start passes it to Do.
-type Step struct {
+// Operation is one entry to be made. A survey takes it from a History and puts it in a move, whose start passes it to Do.
+type Operation struct {
 	Target Target `json:"target"`
 	// Index is the entry's position in the history. Only one entry can have it, which fences off late attempts.
 	Index   int     `json:"index"`
@@ -37,9 +37,9 @@ type Step struct {
 	Undone Purpose `json:"undone,omitempty"`
 }
 
-// Entry is a step with what it takes to repeat it and to undo it.
+// Entry is an operation with what it takes to repeat it and to undo it.
 type Entry struct {
-	Step
+	Operation
 	// Tier and Began say whose entry it is. Began tells a plan from the one that replaces it.
 	Tier  string    `json:"tier"`
 	Began time.Time `json:"began"`
@@ -56,7 +56,7 @@ type Entry struct {
 	Receipt *Receipt `json:"-"`
 }
 
-// Receipt is the object as a step left it.
+// Receipt is the object as an operation left it.
 type Receipt struct {
 	UID         types.UID `json:"uid,omitempty"`
 	Generation  int64     `json:"generation,omitempty"`
@@ -64,12 +64,12 @@ type Receipt struct {
 	At          time.Time `json:"at"`
 }
 
-// Lags reports whether an object was read from a cache that doesn't show the step yet.
+// Lags reports whether an object was read from a cache that doesn't show the operation yet.
 func (r *Receipt) Lags(object metav1.Object) bool {
 	return object.GetUID() == r.UID && object.GetGeneration() < r.Generation
 }
 
-// Superseded returns a failure if somebody has changed what the object is meant to run since the step. Scaling a
+// Superseded returns a failure if somebody has changed what the object is meant to run since the operation. Scaling a
 // workload is no such change.
 func (r *Receipt) Superseded(target Target, object metav1.Object) *rollout.Failure {
 	const next = "put it back and resume, or run a plan for what it has now with --replace"
@@ -108,13 +108,13 @@ type History struct {
 	began time.Time
 }
 
-// Next returns the step that makes an entry, or that finishes one whose write has an unknown outcome.
-func (h History) Next(purpose Purpose) Step {
-	step := Step{Target: h.Target, Index: len(h.Entries), Purpose: purpose}
+// Next returns the operation that makes an entry, or that finishes one whose write has an unknown outcome.
+func (h History) Next(purpose Purpose) Operation {
+	operation := Operation{Target: h.Target, Index: len(h.Entries), Purpose: purpose}
 	if h.Unfinished(purpose) {
-		step.Index--
+		operation.Index--
 	}
-	return step
+	return operation
 }
 
 // Unfinished reports whether the last entry is this tier's, has the purpose and lacks its receipt.
@@ -160,20 +160,20 @@ func (h History) Inherited() *Receipt {
 	return h.Pin(rollout.Goal{})
 }
 
-// Standing returns the entries that a rollback of this tier has yet to undo, newest first. They include those of plans
+// NotUndone returns the entries that a rollback of this tier has yet to undo, newest first. They include those of plans
 // that the present one replaced.
-func (h History) Standing() []Entry {
-	var standing []Entry
+func (h History) NotUndone() []Entry {
+	var notUndone []Entry
 	var undone []int
 	for i, entry := range slices.Backward(h.Entries) {
 		switch {
 		case entry.Purpose == Undo && entry.Receipt != nil:
 			undone = append(undone, entry.Undoes...)
 		case entry.Purpose != Undo && h.AnswersFor(entry) && !slices.Contains(undone, i):
-			standing = append(standing, entry)
+			notUndone = append(notUndone, entry)
 		}
 	}
-	return standing
+	return notUndone
 }
 
 // Spared reports whether the rollout created the object, and a rollback has left it because it may hold data.
@@ -189,26 +189,26 @@ func (h History) Spared() bool {
 // Touched reports whether a rollback of this tier has, or had, anything to undo.
 func (h History) Touched() bool { return slices.ContainsFunc(h.Entries, h.AnswersFor) }
 
-// NextUndo returns the next step of a rollback, if any is left. Step.Undone says when to take it: for a Change at once,
+// NextUndo returns the next operation of a rollback, if any is left. Operation.Undone says when to take it: for a Change at once,
 // for an Adopt when the change has been reverted, and for a Prepare when the pods have been replaced.
-func (h History) NextUndo() (Step, bool) {
+func (h History) NextUndo() (Operation, bool) {
 	if h.Unfinished(Undo) {
-		// The entry may be shared, and the caller may narrow the step.
-		step := h.Entries[len(h.Entries)-1].Step
-		step.Undoes = slices.Clone(step.Undoes)
-		return step, true
+		// The entry may be shared, and the caller may narrow the operation.
+		operation := h.Entries[len(h.Entries)-1].Operation
+		operation.Undoes = slices.Clone(operation.Undoes)
+		return operation, true
 	}
-	step, standing := h.Next(Undo), h.Standing()
-	if edits := slices.DeleteFunc(slices.Clone(standing), func(e Entry) bool { return e.Purpose == Prepare }); len(edits) > 0 {
-		standing = edits
+	operation, notUndone := h.Next(Undo), h.NotUndone()
+	if edits := slices.DeleteFunc(slices.Clone(notUndone), func(e Entry) bool { return e.Purpose == Prepare }); len(edits) > 0 {
+		notUndone = edits
 	}
-	for _, entry := range standing {
-		if entry.Purpose != standing[0].Purpose {
+	for _, entry := range notUndone {
+		if entry.Purpose != notUndone[0].Purpose {
 			break
 		}
-		step.Undoes, step.Undone = append(step.Undoes, entry.Index), entry.Purpose
+		operation.Undoes, operation.Undone = append(operation.Undoes, entry.Index), entry.Purpose
 	}
-	return step, len(step.Undoes) > 0
+	return operation, len(operation.Undoes) > 0
 }
 
 // Outdated returns the revisions of pods that were behind the template before the rollout first touched the object.

@@ -10,16 +10,16 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// take returns the history once a step is finished.
-func take(h History, step Step) History {
-	h.Entries = append(h.Entries[:step.Index:step.Index], Entry{Step: step, Tier: h.tier, Began: h.began, Receipt: &Receipt{}})
+// take returns the history once an operation is finished.
+func take(h History, operation Operation) History {
+	h.Entries = append(h.Entries[:operation.Index:operation.Index], Entry{Operation: operation, Tier: h.tier, Began: h.began, Receipt: &Receipt{}})
 	return h
 }
 
 func undoAll(h History) (History, [][]int) {
 	var order [][]int
-	for step, left := h.NextUndo(); left; step, left = h.NextUndo() {
-		h, order = take(h, step), append(order, step.Undoes)
+	for operation, left := h.NextUndo(); left; operation, left = h.NextUndo() {
+		h, order = take(h, operation), append(order, operation.Undoes)
 	}
 	return h, order
 }
@@ -54,12 +54,12 @@ func TestATierUndoesNothingOfAnotherTierOfItsPlan(t *testing.T) {
 }
 
 func TestAWriteOfUnknownOutcomeIsFinishedInPlaceOrUndone(t *testing.T) {
-	h := History{Entries: []Entry{{Step: Step{Purpose: Change}}}}
+	h := History{Entries: []Entry{{Operation: Operation{Purpose: Change}}}}
 
 	require.Nil(t, h.Made(Change))
 	require.Equal(t, 0, h.Next(Change).Index)
 	undo, _ := h.NextUndo()
-	require.Equal(t, Step{Index: 1, Purpose: Undo, Undoes: []int{0}, Undone: Change}, undo)
+	require.Equal(t, Operation{Index: 1, Purpose: Undo, Undoes: []int{0}, Undone: Change}, undo)
 }
 
 func TestAPatchRestoresAListWhoseMergeKeysRepeat(t *testing.T) {

@@ -37,22 +37,22 @@ type Histories struct {
 }
 
 // Cached reads the ledger with no request. It may lack another worker's latest entries, which only makes a survey offer
-// a step that Do finds taken. Use Read before a verdict.
+// an operation that Do finds taken. Use Read before a verdict.
 func (l Ledger) Cached(ctx context.Context) (Histories, error) {
-	lines, err := l.lines.Cached(ctx, keyPrefix)
+	lines, err := l.lines.ListCached(ctx, keyPrefix)
 	return l.assemble(lines), err
 }
 
 // CachedFor is Cached for the history of one object alone.
 func (l Ledger) CachedFor(ctx context.Context, target Target) (Histories, error) {
-	lines, err := l.lines.Cached(ctx, keyPrefix+target.Key()+"/")
+	lines, err := l.lines.ListCached(ctx, keyPrefix+target.Key()+"/")
 	return l.assemble(lines), err
 }
 
 // Read returns all that any worker stored before the activity began. The entries are shared, so never change one.
 func (l Ledger) Read(ctx context.Context) (Histories, error) {
-	byKey, err := kube.Assembled(ctx, l.lines, keyPrefix, func(lines map[string]line) map[string][]Entry { return l.assemble(lines).byKey })
-	return Histories{request: l.request, byKey: byKey}, err
+	lines, err := l.lines.List(ctx, keyPrefix)
+	return l.assemble(lines), err
 }
 
 func (l Ledger) history(ctx context.Context, target Target) (History, error) {
@@ -93,8 +93,8 @@ func (h Histories) Targets() []Target {
 	return targets
 }
 
-func entryKey(step Step) string {
-	return keyPrefix + step.Target.Key() + "/" + strconv.Itoa(step.Index)
+func entryKey(operation Operation) string {
+	return keyPrefix + operation.Target.Key() + "/" + strconv.Itoa(operation.Index)
 }
 
 func receiptKey(entryKey string) string { return entryKey + "/receipt" }

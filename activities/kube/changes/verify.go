@@ -56,9 +56,9 @@ func (l Ledger) carrying(ctx context.Context, judged func(History) bool) ([]stri
 // toBeAbsent returns the changes, newest first, that an object must not show once this tier is rolled back: those that
 // the tier has yet to undo, or else those of its last undo. There are none if another tier has written since.
 func (h History) toBeAbsent() []Entry {
-	standing := slices.DeleteFunc(h.Standing(), func(e Entry) bool { return e.Purpose != Change || !h.own(e) })
-	if len(standing) > 0 {
-		return standing
+	notUndone := slices.DeleteFunc(h.NotUndone(), func(e Entry) bool { return e.Purpose != Change || !h.own(e) })
+	if len(notUndone) > 0 {
+		return notUndone
 	}
 	var undone []Entry
 	for _, entry := range slices.Backward(h.Entries) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -57,7 +58,7 @@ type termination struct {
 
 func journalName(group string) string { return kube.ObjectName("stagger-asg", group) }
 
-func journals(scope pool.Scope) kube.Cache[*corev1.ConfigMap] {
+func journals(scope pool.Scope) cache.Cache[*corev1.ConfigMap] {
 	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
 	return kube.Builtin[*corev1.ConfigMap](scope.Cluster, resource, scope.Cluster.LockNamespace).Only(journalLabel)
 }

@@ -117,7 +117,7 @@ func (s state) group(scope pool.Scope) pool.Group {
 		NoSurge: "under OnDelete, Cluster API creates a machine only once the old one is gone",
 	}
 	if d.Status.ObservedGeneration < d.Metadata.Generation {
-		group.Unsettled = "Cluster API to see the change to " + group.ID
+		group.MayResend = "Cluster API to see the change to " + group.ID
 	}
 	var earlier, zones []string
 	for _, m := range s.machines {

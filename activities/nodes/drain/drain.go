@@ -1,3 +1,4 @@
+// Package drain takes the pods off a node, within their disruption budgets and with the consent of guards.
 package drain
 
 import (
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
@@ -21,10 +23,10 @@ type Drain struct {
 	request rollout.Request
 	policy  plan.Drain
 	stopper stopper
-	guards  []Guard
+	guards  guard.Set
 	budgets kube.Budgets
 	// spent counts what this survey has given out, of disruption budgets and of the guards' claims.
-	spent map[string]int
+	spent rollout.Claimed
 }
 
 // A Target is a cordoned node.
@@ -61,8 +63,8 @@ type Step struct {
 func (r Round) Due() bool { return len(r.Evict)+len(r.Force) > 0 }
 
 // New returns the drain of a nodePools tier. owner is the label value that marks what it changes.
-func New(ctx context.Context, cluster *kube.Cluster, request rollout.Request, owner string, guards []Guard) (*Drain, error) {
-	d := &Drain{cluster: cluster, request: request, policy: request.Tier.NodePools.Drain, spent: map[string]int{}}
+func New(ctx context.Context, cluster *kube.Cluster, request rollout.Request, owner string, guards guard.Set) (*Drain, error) {
+	d := &Drain{cluster: cluster, request: request, policy: request.Tier.NodePools.Drain, spent: rollout.Claimed{}}
 	d.stopper = stopper{cluster: cluster, owner: owner, selector: labels.Nothing(), ignoreBudgets: d.policy.IgnoreDisruptionBudgets}
 	var err error
 	if d.policy.StopFirst != "" {
@@ -88,12 +90,12 @@ func (d *Drain) Reserve(ctx context.Context, node string) error {
 		if pod.DeletionTimestamp == nil || stays(pod) {
 			continue
 		}
-		ruling, err := d.judge(ctx, pod)
+		ruling, err := d.guards.Judge(ctx, d.stop(pod))
 		// A guard can't refuse a pod that is already going.
 		if err != nil && kube.Permanent(err) == nil {
 			return err
 		}
-		d.spend(ruling.Claims)
+		d.spent.Take(ruling.Claims)
 	}
 	return nil
 }
@@ -174,7 +176,7 @@ func (d *Drain) admit(ctx context.Context, pod *corev1.Pod, step *Step) (string,
 	if obstacle := d.obstacle(pod); obstacle != nil {
 		return "", obstacle
 	}
-	ruling, err := d.judge(ctx, pod)
+	ruling, err := d.guards.Judge(ctx, d.stop(pod))
 	step.Recheck = rollout.Sooner(step.Recheck, ruling.Recheck)
 	if err != nil || ruling.WaitsFor != "" {
 		return ruling.WaitsFor, err
@@ -186,32 +188,16 @@ func (d *Drain) admit(ctx context.Context, pod *corev1.Pod, step *Step) (string,
 	if allowance.Spends != "" {
 		ruling.Claims = append(ruling.Claims, rollout.Claim{Of: allowance.Spends, Count: 1, Limit: allowance.Left})
 	}
-	for _, claim := range ruling.Claims {
-		if d.spent[claim.Of]+claim.Count > claim.Limit {
-			return fmt.Sprintf("room in %s to evict %s", claim.Of, key(pod)), nil
-		}
+	if budget := d.spent.Full(ruling.Claims); budget != "" {
+		return fmt.Sprintf("room in %s to evict %s", budget, key(pod)), nil
 	}
-	d.spend(ruling.Claims)
+	d.spent.Take(ruling.Claims)
 	step.Round.Evict = append(step.Round.Evict, refer(pod))
 	return "", nil
 }
 
-func (d *Drain) judge(ctx context.Context, pod *corev1.Pod) (Ruling, error) {
-	var all Ruling
-	for _, guard := range d.guards {
-		ruling, err := guard.Judge(ctx, d.request, pod)
-		if err != nil {
-			return Ruling{}, err
-		}
-		all = Ruling{append(all.Claims, ruling.Claims...), cmp.Or(all.WaitsFor, ruling.WaitsFor), rollout.Sooner(all.Recheck, ruling.Recheck)}
-	}
-	return all, nil
-}
-
-func (d *Drain) spend(claims []rollout.Claim) {
-	for _, claim := range claims {
-		d.spent[claim.Of] += claim.Count
-	}
+func (d *Drain) stop(pod *corev1.Pod) guard.Stop {
+	return guard.Stop{Request: d.request, Cluster: d.cluster, Pod: pod, Reason: guard.Drain}
 }
 
 func key(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
@@ -40,6 +41,7 @@ func (d *Drain) Inspect(ctx context.Context, nodes []string, preview *rollout.Pr
 			preview.Warn("drain.stopFirst: the selector %q matches no pod in the cluster", d.policy.StopFirst)
 		}
 	}
+	var stops []guard.Stop
 	for _, node := range nodes {
 		pods, err := d.evictablePods(ctx, node)
 		if err != nil {
@@ -49,18 +51,17 @@ func (d *Drain) Inspect(ctx context.Context, nodes []string, preview *rollout.Pr
 			if pod.DeletionTimestamp != nil {
 				continue
 			}
-			if err := d.inspectEviction(ctx, pod, preview); err != nil {
-				return err
-			}
+			stops = append(stops, d.stop(pod))
+			d.inspectEviction(pod, preview)
 			if err := d.inspectSuccessor(ctx, pod, preview); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return d.guards.Preflight(ctx, stops, preview)
 }
 
-func (d *Drain) inspectEviction(ctx context.Context, pod *corev1.Pod, preview *rollout.Preview) error {
+func (d *Drain) inspectEviction(pod *corev1.Pod, preview *rollout.Preview) {
 	if obstacle := d.obstacle(pod); obstacle != nil {
 		preview.Problems = append(preview.Problems, obstacle.Error())
 	}
@@ -74,15 +75,6 @@ func (d *Drain) inspectEviction(ctx context.Context, pod *corev1.Pod, preview *r
 		preview.Problems = append(preview.Problems,
 			allowance.Never+"; loosen it, or set drain.waitForZeroBudgets if an operator moves the pod once its node is cordoned")
 	}
-	ruling, err := d.judge(ctx, pod)
-	if failure := kube.Permanent(err); failure != nil {
-		preview.Problems = append(preview.Problems, failure.Error())
-		return nil
-	}
-	if ruling.WaitsFor != "" {
-		preview.Warn("a drain would now wait for %s", ruling.WaitsFor)
-	}
-	return err
 }
 
 func (d *Drain) inspectSuccessor(ctx context.Context, pod *corev1.Pod, preview *rollout.Preview) error {

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 )
 
@@ -19,7 +19,7 @@ import (
 func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err error) {
 	const atOnce = 10
 	waits, errs := make([]string, len(round.Evict)), make([]error, len(round.Evict))
-	var group errgroup.Group
+	var group contain.Group
 	group.SetLimit(atOnce)
 	for i, pod := range round.Evict {
 		group.Go(func() error {
@@ -27,7 +27,9 @@ func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err 
 			return nil
 		})
 	}
-	_ = group.Wait()
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
 	for _, pod := range round.Force {
 		errs = append(errs, d.force(ctx, pod))
 	}
@@ -52,17 +54,10 @@ func (d *Drain) evict(ctx context.Context, wanted Pod) (string, error) {
 	if err != nil || pod == nil || pod.UID != wanted.UID || pod.DeletionTimestamp != nil {
 		return "", err
 	}
-	for _, guard := range d.guards {
-		if waitsFor, err := guard.Clear(ctx, d.request, pod); err != nil || waitsFor != "" {
-			return waitsFor, err
-		}
+	if waitsFor, err := d.guards.Clear(ctx, d.stop(pod)); err != nil || waitsFor != "" {
+		return waitsFor, err
 	}
-	var removal kube.Removal
-	if d.policy.IgnoreDisruptionBudgets {
-		removal, err = d.cluster.Delete(ctx, pod)
-	} else {
-		removal, err = d.cluster.Evict(ctx, pod)
-	}
+	removal, err := d.cluster.StopPod(ctx, pod, kube.BudgetRule(d.policy.IgnoreDisruptionBudgets))
 	return removal.WaitsFor, err
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
@@ -33,6 +34,7 @@ const (
 // stopper is the guard for drain.stopFirst. A ReplicaSet replaces an evicted pod while that is still running, so the
 // stopper scales the Deployment down by one instead, and Restart scales it back once the pod is gone.
 type stopper struct {
+	guard.NoOpinion
 	cluster       *kube.Cluster
 	owner         string
 	selector      labels.Selector
@@ -58,13 +60,14 @@ func (s stopper) deploymentOf(ctx context.Context, pod *corev1.Pod) (owner, erro
 	}
 }
 
-// Judge implements Guard.
-func (s stopper) Judge(ctx context.Context, _ rollout.Request, pod *corev1.Pod) (Ruling, error) {
+// Judge implements guard.Guard.
+func (s stopper) Judge(ctx context.Context, stop guard.Stop) (guard.Ruling, error) {
+	pod := stop.Pod
 	o, err := s.deploymentOf(ctx, pod)
 	if err != nil || o.deployment == nil {
-		return Ruling{}, err
+		return guard.Ruling{}, err
 	}
-	ruling := Ruling{Claims: []rollout.Claim{{Of: o.String(), Count: 1, Limit: 1}}}
+	ruling := guard.Ruling{Claims: []rollout.Claim{{Of: o.String(), Count: 1, Limit: 1}}}
 	if o.deployment.Labels[stoppedByLabel] != "" || o.replicas == 0 {
 		ruling.WaitsFor = fmt.Sprintf("a pod of %s to stop before its replacement starts", o)
 		return ruling, nil
@@ -83,15 +86,16 @@ func sameController(a, b *corev1.Pod) bool {
 	return metav1.GetControllerOf(a).UID == metav1.GetControllerOf(b).UID
 }
 
-// Clear implements Guard. It never lets a Deployment's pod be evicted. The marks and the new size are one write, on the
+// Clear implements guard.Guard. It never lets a Deployment's pod be evicted. The marks and the new size are one write, on the
 // resourceVersion that was judged, so a repeated call can't scale down twice.
-func (s stopper) Clear(ctx context.Context, request rollout.Request, pod *corev1.Pod) (string, error) {
+func (s stopper) Clear(ctx context.Context, stop guard.Stop) (string, error) {
+	pod := stop.Pod
 	o, err := s.deploymentOf(ctx, pod)
 	if err != nil || o.deployment == nil {
 		return "", err
 	}
 	stopping := fmt.Sprintf("pod %s to stop before its replacement starts", key(pod))
-	if ruling, err := s.Judge(ctx, request, pod); err != nil || ruling.WaitsFor != "" {
+	if ruling, err := s.Judge(ctx, stop); err != nil || ruling.WaitsFor != "" {
 		return ruling.WaitsFor, err
 	}
 	if waitsFor, err := s.askBudget(ctx, pod); err != nil || waitsFor != "" {

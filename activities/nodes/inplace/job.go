@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config"
@@ -28,7 +29,7 @@ func jobName(action config.NodeAction, member string) string {
 	return kube.ObjectName("stagger", action.Name+"-"+member)
 }
 
-func jobs(scope pool.Scope, action config.NodeAction) kube.Cache[*batchv1.Job] {
+func jobs(scope pool.Scope, action config.NodeAction) cache.Cache[*batchv1.Job] {
 	all := kube.Builtin[*batchv1.Job](scope.Cluster, batchv1.SchemeGroupVersion.WithResource("jobs"), jobNamespace(scope, action))
 	return all.Only(drain.ActionLabel + "=" + drain.ActionComponent)
 }

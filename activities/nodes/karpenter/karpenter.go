@@ -25,7 +25,7 @@ const (
 	doNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
 )
 
-// Provider implements pool.Provider and drain.Guard.
+// Provider implements pool.Provider.
 type Provider struct{ fleet *kube.Fleet }
 
 // New returns the provider.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -59,7 +59,7 @@ func Decode[T any](object *unstructured.Unstructured) (T, error) {
 }
 
 // Select decodes the cached objects that have some labels.
-func Select[T any](ctx context.Context, cache kube.Cache[*unstructured.Unstructured], set labels.Set) ([]T, error) {
+func Select[T any](ctx context.Context, cache cache.Cache[*unstructured.Unstructured], set labels.Set) ([]T, error) {
 	objects, err := cache.Select(ctx, labels.SelectorFromValidatedSet(set))
 	if err != nil {
 		return nil, err

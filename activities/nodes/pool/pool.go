@@ -81,8 +81,8 @@ type Group struct {
 	Unprepared bool
 	// Changed says that the group carries a change that Cloud.Prepare has made.
 	Changed bool
-	// Unsettled is what to wait for before the members can be judged.
-	Unsettled string
+	// MayResend is what to wait for before the members can be judged.
+	MayResend string
 	// Revert is the change that a rollback waits for somebody to make. Irreversible says why there can be no rollback.
 	// Both are ignored until a member has been replaced.
 	Revert, Irreversible string
@@ -158,7 +158,7 @@ type Scope struct {
 
 // Baseline returns a group's entry in the rollback record, or nil. It is shared, so never change it.
 func (s Scope) Baseline(ctx context.Context, group string) (*Baseline, error) {
-	baseline, _, err := s.baselines().Shared(ctx, s.key(group))
+	baseline, _, err := s.baselines().Get(ctx, s.key(group))
 	return baseline, err
 }
 

@@ -2,15 +2,13 @@ package gate
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"time"
-
-	// A keyspace of hundreds of shards is read before each disruption, and encoding/json takes six times as long.
-	"github.com/goccy/go-json"
 
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/activities/vitess/vtctld"

@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"vitess.io/vitess/go/vt/proto/replicationdata"
 	"vitess.io/vitess/go/vt/proto/topodata"
 	"vitess.io/vitess/go/vt/proto/vtctldata"
 	"vitess.io/vitess/go/vt/proto/vttime"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/vitess/shard"
 )
 
@@ -85,7 +85,7 @@ func (c *Client) Shard(ctx context.Context, name shard.Name, ask func(shard.Reco
 	}
 	var (
 		mu    sync.Mutex
-		group errgroup.Group
+		group contain.Group
 	)
 	for _, record := range reading.Records {
 		if ask(record) {

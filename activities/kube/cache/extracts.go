@@ -1,10 +1,10 @@
-package kube
+package cache
 
 import (
 	"context"
 	"reflect"
 
-	"k8s.io/client-go/tools/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -18,12 +18,12 @@ const (
 type extract struct{ index, value string }
 
 // derive returns an extract, a slice or a map, which it builds if need be. The read is as fresh as any other.
-func derive[T Object, V any](ctx context.Context, c Cache[T], key extract, build func(cache.Indexer) V) (value V, err error) {
-	m, err := c.cluster.mirrors.open(c.cluster, c.scope)
+func derive[T Object, V any](ctx context.Context, c Cache[T], key extract, build func(toolscache.Indexer) V) (value V, err error) {
+	m, err := c.mirrors.open(c.scope)
 	if err != nil {
 		return value, err
 	}
-	err = m.read(ctx, func(store cache.Indexer) {
+	err = m.read(ctx, func(store toolscache.Indexer) {
 		var kept bool
 		if value, kept = m.extracts[key].(V); !kept {
 			// No change would ever drop an extract that covers nothing, such as that of a node which has gone.

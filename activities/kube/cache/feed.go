@@ -1,10 +1,8 @@
-package kube
+package cache
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"path"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,10 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 
-	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/activities/contain"
 )
 
 const (
@@ -25,35 +21,51 @@ const (
 	lastRetry  = time.Second
 	// shortWatch is the least that a watch must last to count as having worked.
 	shortWatch = time.Second
+	// steadyWatch is how long one must last for the next retry to be quick again.
+	steadyWatch = 30 * time.Second
 )
 
 var errRelist = errors.New("a reader asked for a new list")
 
-// feed keeps a mirror current. It stands in for client-go's reflector, which hides a refused connection from its
-// readers and backs off for up to a minute.
-type feed struct {
-	cluster *Cluster
-	mirror  *mirror
+// Source is the connection to the API server that mirrors are filled from.
+type Source interface {
+	List(ctx context.Context, scope Scope, options metav1.ListOptions) (runtime.Object, error)
+	Watch(ctx context.Context, scope Scope, options metav1.ListOptions) (watch.Interface, error)
+	// Doubt notes that the connection may have broken, and Doubts counts such notes.
+	Doubt()
+	Doubts() int64
+	// Verify checks, after a doubt, that the same cluster is still at the other end.
+	Verify(ctx context.Context) error
+	// Explain words an error of a list or a watch for the readers, and says whether waiting won't mend it.
+	Explain(scope Scope, err error) (permanent bool, explained error)
 }
 
+// feed keeps a mirror current. Unlike client-go's reflector, it tells the readers of a refused connection.
+type feed struct {
+	source Source
+	mirror *mirror
+}
+
+// run follows the source until the context ends, and begins again after each error.
 func (f feed) run(ctx context.Context) {
 	for delay := firstRetry; ctx.Err() == nil; delay = min(2*delay, lastRetry) {
 		began := time.Now()
-		err := f.follow(ctx)
-		if time.Since(began) > requestTimeout {
+		err := contain.Call(func() error { return f.follow(ctx) })
+		if time.Since(began) > steadyWatch {
 			delay = firstRetry
 		}
-		switch {
+		expired := apierrors.IsResourceExpired(err) || apierrors.IsGone(err)
+		switch permanent, explained := f.source.Explain(f.mirror.scope, err); {
 		case errors.Is(err, errRelist):
 			delay = firstRetry
 			continue
-		case (apierrors.IsResourceExpired(err) || apierrors.IsGone(err)) && delay < lastRetry:
+		case expired && delay < lastRetry:
 			// An expired watch is routine, unless it keeps happening. Readers wait for the next list.
-		case Permanent(f.explain(err)) != nil:
+		case permanent:
 			// Ending here means that a permission granted afterwards counts from the very next read.
-			f.mirror.end(f.explain(err))
+			f.mirror.end(explained)
 		default:
-			f.mirror.fail(f.explain(err))
+			f.mirror.fail(explained)
 		}
 		select {
 		case <-ctx.Done():
@@ -62,20 +74,9 @@ func (f feed) run(ctx context.Context) {
 	}
 }
 
-func (f feed) explain(err error) error {
-	if lost, ok := errors.AsType[*unreachable](err); ok {
-		return lost
-	}
-	name, resource := f.cluster.Settings.Name, f.mirror.scope.resource
-	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("%w: %w", rollout.Fail("cluster/"+name, "does not serve %s at version %s", resource.GroupResource(), resource.Version), err)
-	}
-	return fmt.Errorf("watch %s of cluster %s: %w", f.mirror.scope, name, err)
-}
-
 // follow lists, then watches until that fails.
 func (f feed) follow(ctx context.Context) error {
-	if err := f.cluster.verify(ctx); err != nil {
+	if err := f.source.Verify(ctx); err != nil {
 		return err
 	}
 	version, err := f.load(ctx)
@@ -85,7 +86,7 @@ func (f feed) follow(ctx context.Context) error {
 		f.mirror.suspend(false)
 		// client-go reports a connection that broke as a watch that ended.
 		if err == nil && time.Since(began) < shortWatch {
-			f.cluster.transport.doubt()
+			f.source.Doubt()
 			err = errors.New("the API server closed the watch")
 		}
 	}
@@ -96,9 +97,9 @@ func (f feed) follow(ctx context.Context) error {
 func (f feed) load(ctx context.Context) (version string, err error) {
 	f.mirror.suspend(true)
 	var items []any
-	options := metav1.ListOptions{LabelSelector: f.mirror.scope.selector, Limit: pageSize}
+	options := metav1.ListOptions{LabelSelector: f.mirror.scope.Selector, Limit: pageSize}
 	for {
-		page, err := f.list(ctx, options)
+		page, err := f.source.List(ctx, f.mirror.scope, options)
 		if err != nil {
 			return "", err
 		}
@@ -120,14 +121,14 @@ func (f feed) load(ctx context.Context) (version string, err error) {
 
 // stream applies one watch's events, and returns the version that it reached.
 func (f feed) stream(ctx context.Context, version string) (string, error) {
-	doubts := f.cluster.transport.doubts.Load()
-	watcher, err := f.watch(ctx, metav1.ListOptions{LabelSelector: f.mirror.scope.selector, ResourceVersion: version, Watch: true, AllowWatchBookmarks: true})
+	doubts := f.source.Doubts()
+	watcher, err := f.source.Watch(ctx, f.mirror.scope, metav1.ListOptions{LabelSelector: f.mirror.scope.Selector, ResourceVersion: version, Watch: true, AllowWatchBookmarks: true})
 	if err != nil {
 		return version, err
 	}
 	defer watcher.Stop()
 	// For some failed requests client-go returns an empty watch in place of the error.
-	if f.cluster.transport.doubts.Load() != doubts {
+	if f.source.Doubts() != doubts {
 		return version, errors.New("the connection to the API server broke")
 	}
 	f.mirror.resume()
@@ -141,7 +142,7 @@ func (f feed) stream(ctx context.Context, version string) (string, error) {
 			}
 			object, ok := event.Object.(Object)
 			if event.Type == watch.Error || !ok {
-				f.cluster.transport.doubt()
+				f.source.Doubt()
 				return version, apierrors.FromObject(event.Object)
 			}
 			version = object.GetResourceVersion()
@@ -150,29 +151,4 @@ func (f feed) stream(ctx context.Context, version string) (string, error) {
 			}
 		}
 	}
-}
-
-func (f feed) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	if scope := f.mirror.scope; scope.dynamic {
-		return f.cluster.Dynamic.Resource(scope.resource).Namespace(scope.namespace).List(ctx, options)
-	}
-	return f.request(options).Do(ctx).Get()
-}
-
-func (f feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	if scope := f.mirror.scope; scope.dynamic {
-		return f.cluster.Dynamic.Resource(scope.resource).Namespace(scope.namespace).Watch(ctx, options)
-	}
-	return f.request(options).Watch(ctx)
-}
-
-// request borrows the core group's client, whose codecs know every built-in kind.
-func (f feed) request(options metav1.ListOptions) *rest.Request {
-	scope, root := f.mirror.scope, "/apis"
-	if scope.resource.Group == "" {
-		root = "/api"
-	}
-	return f.cluster.Typed.CoreV1().RESTClient().Get().AbsPath(path.Join(root, scope.resource.Group, scope.resource.Version)).
-		NamespaceIfScoped(scope.namespace, scope.namespace != "").Resource(scope.resource.Resource).
-		VersionedParams(&options, scheme.ParameterCodec).MaxRetries(0)
 }

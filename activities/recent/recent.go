@@ -1,4 +1,6 @@
-package vitess
+// Package recent remembers the answers of what can't be watched, such as a database or a cloud. Each reader says how old an
+// answer may be, so a survey can be cheap while a decision to disrupt takes nothing from before it began.
+package recent
 
 import (
 	"context"
@@ -6,8 +8,11 @@ import (
 	"time"
 )
 
-// recent remembers answers for as long as each reader is content with them. Its zero value is empty.
-type recent[K comparable, V any] struct {
+// forgetAfter is how long an answer is kept unused.
+const forgetAfter = 15 * time.Minute
+
+// Answers holds the last answer to each question. Its zero value is empty.
+type Answers[K comparable, V any] struct {
 	mu      sync.Mutex
 	answers map[K]answer[V]
 	swept   time.Time
@@ -20,15 +25,15 @@ type answer[V any] struct {
 	asked, used time.Time
 }
 
-// get returns an answer that is at most maxAge old, and asks for one if there is none. Errors are not remembered.
-func (r *recent[K, V]) get(key K, maxAge time.Duration, ask func() (V, error)) (V, error) {
+// Get returns an answer that is at most maxAge old, and asks for one if there is none. Errors are not remembered.
+func (r *Answers[K, V]) Get(key K, maxAge time.Duration, ask func() (V, error)) (V, error) {
 	asked := time.Now()
-	if known, ok := r.peek(key); ok && asked.Sub(known.asked) < maxAge {
+	if known, ok := r.lookUp(key); ok && asked.Sub(known.asked) < maxAge {
 		return known.value, nil
 	}
 	value, err := ask()
 	if err == nil {
-		r.put(key, value, asked)
+		r.Put(key, value, asked)
 	}
 	return value, err
 }
@@ -42,11 +47,11 @@ type line struct {
 	failedAt time.Time
 }
 
-// share is get for a question that is costly, and that many put at once. They ask in turn, so that one answer serves
+// Share is Get for a question that is costly, and that many put at once. They ask in turn, so that one answer serves
 // all who came before it was asked for. A failure goes to all who were waiting, or each would sit out a timeout.
-func (r *recent[K, V]) share(ctx context.Context, key K, maxAge time.Duration, ask func() (V, error)) (value V, err error) {
+func (r *Answers[K, V]) Share(ctx context.Context, key K, maxAge time.Duration, ask func() (V, error)) (value V, err error) {
 	came := time.Now()
-	if known, ok := r.peek(key); ok && came.Sub(known.asked) < maxAge {
+	if known, ok := r.lookUp(key); ok && came.Sub(known.asked) < maxAge {
 		return known.value, nil
 	}
 	l, leave := r.join(key)
@@ -60,13 +65,13 @@ func (r *recent[K, V]) share(ctx context.Context, key K, maxAge time.Duration, a
 	if l.failedAt.After(came) {
 		return value, l.err
 	}
-	if value, err = r.get(key, maxAge+time.Since(came), ask); err != nil && ctx.Err() == nil {
+	if value, err = r.Get(key, maxAge+time.Since(came), ask); err != nil && ctx.Err() == nil {
 		l.err, l.failedAt = err, time.Now()
 	}
 	return value, err
 }
 
-func (r *recent[K, V]) join(key K) (l *line, leave func()) {
+func (r *Answers[K, V]) join(key K) (l *line, leave func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lines == nil {
@@ -86,7 +91,13 @@ func (r *recent[K, V]) join(key K) (l *line, leave func()) {
 	}
 }
 
-func (r *recent[K, V]) peek(key K) (answer[V], bool) {
+// Peek returns the last answer, however old.
+func (r *Answers[K, V]) Peek(key K) (value V, found bool) {
+	known, found := r.lookUp(key)
+	return known.value, found
+}
+
+func (r *Answers[K, V]) lookUp(key K) (answer[V], bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known, ok := r.answers[key]
@@ -97,7 +108,8 @@ func (r *recent[K, V]) peek(key K) (answer[V], bool) {
 	return known, ok
 }
 
-func (r *recent[K, V]) put(key K, value V, asked time.Time) {
+// Put stores an answer, unless a later question has one.
+func (r *Answers[K, V]) Put(key K, value V, asked time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
@@ -107,18 +119,19 @@ func (r *recent[K, V]) put(key K, value V, asked time.Time) {
 	if !asked.Before(r.answers[key].asked) {
 		r.answers[key] = answer[V]{value: value, asked: asked, used: now}
 	}
-	if now.Sub(r.swept) < idle {
+	if now.Sub(r.swept) < forgetAfter {
 		return
 	}
 	r.swept = now
 	for key, known := range r.answers {
-		if now.Sub(known.used) > idle {
+		if now.Sub(known.used) > forgetAfter {
 			delete(r.answers, key)
 		}
 	}
 }
 
-func (r *recent[K, V]) forget(key K) {
+// Forget drops an answer.
+func (r *Answers[K, V]) Forget(key K) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.answers, key)

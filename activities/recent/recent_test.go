@@ -1,4 +1,4 @@
-package vitess
+package recent
 
 import (
 	"context"
@@ -12,17 +12,17 @@ import (
 
 // crowd has one caller ask, and eight more come while it waits a second for its answer. It returns what those were given.
 func crowd(first context.Context, maxAge time.Duration, answer func(question int) (int, error)) (values []int, errs []error, asked int) {
-	var r recent[string, int]
+	var r Answers[string, int]
 	ask := func() (int, error) {
 		asked++
 		time.Sleep(time.Second)
 		return answer(asked)
 	}
-	go func() { _, _ = r.share(first, "gate", maxAge, ask) }()
+	go func() { _, _ = r.Share(first, "gate", maxAge, ask) }()
 	values, errs = make([]int, 8), make([]error, 8)
 	time.Sleep(100 * time.Millisecond)
 	for i := range values {
-		go func() { values[i], errs[i] = r.share(context.Background(), "gate", maxAge, ask) }()
+		go func() { values[i], errs[i] = r.Share(context.Background(), "gate", maxAge, ask) }()
 	}
 	time.Sleep(time.Minute)
 	synctest.Wait()

@@ -1,4 +1,4 @@
-package kube
+package cache
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 // mirror is the local copy of the objects in a scope, and what is known of its freshness.
 type mirror struct {
-	scope    scope
+	scope    Scope
 	selector labels.Selector
 	stop     context.CancelFunc
 	trimmer  trimmer
@@ -34,7 +34,7 @@ type mirror struct {
 	relist chan struct{}
 
 	mu       sync.Mutex
-	store    cache.Indexer
+	store    toolscache.Indexer
 	extracts map[extract]any
 	version  uint64
 	// floor and removals are the writes that the store must show before it is read.
@@ -50,10 +50,10 @@ type mirror struct {
 	observers map[*observer]struct{}
 }
 
-func newMirror(scope scope, selector labels.Selector, stop context.CancelFunc) *mirror {
+func newMirror(scope Scope, selector labels.Selector, stop context.CancelFunc) *mirror {
 	return &mirror{
 		scope: scope, selector: selector, stop: stop, trimmer: newTrimmer(), relist: make(chan struct{}, 1),
-		store:    cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{byController: controllerOf, byNode: nodeOf}),
+		store:    toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{byController: controllerOf, byNode: nodeOf}),
 		extracts: map[extract]any{},
 		removals: map[types.UID]string{}, usedAt: time.Now(), changed: make(chan struct{}), observers: map[*observer]struct{}{},
 	}
@@ -77,7 +77,7 @@ func nodeOf(item any) ([]string, error) {
 }
 
 // read calls view once the store is fit to be read.
-func (m *mirror) read(ctx context.Context, view func(cache.Indexer)) error {
+func (m *mirror) read(ctx context.Context, view func(toolscache.Indexer)) error {
 	if owesList(ctx, m) {
 		m.askForList()
 	}
@@ -136,14 +136,14 @@ func (m *mirror) showsRemovals() bool {
 	return true
 }
 
-func (m *mirror) expect(w write) {
-	if m.selector.Matches(labels.Set(w.labels)) {
-		m.raiseFloor(w.version)
+func (m *mirror) expect(w Write) {
+	if m.selector.Matches(labels.Set(w.Labels)) {
+		m.raiseFloor(w.Version)
 	}
-	if w.removed != "" {
+	if w.Removed != "" {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.removals[w.removed] = cache.NewObjectName(w.namespace, w.name).String()
+		m.removals[w.Removed] = toolscache.NewObjectName(w.Namespace, w.Name).String()
 	}
 }
 
@@ -182,7 +182,7 @@ func (m *mirror) suspend(forList bool) {
 func (m *mirror) replace(items []any, resourceVersion string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.version = parseVersion(resourceVersion)
+	m.version = ParseVersion(resourceVersion)
 	// A list that finds nothing new must wake nobody, or a survey that refreshes would wake itself for ever.
 	m.announce(len(items) != len(m.store.ListKeys()) || slices.ContainsFunc(items, func(item any) bool {
 		known, found, _ := m.store.Get(item)
@@ -233,7 +233,7 @@ func (m *mirror) apply(change watch.EventType, object Object) (err error) {
 		err = m.store.Delete(object)
 	default:
 	}
-	m.version = max(m.version, parseVersion(object.GetResourceVersion()))
+	m.version = max(m.version, ParseVersion(object.GetResourceVersion()))
 	m.announce(change != watch.Bookmark)
 	return err
 }

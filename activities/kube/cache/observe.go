@@ -1,4 +1,4 @@
-package kube
+package cache
 
 import (
 	"context"
@@ -11,8 +11,8 @@ type observerKey struct{}
 type observer struct {
 	ctx     context.Context
 	changes chan struct{}
-	// confirmed holds the rollback records that have been compared with the API server under this context.
-	confirmed sync.Map
+	// done holds the keys for which Once has succeeded.
+	done sync.Map
 }
 
 // Observe returns a context and a channel. Each cache that is read with the context signals the channel from then on,
@@ -21,6 +21,22 @@ type observer struct {
 func Observe(ctx context.Context) (context.Context, <-chan struct{}) {
 	o := &observer{ctx: ctx, changes: make(chan struct{}, 1)}
 	return context.WithValue(ctx, observerKey{}, o), o.changes
+}
+
+// Observed reports whether a context comes from Observe.
+func Observed(ctx context.Context) bool { return observerOf(ctx) != nil }
+
+// Once runs a function unless it has succeeded for the key under the same Observe. The context must come from Observe.
+func Once[K comparable](ctx context.Context, key K, run func() error) error {
+	o := observerOf(ctx)
+	if _, done := o.done.Load(key); done {
+		return nil
+	}
+	err := run()
+	if err == nil {
+		o.done.Store(key, true)
+	}
+	return err
 }
 
 type afreshKey struct{}

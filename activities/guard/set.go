@@ -1,0 +1,120 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/rollout"
+)
+
+// A Set is several guards as one. They are asked in order, and a pod goes only if all let it.
+type Set []Guard
+
+// Needs implements Guard.
+func (s Set) Needs(stop Stop) (needs []kube.Need) {
+	for _, guard := range s {
+		needs = append(needs, guard.Needs(stop)...)
+	}
+	return needs
+}
+
+// GoesLast implements Guard.
+func (s Set) GoesLast(ctx context.Context, stop Stop) (bool, error) {
+	for _, guard := range s {
+		if last, err := guard.GoesLast(ctx, stop); last || err != nil {
+			return last, err
+		}
+	}
+	return false, nil
+}
+
+// Judge implements Guard.
+func (s Set) Judge(ctx context.Context, stop Stop) (Ruling, error) {
+	return s.combine(func(guard Guard) (Ruling, error) { return guard.Judge(ctx, stop) })
+}
+
+// Clear implements Guard. A guard is not asked until those before it have let the pod go.
+func (s Set) Clear(ctx context.Context, stop Stop) (waitsFor string, err error) {
+	for _, guard := range s {
+		if waitsFor, err := guard.Clear(ctx, stop); waitsFor != "" || err != nil {
+			return waitsFor, err
+		}
+	}
+	return "", nil
+}
+
+// Rejoined implements Guard.
+func (s Set) Rejoined(ctx context.Context, successor Stop) (Ruling, error) {
+	return s.combine(func(guard Guard) (Ruling, error) { return guard.Rejoined(ctx, successor) })
+}
+
+// Cleanup implements Guard.
+func (s Set) Cleanup(ctx context.Context, request rollout.Request) (left []string, err error) {
+	for _, guard := range s {
+		own, err := guard.Cleanup(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		left = append(left, own...)
+	}
+	return left, nil
+}
+
+// combine returns a ruling with the claims of all guards, and the texts of the first that has any.
+func (s Set) combine(ask func(Guard) (Ruling, error)) (all Ruling, err error) {
+	for _, guard := range s {
+		ruling, err := ask(guard)
+		if err != nil {
+			return Ruling{}, err
+		}
+		all.Claims = append(all.Claims, ruling.Claims...)
+		all.WaitsFor = cmp.Or(all.WaitsFor, ruling.WaitsFor)
+		all.First = cmp.Or(all.First, ruling.First)
+		all.Interrupted = all.Interrupted || ruling.Interrupted
+		all.Recheck = rollout.Sooner(all.Recheck, ruling.Recheck)
+	}
+	return all, nil
+}
+
+// Preflight adds to a preview what the guards say about the pods that a tier will stop: the rights that they lack, their
+// refusals, and what they would now wait for.
+func (s Set) Preflight(ctx context.Context, stops []Stop, preview *rollout.Preview) error {
+	// Without its rights a guard can't judge, and would only report an outage.
+	missing, err := s.missingRights(ctx, stops)
+	if len(missing) > 0 || err != nil {
+		preview.Problems = append(preview.Problems, missing...)
+		return err
+	}
+	for _, stop := range stops {
+		ruling, err := s.Judge(ctx, stop)
+		if err := kube.RefuseIfPermanent(preview, err); err != nil {
+			return err
+		}
+		switch {
+		case ruling.WaitsFor == "":
+		case stop.Reason == Drain:
+			preview.Warn("a drain would now wait for %s", ruling.WaitsFor)
+		default:
+			preview.Warn("the rollout would now wait for %s", ruling.WaitsFor)
+		}
+	}
+	preview.Problems = slices.Compact(preview.Problems)
+	return nil
+}
+
+func (s Set) missingRights(ctx context.Context, stops []Stop) ([]string, error) {
+	var needs []kube.Need
+	for _, stop := range stops {
+		for _, need := range s.Needs(stop) {
+			if !slices.Contains(needs, need) {
+				needs = append(needs, need)
+			}
+		}
+	}
+	if len(needs) == 0 {
+		return nil, nil
+	}
+	return stops[0].Cluster.Missing(ctx, needs...)
+}

@@ -1,0 +1,31 @@
+package worker
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/config/plan"
+)
+
+func tierOfKind(t *testing.T, kind plan.Kind) (tier plan.Tier) {
+	require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{"name": "db", %q: {}}`, kind), &tier))
+	return tier
+}
+
+func TestEveryKindThatAPlanMayHaveIsWired(t *testing.T) {
+	kindOf := kinds(nil, config.Settings{})
+	require.NotEmpty(t, plan.Kinds())
+	for _, kind := range plan.Kinds() {
+		tier := tierOfKind(t, kind)
+		require.Equal(t, kind, tier.Kind(), "Kind must return the field's JSON name")
+		require.NotNil(t, kindOf(tier), "add %s to worker/kinds.go", kind)
+	}
+}
+
+func TestAKindFromALaterVersionIsNotTakenForAnother(t *testing.T) {
+	require.Nil(t, kinds(nil, config.Settings{})(tierOfKind(t, "fromTheFuture")))
+}
