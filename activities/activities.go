@@ -3,21 +3,14 @@ package activities
 import (
 	"context"
 	"fmt"
-	"time"
 
-	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/worker"
-
-	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
-// Activities holds what the activities of one worker share.
+// Activities has what the activities of one worker share.
 type Activities struct {
 	Fleet    *kube.Fleet
 	Locks    *locks.Locks
@@ -52,81 +45,6 @@ type Installation struct {
 	Searchable bool
 }
 
-// Register adds every activity to a worker.
-func (a *Activities) Register(registry worker.ActivityRegistry) {
-	register(registry, rollout.ActivityLoad, a.load)
-	register(registry, rollout.ActivityPreflight, a.Preflight)
-	register(registry, rollout.ActivityLock, untilStop(a.lock))
-	register(registry, rollout.ActivitySurvey, untilStop(a.survey))
-	register(registry, rollout.ActivityStart, a.start)
-	register(registry, rollout.ActivityAwait, untilStop(a.await))
-	register(registry, rollout.ActivityLookBack, untilStop(a.lookBack))
-	register(registry, rollout.ActivityRelease, a.release)
-	register(registry, rollout.ActivityCleanup, a.cleanup)
-	register(registry, rollout.ActivityIrreversible, untilStop(a.irreversible))
-	register(registry, rollout.ActivityUnlock, a.unlock)
-	register(registry, rollout.ActivityCheck, untilStop(a.check))
-	register(registry, rollout.ActivityPending, untilStop(a.pending))
-	register(registry, rollout.ActivityFollow, untilStop(follow))
-	register(registry, rollout.ActivityRenew, untilStop(renew))
-	register(registry, rollout.ActivityNotify, a.notify)
-}
-
-// register gives an activity its heartbeat, and keeps a permanent failure or a panic from being retried.
-func register[Request, Result any](registry worker.ActivityRegistry, name string, run func(context.Context, Request) (Result, error)) {
-	registry.RegisterActivityWithOptions(func(ctx context.Context, request Request) (Result, error) {
-		if err := confirmIfLate(ctx); err != nil {
-			return *new(Result), err
-		}
-		ctx, stop := withPulse(ctx)
-		defer stop()
-		ctx, _ = cache.Observe(ctx)
-		var result Result
-		err := contain.Call(func() (err error) {
-			result, err = run(ctx, request)
-			return err
-		})
-		if failure := permanent(err); failure != nil {
-			err = temporal.NewNonRetryableApplicationError(failure.Error(), "Failure", nil)
-		}
-		return result, err
-	}, activity.RegisterOptions{Name: name})
-}
-
-// untilStop ends a wait as soon as the worker is asked to stop, so that another takes it up without a heartbeat timeout.
-func untilStop[Request, Result any](run func(context.Context, Request) (Result, error)) func(context.Context, Request) (Result, error) {
-	return func(ctx context.Context, request Request) (Result, error) {
-		waiting, cancel := cancelOn(ctx, activity.GetWorkerStopChannel(ctx))
-		defer cancel()
-		result, err := run(waiting, request)
-		if waiting.Err() != nil && ctx.Err() == nil {
-			err = temporal.NewApplicationErrorWithOptions("the worker is stopping", "Handover", temporal.ApplicationErrorOptions{
-				NextRetryDelay: time.Millisecond, Category: temporal.ApplicationErrorCategoryBenign,
-			})
-		}
-		return result, err
-	}
-}
-
-func cancelOn(ctx context.Context, signal <-chan struct{}) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-signal:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
-}
-
-func permanent(err error) *rollout.Failure {
-	if err == nil {
-		return nil
-	}
-	return kube.Permanent(err)
-}
-
 // resolve fills the cluster's name and labels into the tier, and finds its kind.
 func (a *Activities) resolve(request rollout.Request) (Kind, rollout.Request, error) {
 	tier, err := request.Tier.Expand(request.Cluster.Name, request.Cluster.Labels)
@@ -139,6 +57,23 @@ func (a *Activities) resolve(request rollout.Request) (Kind, rollout.Request, er
 		return nil, request, &rollout.Failure{Cause: fmt.Sprintf("this worker doesn't know the kind of tier %s; upgrade it", tier.Name)}
 	}
 	return kind, request, nil
+}
+
+// atPreflight is a request as the preflight makes it: toward the whole change, with nothing that the engine remembers.
+func atPreflight(request rollout.Request) rollout.Request {
+	return rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: request.Tier, Began: request.Began}
+}
+
+// irreversible says why a rollback will stop short of a tier, or "". It only reads.
+func (a *Activities) irreversible(ctx context.Context, request rollout.Request) (string, error) {
+	kind, request, err := a.resolve(request)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	survey, err := kind.Survey(ctx, request)
+	return survey.Irreversible, err
 }
 
 // cleanup is safe to repeat: a tier kind removes only the marks that it finds.

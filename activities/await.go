@@ -14,12 +14,14 @@ const (
 	batchesPerWindow = 4
 	// surveysPerPace is how often the cluster is surveyed while news is gathered.
 	surveysPerPace = 8
+	// never is a watched time that no wait reaches.
+	never = 100 * 365 * 24 * time.Hour
 )
 
 // await surveys whenever the cluster changes, until the engine has something to do or to report. It only reads.
 func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
 	if request.Monitoring {
-		return a.guard(ctx, request.Request)
+		return a.monitor(ctx, request.Request)
 	}
 	ctx, changed := cache.Observe(ctx)
 	pulse := pulseOf(ctx)
@@ -48,7 +50,7 @@ func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (r
 	}
 }
 
-// aged brings the flights' waiting times up to date.
+// aged brings the flights' waiting times up to date, if time counts against them.
 func aged(request rollout.AwaitRequest, watched time.Duration) rollout.Request {
 	if request.Limit > 0 {
 		request.Flights = slices.Clone(request.Flights)
@@ -65,11 +67,13 @@ func returnsAt(request rollout.AwaitRequest, sighting rollout.Sighting) time.Dur
 	if sighting.Ends(flights) {
 		return 0
 	}
-	earliest, startable := pace(flights), len(sighting.Startable(flights))
-	if max(sighting.Landed(flights), startable)*batchesPerWindow >= len(flights) {
+	startable := len(sighting.Startable(flights))
+	earliest := pace(flights)
+	fullBatch := max(sighting.Landed(flights), startable)*batchesPerWindow >= len(flights)
+	if fullBatch {
 		earliest = 0
 	}
-	due := 100 * 365 * 24 * time.Hour
+	due := never
 	if request.Limit > 0 {
 		due = request.Limit
 	}
@@ -82,6 +86,7 @@ func returnsAt(request rollout.AwaitRequest, sighting rollout.Sighting) time.Dur
 	switch {
 	case sighting.Blind:
 	case slices.ContainsFunc(flights, func(f rollout.Flight) bool { return f.Unconfirmed && !f.Failed }):
+		// This sighting says what became of a start whose answer was lost.
 		due = min(due, request.Backoff)
 	case startable > 0:
 		due = min(due, max(request.Backoff, earliest))
@@ -96,6 +101,7 @@ func pace(flights []rollout.Flight) time.Duration {
 	return time.Duration(max(0, len(flights)-few)) * perFlight
 }
 
+// waitsOf lists what a survey waits for, as the details of a heartbeat.
 func waitsOf(survey rollout.Survey) []string {
 	const maxWaits = 10
 	var waits []string
@@ -108,6 +114,7 @@ func waitsOf(survey rollout.Survey) []string {
 	return waits
 }
 
+// sleep ends early if ctx is cancelled or wake has a signal.
 func sleep(ctx context.Context, length time.Duration, wake <-chan struct{}) {
 	timer := time.NewTimer(length)
 	defer timer.Stop()

@@ -18,28 +18,31 @@ import (
 // An Autoroll reaches its rollout through these two activities. A child's handle would not survive continue-as-new, and
 // a workflow can send no update.
 
-// follow reads a rollout's standing, or waits for it to change. It only reads.
-func follow(ctx context.Context, request rollout.FollowRequest) (rollout.Standing, error) {
+// follow reads a rollout's overview, or waits for it to change. It only reads.
+func follow(ctx context.Context, request rollout.FollowRequest) (rollout.Overview, error) {
 	const poll = time.Second
-	c := activity.GetClient(ctx)
-	// Only a run whose history has grown is queried, so one that rests for weeks is left to rest.
-	for seen := (*workflow.WorkflowExecutionInfo)(nil); ctx.Err() == nil; sleep(ctx, poll, nil) {
-		run, err := lastRun(ctx, c, request)
+	temporalClient := activity.GetClient(ctx)
+	var queried *workflow.WorkflowExecutionInfo
+	for ; ctx.Err() == nil; sleep(ctx, poll, nil) {
+		run, err := lastRun(ctx, temporalClient, request)
 		if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
-			return rollout.Standing{}, nil
-		} else if err != nil {
-			return rollout.Standing{}, err
+			return rollout.Overview{}, nil
 		}
-		if request.Run = run.GetExecution().GetRunId(); request.Run == seen.GetExecution().GetRunId() && run.GetHistoryLength() == seen.GetHistoryLength() {
+		if err != nil {
+			return rollout.Overview{}, err
+		}
+		request.Run = run.GetExecution().GetRunId()
+		// Only a run whose history has grown is queried, so one that rests for weeks is left to rest.
+		if request.Run == queried.GetExecution().GetRunId() && run.GetHistoryLength() == queried.GetHistoryLength() {
 			continue
 		}
-		seen = run
-		standing, err := standingOf(ctx, c, run)
-		if err != nil || standing.Digest() != request.Known {
-			return standing, err
+		queried = run
+		overview, err := overviewOf(ctx, temporalClient, run)
+		if err != nil || overview.Digest() != request.Known {
+			return overview, err
 		}
 	}
-	return rollout.Standing{}, ctx.Err()
+	return rollout.Overview{}, ctx.Err()
 }
 
 // lastRun finds the latest run of the rollout that is meant, though another may have taken its name since.
@@ -47,29 +50,39 @@ func lastRun(ctx context.Context, c client.Client, request rollout.FollowRequest
 	described, err := c.DescribeWorkflowExecution(ctx, request.Name, "")
 	if err == nil && request.ID != "" && described.GetWorkflowExecutionInfo().GetFirstRunId() != request.ID {
 		closed := c.GetWorkflow(ctx, request.Name, request.Run)
-		// This leads past each continue-as-new. How the rollout ended is for its standing to say.
+		// This leads past each continue-as-new. How the rollout ended is for its overview to say.
 		_ = closed.Get(ctx, nil)
 		described, err = c.DescribeWorkflowExecution(ctx, request.Name, closed.GetRunID())
 	}
 	return described.GetWorkflowExecutionInfo(), err
 }
 
-func standingOf(ctx context.Context, c client.Client, run *workflow.WorkflowExecutionInfo) (standing rollout.Standing, err error) {
-	open := run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
-	answer, err := c.QueryWorkflow(ctx, run.GetExecution().GetWorkflowId(), run.GetExecution().GetRunId(), rollout.QueryStanding)
+// overviewOf queries a run, and adds what only Temporal knows of it. One that closed with no outcome was terminated, and
+// so has given its revisions up.
+func overviewOf(ctx context.Context, c client.Client, run *workflow.WorkflowExecutionInfo) (rollout.Overview, error) {
+	var overview rollout.Overview
+	execution, status := run.GetExecution(), run.GetStatus()
+	answer, err := c.QueryWorkflow(ctx, execution.GetWorkflowId(), execution.GetRunId(), rollout.QueryOverview)
 	if err == nil {
-		err = answer.Get(&standing)
+		err = answer.Get(&overview)
+	}
+	overview.ID = run.GetFirstRunId()
+	overview.Run = execution.GetRunId()
+	overview.Open = status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
+	if overview.Open {
+		return overview, err
+	}
+	if overview.Outcome == "" {
+		overview.Reason = "terminated"
+		overview.Bars = overview.Bars.With(overview.Checked.Suspects()...)
 	}
 	// One that was terminated before it began, or that no longer replays, will never answer.
-	_, failed := errors.AsType[*serviceerror.QueryFailed](err)
-	if _, unbegun := errors.AsType[*serviceerror.WorkflowNotReady](err); !open && (failed || unbegun) {
-		err = nil
+	_, neverBegan := errors.AsType[*serviceerror.WorkflowNotReady](err)
+	_, queryFailed := errors.AsType[*serviceerror.QueryFailed](err)
+	if neverBegan || queryFailed {
+		return overview, nil
 	}
-	standing.ID, standing.Run, standing.Open = run.GetFirstRunId(), run.GetExecution().GetRunId(), open
-	if !open && standing.Outcome == "" {
-		standing.Reason, standing.Bars = "terminated", standing.Bars.With(standing.Checked.Suspects()...)
-	}
-	return standing, err
+	return overview, err
 }
 
 // renew asks a rollout to take up a newer change. A retry joins the same update, or else finds nothing new.

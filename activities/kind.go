@@ -1,5 +1,3 @@
-// Package activities is where Stagger touches the world. It holds what is the same for every tier kind: waiting,
-// revalidating a move, locks, windows and freezes. The kinds themselves live in packages below it.
 package activities
 
 import (

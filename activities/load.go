@@ -9,7 +9,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// load only reads.
+// load decodes a plan for a workflow. It only reads.
 func (a *Activities) load(ctx context.Context, request rollout.LoadRequest) (rollout.Loaded, error) {
 	loaded := a.Resolve(request.Text)
 	if len(loaded.Problems) > 0 {
@@ -49,14 +49,19 @@ func (a *Activities) Resolve(text []byte) rollout.Loaded {
 	if len(loaded.Problems) > 0 {
 		return rollout.Loaded{Problems: loaded.Problems}
 	}
-	// Nothing starts until what comes before it is complete, so a workload's annotation may relax only the very last tier.
-	for i, tier := range decoded.Tiers {
-		followed := i < len(decoded.Tiers)-1 || len(loaded.Clusters) > 1
+	requireFullRollouts(loaded)
+	return loaded
+}
+
+// requireFullRollouts keeps a workload's annotation from relaxing any tier but the very last, because nothing starts
+// until what comes before it is complete.
+func requireFullRollouts(loaded rollout.Loaded) {
+	for i, tier := range loaded.Plan.Tiers {
+		followed := i < len(loaded.Plan.Tiers)-1 || len(loaded.Clusters) > 1
 		if followed && tier.Workloads != nil && tier.Workloads.RequiredRollout == "" {
 			tier.Workloads.RequiredRollout = "full"
 		}
 	}
-	return loaded
 }
 
 func problemsOf(err error) []string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
@@ -11,29 +12,14 @@ import (
 // lock takes the locks on a tier's targets, and on the plan's name, which the rollback record goes by. It returns when
 // it has them or waits for something new. It is safe to repeat: a lock that the rollout holds already counts as taken.
 func (a *Activities) lock(ctx context.Context, request rollout.LockRequest) (rollout.Locked, error) {
-	// An outage is reported this often, so that the engine can count it against the timeout.
-	const outageSlice = 10 * time.Second
 	ctx, changed := cache.Observe(ctx)
 	pulse := pulseOf(ctx)
 	for {
-		var locked rollout.Locked
-		held, err := a.tryLock(ctx, request)
+		waitsFor, err := a.tryLock(ctx, request)
 		if ctx.Err() != nil {
-			return locked, ctx.Err()
+			return rollout.Locked{}, ctx.Err()
 		}
-		if err != nil {
-			survey := blind(request.Cluster, err).Survey
-			locked.Blocker, locked.Failure = survey.Blocker, survey.Failure
-		} else if held != "" {
-			locked.Blocker = &rollout.Blocker{WaitsFor: held, Patient: true}
-		}
-		locked.Watched = pulse.elapsed()
-		// The words of an outage may differ each time, which is no news.
-		news := held != request.Known
-		if err != nil {
-			news = request.Known == "" || locked.Watched >= outageSlice
-		}
-		if locked.Blocker == nil || news {
+		if locked, news := lockAnswer(request, waitsFor, err, pulse.elapsed()); news {
 			return locked, nil
 		}
 		pulse.tell([]string{"waits for " + request.Known})
@@ -42,7 +28,27 @@ func (a *Activities) lock(ctx context.Context, request rollout.LockRequest) (rol
 	}
 }
 
-func (a *Activities) tryLock(ctx context.Context, request rollout.LockRequest) (string, error) {
+// lockAnswer words the result of one try, and says whether the workflow must hear it.
+func lockAnswer(request rollout.LockRequest, waitsFor string, err error, watched time.Duration) (locked rollout.Locked, news bool) {
+	// An outage is reported this often, so that the engine can count it against the timeout.
+	const outageSlice = 10 * time.Second
+	locked.Watched = watched
+	switch {
+	case err != nil:
+		survey := blind(request.Cluster, err).Survey
+		locked.Blocker, locked.Failure = survey.Blocker, survey.Failure
+		// The words of an outage may differ each time, which is no news.
+		return locked, locked.Failure != nil || request.Known == "" || watched >= outageSlice
+	case waitsFor != "":
+		locked.Blocker = &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
+		return locked, waitsFor != request.Known
+	}
+	return locked, true
+}
+
+// tryLock returns what it would have to wait for, or "" if it has the locks.
+func (a *Activities) tryLock(ctx context.Context, request rollout.LockRequest) (_ string, err error) {
+	defer contain.Panic(&err)
 	kind, resolved, err := a.resolve(request.Request)
 	if err != nil {
 		return "", err

@@ -30,6 +30,7 @@ func (a *Activities) look(ctx context.Context, request rollout.Request, turn rol
 	return sighting
 }
 
+// sight is look, with an error for a cluster that can't be read.
 func (a *Activities) sight(ctx context.Context, request rollout.Request, turn rollout.Turn) (_ rollout.Sighting, err error) {
 	defer contain.Panic(&err)
 	kind, request, err := a.resolve(request)
@@ -50,6 +51,7 @@ func (a *Activities) sight(ctx context.Context, request rollout.Request, turn ro
 	return sighting, a.keepToLock(ctx, request, turn, &sighting)
 }
 
+// blind is the sighting of a survey that failed: a failure if the error is permanent, and otherwise a wait for an outage.
 func blind(cluster rollout.Cluster, err error) rollout.Sighting {
 	survey := rollout.Survey{Failure: permanent(err), Recheck: outageRecheck}
 	if survey.Failure == nil {
@@ -81,27 +83,30 @@ func (a *Activities) keepToLock(ctx context.Context, request rollout.Request, tu
 	if turn.Lock.Covers(mode) {
 		return nil
 	}
-	held, err := a.Locks.DisruptionWait(ctx, request.Owner, request.Cluster, mode)
-	if held == "" {
+	waitsFor, err := a.Locks.DisruptionWait(ctx, request.Owner, request.Cluster, mode)
+	if waitsFor == "" {
 		return err
 	}
 	survey := &sighting.Survey
-	withhold(survey, held, lockRecheck)
+	withhold(survey, waitsFor, lockRecheck)
 	survey.Progress = slices.Clone(survey.Progress)
 	for i, progress := range survey.Progress {
 		if progress.Next != nil && !turn.Lock.Covers(progress.Next.Lock) {
-			survey.Progress[i].Next, survey.Progress[i].WaitsFor = nil, held
+			survey.Progress[i].Next = nil
+			survey.Progress[i].WaitsFor = waitsFor
 		}
 	}
 	return nil
 }
 
+// withhold takes the new moves out of a survey, for a wait that counts against no timeout.
 func withhold(survey *rollout.Survey, waitsFor string, recheck time.Duration) {
-	survey.Moves, survey.Blocker = nil, &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
+	survey.Moves = nil
+	survey.Blocker = &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
 	survey.Recheck = rollout.Sooner(survey.Recheck, max(recheck, time.Millisecond))
 }
 
-// survey only reads.
+// survey looks once. It only reads.
 func (a *Activities) survey(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
 	return a.look(ctx, request.Request, request.Turn), ctx.Err()
 }

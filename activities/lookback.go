@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"stagger.dev/stagger/activities/contain"
@@ -28,19 +27,17 @@ func (a *Activities) lookBack(ctx context.Context, request rollout.LookBackReque
 		ctx = cache.Afresh(ctx)
 	}
 	pulse := pulseOf(ctx)
-	patients := make([]patient, len(request.Tiers))
+	tiers := make([]tierHealth, len(request.Tiers))
 	for i, tier := range request.Tiers {
-		patients[i] = patient{Activities: a, request: tier, confirming: request.Confirming}
+		tiers[i] = tierHealth{request: tier, confirming: request.Confirming}
 	}
 	for {
 		watched, began := pulse.elapsed(), time.Now()
-		found, recheck := examineAll(ctx, patients, watched)
+		found, recheck := a.examineAll(ctx, tiers, watched)
 		if err := ctx.Err(); err != nil {
 			return rollout.LookedBack{}, err
 		}
-		oneLook := request.Confirming && request.Known == ""
-		turned := (found.WaitsFor == "") != (request.Known == "")
-		if oneLook || turned || found.Failure != nil {
+		if endsLookBack(request, found) {
 			return found, nil
 		}
 		pulse.tell(nil)
@@ -55,107 +52,74 @@ func (a *Activities) lookBack(ctx context.Context, request rollout.LookBackReque
 	}
 }
 
+// endsLookBack reports whether the workflow must hear what was found. That another unit is now waited for is no news.
+func endsLookBack(request rollout.LookBackRequest, found rollout.LookedBack) bool {
+	wasWaiting, isWaiting := request.Known != "", found.WaitsFor != ""
+	firstConfirmation := request.Confirming && !wasWaiting
+	return firstConfirmation || isWaiting != wasWaiting || found.Failure != nil
+}
+
 // examineAll returns the first failure among the tiers, or else the first wait.
-func examineAll(ctx context.Context, patients []patient, watched time.Duration) (worst rollout.LookedBack, recheck time.Duration) {
-	for i := range patients {
-		found := patients[i].examine(ctx, watched)
-		found.Tier, recheck = i, rollout.Sooner(recheck, patients[i].recheck)
+func (a *Activities) examineAll(ctx context.Context, tiers []tierHealth, watched time.Duration) (rollout.LookedBack, time.Duration) {
+	var worst rollout.LookedBack
+	var recheck time.Duration
+	for i := range tiers {
+		found := a.examine(ctx, &tiers[i], watched)
+		found.Tier = i
 		if found.Failure != nil {
 			return found, 0
 		}
 		if worst.Healthy() {
 			worst = found
 		}
+		recheck = rollout.Sooner(recheck, tiers[i].recheck)
 	}
 	return worst, recheck
 }
 
-// patient is one tier that is being looked back on.
-type patient struct {
-	*Activities
-	request    rollout.Request
-	confirming bool
-	vigil      rollout.Vigil
-	recheck    time.Duration
-	// blindSince is the watched time from which the cluster could not be read, if it can't.
-	blindSince *time.Duration
-}
-
-func (p *patient) examine(ctx context.Context, watched time.Duration) rollout.LookedBack {
-	checkup, err := p.checkup(ctx)
+// examine makes one checkup of a tier, has it judged, and gathers the evidence if a unit has failed.
+func (a *Activities) examine(ctx context.Context, tier *tierHealth, watched time.Duration) rollout.LookedBack {
+	checkup, err := a.checkup(ctx, tier.request)
 	if err != nil {
-		return p.unread(err, watched)
+		return tier.judgeUnread(err, watched)
 	}
-	p.blindSince, p.recheck = nil, checkup.Recheck
-	// A wait names a pod, so a pod may be skipped also where its workload is the unit.
-	checkup.Ailing = slices.DeleteFunc(checkup.Ailing, func(a rollout.Ailment) bool { return slices.Contains(p.request.Skip, a.Object.Name) })
-	timeout := p.request.Tier.Timeout()
-	prognosis := p.vigil.See(checkup, watched, timeout)
-	awaited := prognosis.Widespread
-	if p.confirming {
-		awaited = cmp.Or(prognosis.Unrecovered, awaited)
+	found, failed := tier.judge(checkup, watched)
+	if failed != nil {
+		found.Failure = a.explain(ctx, tier.request, *failed)
 	}
-	switch {
-	case prognosis.Hopeless != nil:
-		return rollout.LookedBack{Failure: p.explain(ctx, *prognosis.Hopeless, "")}
-	case prognosis.Overdue != nil:
-		return rollout.LookedBack{Failure: p.explain(ctx, *prognosis.Overdue, timedOutAfter(timeout))}
-	case checkup.Lost != nil && p.confirming:
-		// A watch leaves this for later: an autoroll may be about to take the newer change up.
-		return rollout.LookedBack{Failure: checkup.Lost}
-	case awaited != nil:
-		return rollout.LookedBack{WaitsFor: awaited.WaitsFor}
-	}
-	return rollout.LookedBack{}
+	return found
 }
 
-func (p *patient) checkup(ctx context.Context) (_ rollout.Checkup, err error) {
+func (a *Activities) checkup(ctx context.Context, request rollout.Request) (_ rollout.Checkup, err error) {
 	defer contain.Panic(&err)
-	kind, request, err := p.resolve(p.request)
+	kind, request, err := a.resolve(request)
 	if err != nil {
 		return rollout.Checkup{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	return p.verifiedCheckup(ctx, kind, request)
+	return a.verifiedCheckup(ctx, kind, request)
 }
 
-// unread deals with a cluster that can't be read. That is no evidence either way, so a watch has nothing to report, and a
-// confirmation waits up to the timeout.
-func (p *patient) unread(err error, watched time.Duration) rollout.LookedBack {
-	survey := blind(p.request.Cluster, err).Survey
-	p.blindSince, p.recheck = cmp.Or(p.blindSince, &watched), survey.Recheck
-	switch timeout := p.request.Tier.Timeout(); {
-	case survey.Failure != nil:
-		return rollout.LookedBack{Failure: survey.Failure}
-	case !p.confirming:
-		return rollout.LookedBack{}
-	case watched-*p.blindSince >= timeout:
-		return rollout.LookedBack{Failure: &rollout.Failure{TimedOut: true, Cause: timedOutAfter(timeout) + ", waiting for " + survey.Blocker.WaitsFor}}
+// explain reports a failed unit, with the cause, the events and the log if it is a pod that is down.
+func (a *Activities) explain(ctx context.Context, request rollout.Request, failed failedUnit) *rollout.Failure {
+	verdict := "has failed"
+	if failed.timedOut {
+		verdict = fmt.Sprintf("timed out after %s", plan.Duration(request.Tier.Timeout()))
 	}
-	return rollout.LookedBack{WaitsFor: survey.Blocker.WaitsFor}
-}
-
-func timedOutAfter(timeout time.Duration) string {
-	return fmt.Sprintf("timed out after %s", plan.Duration(timeout))
-}
-
-// explain reports an ailment, with the cause, the events and the log of a pod that is down. timedOut is empty for an
-// ailment that is hopeless.
-func (p *patient) explain(ctx context.Context, ailment rollout.Ailment, timedOut string) *rollout.Failure {
-	failure := rollout.Fail(ailment.Unit, "%s, waiting for %s", cmp.Or(timedOut, "has failed"), ailment.WaitsFor)
-	if explained := p.explainPod(ctx, ailment.Object); explained != nil {
-		if failure = explained; timedOut != "" {
-			failure.Cause = timedOut + ": it " + failure.Cause
-		}
+	explained := a.explainPod(ctx, request.Cluster, failed.Object)
+	if explained != nil && failed.timedOut {
+		explained.Cause = verdict + ": it " + explained.Cause
 	}
-	failure.Unit, failure.TimedOut = ailment.Unit, timedOut != ""
+	failure := cmp.Or(explained, rollout.Fail(failed.Unit, "%s, waiting for %s", verdict, failed.WaitsFor))
+	failure.Unit = failed.Unit
+	failure.TimedOut = failed.timedOut
 	return failure
 }
 
 // explainPod returns nil unless the object is a pod that can be read and is not available.
-func (p *patient) explainPod(ctx context.Context, object rollout.Object) *rollout.Failure {
-	cluster, err := p.Fleet.Connect(ctx, p.request.Cluster)
+func (a *Activities) explainPod(ctx context.Context, pinned rollout.Cluster, object rollout.Object) *rollout.Failure {
+	cluster, err := a.Fleet.Connect(ctx, pinned)
 	if err != nil || object.Kind != "Pod" {
 		return nil
 	}

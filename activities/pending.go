@@ -10,7 +10,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// pending reads where a cluster's tiers stand, or waits for news of them. It writes nothing but dry runs.
+// pending reads the revisions of a cluster's tiers, or waits for news of them. It writes nothing but dry runs.
 func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest) (rollout.Reading, error) {
 	// A cloud's pools can't be watched.
 	const recheck, shortestRest = 30 * time.Second, time.Second
@@ -18,8 +18,12 @@ func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest
 	for {
 		began := time.Now()
 		reading, err := a.read(ctx, request)
+		if permanent(err).IsFault() {
+			return nil, err
+		}
 		if err != nil {
-			// The engine retries for as long as the Autoroll lives, and the web UI shows the last error.
+			// No other error is permanent here. The engine retries for as long as the Autoroll lives, and the web UI shows
+			// the last one.
 			return nil, cmp.Or(ctx.Err(), errors.New(err.Error()))
 		}
 		if !request.Wait || reading.News(request.Known) {
@@ -34,6 +38,7 @@ func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest
 	}
 }
 
+// read brings the revisions that the Autoroll knows up to date.
 func (a *Activities) read(ctx context.Context, request rollout.PendingRequest) (rollout.Reading, error) {
 	var reading rollout.Reading
 	for i, tier := range request.Tiers {
@@ -52,7 +57,9 @@ func (a *Activities) read(ctx context.Context, request rollout.PendingRequest) (
 }
 
 // reread brings a revision up to date. A tier that had nothing to roll, and still has not, is spared the preview.
-func (a *Activities) reread(ctx context.Context, request rollout.Request, revision rollout.Revision, rolling bool) (rollout.Revision, error) {
+func (a *Activities) reread(
+	ctx context.Context, request rollout.Request, revision rollout.Revision, rolling bool,
+) (rollout.Revision, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	kind, request, err := a.resolve(request)
@@ -61,18 +68,21 @@ func (a *Activities) reread(ctx context.Context, request rollout.Request, revisi
 	}
 	if !rolling {
 		survey, err := kind.Survey(ctx, request)
-		if err != nil || survey.Done && revision.Done {
+		stillDone := survey.Done && revision.Done
+		if err != nil || stillDone {
 			return revision, err
 		}
-		revision.Pending, revision.Done = survey.Pending(request.Tier), survey.Done
+		revision.Pending = survey.Pending(request.Tier)
+		revision.Done = survey.Done
 	}
 	preview, err := kind.Preview(ctx, request)
 	revision.Digest = preview.Revision
 	if err != nil || rolling {
 		return revision, err
 	}
-	// Only what holds before and after the preview is true of its revision. An edit in between could otherwise lift a bar.
+	// Only what is seen both before and after the preview is true of its revision. An edit in between could otherwise lift a bar.
 	survey, err := kind.Survey(ctx, request)
-	revision.Pending, revision.Done = revision.Pending && survey.Pending(request.Tier), revision.Done && survey.Done
+	revision.Pending = revision.Pending && survey.Pending(request.Tier)
+	revision.Done = revision.Done && survey.Done
 	return revision, err
 }

@@ -23,6 +23,7 @@ func (a *Activities) Preflight(ctx context.Context, request rollout.PreflightReq
 	}
 }
 
+// preflight makes one try.
 func (a *Activities) preflight(ctx context.Context, request rollout.PreflightRequest) (found rollout.Preflight) {
 	cluster, err := a.Fleet.Connect(ctx, request.Cluster)
 	if err == nil {
@@ -46,17 +47,15 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 			// Only a tier has warnings, so the first gets those of the steps' checks.
 			checks = append(checks, request.Checks...)
 		}
-		for _, check := range checks {
-			if advice := a.Checks.Advise(check, request.Cluster); advice != "" {
-				result.Warn("%s", advice)
-			}
-		}
+		a.adviseOnChecks(&result.Preview, request.Cluster, checks)
 		found.Tiers = append(found.Tiers, result)
 	}
 	return found
 }
 
+// preflightTier previews a tier and, unless that refuses it, surveys it for the first moves.
 func (a *Activities) preflightTier(ctx context.Context, request rollout.Request) (result rollout.TierPreflight, err error) {
+	const maxMoves = 10
 	defer contain.Panic(&err)
 	kind, request, err := a.resolve(request)
 	if err != nil {
@@ -64,13 +63,14 @@ func (a *Activities) preflightTier(ctx context.Context, request rollout.Request)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	if result.Preview, err = kind.Preview(ctx, request); err != nil || len(result.Problems) > 0 {
+	result.Preview, err = kind.Preview(ctx, request)
+	if err != nil || len(result.Problems) > 0 {
 		return result, err
 	}
 	result.Unmade = len(result.Changes)
 	survey, err := kind.Survey(ctx, request)
 	result.Survey = rollout.Turn{}.Sight(survey, nil).Survey
-	result.Survey.Moves = result.Survey.Moves[:min(len(result.Survey.Moves), 10)]
+	result.Survey.Moves = result.Survey.Moves[:min(len(result.Survey.Moves), maxMoves)]
 	if survey.Failure != nil {
 		// An earlier tier may yet put it right, so it refuses nothing.
 		result.Warnings = append(result.Warnings, "as things stand, it would halt: "+survey.Failure.Error())
@@ -79,6 +79,16 @@ func (a *Activities) preflightTier(ctx context.Context, request rollout.Request)
 	return result, err
 }
 
+// adviseOnChecks warns of what may surprise the author of a check.
+func (a *Activities) adviseOnChecks(preview *rollout.Preview, cluster rollout.Cluster, checks []plan.Check) {
+	for _, check := range checks {
+		if advice := a.Checks.Advise(check, cluster); advice != "" {
+			preview.Warn("%s", advice)
+		}
+	}
+}
+
+// verifyChecks lists why checks could not be run in a cluster.
 func (a *Activities) verifyChecks(cluster rollout.Cluster, checks []plan.Check) []string {
 	var problems []string
 	for _, check := range checks {

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/stopwatch"
 )
 
@@ -20,11 +21,28 @@ type pulse struct {
 
 type pulseKey struct{}
 
-func withPulse(ctx context.Context) (context.Context, func()) {
+// withPulse heartbeats while a function runs. A panic of the heartbeat ends the function and is its error, since
+// Temporal would otherwise take the silence for a lost worker, and try again.
+func withPulse(ctx context.Context, run func(context.Context) error) error {
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	p := new(pulse)
-	p.watch = stopwatch.Start(func() { activity.RecordHeartbeat(ctx, p.details()) })
+	p.watch = stopwatch.Start(func() {
+		err := contain.Call(func() error {
+			activity.RecordHeartbeat(ctx, p.details())
+			return nil
+		})
+		if err != nil {
+			stop(err)
+		}
+	})
 	// A heartbeat that the end of its activity cuts short is logged as an error, so the end waits for it.
-	return context.WithValue(ctx, pulseKey{}, p), p.watch.Close
+	defer p.watch.Close()
+	err := run(context.WithValue(running, pulseKey{}, p))
+	if cause := context.Cause(running); permanent(cause).IsFault() {
+		return cause
+	}
+	return err
 }
 
 // confirmIfLate closes this race: Temporal hands a task to the open poll of a frozen worker and times it out, the

@@ -20,12 +20,12 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 
 	turn := request.Turn
 	if mode := rollout.LockFor(request.Moves); !turn.Lock.Covers(mode) {
-		held, err := a.Locks.TryDisruption(ctx, request.Owner, request.Cluster, mode)
+		waitsFor, err := a.Locks.TryDisruption(ctx, request.Owner, request.Cluster, mode)
 		if err != nil {
 			return allOf(request, turn, refusal(blind(request.Cluster, err).Survey)), nil
 		}
-		if held != "" {
-			return allOf(request, turn, rollout.Outcome{Declined: held}), nil
+		if waitsFor != "" {
+			return allOf(request, turn, rollout.Outcome{Declined: waitsFor}), nil
 		}
 		turn.Lock = mode
 	}
@@ -53,6 +53,7 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 	return started, err
 }
 
+// allOf gives every move of a request the same outcome.
 func allOf(request rollout.StartRequest, turn rollout.Turn, outcome rollout.Outcome) rollout.Started {
 	return rollout.Started{Lock: turn.Lock, Outcomes: slices.Repeat([]rollout.Outcome{outcome}, len(request.Moves))}
 }
@@ -68,6 +69,7 @@ func refusal(survey rollout.Survey) rollout.Outcome {
 	return rollout.Outcome{Declined: "the cluster to settle"}
 }
 
+// startMove has the tier kind begin one move, and turns an error into an outcome.
 func (a *Activities) startMove(ctx context.Context, request rollout.Request, move rollout.Move) rollout.Outcome {
 	// A worker that was frozen wakes up holding a decision that the engine may since have given to another.
 	if pulseOf(ctx).overslept() {
@@ -75,15 +77,21 @@ func (a *Activities) startMove(ctx context.Context, request rollout.Request, mov
 	}
 	outcome, err := a.startKind(ctx, request, move)
 	if err != nil {
-		if outcome = (rollout.Outcome{Failure: permanent(err)}); outcome.Failure == nil {
-			outcome.Unknown = err.Error()
-		}
+		outcome = outcomeOfError(err)
 	}
 	outcome.Move = cmp.Or(outcome.Move, &move)
 	if outcome.Declined == "" && outcome.Unknown == "" && outcome.Failure == nil {
 		a.recordEvent(ctx, request, *outcome.Move)
 	}
 	return outcome
+}
+
+// outcomeOfError fails a move for a permanent error. After any other, the move may or may not have begun.
+func outcomeOfError(err error) rollout.Outcome {
+	if failure := permanent(err); failure != nil {
+		return rollout.Outcome{Failure: failure}
+	}
+	return rollout.Outcome{Unknown: err.Error()}
 }
 
 func (a *Activities) startKind(ctx context.Context, request rollout.Request, move rollout.Move) (_ rollout.Outcome, err error) {

@@ -27,39 +27,52 @@ func Admit(survey Survey, flights []Flight, current string) Admission {
 	admission := Admission{Wave: waveInTurn(survey, flights, current)}
 	atWork := waveAtWork(survey, flights, admission.Wave)
 	down := downOutside(survey.Waves, atWork)
-	claimed, taken, weight := Claimed{}, map[string]bool{}, 0
-	take := func(move Move) {
-		taken[move.ID] = true
-		weight += move.weight()
-		claimed.Take(move.Claims)
-	}
+	taken := load{ids: map[string]bool{}, claimed: Claimed{}}
 	for _, flight := range flights {
-		take(flight.Move)
+		taken.add(flight.Move)
 	}
 	for _, move := range survey.Moves {
-		if len(taken) >= MaxFlights {
+		if len(taken.ids) >= MaxFlights {
 			break
 		}
 		move.OutOfTurn = move.Wave != "" && move.Wave != admission.Wave
 		inAnotherWave := move.Wave != "" && move.Wave != atWork
-		if taken[move.ID] || inAnotherWave || move.OutOfTurn && !move.Mends {
+		awaitsItsTurn := move.OutOfTurn && !move.Mends
+		if taken.ids[move.ID] || inAnotherWave || awaitsItsTurn {
 			continue
 		}
-		if obstacle := obstacleTo(move, claimed, down); obstacle != "" {
-			if admission.WaitsFor == "" {
-				admission.WaitsFor = obstacle
-			}
+		if obstacle := obstacleTo(move, taken.claimed, down); obstacle != "" {
+			admission.WaitsFor = cmp.Or(admission.WaitsFor, obstacle)
 			continue
 		}
-		if len(taken) > 0 && weight+move.weight() > MaxWeight {
+		if taken.tooHeavyWith(move) {
 			break
 		}
-		take(move)
+		taken.add(move)
 		admission.Moves = append(admission.Moves, move)
 	}
 	return admission
 }
 
+// load is what the moves in flight, and those admitted so far, take up together.
+type load struct {
+	ids     map[string]bool
+	claimed Claimed
+	weight  int
+}
+
+func (l *load) add(move Move) {
+	l.ids[move.ID] = true
+	l.claimed.Take(move.Claims)
+	l.weight += move.weight()
+}
+
+// tooHeavyWith reports whether a move would make a payload too large. A move that is alone always fits.
+func (l *load) tooHeavyWith(move Move) bool {
+	return len(l.ids) > 0 && l.weight+move.weight() > MaxWeight
+}
+
+// obstacleTo says what a move waits for, or returns "". down is another wave that has a unit down, if there is one.
 func obstacleTo(move Move, claimed Claimed, down *Wave) string {
 	if move.Disrupts && down != nil {
 		return fmt.Sprintf("%s to recover: %s", down.Name, down.Down)
@@ -71,7 +84,7 @@ func obstacleTo(move Move, claimed Claimed, down *Wave) string {
 }
 
 // waveInTurn never leaves a wave while moves are in flight. Otherwise the current wave is finished, and then the plan's
-// order holds.
+// order applies.
 func waveInTurn(survey Survey, flights []Flight, current string) string {
 	flight, flying := flightInAWave(flights)
 	switch {
@@ -102,15 +115,18 @@ func flightInAWave(flights []Flight) (Flight, bool) {
 }
 
 // preferring names a wave that qualifies: the favourite if it does, or else the first. It is empty if none does.
-func preferring(waves []Wave, favourite string, qualifies func(Wave) bool) (name string) {
+func preferring(waves []Wave, favourite string, qualifies func(Wave) bool) string {
+	name := ""
 	for _, wave := range waves {
-		if qualifies(wave) && (name == "" || wave.Name == favourite) {
+		preferred := name == "" || wave.Name == favourite
+		if preferred && qualifies(wave) {
 			name = wave.Name
 		}
 	}
 	return name
 }
 
+// downOutside returns the first wave, other than the named one, that has a unit down.
 func downOutside(waves []Wave, name string) *Wave {
 	for i, wave := range waves {
 		if wave.Name != name && wave.Down != "" {
@@ -130,7 +146,9 @@ func StillFlying(flights []Flight, survey Survey) []Flight {
 	progress := survey.ProgressByID()
 	var flying []Flight
 	for _, flight := range flights {
-		if p := progress[flight.ID]; !p.Done && (!p.Untouched || !flight.Unconfirmed) {
+		// Only a move whose start went unanswered can turn out never to have begun. For any other, a cache is lagging.
+		neverBegan := progress[flight.ID].Untouched && flight.Unconfirmed
+		if !progress[flight.ID].Done && !neverBegan {
 			flying = append(flying, flight)
 		}
 	}

@@ -14,7 +14,7 @@ type AutorollStatus struct {
 	Rollouts int    `json:"rollouts"`
 }
 
-// PendingRequest asks where the tiers of a cluster stand.
+// PendingRequest asks for the revisions of a cluster's tiers.
 type PendingRequest struct {
 	PreflightRequest
 	// Wait makes the activity return only once it has news for somebody who has seen Known.
@@ -24,18 +24,18 @@ type PendingRequest struct {
 	Rolling bool `json:"rolling,omitempty"`
 }
 
-// FollowRequest asks for the Standing of a rollout.
+// FollowRequest asks for the Overview of a rollout.
 type FollowRequest struct {
 	Name string `json:"name"`
-	// ID and Run are those of an earlier Standing. Without them, the latest rollout of the name is meant.
+	// ID and Run are those of an earlier Overview. Without them, the latest rollout of the name is meant.
 	ID  string `json:"id,omitempty"`
 	Run string `json:"run,omitempty"`
-	// Known, if set, makes the activity wait for a Standing with another Digest.
+	// Known, if set, makes the activity wait for an Overview with another Digest.
 	Known string `json:"known,omitempty"`
 }
 
-// Standing is what an Autoroll needs to know of a rollout. The zero value says that there is none.
-type Standing struct {
+// Overview is what an Autoroll needs to know of a rollout. The zero value says that there is none.
+type Overview struct {
 	// ID is Temporal's ID of the rollout's first run, Run that of its latest, and Owner its Owner.ID.
 	ID    string `json:"id,omitempty"`
 	Run   string `json:"run,omitempty"`
@@ -48,8 +48,8 @@ type Standing struct {
 	// Bars has the revisions that halted or were given up.
 	Bars Bars `json:"bars,omitempty"`
 
-	// Held says why an Autoroll must leave the open rollout alone.
-	Held string `json:"held,omitempty"`
+	// LeaveAlone says why an Autoroll must leave the open rollout alone.
+	LeaveAlone string `json:"held,omitempty"`
 	// Halted says that it has halted, and Superseded is the cause if that is a newer change.
 	Halted     bool   `json:"halted,omitempty"`
 	Superseded string `json:"superseded,omitempty"`
@@ -63,10 +63,14 @@ type Standing struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
+// Standing is the name by which testsuite/e2e/fleet knows Overview.
+type Standing = Overview
+
 // Digest changes with whatever an Autoroll would act on.
-func (s Standing) Digest() string {
-	s.Run, s.Changed = "", false
-	return shortDigest(s)
+func (o Overview) Digest() string {
+	o.Run = ""
+	o.Changed = false
+	return shortDigest(o)
 }
 
 // Renewal asks a rollout that an Autoroll started to begin its plan again, for what the targets now have.
@@ -78,7 +82,7 @@ type Renewal struct {
 	Bars Bars    `json:"bars,omitempty"`
 }
 
-// RenewRequest sends a Renewal to the rollout with this name and Standing.ID.
+// RenewRequest sends a Renewal to the rollout with this name and Overview.ID.
 type RenewRequest struct {
 	Name    string  `json:"name"`
 	ID      string  `json:"id"`

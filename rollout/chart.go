@@ -11,44 +11,67 @@ import (
 // Chart resolves a plan's steps and tiers against the known clusters. The itineraries come in the order in which the
 // steps reach their clusters.
 func Chart(steps []plan.Step, tiers []plan.Tier, known []Cluster) (route Route, itineraries []Itinerary, problems []string) {
-	matching := func(path string, terms []string) []Cluster {
-		var matches []Cluster
-		for i, term := range terms {
-			found, err := MatchClusters(term, known)
-			if err != nil {
-				problems = append(problems, fmt.Sprintf("%s[%d]: %v", path, i, err))
-			}
-			matches = append(matches, found...)
-		}
-		return matches
-	}
-
-	reached := map[string]bool{}
+	c := &chart{known: known, reached: map[string]bool{}}
 	for i, step := range steps {
-		stop := Stop{Step: step}
-		for _, cluster := range matching(fmt.Sprintf("steps[%d].extendTo", i), step.ExtendTo) {
-			if !reached[cluster.Name] {
-				reached[cluster.Name] = true
-				stop.Adds = append(stop.Adds, cluster.Name)
-				itineraries = append(itineraries, Itinerary{Cluster: cluster})
-			}
-		}
-		route = append(route, stop)
+		c.addStep(i, step)
 	}
-
 	for i, tier := range tiers {
-		path := fmt.Sprintf("tiers[%d].clusters", i)
-		only, used := matching(path, tier.Clusters), false
-		for j, itinerary := range itineraries {
-			if len(tier.Clusters) == 0 || slices.ContainsFunc(only, func(c Cluster) bool { return c.Name == itinerary.Cluster.Name }) {
-				itineraries[j].Tiers, used = append(itineraries[j].Tiers, i), true
-			}
-		}
-		if !used && len(problems) == 0 {
-			problems = append(problems, path+": no step reaches any of these clusters, so the tier would never roll")
+		c.addTier(i, tier)
+	}
+	return c.route, c.itineraries, c.problems
+}
+
+// chart is the result of Chart while it is being worked out.
+type chart struct {
+	known       []Cluster
+	reached     map[string]bool
+	route       Route
+	itineraries []Itinerary
+	problems    []string
+}
+
+// addStep gives each cluster that a step is the first to reach an itinerary.
+func (c *chart) addStep(index int, step plan.Step) {
+	resolved := RouteStep{Step: step}
+	for _, cluster := range c.match(fmt.Sprintf("steps[%d].extendTo", index), step.ExtendTo) {
+		if !c.reached[cluster.Name] {
+			c.reached[cluster.Name] = true
+			resolved.Adds = append(resolved.Adds, cluster.Name)
+			c.itineraries = append(c.itineraries, Itinerary{Cluster: cluster})
 		}
 	}
-	return route, itineraries, problems
+	c.route = append(c.route, resolved)
+}
+
+// addTier puts a tier on the itinerary of each cluster that it applies to.
+func (c *chart) addTier(index int, tier plan.Tier) {
+	path := fmt.Sprintf("tiers[%d].clusters", index)
+	only := c.match(path, tier.Clusters)
+	used := false
+	for i := range c.itineraries {
+		itinerary := &c.itineraries[i]
+		named := slices.ContainsFunc(only, func(cluster Cluster) bool { return cluster.Name == itinerary.Cluster.Name })
+		if len(tier.Clusters) == 0 || named {
+			itinerary.Tiers = append(itinerary.Tiers, index)
+			used = true
+		}
+	}
+	if !used && len(c.problems) == 0 {
+		c.problems = append(c.problems, path+": no step reaches any of these clusters, so the tier would never roll")
+	}
+}
+
+// match returns the clusters of some names or selectors, and notes a problem for each that matches none.
+func (c *chart) match(path string, terms []string) []Cluster {
+	var matches []Cluster
+	for i, term := range terms {
+		found, err := MatchClusters(term, c.known)
+		if err != nil {
+			c.problems = append(c.problems, fmt.Sprintf("%s[%d]: %v", path, i, err))
+		}
+		matches = append(matches, found...)
+	}
+	return matches
 }
 
 // MatchClusters finds the clusters of a name or a label selector, and fails if there is none. It tries a term as a name

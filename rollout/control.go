@@ -81,7 +81,8 @@ func parseControl(verb Verb, data []byte) (Control, error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&control); err != nil {
-		return Control{}, fmt.Errorf("the payload must be a string, or an object with approval, cluster, by, reason, toStep, skipUnits or skipClusters: %w", err)
+		return Control{}, fmt.Errorf("the payload must be a string, or an object with "+
+			"approval, cluster, by, reason, toStep, skipUnits or skipClusters: %w", err)
 	}
 	if decoder.InputOffset() != int64(len(data)) {
 		return Control{}, errors.New("the payload has text after its JSON value")
@@ -89,9 +90,11 @@ func parseControl(verb Verb, data []byte) (Control, error) {
 	return control, control.suits(verb)
 }
 
+// suits refuses a field that belongs to another control.
 func (c Control) suits(verb Verb) error {
+	narrowsAnApproval := c.Approval != "" || c.Cluster != ""
 	switch {
-	case verb != Approve && (c.Approval != "" || c.Cluster != ""):
+	case verb != Approve && narrowsAnApproval:
 		return fmt.Errorf("approval and cluster belong to approve, not to %s", verb)
 	case verb != Rollback && c.ToStep != "":
 		return fmt.Errorf("toStep belongs to rollback, not to %s", verb)

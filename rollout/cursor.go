@@ -1,17 +1,14 @@
 package rollout
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
-
-	"stagger.dev/stagger/config/plan"
 )
 
 // Cursor is all that the engine remembers of one tier in one cluster. Everything else is read from the cluster.
 type Cursor struct {
+	// Flights, Skip and Memo are as in a Request, and Lean as in a Survey.
 	Flights []Flight `json:"flights,omitempty"`
 	Skip    []string `json:"skip,omitempty"`
 	Memo    Opaque   `json:"memo,omitempty"`
@@ -41,7 +38,8 @@ type Cursor struct {
 	Setback  string `json:"setback,omitempty"`
 
 	// Touched says that a move may have been started.
-	Touched  bool          `json:"touched,omitempty"`
+	Touched bool `json:"touched,omitempty"`
+	// Replaced and Worked are for the status.
 	Replaced int           `json:"replaced,omitempty"`
 	Worked   time.Duration `json:"worked,omitempty"`
 }
@@ -52,16 +50,27 @@ func (c *Cursor) Redirect() {
 	for i := range c.Flights {
 		c.Flights[i].ForEarlierGoal = true
 	}
-	c.Lean, c.Entered, c.Boundaries, c.Blocker = false, nil, 0, nil
+	c.Lean = false
+	c.Entered = nil
+	c.Boundaries = 0
+	c.Blocker = nil
 	c.Disturbed = c.Touched
 }
 
 // Retry gives what has failed a new chance and a full timeout.
 func (c *Cursor) Retry() {
 	for i := range c.Flights {
-		c.Flights[i].Failed, c.Flights[i].Waited = false, 0
+		c.Flights[i].Failed = false
+		c.Flights[i].Waited = 0
 	}
-	c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
+	c.endStall()
+}
+
+// endStall forgets how long, and how often, the tier has got nowhere.
+func (c *Cursor) endStall() {
+	c.Stalled = 0
+	c.Setbacks = 0
+	c.Setback = ""
 }
 
 // Reopen prepares the cursor for a leg that may start moves. Such a leg follows a failure only if that was overruled.
@@ -114,74 +123,17 @@ func (c *Cursor) Patient() bool {
 	return len(c.Flights) == 0 && c.Blocker != nil && c.Blocker.Patient
 }
 
-// Absorb takes in a sighting, and returns the moves that it completes and the failures that it shows.
-func (c *Cursor) Absorb(sighting Sighting) (landed []Move, failures []Failure) {
-	survey := sighting.Survey
-	c.Blocker = survey.Blocker
-	if c.Patient() {
-		c.Lapse()
-	}
-	c.Lean = c.Lean || survey.Lean
-	c.Recorded = max(c.Recorded, sighting.Recorded)
-	if len(survey.Memo) > 0 {
-		c.Memo = survey.Memo
-	}
-	if survey.Failure != nil {
-		failures = append(failures, *survey.Failure)
-	}
-	if sighting.Blind {
-		for i := range c.Flights {
-			c.Flights[i].Failed = c.Flights[i].Failed || survey.Failure != nil
-			if survey.Blocker != nil {
-				c.Flights[i].WaitsFor = survey.Blocker.WaitsFor
-			}
-		}
-		return nil, failures
-	}
-
-	progress := survey.ProgressByID()
-	for _, flight := range c.Flights {
-		if p := progress[flight.ID]; p.Done && !p.Withdrawn && !flight.ForEarlierGoal {
-			landed = append(landed, flight.Move)
-			c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
-			if flight.Unit != "" {
-				c.Replaced++
-			}
-		}
-	}
-	c.Flights = StillFlying(c.Flights, survey)
-	for i := range c.Flights {
-		flight, p := &c.Flights[i], progress[c.Flights[i].ID]
-		flight.Unconfirmed, flight.WaitsFor = false, p.WaitsFor
-		flight.MayResend = flight.MayResend && p.Next != nil && bytes.Equal(p.Next.Detail, flight.Detail)
-		if p.Failure != nil && !flight.Failed {
-			failures = append(failures, flight.fail(*p.Failure))
-		}
-	}
-	return landed, failures
-}
-
-func (f *Flight) fail(failure Failure) Failure {
-	f.Failed = true
-	failure.Unit = cmp.Or(failure.Unit, f.Unit)
-	failure.Object = cmp.Or(failure.Object, f.Unit, f.Summary)
-	return failure
-}
-
 // Overdue fails whatever has used up its time.
 func (c *Cursor) Overdue(timeout time.Duration) []Failure {
-	timedOut := func(after time.Duration, waitsFor string) Failure {
-		return Failure{TimedOut: true, Cause: fmt.Sprintf("timed out after %s, waiting for %s", plan.Duration(after), waitsFor)}
-	}
 	var failures []Failure
 	for i := range c.Flights {
 		flight := &c.Flights[i]
 		if allowed := cmp.Or(flight.Timeout, timeout); !flight.Failed && flight.Waited >= allowed {
-			failures = append(failures, flight.fail(timedOut(allowed, cmp.Or(flight.WaitsFor, "it to finish"))))
+			failures = append(failures, flight.fail(*TimedOutWaiting(allowed, cmp.Or(flight.WaitsFor, "it to finish"))))
 		}
 	}
 	if len(c.Flights) == 0 && !c.Patient() && c.Stalled >= timeout {
-		failures = append(failures, timedOut(timeout, cmp.Or(c.WaitsFor(), "a move to become possible")))
+		failures = append(failures, *TimedOutWaiting(timeout, cmp.Or(c.WaitsFor(), "a move to become possible")))
 	}
 	return failures
 }

@@ -1,6 +1,12 @@
 package rollout
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"stagger.dev/stagger/config/plan"
+)
 
 // Failure is why a rollout halts. As an error it is permanent: activities return it instead of retrying.
 type Failure struct {
@@ -23,6 +29,16 @@ type Failure struct {
 // Fail returns a failure of an object.
 func Fail(object, format string, args ...any) *Failure {
 	return &Failure{Object: object, Cause: fmt.Sprintf(format, args...)}
+}
+
+// TimedOutWaiting returns the failure of a wait that has used up its time. waitsFor is worded like the field of Progress.
+func TimedOutWaiting(after time.Duration, waitsFor string) *Failure {
+	return &Failure{TimedOut: true, Cause: fmt.Sprintf("timed out after %s, waiting for %s", plan.Duration(after), waitsFor)}
+}
+
+// IsFault reports whether the failure is a panic, as package contain words one. A nil failure is none.
+func (f *Failure) IsFault() bool {
+	return f != nil && strings.Contains(f.Cause, "a fault in Stagger itself")
 }
 
 func (f *Failure) Error() string {

@@ -18,22 +18,22 @@ type Goal struct {
 	Capacity plan.Shares `json:"capacity,omitzero"`
 	Traffic  plan.Shares `json:"traffic,omitzero"`
 	// Withdraw says that a Canary tier has been stopped short of the goal, and may be led on to it later. Its cleanup gives
-	// the contender's share back for a halt, and a guarding survey asks only whether the contender's pods work.
+	// the contender's share back for a halt, and a monitoring survey asks only whether the contender's pods work.
 	Withdraw bool `json:"withdraw,omitempty"`
 }
 
-// Partial reports whether the goal leaves a canary standing.
+// Partial reports whether the goal stops a canary part of the way.
 func (g Goal) Partial() bool { return g.Capacity != plan.Shares{} }
 
-// Stop is a step of the plan with its clusters resolved.
-type Stop struct {
+// RouteStep is a step of the plan with its clusters resolved.
+type RouteStep struct {
 	plan.Step
 	// Adds names the clusters that this step is the first to reach.
 	Adds []string `json:"adds,omitempty"`
 }
 
 // Route is the steps of a rollout, in order. A plan without steps has one, which has no name.
-type Route []Stop
+type Route []RouteStep
 
 // Goals gives the goal of each of a cluster's tiers at the end of a step. A tier that is still untouched then has the
 // goal Undo, as all have at step -1. The result depends only on the plan, so it serves both directions.
@@ -55,17 +55,14 @@ func (r Route) Goals(step int, cluster string, tiers []plan.Tier) []Goal {
 
 // canaryGoal is the furthest goal that any step since the cluster's first has set, so that none moves it backwards.
 func (r Route) canaryGoal(step int, cluster string) Goal {
-	goal, reached := Goal{Undo: true}, false
-	for _, stop := range r[:step+1] {
-		if reached = reached || slices.Contains(stop.Adds, cluster); !reached {
-			continue
-		}
-		if stop.Capacity == nil {
+	goal := Goal{Undo: true}
+	for _, taken := range r[:step+1].reaching(cluster) {
+		if taken.Capacity == nil {
 			return Goal{}
 		}
-		next := Goal{Capacity: *stop.Capacity}
-		if stop.Traffic != nil {
-			next.Traffic = *stop.Traffic
+		next := Goal{Capacity: *taken.Capacity}
+		if taken.Traffic != nil {
+			next.Traffic = *taken.Traffic
 		}
 		if goal.Undo || !next.behind(goal) {
 			goal = next
@@ -74,23 +71,29 @@ func (r Route) canaryGoal(step int, cluster string) Goal {
 	return goal
 }
 
-func (g Goal) behind(other Goal) bool {
-	share, otherShare := g.Traffic, other.Traffic
-	if share == (plan.Shares{}) || otherShare == (plan.Shares{}) {
-		return g.Capacity.Contender < other.Capacity.Contender
+// reaching returns the steps that a cluster takes part in: the one that adds it, and all after that.
+func (r Route) reaching(cluster string) Route {
+	if i := slices.IndexFunc(r, func(step RouteStep) bool { return slices.Contains(step.Adds, cluster) }); i >= 0 {
+		return r[i:]
 	}
-	return g.Capacity.Contender < other.Capacity.Contender ||
-		share.Contender*otherShare.Incumbent < otherShare.Contender*share.Incumbent
+	return nil
+}
+
+// behind reports whether the goal gives the contender less capacity than another, or a smaller part of the traffic.
+func (g Goal) behind(other Goal) bool {
+	lessCapacity := g.Capacity.Contender < other.Capacity.Contender
+	if g.Traffic == (plan.Shares{}) || other.Traffic == (plan.Shares{}) {
+		return lessCapacity
+	}
+	lessTraffic := g.Traffic.Contender*other.Traffic.Incumbent < other.Traffic.Contender*g.Traffic.Incumbent
+	return lessCapacity || lessTraffic
 }
 
 // Checks lists the checks of the steps that a cluster takes part in.
 func (r Route) Checks(cluster string) []plan.Check {
 	var checks []plan.Check
-	reached := false
-	for _, stop := range r {
-		if reached = reached || slices.Contains(stop.Adds, cluster); reached {
-			checks = append(checks, ChecksIn(stop.Before, stop.During, stop.After)...)
-		}
+	for _, step := range r.reaching(cluster) {
+		checks = append(checks, ChecksIn(step.Before, step.During, step.After)...)
 	}
 	return checks
 }

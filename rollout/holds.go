@@ -6,7 +6,7 @@ import (
 	"stagger.dev/stagger/config/plan"
 )
 
-// Point is a place in a step or a tier where holds stand.
+// Point is a moment of a step or a tier at which a plan may have holds.
 type Point string
 
 // The points, as the plan spells them.
@@ -43,7 +43,9 @@ func (p Point) Holds(tier plan.Tier, rollingBack bool) []plan.Hold {
 	case BetweenUnits:
 	}
 	return slices.DeleteFunc(slices.Clone(tier.BetweenUnits), func(hold plan.Hold) bool {
-		return rollingBack && (hold.Approval != "" || (hold.Check != nil && hold.Check.Timeout == 0))
+		checkWithNoTimeout := hold.Check != nil && hold.Check.Timeout == 0
+		doesNotPace := hold.Approval != "" || checkWithNoTimeout
+		return rollingBack && doesNotPace
 	})
 }
 
@@ -69,14 +71,14 @@ func (c *Cursor) AtBoundary(sighting Sighting) bool {
 // Next decides what follows a sighting: moves to start, or points whose holds must pass first. The cursor counts the
 // points as handed over, so the caller must not come back before they have passed.
 func (c *Cursor) Next(sighting Sighting, tier plan.Tier, rollingBack bool) (moves []Move, due []Point) {
-	stands := func(p Point) bool { return len(p.Holds(tier, rollingBack)) > 0 }
+	hasHolds := func(p Point) bool { return len(p.Holds(tier, rollingBack)) > 0 }
 	moves = sighting.Startable(c.Flights)
 
 	if c.AtBoundary(sighting) {
-		if c.Boundaries == 0 && stands(AfterFirstWave) {
+		if c.Boundaries == 0 && hasHolds(AfterFirstWave) {
 			due = append(due, AfterFirstWave)
 		}
-		if stands(BetweenWaves) {
+		if hasHolds(BetweenWaves) {
 			due = append(due, BetweenWaves)
 		}
 		c.Boundaries = len(c.Entered)
@@ -85,14 +87,12 @@ func (c *Cursor) Next(sighting Sighting, tier plan.Tier, rollingBack bool) (move
 		}
 	}
 
-	if !c.Disturbed || !stands(BetweenUnits) {
+	if !c.Disturbed || !hasHolds(BetweenUnits) {
 		return moves, nil
 	}
-	held := func(m Move) bool {
-		return m.Disrupts && !slices.ContainsFunc(c.Flights, func(f Flight) bool { return f.ID == m.ID })
-	}
+	needsHold := func(move Move) bool { return move.Disrupts && c.flight(move.ID) == nil }
 	// Repairs go first: the hold may be waiting for the very unit that they bring back.
-	if free := slices.DeleteFunc(slices.Clone(moves), held); len(free) > 0 || len(moves) == 0 {
+	if free := slices.DeleteFunc(slices.Clone(moves), needsHold); len(free) > 0 || len(moves) == 0 {
 		return free, nil
 	}
 	c.Disturbed = false

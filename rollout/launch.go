@@ -7,37 +7,23 @@ import (
 
 // Launch records the outcomes of a Start, and returns the new moves that began and the failures.
 func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures []Failure) {
-	c.Lock, c.Recorded = started.Lock, max(c.Recorded, started.Recorded)
+	c.Lock = started.Lock
+	c.Recorded = max(c.Recorded, started.Recorded)
 	achieved := false
 	for i, move := range moves {
 		outcome := started.Outcomes[i]
 		if outcome.Move != nil {
 			move = *outcome.Move
 		}
-		at := slices.IndexFunc(c.Flights, func(f Flight) bool { return f.ID == move.ID })
-		isNew := at < 0
 		if outcome.Declined != "" {
-			c.Setback = outcome.Declined
-			if !isNew {
-				c.Flights[at].WaitsFor = outcome.Declined
-			}
+			c.decline(move, outcome)
 			// The moves of one Start are declined for one failure, so it is reported once.
 			if outcome.Failure != nil && len(failures) == 0 {
 				failures = append(failures, *outcome.Failure)
 			}
-			if outcome.Failure != nil && !isNew {
-				c.Flights[at].Failed = true
-			}
 			continue
 		}
-		if isNew {
-			// A start that failed may have written something, so it keeps its claims until a survey says otherwise.
-			at = len(c.Flights)
-			c.Flights = append(c.Flights, Flight{Unconfirmed: outcome.Unknown != "" || outcome.Failure != nil, MayResend: outcome.Unknown != ""})
-			c.enter(move)
-		}
-		flight := &c.Flights[at]
-		flight.Move = move
+		flight, isNew := c.keepInFlight(move, outcome)
 		switch {
 		case outcome.Failure != nil:
 			failures = append(failures, flight.fail(*outcome.Failure))
@@ -45,20 +31,56 @@ func (c *Cursor) Launch(moves []Move, started Started) (begun []Move, failures [
 			c.Setback = "a start to succeed: " + outcome.Unknown
 			flight.WaitsFor = c.Setback
 		default:
-			achieved, flight.MayResend = true, false
+			achieved = true
+			flight.MayResend = false
 			if isNew {
 				begun = append(begun, move)
 			}
 		}
 	}
 	if achieved {
-		c.Stalled, c.Setbacks, c.Setback = 0, 0, ""
+		c.endStall()
 	} else {
 		c.Setbacks++
 	}
 	return begun, failures
 }
 
+// flight returns the move in flight that has an ID, or nil.
+func (c *Cursor) flight(id string) *Flight {
+	if i := slices.IndexFunc(c.Flights, func(f Flight) bool { return f.ID == id }); i >= 0 {
+		return &c.Flights[i]
+	}
+	return nil
+}
+
+// decline records that nothing was done. A move that is in flight already, and was to have its next stage, stays so.
+func (c *Cursor) decline(move Move, outcome Outcome) {
+	c.Setback = outcome.Declined
+	flight := c.flight(move.ID)
+	if flight == nil {
+		return
+	}
+	flight.WaitsFor = outcome.Declined
+	if outcome.Failure != nil {
+		flight.Failed = true
+	}
+}
+
+// keepInFlight adds a move to those in flight, or brings its flight up to date with a new stage. A start that failed may
+// have written something, so it too keeps its claims until a survey says otherwise.
+func (c *Cursor) keepInFlight(move Move, outcome Outcome) (flight *Flight, isNew bool) {
+	if flight := c.flight(move.ID); flight != nil {
+		flight.Move = move
+		return flight, false
+	}
+	answerLost := outcome.Unknown != ""
+	c.Flights = append(c.Flights, Flight{Move: move, Unconfirmed: answerLost || outcome.Failure != nil, MayResend: answerLost})
+	c.enter(move)
+	return &c.Flights[len(c.Flights)-1], true
+}
+
+// enter notes what a new move means for the holds: that a unit is disturbed, and that its wave has begun.
 func (c *Cursor) enter(move Move) {
 	c.Touched = true
 	c.Disturbed = c.Disturbed || move.disturbs()

@@ -54,8 +54,9 @@ type ailmentKey struct{ unit, name string }
 // Few reports whether a part is small enough to be the ordinary churn of a large whole: a tenth at most.
 func Few(part, whole int) bool { return part*10 <= whole }
 
-// Vigil follows the checkups of one tier through time. The zero value has seen none.
-type Vigil struct {
+// DownTimes follows the checkups of one tier, and knows how long its units have been down. The zero value has seen none.
+type DownTimes struct {
+	// began is the watched time of the first checkup.
 	began time.Duration
 	// downSince has the watched time from which each unit has been down without a break, and widespreadSince that from
 	// which more than a few have been.
@@ -63,8 +64,8 @@ type Vigil struct {
 	widespreadSince *time.Duration
 }
 
-// Prognosis is what a Vigil makes of a checkup. Each field is nil, or points at the ailment to report.
-type Prognosis struct {
+// Assessment is what DownTimes makes of a checkup. Each field is nil, or points at the ailment to report.
+type Assessment struct {
 	// Hopeless and Overdue are failures. An ailment is overdue once it has lasted for the whole timeout.
 	Hopeless, Overdue *Ailment
 	// Widespread is set while more than a few units are down.
@@ -75,42 +76,43 @@ type Prognosis struct {
 }
 
 // See takes in a checkup that was made after so much watching.
-func (v *Vigil) See(checkup Checkup, watched, timeout time.Duration) Prognosis {
-	if v.downSince == nil {
-		v.began = watched
+func (d *DownTimes) See(checkup Checkup, watched, timeout time.Duration) Assessment {
+	if d.downSince == nil {
+		d.began = watched
 	}
-	var prognosis Prognosis
+	var assessment Assessment
 	downSince := make(map[ailmentKey]time.Duration, len(checkup.Ailing))
+	// Going backwards leaves each field pointing at the first ailment that qualifies.
 	for i := len(checkup.Ailing) - 1; i >= 0; i-- {
 		ailment := &checkup.Ailing[i]
 		key := ailmentKey{ailment.Unit, ailment.Object.Name}
-		since, known := v.downSince[key]
+		since, known := d.downSince[key]
 		if !known {
 			since = watched
 		}
 		downSince[key] = since
 		if ailment.Hopeless {
-			prognosis.Hopeless = ailment
+			assessment.Hopeless = ailment
 		}
 		if watched-since >= timeout {
-			prognosis.Overdue = ailment
+			assessment.Overdue = ailment
 		}
-		if since == v.began {
-			prognosis.Unrecovered = ailment
+		if since == d.began {
+			assessment.Unrecovered = ailment
 		}
 	}
-	v.downSince = downSince
+	d.downSince = downSince
 
 	if Few(len(checkup.Ailing), checkup.Units) {
-		v.widespreadSince = nil
-		return prognosis
+		d.widespreadSince = nil
+		return assessment
 	}
-	prognosis.Widespread = &checkup.Ailing[0]
-	if v.widespreadSince == nil {
-		v.widespreadSince = &watched
+	assessment.Widespread = &checkup.Ailing[0]
+	if d.widespreadSince == nil {
+		d.widespreadSince = &watched
 	}
-	if prognosis.Overdue == nil && watched-*v.widespreadSince >= timeout {
-		prognosis.Overdue = prognosis.Widespread
+	if assessment.Overdue == nil && watched-*d.widespreadSince >= timeout {
+		assessment.Overdue = assessment.Widespread
 	}
-	return prognosis
+	return assessment
 }

@@ -13,13 +13,16 @@ const (
 	QueryCheckpoint = "checkpoint"
 	// UpdateReplace takes a Replacement.
 	UpdateReplace = "replace"
-	// QueryStanding gives an Autoroll the rollout's Standing, and UpdateRenew takes its Renewal.
-	QueryStanding = "standing"
+	// QueryOverview gives an Autoroll the rollout's Overview, and UpdateRenew takes its Renewal.
+	QueryOverview = "standing"
 	UpdateRenew   = "renew"
 
 	// ErrorRefused is the type of the error with which a rollout ends when its plan or its preflight refuses it. Its
 	// details are the Status.
 	ErrorRefused = "Refused"
+
+	// ErrorFault is the type of the error of an activity that panicked, and of an Autoroll that ends for that.
+	ErrorFault = "Fault"
 
 	// MemoSummary is the key of a rollout's Summary in its memo, where it can be read with no worker.
 	MemoSummary = "summary"

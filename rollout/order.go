@@ -27,7 +27,7 @@ type Ordering struct {
 	Zones []string
 }
 
-// Position is where a unit stands.
+// Position is what decides a unit's wave.
 type Position struct {
 	// Group is the unit's workload or pool, as a wave would be named after it: "pool TestA".
 	Group string

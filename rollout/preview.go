@@ -24,7 +24,7 @@ func (p *Preview) Refuse(format string, args ...any) {
 	p.Problems = append(p.Problems, fmt.Sprintf(format, args...))
 }
 
-// Warn adds a warning, unless it stands there already.
+// Warn adds a warning, unless it has been given already.
 func (p *Preview) Warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, warning) {
 		p.Warnings = append(p.Warnings, warning)

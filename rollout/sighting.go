@@ -57,14 +57,15 @@ func (s Sighting) Settles(flights []Flight) bool { return s.Ends(flights) || s.L
 
 // Ends reports whether the sighting ends the tier, or shows a failure that is news.
 func (s Sighting) Ends(flights []Flight) bool {
-	if s.Survey.Failure != nil || (len(flights) == 0 && s.Survey.Done) {
+	complete := len(flights) == 0 && s.Survey.Done
+	if s.Survey.Failure != nil || complete {
 		return true
 	}
 	progress := s.Survey.ProgressByID()
 	return slices.ContainsFunc(flights, func(f Flight) bool { return progress[f.ID].Failure != nil && !f.Failed })
 }
 
-// Landed counts the moves in flight that the sighting shows complete.
+// Landed counts the moves in flight that the sighting shows at an end, withdrawn ones included.
 func (s Sighting) Landed(flights []Flight) (landed int) {
 	progress := s.Survey.ProgressByID()
 	for _, flight := range flights {

@@ -2,7 +2,7 @@ package rollout
 
 import "time"
 
-// State is where a rollout stands.
+// State is what a rollout is doing, or how it ended.
 type State string
 
 // The states of a rollout.
@@ -59,7 +59,7 @@ type Status struct {
 	Left []string `json:"left,omitempty"`
 }
 
-// Phase is where a step or a tier stands.
+// Phase is how far a step or a tier has come.
 type Phase string
 
 // The phases of a step or a tier.
@@ -125,7 +125,7 @@ type MoveStatus struct {
 
 // HoldStatus is a hold that is being waited for now.
 type HoldStatus struct {
-	// Step, or Cluster and Tier, say where the hold stands. A step's check has a Cluster too.
+	// Step, or Cluster and Tier, say what the hold belongs to. A step's check has a Cluster too.
 	Step    string `json:"step,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
 	Tier    string `json:"tier,omitempty"`

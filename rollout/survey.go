@@ -47,7 +47,7 @@ type Request struct {
 	// Unmade is how many objects the preflight found the tier had yet to change, or zero if that is not known. Where no
 	// entry has been seen, it tells a record that was lost from one that was never begun.
 	Unmade int `json:"unmade,omitempty"`
-	// Monitoring asks whether a canary that has reached its goal still stands. The survey offers no move: it is Done, or has
+	// Monitoring asks whether a canary that has reached its goal still works. The survey offers no move: it is Done, or has
 	// a Blocker for what may mend itself, or a Failure.
 	Monitoring bool `json:"guarding,omitempty"`
 	// Inherits tells a checkup that what superseded plans changed in this tier is now this plan's to answer for.

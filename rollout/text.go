@@ -27,13 +27,20 @@ func Markdown(text string) string {
 	text = Plain(text)
 	for i, r := range text {
 		// Escaping the colon of a URL keeps it from becoming a link. Other colons stay: summaries are also shown unrendered.
-		url := r == ':' && (strings.HasPrefix(text[i:], "://") || strings.HasSuffix(strings.ToLower(text[:i]), "mailto"))
-		if url || strings.ContainsRune("\\`*_[]<>|!#~&$", r) {
+		if endsScheme(text, i) || strings.ContainsRune("\\`*_[]<>|!#~&$", r) {
 			out.WriteByte('\\')
 		}
 		out.WriteRune(r)
 	}
 	return out.String()
+}
+
+// endsScheme reports whether text has, at an index, the colon that follows the scheme of a URL.
+func endsScheme(text string, i int) bool {
+	if text[i] != ':' {
+		return false
+	}
+	return strings.HasPrefix(text[i:], "://") || strings.HasSuffix(strings.ToLower(text[:i]), "mailto")
 }
 
 // Clip shortens text to at most limit bytes, at a character boundary.

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 )
@@ -20,7 +19,7 @@ func Inspect(ctx context.Context, settings config.Settings, planText []byte) (ro
 	loaded := acts.Resolve(planText)
 
 	found := make([]rollout.Preflight, len(loaded.Clusters))
-	group, ctx := errgroup.WithContext(ctx)
+	var group contain.Group
 	group.SetLimit(clustersAtOnce)
 	for i, itinerary := range loaded.Clusters {
 		request := rollout.PreflightRequest{

@@ -1,4 +1,5 @@
-// Package worker wires the engine, the activities and the tier kinds into a Temporal worker.
+// Package worker wires the engine, the activities and the tier kinds into a Temporal worker. Begin with New.
+// kinds.go has a line for each tier kind, guard and provider.
 package worker
 
 import (
@@ -49,7 +50,7 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 		// These two keep failover short: a dead worker's workflow tasks move on, and cancellation arrives, within a second.
 		StickyScheduleToStartTimeout: time.Second,
 		MaxHeartbeatThrottleInterval: time.Second,
-		// Each wait and each check holds a slot for as long as it lasts. The default of 1,000 would leave none for a Start
+		// Each wait and each check takes a slot for as long as it lasts. The default of 1,000 would leave none for a Start
 		// once 200 clusters have five checks each.
 		MaxConcurrentActivityExecutionSize: 100_000,
 		// A Start that is under way may finish. Waits end at once, and are taken up by another worker.
@@ -65,14 +66,15 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 	return &Worker{sdk: sdk, fleet: acts.Fleet, failed: failed}
 }
 
+// wire returns the activities of one process. closed reports whether a workflow of an ID has no open run.
 func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {
 	fleet := kube.NewFleet(settings)
-	held := locks.New(fleet, closed)
+	fleetLocks := locks.New(fleet, closed)
 	return &activities.Activities{
 		Fleet:    fleet,
-		Locks:    held,
+		Locks:    fleetLocks,
 		KindOf:   kinds(fleet, settings),
-		Checks:   checks.New(settings, rolled.Finder{Fleet: fleet, Locks: held}.Workloads),
+		Checks:   checks.New(settings, rolled.Finder{Fleet: fleet, Locks: fleetLocks}.Workloads),
 		Notifier: notify.New(settings),
 	}
 }

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -13,41 +12,56 @@ import (
 // The activities here write nothing. They are called as if they did, so that a run ends only after them: the worker logs
 // an error for each one that outlives its run.
 
-// follow returns the standing of the Autoroll's rollout, once that has another digest than known.
-func (a *autoroll) follow(ctx workflow.Context, known string) (rollout.Standing, error) {
-	c := call{activity: rollout.ActivityFollow, summary: "Follow the rollout " + a.loaded.Plan.Name, writes: true}
-	return execute[rollout.Standing](ctx, c, rollout.FollowRequest{Name: a.loaded.Plan.Name, ID: a.Following, Run: a.Run, Known: known})
+// follow returns the overview of the Autoroll's rollout, once that has another digest than known.
+func (a *autoroll) follow(ctx workflow.Context, known string) (rollout.Overview, error) {
+	name := a.loaded.Plan.Name
+	follow := call{activity: rollout.ActivityFollow, summary: "Follow the rollout " + name, writes: true}
+	overview, err := execute[rollout.Overview](ctx, follow, rollout.FollowRequest{Name: name, ID: a.Following, Run: a.Run, Known: known})
+	a.stopOnFault(err)
+	return overview, err
 }
 
-// look reads every cluster, or those of the open rollout. With wait, it ends at the first news since the last reading.
-func (a *autoroll) look(ctx workflow.Context, wait bool) rollout.Reading {
+// look reads the targets now.
+func (a *autoroll) look(ctx workflow.Context) rollout.Reading { return a.readClusters(ctx, false) }
+
+// wait ends at news of the targets or of the open rollout, and at a deadline unless that is zero.
+func (a *autoroll) wait(ctx workflow.Context, deadline time.Time) {
 	ctx, stop := workflow.WithCancel(ctx)
 	defer stop()
-	owner := rollout.Owner{Installation: a.loaded.Installation, Name: a.loaded.Plan.Name, ID: "autoroll"}
-	clusters := slices.Clone(a.loaded.Clusters)
-	if a.standing.Open {
-		// The rollout's own marks are then no obstacle, just as in the preflight of its replacement.
-		owner.ID = cmp.Or(a.standing.Owner, owner.ID)
-		clusters = slices.DeleteFunc(clusters, func(i rollout.Itinerary) bool { return len(a.standing.Checked.In(i.Cluster.Name)) == 0 })
+	if a.latest.Open {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			_, _ = a.follow(ctx, a.latest.Digest())
+			stop()
+		})
 	}
-	if wait && len(clusters) == 0 {
-		until(ctx, func() bool { return false })
+	if !deadline.IsZero() {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			sleep(ctx, deadline.Sub(workflow.Now(ctx)), "Try again")
+			stop()
+		})
+	}
+	a.readClusters(ctx, true)
+}
+
+// readClusters reads the watched clusters. With awaitNews, it ends only at the first news since the last reading.
+func (a *autoroll) readClusters(ctx workflow.Context, awaitNews bool) rollout.Reading {
+	ctx, stop := workflow.WithCancel(ctx)
+	defer stop()
+	clusters := a.watchedClusters()
+	if awaitNews && len(clusters) == 0 {
+		untilCancelled(ctx)
 	}
 	found := map[string]rollout.Reading{}
-	admit := turnstile(ctx, len(clusters), perTask(a.requestSize()))
+	admit := inBatches(ctx, len(clusters), perTask(pendingRequestSize(a.loaded)))
 	inParallel(ctx, clusters, len(clusters), func(ctx workflow.Context, itinerary rollout.Itinerary) bool {
 		if !admit(ctx) {
 			return false
 		}
-		name := itinerary.Cluster.Name
-		request := rollout.PendingRequest{Wait: wait, Known: a.reading.In(name), Rolling: a.standing.Open}
-		request.Owner, request.Cluster, request.Tiers, request.Began = owner, itinerary.Cluster, a.loaded.TiersOf(itinerary), workflow.Now(ctx)
-		c := call{activity: rollout.ActivityPending, summary: "Look for a pending change in " + name, cluster: itinerary.Cluster, writes: true}
-		reading, err := execute[rollout.Reading](ctx, c, request)
-		if found[name] = reading; wait {
+		found[itinerary.Cluster.Name] = a.readCluster(ctx, itinerary, awaitNews)
+		if awaitNews {
 			stop()
 		}
-		return err == nil
+		return true
 	})
 	var all rollout.Reading
 	for _, itinerary := range clusters {
@@ -56,27 +70,39 @@ func (a *autoroll) look(ctx workflow.Context, wait bool) rollout.Reading {
 	return all
 }
 
-// requestSize is about how many bytes a look sends to one cluster.
-func (a *autoroll) requestSize() int {
-	const beside = 1 << 10
-	return len(rollout.Pack(a.loaded.Plan.Tiers)) + beside
+// watchedClusters lists the plan's clusters or, while a rollout is open, those that it has checked and not skipped.
+func (a *autoroll) watchedClusters() []rollout.Itinerary {
+	if !a.latest.Open {
+		return a.loaded.Clusters
+	}
+	return where(a.loaded.Clusters, func(itinerary rollout.Itinerary) bool { return len(a.latest.Checked.In(itinerary.Cluster.Name)) > 0 })
 }
 
-// wait ends at news of the targets or of the open rollout, and at a deadline unless that is zero.
-func (a *autoroll) wait(ctx workflow.Context, deadline time.Time) {
-	ctx, stop := workflow.WithCancel(ctx)
-	defer stop()
-	if a.standing.Open {
-		workflow.Go(ctx, func(ctx workflow.Context) {
-			_, _ = a.follow(ctx, a.standing.Digest())
-			stop()
-		})
+// readCluster returns no revisions for a cluster that has no worker.
+func (a *autoroll) readCluster(ctx workflow.Context, itinerary rollout.Itinerary, awaitNews bool) rollout.Reading {
+	cluster := itinerary.Cluster
+	owner := rollout.Owner{Installation: a.loaded.Installation, Name: a.loaded.Plan.Name, ID: "autoroll"}
+	if a.latest.Open {
+		// The rollout's own marks are then no obstacle, just as in the preflight of its replacement.
+		owner.ID = cmp.Or(a.latest.Owner, owner.ID)
 	}
-	if !deadline.IsZero() {
-		workflow.Go(ctx, func(ctx workflow.Context) {
-			_ = workflow.NewTimerWithOptions(ctx, deadline.Sub(workflow.Now(ctx)), workflow.TimerOptions{Summary: "Try again"}).Get(ctx, nil)
-			stop()
-		})
-	}
-	a.look(ctx, true)
+	reading, err := execute[rollout.Reading](ctx, call{
+		activity: rollout.ActivityPending,
+		summary:  "Look for a pending change in " + cluster.Name,
+		cluster:  cluster,
+		writes:   true,
+	}, rollout.PendingRequest{
+		PreflightRequest: rollout.PreflightRequest{Owner: owner, Cluster: cluster, Tiers: a.loaded.TiersOf(itinerary), Began: workflow.Now(ctx)},
+		Wait:             awaitNews,
+		Known:            a.reading.In(cluster.Name),
+		Rolling:          a.latest.Open,
+	})
+	a.stopOnFault(err)
+	return reading
+}
+
+// pendingRequestSize is about how many bytes a look sends to one cluster.
+func pendingRequestSize(loaded rollout.Loaded) int {
+	const otherFields = 1 << 10
+	return len(rollout.Pack(loaded.Plan.Tiers)) + otherFields
 }

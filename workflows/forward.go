@@ -8,152 +8,139 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-func (r *root) goForward(ctx workflow.Context) {
-	for r.takeStep(ctx) {
-		if r.Step == len(r.Route)-1 {
-			r.outcome = rollout.Completed
+// forward takes a rollout through its steps: in each its clusters, and in each cluster its tiers in order.
+type forward struct {
+	state    *rolloutState
+	journal  *journal
+	tiers    *tierDriver
+	holds    *holds
+	checks   *checks
+	lookBack *lookBack
+	canaries *canaries
+}
+
+// run takes steps until the rollout is complete or the pass is interrupted.
+func (f *forward) run(ctx workflow.Context) {
+	state := f.state
+	for f.takeStep(ctx) {
+		if state.Step == len(state.Route)-1 {
+			state.outcome = rollout.Completed
 			return
 		}
-		r.Step, r.Stage = r.Step+1, stageBefore
+		state.Step++
+		state.Part = partBefore
 	}
 }
 
-// takeStep, like all that a pass calls, goes on from wherever the checkpoint stands, and reports false if interrupted.
-func (r *root) takeStep(ctx workflow.Context) bool {
-	ctx, leave := workflow.WithCancel(ctx)
-	defer leave()
-	stop := r.Route[r.Step]
-	site := holdSite{step: stop.Name, clusters: r.reached(), run: &r.Hold}
-	r.watchChanged(ctx)
-	if !r.guardCanaries(ctx) {
+// takeStep does the parts of the current step that remain. What watches beside it ends with it.
+func (f *forward) takeStep(ctx workflow.Context) bool {
+	ctx, stopWatching := workflow.WithCancel(ctx)
+	defer stopWatching()
+	state, step := f.state, f.state.currentStep()
+	site := holdSite{step: step.Name, clusters: state.reached(), run: &state.Hold}
+	f.lookBack.watchClusters(ctx)
+	if !f.takeUpCanaries(ctx) {
 		return false
 	}
 
-	if r.Stage == stageBefore {
-		if !r.passHolds(ctx, site, stop.Before) {
+	if state.Part == partBefore {
+		if !f.holds.pass(ctx, site, step.Before) {
 			return false
 		}
-		r.Stage = stageRolling
-		if stop.Name != "" {
-			r.note(ctx, place{}, "Step "+stop.Name+" begins")
+		state.Part = partRolling
+		if step.Name != "" {
+			f.journal.note(ctx, scope{}, "Step "+step.Name+" begins")
 		}
 	}
-	r.watchThroughout(ctx, site, stop.During)
-	if r.Stage == stageRolling {
-		if !inParallel(ctx, site.clusters, stop.MaxParallelClusters, r.rollCluster) {
+	f.checks.watchThroughout(ctx, site, step.During)
+	if state.Part == partRolling {
+		if !inParallel(ctx, site.clusters, step.MaxParallelClusters, f.rollCluster) {
 			return false
 		}
-		r.Stage = stageAfter
+		state.Part = partAfter
 	}
-	if r.Stage == stageAfter {
-		if !r.passHolds(ctx, site, slices.Concat(stop.After, rollout.LastSamples(stop.During))) {
+	if state.Part == partAfter {
+		if !f.holds.pass(ctx, site, slices.Concat(step.After, rollout.LastSamples(step.During))) {
 			return false
 		}
-		r.Stage = stageEnding
-		r.doubtAll()
+		state.Part = partEnding
+		state.doubtAll()
 	}
-	return inParallel(ctx, site.clusters, len(site.clusters), r.sampleCanaries) && r.awaitDoubted(ctx) && ctx.Err() == nil
+	if !inParallel(ctx, site.clusters, len(site.clusters), f.sampleCanaries) {
+		return false
+	}
+	return f.lookBack.confirmAll(ctx) && ctx.Err() == nil
 }
 
-// sampleCanaries ends a step for the `during` checks of tiers that stand part of the way.
-func (r *root) sampleCanaries(ctx workflow.Context, c *clusterRun) bool {
-	for _, t := range c.Tiers {
-		if t.Phase == rollout.Partial {
-			t.Due = []rollout.Point{rollout.During}
-			if !r.passDue(ctx, place{c, t}) {
-				return false
-			}
+// takeUpCanaries monitors the canaries that have their shares, and sets those up again that failed during a step's holds.
+func (f *forward) takeUpCanaries(ctx workflow.Context) bool {
+	var failed []scope
+	for _, at := range f.state.allTiers() {
+		switch tier := at.tier; {
+		case tier.Former, at.cluster.Skipped:
+		case tier.Phase == rollout.Partial:
+			f.canaries.monitor(ctx, at)
+		case tier.Phase == rollout.Active && tier.Goal.Partial() && f.state.Part != partRolling:
+			failed = append(failed, at)
+		}
+	}
+	return inParallel(ctx, failed, f.state.currentStep().MaxParallelClusters, func(ctx workflow.Context, at scope) bool {
+		return f.rollTier(ctx, at, at.tier.Goal)
+	})
+}
+
+// sampleCanaries takes a last good sample, at the end of a step, of the `during` checks of a cluster's canaries.
+func (f *forward) sampleCanaries(ctx workflow.Context, cluster *clusterRun) bool {
+	for _, tier := range cluster.Tiers {
+		if tier.Phase != rollout.Partial {
+			continue
+		}
+		tier.Due = []rollout.Point{rollout.During}
+		if !f.tiers.passDueHolds(ctx, scope{cluster, tier}) {
+			return false
 		}
 	}
 	return true
 }
 
-func (r *root) rollCluster(ctx workflow.Context, c *clusterRun) bool {
-	for i, goal := range r.Route.Goals(r.Step, c.Cluster.Name, r.specs(c)) {
+// rollCluster leads a cluster's tiers, one after the other, to their goals for the current step.
+func (f *forward) rollCluster(ctx workflow.Context, cluster *clusterRun) bool {
+	for i, goal := range f.state.Route.Goals(f.state.Step, cluster.name(), f.state.specs(cluster)) {
 		if goal.Undo {
+			// This tier and those after it stay untouched in this step.
 			break
 		}
-		if !r.rollTier(ctx, place{c, c.Tiers[i]}, goal) {
+		if !f.rollTier(ctx, scope{cluster, cluster.Tiers[i]}, goal) {
 			return false
 		}
 	}
 	return true
 }
 
-func (r *root) rollTier(ctx workflow.Context, at place, goal rollout.Goal) bool {
-	t := at.tier
+// rollTier leads a tier to a goal, unless it has arrived there already.
+func (f *forward) rollTier(ctx workflow.Context, at scope, goal rollout.Goal) bool {
+	tier := at.tier
 	switch {
-	case t.Phase == rollout.Pending || t.Phase == rollout.Undone:
-		t.aim(goal)
-		t.Due, t.Cursor.Disturbed = []rollout.Point{rollout.Before}, false
-	case t.Goal != goal:
-		t.aim(goal)
-	case t.Phase != rollout.Active:
+	case tier.Phase == rollout.Pending || tier.Phase == rollout.Undone:
+		tier.aim(goal)
+		tier.Due = []rollout.Point{rollout.Before}
+		tier.Cursor.Disturbed = false
+	case tier.Goal != goal:
+		tier.aim(goal)
+	case tier.Phase != rollout.Active:
 		return true
 	}
-	if slices.Contains(t.Due, rollout.Before) && !r.passDue(ctx, at) {
+	// The `before` holds pass here, so that the `during` checks begin only after them.
+	if slices.Contains(tier.Due, rollout.Before) && !f.tiers.passDueHolds(ctx, at) {
 		return false
 	}
-	r.watchWhile(ctx, at, rollout.Active)
-	if !r.reach(ctx, at) {
+	f.checks.watchWhile(ctx, at, rollout.Active)
+	if !f.tiers.reach(ctx, at) {
 		return false
 	}
-	r.arrive(ctx, at)
-	if t.Phase == rollout.Partial {
-		r.guard(ctx, at)
+	f.tiers.arrive(ctx, at)
+	if tier.Phase == rollout.Partial {
+		f.canaries.monitor(ctx, at)
 	}
 	return true
-}
-
-func (t *tierRun) aim(goal rollout.Goal) {
-	t.Phase, t.Goal, t.Reached, t.Due, t.Hold = rollout.Active, goal, false, nil, holdRun{}
-	t.Irreversible = ""
-	t.Cursor.Redirect()
-}
-
-// reach alternates legs and holds until the tier is at its goal.
-func (r *root) reach(ctx workflow.Context, at place) bool {
-	for r.passDue(ctx, at) {
-		if at.tier.Reached {
-			return true
-		}
-		if !r.confirm(ctx, at.cluster) {
-			return false
-		}
-		r.runLeg(ctx, at, starting)
-	}
-	return false
-}
-
-func (r *root) passDue(ctx workflow.Context, at place) bool {
-	t := at.tier
-	for ; len(t.Due) > 0; t.Due = t.Due[1:] {
-		site := r.siteOf(at)
-		site.repeats = t.Due[0].Repeats()
-		if !r.passHolds(ctx, site, t.Due[0].Holds(r.spec(t), r.Back != nil)) {
-			return false
-		}
-	}
-	return ctx.Err() == nil
-}
-
-func (r *root) arrive(ctx workflow.Context, at place) {
-	t := at.tier
-	switch {
-	case t.Goal.Undo:
-		t.Phase = rollout.Undone
-		r.note(ctx, at, "Rolled back")
-	case t.Goal.Partial():
-		t.Phase = rollout.Partial
-		r.note(ctx, at, "The canary has its capacity and traffic")
-	case !t.Cursor.Touched:
-		t.Phase = rollout.Done
-		r.note(ctx, at, "Nothing to roll")
-	default:
-		t.Phase = rollout.Done
-		r.note(ctx, at, "Complete: "+rollout.Count(t.Cursor.Replaced, "unit")+" replaced")
-	}
-	if len(r.Clusters) > maxDetailedClusters {
-		t.View.Waves = nil
-	}
 }

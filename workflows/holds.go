@@ -11,6 +11,15 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// holds waits for a plan's holds: approvals, soaks and checks.
+type holds struct {
+	state    *rolloutState
+	journal  *journal
+	notices  *notices
+	checks   *checks
+	lookBack *lookBack
+}
+
 // holdRun is the progress through one list of holds.
 type holdRun struct {
 	Index int `json:"index,omitempty"`
@@ -24,118 +33,144 @@ type holdRun struct {
 	Passed bool `json:"passed,omitempty"`
 }
 
-// holdSite is where a list of holds stands: at a step, or at one tier in one cluster.
+// open reports whether a hold has begun and is still waited for.
+func (r *holdRun) open() bool { return r.Shown != nil && !r.Approved && !r.Passed }
+
+// holdSite is what a list of holds belongs to: a step, or one tier in one cluster.
 type holdSite struct {
+	// step is set for a step's holds, and at for a tier's.
 	step string
-	at   place
+	at   scope
 	// clusters are those in which a check is run.
 	clusters []*clusterRun
-	repeats  bool
-	run      *holdRun
+	// repeats says that the tier may come to these holds again, so that an approval counts only once.
+	repeats bool
+	run     *holdRun
 }
 
-func (r *root) siteOf(at place) holdSite {
+func tierSite(at scope) holdSite {
 	return holdSite{at: at, clusters: []*clusterRun{at.cluster}, run: &at.tier.Hold}
 }
 
-func (r *root) passHolds(ctx workflow.Context, site holdSite, holds []plan.Hold) bool {
-	for run := site.run; run.Index < len(holds); *run = (holdRun{Index: run.Index + 1}) {
+func (s holdSite) ofStep() bool { return s.at.cluster == nil }
+
+// pass waits for the holds of a list in order. Each ends with a look back.
+func (h *holds) pass(ctx workflow.Context, site holdSite, list []plan.Hold) bool {
+	run := site.run
+	for run.Index < len(list) {
 		if ctx.Err() != nil {
 			return false
 		}
-		if !run.Passed && !r.passHold(ctx, site, holds[run.Index]) || !r.confirmAt(ctx, site) {
+		if !run.Passed && !h.passOne(ctx, site, list[run.Index]) {
 			return false
 		}
-		r.publish()
+		if !h.confirm(ctx, site) {
+			return false
+		}
+		h.journal.markStale()
+		*run = holdRun{Index: run.Index + 1}
 	}
 	// A check that runs beside this may have failed in the same workflow task.
 	if ctx.Err() != nil {
 		return false
 	}
-	*site.run = holdRun{}
+	*run = holdRun{}
 	return true
 }
 
-func (r *root) passHold(ctx workflow.Context, site holdSite, hold plan.Hold) bool {
-	r.holding++
-	passed, why := r.awaitHold(ctx, site, hold)
-	r.holding--
+func (h *holds) passOne(ctx workflow.Context, site holdSite, hold plan.Hold) bool {
+	h.state.holdsAwaited++
+	passed, cause := h.await(ctx, site, hold)
+	h.state.holdsAwaited--
 	if !passed || ctx.Err() != nil {
 		return false
 	}
 	if site.run.Shown != nil {
-		countWait(ctx, why, workflow.Now(ctx).Sub(site.run.Since))
+		countWait(ctx, cause, workflow.Now(ctx).Sub(site.run.Since))
 	}
-	if site.run.Passed = true; site.at.cluster == nil {
-		r.doubtAll()
+	site.run.Passed = true
+	if site.ofStep() {
+		h.state.doubtAll()
 	}
-	r.publish()
+	h.journal.markStale()
 	return true
 }
 
-// confirmAt ends a hold with a look back: at a tier in its cluster, and at a step in all.
-func (r *root) confirmAt(ctx workflow.Context, site holdSite) bool {
-	if site.at.cluster == nil {
-		return r.awaitDoubted(ctx)
+// confirm ends a hold with a look back: at a tier in its cluster, and at a step in all.
+func (h *holds) confirm(ctx workflow.Context, site holdSite) bool {
+	if site.ofStep() {
+		return h.lookBack.confirmAll(ctx)
 	}
-	site.at.cluster.rested = true
-	return r.confirm(ctx, site.at.cluster)
+	site.at.cluster.holdEnded = true
+	return h.lookBack.confirm(ctx, site.at.cluster)
 }
 
-func (r *root) awaitHold(ctx workflow.Context, site holdSite, hold plan.Hold) (bool, cause) {
+func (h *holds) await(ctx workflow.Context, site holdSite, hold plan.Hold) (passed bool, cause waitCause) {
 	switch {
 	case hold.Approval != "":
-		return r.awaitApproval(ctx, site, hold.Approval), causeApproval
+		return h.awaitApproval(ctx, site, hold.Approval), causeApproval
 	case hold.Check != nil:
-		return r.passCheck(ctx, site, *hold.Check), causeCheck
+		return h.awaitCheck(ctx, site, *hold.Check), causeCheck
 	}
-	return r.soak(ctx, site, hold.Soak), causeSoak
+	return h.soak(ctx, site, hold.Soak), causeSoak
 }
 
-// beginHold shows a hold, and reports false if an earlier pass has done so.
-func (r *root) beginHold(ctx workflow.Context, site holdSite, status rollout.HoldStatus) bool {
+// begin shows a hold in the status, and reports false if an earlier pass has done so.
+func (h *holds) begin(ctx workflow.Context, site holdSite, status rollout.HoldStatus) bool {
 	if site.run.Shown != nil {
 		return false
 	}
 	status.Step = site.step
-	status.Cluster, status.Tier = r.names(site.at)
-	site.run.Shown, site.run.Since = &status, workflow.Now(ctx)
-	r.note(ctx, site.at, "Waiting for "+status.WaitsFor)
+	status.Cluster, status.Tier = h.state.names(site.at)
+	site.run.Shown = &status
+	site.run.Since = workflow.Now(ctx)
+	h.journal.note(ctx, site.at, "Waiting for "+status.WaitsFor)
 	return true
 }
 
-func (r *root) awaitApproval(ctx workflow.Context, site holdSite, name string) bool {
-	cluster, _ := r.names(site.at)
-	key := grant{Approval: name, Cluster: cluster}
-	if slices.Contains(r.Granted, key) {
+func (h *holds) awaitApproval(ctx workflow.Context, site holdSite, name string) bool {
+	cluster, _ := h.state.names(site.at)
+	wanted := grant{Approval: name, Cluster: cluster}
+	if slices.Contains(h.state.Granted, wanted) {
 		return true
 	}
-	if r.beginHold(ctx, site, rollout.HoldStatus{Approval: name, WaitsFor: "approval " + name}) {
-		r.notify(ctx, rollout.Notice{Event: rollout.OnApproval, Approval: name, Cluster: cluster})
+	if h.begin(ctx, site, rollout.HoldStatus{Approval: name, WaitsFor: "approval " + name}) {
+		h.notices.queue(ctx, rollout.Notice{Event: rollout.OnApproval, Approval: name, Cluster: cluster})
 	}
 	if !until(ctx, func() bool { return site.run.Approved }) || ctx.Err() != nil {
 		return false
 	}
 	if !site.repeats {
-		r.Granted = append(r.Granted, key)
+		h.state.Granted = append(h.state.Granted, wanted)
 	}
+	return true
+}
+
+func (h *holds) awaitCheck(ctx workflow.Context, site holdSite, check plan.Check) bool {
+	h.begin(ctx, site, rollout.HoldStatus{WaitsFor: rollout.Clip(checkName(check), maxLine)})
+	if !h.checks.pass(ctx, site, check) {
+		return false
+	}
+	h.journal.note(ctx, site.at, "Passed: "+checkName(check))
 	return true
 }
 
 // soak counts only time in which the rollout runs, since only then do its checks watch. It waits in slices, so that a
 // server that was off for days adds one slice at most.
-func (r *root) soak(ctx workflow.Context, site holdSite, length plan.Duration) bool {
-	const pieces, shortest = 20, 5 * time.Second
+func (h *holds) soak(ctx workflow.Context, site holdSite, length plan.Duration) bool {
+	const maxSlices, shortestSlice = 20, 5 * time.Second
 	run, total := site.run, time.Duration(length)
-	r.beginHold(ctx, site, rollout.HoldStatus{WaitsFor: fmt.Sprintf("a soak of %s", length)})
-	options := workflow.TimerOptions{Summary: summary(fmt.Sprintf("Soak for %s%s", length, holdPlace(*run.Shown)))}
+	h.begin(ctx, site, rollout.HoldStatus{WaitsFor: fmt.Sprintf("a soak of %s", length)})
+	title := summary(fmt.Sprintf("Soak for %s%s", length, holdLocation(*run.Shown)))
 	// The sum is kept here, because a rollback clears the hold under a soak that it interrupts.
 	for soaked := run.Soaked; soaked < total; {
-		began, slice := workflow.Now(ctx), min(total-soaked, max(total/pieces, shortest))
+		began := workflow.Now(ctx)
+		slice := min(total-soaked, max(total/maxSlices, shortestSlice))
 		run.Shown.Until = began.Add(total - soaked)
-		if err := workflow.NewTimerWithOptions(ctx, slice, options).Get(ctx, nil); err != nil || ctx.Err() != nil {
+		if !sleep(ctx, slice, title) || ctx.Err() != nil {
 			if run.Shown != nil {
-				run.Soaked, run.Shown.Until = soaked+min(slice, workflow.Now(ctx).Sub(began)), time.Time{}
+				run.Soaked = soaked + min(slice, workflow.Now(ctx).Sub(began))
+				run.Shown.Until = time.Time{}
 			}
 			return false
 		}
@@ -144,8 +179,8 @@ func (r *root) soak(ctx workflow.Context, site holdSite, length plan.Duration) b
 	return true
 }
 
-// holdPlace says where a hold stands, with a leading space.
-func holdPlace(hold rollout.HoldStatus) string {
+// holdLocation says what a hold belongs to, with a leading space.
+func holdLocation(hold rollout.HoldStatus) string {
 	switch {
 	case hold.Tier != "":
 		return fmt.Sprintf(" at tier %s in %s", hold.Tier, hold.Cluster)
@@ -153,21 +188,4 @@ func holdPlace(hold rollout.HoldStatus) string {
 		return " at step " + hold.Step
 	}
 	return ""
-}
-
-// openHolds lists the holds that have begun and not passed.
-func (p *program) openHolds() []*holdRun {
-	var open []*holdRun
-	add := func(run *holdRun) {
-		if run.Shown != nil && !run.Approved && !run.Passed {
-			open = append(open, run)
-		}
-	}
-	add(&p.Hold)
-	p.eachTier(func(c *clusterRun, t *tierRun) {
-		if !c.Skipped {
-			add(&t.Hold)
-		}
-	})
-	return open
 }

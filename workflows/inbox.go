@@ -13,7 +13,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// inbox holds a rollout's signals in the order in which they were sent. The SDK gives each name a channel of its own,
+// inbox keeps a rollout's signals in the order in which they were sent. The SDK gives each name a channel of its own,
 // which loses that order: "resume, pause" sent while no worker ran could be read as "pause, resume".
 type inbox struct {
 	signals []signal
@@ -25,6 +25,13 @@ type signal struct {
 }
 
 func (i *inbox) empty() bool { return len(i.signals) == 0 }
+
+// take removes the oldest signal. There must be one.
+func (i *inbox) take() signal {
+	oldest := i.signals[0]
+	i.signals = i.signals[1:]
+	return oldest
+}
 
 type inboxKey struct{}
 
@@ -47,6 +54,7 @@ func (*ordering) InterceptWorkflow(_ workflow.Context, next interceptor.Workflow
 	return &orderedSignals{WorkflowInboundInterceptorBase: interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 
+// orderedSignals gives one workflow run its inbox.
 type orderedSignals struct {
 	interceptor.WorkflowInboundInterceptorBase
 	inbox inbox
@@ -56,16 +64,18 @@ func (o *orderedSignals) ExecuteWorkflow(ctx workflow.Context, in *interceptor.E
 	return o.Next.ExecuteWorkflow(workflow.WithValue(ctx, inboxKey{}, &o.inbox), in)
 }
 
+// HandleSignal puts a signal in the inbox, unless it passes between the root and a leg.
 func (o *orderedSignals) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	kind := workflow.GetInfo(ctx).WorkflowType.Name
-	if kind == rollout.WorkflowTier || kind == rollout.WorkflowRollout && in.SignalName == signalProgress {
+	workflowType := workflow.GetInfo(ctx).WorkflowType.Name
+	isLegReport := workflowType == rollout.WorkflowRollout && in.SignalName == signalProgress
+	if workflowType == rollout.WorkflowTier || isLegReport {
 		return o.Next.HandleSignal(ctx, in)
 	}
 	o.inbox.signals = append(o.inbox.signals, signal{name: in.SignalName, payloads: in.Arg.GetPayloads()})
 	return nil
 }
 
-// readControl refuses a second payload, which may hold the very field that narrows an approval or a rollback.
+// readControl decodes a control. It refuses a second payload, which may have the very field that narrows an approval or a rollback.
 func readControl(verb rollout.Verb, payloads ...*common.Payload) (rollout.Control, error) {
 	payloads = slices.DeleteFunc(slices.Clone(payloads), func(p *common.Payload) bool { return p == nil })
 	switch {

@@ -3,7 +3,6 @@ package workflows
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
@@ -11,6 +10,18 @@ import (
 
 	"stagger.dev/stagger/rollout"
 )
+
+// legs runs the Rollout's children, and takes in what they report. leg.go has the child's side.
+type legs struct {
+	state    *rolloutState
+	journal  *journal
+	steering *steering
+	// open finds the tier of an open child by its workflow ID.
+	open    map[string]scope
+	reports workflow.ReceiveChannel
+	// launching counts the children that have been asked for and have not started.
+	launching int
+}
 
 // legMode says whether a leg may start moves.
 type legMode int
@@ -20,146 +31,173 @@ const (
 	finishing
 )
 
+// openLeg is what the status needs to know of a child that is running.
 type openLeg struct {
-	mode    legMode
+	mode legMode
+	// patient says that the leg waits only for people or the calendar.
 	patient bool
 }
 
-// runLeg runs one child to its end, and asks it to yield if ctx is cancelled.
-func (r *root) runLeg(ctx workflow.Context, at place, mode legMode) {
-	t := at.tier
+func (l *legs) anyOpen() bool { return len(l.open) > 0 }
+
+// finishMoves leads the moves in flight to their ends and lets go of the disruption locks. It starts no new move.
+func (l *legs) finishMoves(ctx workflow.Context) {
+	busy := l.state.tiersWhere(func(at scope) bool {
+		unfinished := at.tier.Cursor.Flying() || at.tier.Cursor.LockSought
+		return unfinished && !at.cluster.Skipped
+	})
+	inParallel(ctx, busy, len(busy), func(ctx workflow.Context, at scope) bool {
+		l.run(ctx, at, finishing)
+		for ctx.Err() == nil && at.tier.Cursor.Flying() {
+			l.run(ctx, at, finishing)
+		}
+		return true
+	})
+}
+
+// run runs one child to its end, and asks it to yield if ctx is cancelled.
+func (l *legs) run(ctx workflow.Context, at scope, mode legMode) {
 	// Children that start in one workflow task share one request, whose size Temporal limits.
-	if !until(ctx, func() bool { return r.launching < r.fanOut() }) {
+	if !until(ctx, func() bool { return l.launching < l.state.fanOut() }) {
 		return
 	}
-	if mode == starting {
-		t.Cursor.Reopen()
-	}
-	cluster, tier := r.names(at)
-	r.Legs++
-	id := fmt.Sprintf("%s/%s/%s/%d", r.Owner.Name, cluster, tier, r.Legs)
-	at.cluster.Locked, t.Marked = true, true
-	// A leg that takes up a wait for a lock has no news to report.
-	t.leg, r.legs[id] = &openLeg{mode: mode, patient: !t.Cursor.Locked && t.Cursor.Patient()}, at
-	r.publish()
+	id := l.recordOpen(at, mode)
+	result, err := l.runChild(ctx, id, at, mode)
+	l.recordClosed(ctx, id, at)
 
+	switch {
+	case temporal.IsWorkflowExecutionAlreadyStartedError(err):
+		// A child of a terminated rollout of this name has yet to be terminated in its turn. The next leg has another ID.
+	case err != nil:
+		l.takeLoss(ctx, id, at, mode)
+	default:
+		l.takeResult(ctx, at, result)
+	}
+}
+
+// recordOpen notes that a tier has a leg, and returns the leg's workflow ID.
+func (l *legs) recordOpen(at scope, mode legMode) string {
+	tier := at.tier
+	if mode == starting {
+		tier.Cursor.Reopen()
+	}
+	clusterName, tierName := l.state.names(at)
+	l.state.Legs++
+	id := fmt.Sprintf("%s/%s/%s/%d", l.state.Owner.Name, clusterName, tierName, l.state.Legs)
+	at.cluster.Locked = true
+	tier.Marked = true
+	// A leg that takes up a wait for a lock has no news to report, so the wait is shown from the start.
+	tier.leg = &openLeg{mode: mode, patient: !tier.Cursor.Locked && tier.Cursor.Patient()}
+	l.open[id] = at
+	l.journal.markStale()
+	return id
+}
+
+func (l *legs) recordClosed(ctx workflow.Context, id string, at scope) {
+	at.cluster.RolledAt = workflow.Now(ctx)
+	l.readReports(ctx)
+	at.tier.leg = nil
+	delete(l.open, id)
+	l.journal.markStale()
+}
+
+// runChild never cancels the child, which must see its starts through and hand its cursor back.
+func (l *legs) runChild(ctx workflow.Context, id string, at scope, mode legMode) (legResult, error) {
 	lasting, _ := workflow.NewDisconnectedContext(ctx)
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(lasting, workflow.ChildWorkflowOptions{
 		WorkflowID:            id,
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_TERMINATE,
-		StaticSummary:         summary(fmt.Sprintf("%s %s in %s", r.verb(mode), tier, cluster)),
-	}), rollout.WorkflowTier, r.legInput(at, mode))
-	r.launching++
+		StaticSummary:         legSummary(l.state, at, mode),
+	}), rollout.WorkflowTier, newLegInput(l.state, at, mode, len(l.open)))
+	l.launching++
 	launched := child.GetChildWorkflowExecution().Get(lasting, nil) == nil
-	r.launching--
-	if launched && !until(ctx, child.IsReady) && !child.IsReady() {
-		child.SignalChildWorkflow(lasting, signalYield, nil)
+	l.launching--
+	if launched {
+		interrupted := !until(ctx, child.IsReady)
+		if interrupted && !child.IsReady() {
+			child.SignalChildWorkflow(lasting, signalYield, nil)
+		}
 	}
 	var result legResult
 	err := child.Get(lasting, &result)
-
-	at.cluster.RolledAt = workflow.Now(ctx)
-	r.readReports(ctx)
-	t.leg = nil
-	delete(r.legs, id)
-	r.publish()
-	switch {
-	case temporal.IsWorkflowExecutionAlreadyStartedError(err):
-		// A child of a terminated rollout of this name has yet to be terminated in its turn. The next leg has another ID.
-	case err != nil:
-		t.Cursor.Touched, t.Cursor.LockSought, t.Cursor.Lock, t.Cursor.Flights = true, mode == starting, "", nil
-		r.Changed = true
-		r.fail(ctx, at, *rollout.Fail("workflow "+id, "it was terminated or cancelled by hand; resume starts another"))
-	default:
-		r.takeResult(ctx, at, result)
-	}
+	return result, err
 }
 
-func (r *root) verb(mode legMode) string {
-	switch {
-	case mode == finishing:
-		return "Finish the moves in flight of"
-	case r.Back != nil:
-		return "Roll back"
-	}
-	return "Roll"
+// takeLoss halts for a leg that handed no cursor back. It may have started anything, and may have the disruption lock.
+func (l *legs) takeLoss(ctx workflow.Context, id string, at scope, mode legMode) {
+	cursor := &at.tier.Cursor
+	cursor.Touched = true
+	cursor.LockSought = mode == starting
+	cursor.Lock = ""
+	cursor.Flights = nil
+	l.state.Changed = true
+	l.steering.fail(ctx, at, *rollout.Fail("workflow "+id, "it was terminated or cancelled by hand; resume starts another"))
 }
 
-func (r *root) legInput(at place, mode legMode) legInput {
-	const perLeg, shortest = 250 * time.Millisecond, 500 * time.Millisecond
-	request := r.request(at)
-	if at.tier.Cursor.Lean {
-		request.Tier = request.Tier.Lean()
-	}
-	parallel := min(max(r.Route[r.Step].MaxParallelClusters, len(r.legs)), len(r.Clusters))
-	input := legInput{
-		Request:     request,
-		Cursor:      at.tier.Cursor,
-		View:        at.tier.View,
-		Finishing:   mode == finishing,
-		RollingBack: r.Back != nil,
-		Windows:     r.Plan.Windows,
-		Doubted:     at.cluster.Doubted,
-		LooksBack:   r.looksBack(),
-		Alone:       len(r.Clusters) == 1 && !slices.ContainsFunc(at.cluster.Tiers, func(t *tierRun) bool { return t != at.tier && t.hasChanged() }),
-		ReportEvery: max(shortest, time.Duration(parallel)*perLeg),
-	}
-	input.View.Name = request.Tier.Name
-	if cursor := at.tier.Cursor; !cursor.Locked {
-		others := r.clustersWhere(func(c *clusterRun) bool { return c.Locked && c != at.cluster })
-		if cursor.Blocker == nil {
-			input.OthersWithheld, others = len(others) > 0, nil
-		}
-		for _, other := range others {
-			other := other.Cluster
-			input.Others = append(input.Others, rollout.Cluster{Name: other.Name, Identity: other.Identity, TaskQueue: other.TaskQueue})
-		}
-	}
-	return input
-}
-
-func (r *root) takeResult(ctx workflow.Context, at place, result legResult) {
-	t := at.tier
-	t.Cursor = result.Cursor
-	r.takeReport(ctx, at, result.Report)
-	t.Due = append(t.Due, result.Due...)
+func (l *legs) takeResult(ctx workflow.Context, at scope, result legResult) {
+	tier := at.tier
+	tier.Cursor = result.Cursor
+	l.takeReport(ctx, at, result.Report)
+	tier.Due = append(tier.Due, result.Due...)
 	if result.Leftovers != nil {
-		r.takeLeftovers(at, *result.Leftovers)
+		l.state.takeLeftovers(at, *result.Leftovers)
 	}
 	if result.Reached {
-		t.Reached, t.Irreversible = true, result.Irreversible
-		if t.Goal == (rollout.Goal{}) {
-			t.Due = t.Cursor.Closing()
-			t.Inherits = slices.ContainsFunc(at.cluster.Former, func(former *tierRun) bool { return r.spec(former).Name == r.spec(t).Name })
-		}
+		tier.Reached = true
+		tier.Irreversible = result.Irreversible
 	}
-	for _, unit := range t.skipping {
-		t.Cursor.SkipUnit(unit)
+	if result.Reached && tier.rollsFully() {
+		tier.Due = tier.Cursor.Closing()
+		sameName := func(former *tierRun) bool { return l.state.spec(former).Name == l.state.spec(tier).Name }
+		tier.Inherits = slices.ContainsFunc(at.cluster.Former, sameName)
 	}
-	t.skipping = nil
+	for _, unit := range tier.skipping {
+		tier.Cursor.SkipUnit(unit)
+	}
+	tier.skipping = nil
 	// What a leg found after it was overruled is found again if it still matters.
-	if len(result.Failures) > 0 && (ctx.Err() == nil || r.Halted || r.Paused) {
-		r.fail(ctx, at, result.Failures...)
+	overruled := ctx.Err() != nil && !l.state.Halted && !l.state.Paused
+	if len(result.Failures) > 0 && !overruled {
+		l.steering.fail(ctx, at, result.Failures...)
 	}
 }
 
-// readReports takes in the progress signals that have come.
-func (r *root) readReports(ctx workflow.Context) {
-	for rep := (report{}); r.reports.ReceiveAsync(&rep); rep = (report{}) {
-		if at, open := r.legs[rep.Leg]; open {
-			at.tier.leg.patient = rep.Patient
-			r.takeReport(ctx, at, rep)
+// serve opens the channel on which the legs report.
+func (l *legs) serve(ctx workflow.Context) {
+	l.reports = workflow.GetSignalChannelWithOptions(ctx, signalProgress, workflow.SignalChannelOptions{
+		Description: "Internal: a tier reports its progress.",
+	})
+}
+
+func (l *legs) keepReadingReports(ctx workflow.Context) {
+	for until(ctx, func() bool { return l.reports.Len() > 0 }) {
+		l.readReports(ctx)
+	}
+}
+
+// readReports takes in the progress signals that have come. It ignores those of legs that have closed.
+func (l *legs) readReports(ctx workflow.Context) {
+	for {
+		var report legReport
+		if !l.reports.ReceiveAsync(&report) {
+			return
+		}
+		if at, open := l.open[report.Leg]; open {
+			at.tier.leg.patient = report.Patient
+			l.takeReport(ctx, at, report)
 		}
 	}
 }
 
-func (r *root) takeReport(ctx workflow.Context, at place, rep report) {
-	at.tier.View = rep.View
-	r.Changed = r.Changed || rep.Touched
-	at.tier.Cursor.Recorded = max(at.tier.Cursor.Recorded, rep.Recorded)
-	for _, event := range rep.Events {
-		r.noteAt(ctx, at, event.At, event.Text)
+func (l *legs) takeReport(ctx workflow.Context, at scope, report legReport) {
+	at.tier.View = report.View
+	at.tier.Cursor.Recorded = max(at.tier.Cursor.Recorded, report.Recorded)
+	if report.Touched {
+		l.state.Changed = true
 	}
-	r.publish()
+	for _, event := range report.Events {
+		l.journal.noteAt(ctx, at, event.At, event.Text)
+	}
+	l.journal.markStale()
 }

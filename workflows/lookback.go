@@ -1,221 +1,146 @@
 package workflows
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
-	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
-// A rollout goes on only while what it has changed is healthy. A cluster is confirmed before each leg and at the end of
-// each hold in it, and all are at the end of a step and of its holds. In between, a cluster at rest is watched. One in
-// which moves are in flight is left to its leg, since those moves take the earlier tiers' pods down on purpose.
-
-// hindsight is what a rollout knows of the health of what it has changed in one cluster.
-type hindsight struct {
-	// Doubted says that the cluster has yet to be seen healthy. Once it is at rest, the whole rollout waits for that.
-	Doubted bool `json:"doubted,omitempty"`
-	// Ailing says what was last found down, worded to follow "waits for", and AilingTier names its tier. Both are empty once
-	// all has been seen healthy.
-	Ailing     string `json:"ailing,omitempty"`
-	AilingTier string `json:"ailingTier,omitempty"`
-
-	// confirming says that the cluster's own roll is looking back, so that it needs no watch.
-	confirming bool
-	// rested says that a hold has ended since the last confirmation.
-	rested bool
-	// unserved is how long a confirmation has waited for the cluster's worker.
-	unserved time.Duration
+// lookBack lets a rollout go on only while what it has changed is healthy.
+//
+// A cluster is confirmed before each leg and at the end of each hold in it, and all are at the end of a step and of its
+// holds. In between, a cluster at rest is watched. One in which moves are in flight is left to its leg, since those moves
+// take the earlier tiers' pods down on purpose.
+type lookBack struct {
+	state      *rolloutState
+	journal    *journal
+	steering   *steering
+	anyLegOpen func() bool
+	sent       taskBudget
 }
 
-func (t *tierRun) hasChanged() bool {
-	return (t.Cursor.Touched || t.Inherits) && !t.Goal.Undo && t.Phase != rollout.Pending
-}
-
-func (t *tierRun) atWork() bool {
-	return t.leg != nil || slices.ContainsFunc(t.Cursor.Flights, func(f rollout.Flight) bool { return f.Wave != "" || f.Failed })
-}
-
-func (c *clusterRun) hasChanged() bool {
-	return !c.Skipped && slices.ContainsFunc(c.Tiers, (*tierRun).hasChanged)
-}
-
-// canLookBack reports whether the cluster has been changed and is at rest.
-func (c *clusterRun) canLookBack() bool {
-	return c.hasChanged() && !slices.ContainsFunc(c.Tiers, (*tierRun).atWork)
-}
-
-// looksBack is false in a rollback, which judges no release.
-func (r *root) looksBack() bool { return r.evidence && r.Back == nil }
-
-// doubtAll voids what has been seen so far.
-func (p *program) doubtAll() {
-	for _, c := range p.Clusters {
-		c.Doubted = c.hasChanged()
-	}
-}
-
-// awaitDoubted waits until the watches have seen every doubted cluster healthy.
-func (r *root) awaitDoubted(ctx workflow.Context) bool {
-	r.adoptEvidence(ctx)
-	return !r.looksBack() || until(ctx, func() bool { return r.othersAreHealthy(nil) }) && ctx.Err() == nil
-}
-
-// othersAreHealthy reports whether no cluster but the given one is doubted, and only a few are ailing.
-func (r *root) othersAreHealthy(own *clusterRun) bool {
-	watched, ailing := 0, 0
-	for _, c := range r.Clusters {
-		if c == own || !c.canLookBack() {
-			continue
-		}
-		if c.Doubted {
-			return false
-		}
-		if watched++; c.Ailing != "" {
-			ailing++
-		}
-	}
-	return rollout.Few(ailing, watched)
-}
-
-// confirm waits until the rollout may go on in a cluster. It reports false if interrupted, as it is by a failure.
-func (r *root) confirm(ctx workflow.Context, c *clusterRun) bool {
-	r.adoptEvidence(ctx)
-	if !r.looksBack() || slices.ContainsFunc(c.Tiers, (*tierRun).atWork) {
+// confirmAll waits until the watches have seen every doubted cluster healthy.
+func (l *lookBack) confirmAll(ctx workflow.Context) bool {
+	l.state.evidence.adopt(ctx)
+	if !l.state.looksBack() {
 		return true
 	}
-	for seen := false; !seen || !r.othersAreHealthy(c); seen = true {
-		if !until(ctx, func() bool { return r.othersAreHealthy(c) }) || !r.confirmOwn(ctx, c) {
-			return false
+	return until(ctx, func() bool { return othersAreHealthy(l.state.Clusters, nil) }) && ctx.Err() == nil
+}
+
+// confirm waits until the rollout may go on in a cluster: until that has been seen healthy, and the others still are.
+func (l *lookBack) confirm(ctx workflow.Context, cluster *clusterRun) bool {
+	l.state.evidence.adopt(ctx)
+	if !l.state.looksBack() || cluster.atWork() {
+		return true
+	}
+	othersHealthy := func() bool { return othersAreHealthy(l.state.Clusters, cluster) }
+	for until(ctx, othersHealthy) && l.confirmOwn(ctx, cluster) {
+		if othersHealthy() {
+			return ctx.Err() == nil
 		}
 	}
-	return ctx.Err() == nil
+	return false
 }
 
-func (r *root) confirmOwn(ctx workflow.Context, c *clusterRun) bool {
-	c.confirming = true
-	defer func() { c.confirming = false }()
-	for again := c.canLookBack(); again; again = c.Ailing != "" {
-		if !r.lookBack(ctx, c, true) {
-			return false
+// confirmOwn looks back at one cluster until nothing is down there.
+func (l *lookBack) confirmOwn(ctx workflow.Context, cluster *clusterRun) bool {
+	if !cluster.canLookBack() {
+		return true
+	}
+	cluster.confirming = true
+	defer func() { cluster.confirming = false }()
+	for l.look(ctx, cluster, true) {
+		if !cluster.ailing() {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
-// watchChanged watches the clusters until ctx is cancelled.
-func (r *root) watchChanged(ctx workflow.Context) {
-	for _, c := range r.Clusters {
-		workflow.Go(ctx, func(ctx workflow.Context) { r.watchCluster(ctx, c) })
+// watchClusters watches each cluster while it is changed and at rest, until ctx is cancelled.
+func (l *lookBack) watchClusters(ctx workflow.Context) {
+	for _, cluster := range l.state.Clusters {
+		workflow.Go(ctx, func(ctx workflow.Context) { l.watch(ctx, cluster) })
 	}
 }
 
-func isAiling(c *clusterRun) bool { return c.Ailing != "" }
-
-func (r *root) watchCluster(ctx workflow.Context, c *clusterRun) {
-	watchable := func() bool { return r.looksBack() && !c.confirming && c.canLookBack() }
-	unconfirmed := func() bool { return c.Doubted || c.Ailing != "" }
-	// A watch that would be cancelled in the same instant only fills the history.
-	timePasses := func() bool { return len(r.legs) > 0 || r.holding > 0 || slices.ContainsFunc(r.Clusters, isAiling) }
-	for until(ctx, func() bool { return (unconfirmed() || timePasses()) && watchable() }) && ctx.Err() == nil {
-		confirming := unconfirmed()
-		look, stop := workflow.WithCancel(ctx)
-		workflow.Go(look, func(ctx workflow.Context) {
-			until(ctx, func() bool { return !watchable() || c.Doubted && !confirming })
-			stop()
+// watch also confirms a cluster that is doubted or ailing, which is what confirmAll and the other clusters wait for.
+func (l *lookBack) watch(ctx workflow.Context, cluster *clusterRun) {
+	watchable := func() bool { return l.state.looksBack() && !cluster.confirming && cluster.canLookBack() }
+	due := func() bool {
+		wanted := cluster.unconfirmed() || l.timePasses()
+		return wanted && watchable()
+	}
+	for until(ctx, due) && ctx.Err() == nil {
+		confirming := cluster.unconfirmed()
+		looking, stop := workflow.WithCancel(ctx)
+		stopWhen(looking, stop, func() bool {
+			mustConfirmInstead := cluster.Doubted && !confirming
+			return !watchable() || mustConfirmInstead
 		})
-		r.lookBack(look, c, confirming)
+		l.look(looking, cluster, confirming)
 		stop()
 	}
 }
 
-// lookBack runs the activity once and takes in its answer. It reports false if interrupted, as it is by a failure.
-func (r *root) lookBack(ctx workflow.Context, c *clusterRun, confirming bool) bool {
-	tiers := slices.DeleteFunc(slices.Clone(c.Tiers), func(t *tierRun) bool { return !t.hasChanged() })
-	request := rollout.LookBackRequest{Confirming: confirming, Afresh: confirming && (c.Doubted || c.rested), Known: c.Ailing}
-	for _, t := range tiers {
-		request.Tiers = append(request.Tiers, forCheckup(r.request(place{c, t}), t.Cursor))
+// timePasses reports whether the rollout is waiting for something. Otherwise a watch would be cancelled in the same
+// instant, and only fill the history.
+func (l *lookBack) timePasses() bool {
+	return l.anyLegOpen() || l.state.holdsAwaited > 0 || slices.ContainsFunc(l.state.Clusters, (*clusterRun).ailing)
+}
+
+// look runs the activity once and takes in its answer.
+func (l *lookBack) look(ctx workflow.Context, cluster *clusterRun, confirming bool) bool {
+	tiers := where(cluster.Tiers, (*tierRun).hasChanged)
+	afterAWait := cluster.Doubted || cluster.holdEnded
+	request := rollout.LookBackRequest{Confirming: confirming, Afresh: confirming && afterAWait, Known: cluster.Ailing}
+	for _, tier := range tiers {
+		request.Tiers = append(request.Tiers, forCheckup(l.state.request(scope{cluster, tier}), tier.Cursor))
 	}
-	if !r.outflow.admit(ctx, len(rollout.Pack(request))) {
+	if !l.sent.admit(ctx, len(rollout.Pack(request))) {
 		return false
 	}
-	found, err := execute[rollout.LookedBack](ctx, lookBackCall(c.Cluster, confirming), request)
+	found, err := execute[rollout.LookedBack](ctx, lookBackCall(cluster.Cluster, confirming), request)
 	if ctx.Err() != nil {
 		return false
 	}
-	if found = c.settle(found, err, confirming, request.Tiers[0].Tier.Timeout()); found.Failure != nil {
-		c.Ailing, c.AilingTier = "", ""
-		r.fail(ctx, place{c, tiers[found.Tier]}, *found.Failure)
+	found = cluster.answerOf(found, err, confirming, request.Tiers[0].Tier.Timeout())
+	at := scope{cluster, tiers[found.Tier]}
+	if found.Failure != nil {
+		cluster.forgetAilment()
+		l.steering.fail(ctx, at, *found.Failure)
 		return false
 	}
-	r.takeHealth(ctx, place{c, tiers[found.Tier]}, found.WaitsFor)
+	l.takeWait(ctx, at, rollout.Clip(found.WaitsFor, maxLine))
 	if confirming && found.Healthy() {
-		c.Doubted, c.rested = false, false
+		cluster.Doubted = false
+		cluster.holdEnded = false
 	}
 	return true
 }
 
-// settle turns the error of a look back into its answer.
-func (h *hindsight) settle(found rollout.LookedBack, err error, confirming bool, timeout time.Duration) rollout.LookedBack {
-	if !errors.Is(err, errUnserved) || !confirming {
-		h.unserved = 0
-	}
-	switch {
-	case err == nil:
-		return found
-	case !errors.Is(err, errUnserved):
-		return rollout.LookedBack{Failure: &rollout.Failure{Cause: err.Error()}}
-	case !confirming:
-		return rollout.LookedBack{}
-	}
-	waitsFor := "a worker: " + err.Error()
-	if h.unserved += queueTimeout; h.unserved < timeout {
-		return rollout.LookedBack{WaitsFor: waitsFor}
-	}
-	h.unserved = 0
-	cause := fmt.Sprintf("timed out after %s, waiting for %s", plan.Duration(timeout), waitsFor)
-	return rollout.LookedBack{Failure: &rollout.Failure{Cause: cause, TimedOut: true}}
-}
-
-func (r *root) takeHealth(ctx workflow.Context, at place, waitsFor string) {
-	c, waitsFor := at.cluster, rollout.Clip(waitsFor, maxLine)
+// takeWait records what a look back waits for, if that is news. An empty wait means that all is healthy.
+func (l *lookBack) takeWait(ctx workflow.Context, at scope, waitsFor string) {
+	cluster := at.cluster
 	switch waitsFor {
-	case c.Ailing:
+	case cluster.Ailing:
 	case "":
-		c.Ailing, c.AilingTier = "", ""
-		r.note(ctx, place{cluster: c}, "What has been changed is healthy again")
+		cluster.forgetAilment()
+		l.journal.note(ctx, scope{cluster: cluster}, "What has been changed is healthy again")
 	default:
-		c.Ailing, c.AilingTier = waitsFor, r.spec(at.tier).Name
-		r.note(ctx, at, "Looking back, and waiting for "+waitsFor)
+		cluster.Ailing = waitsFor
+		cluster.AilingTier = l.state.spec(at.tier).Name
+		l.journal.note(ctx, at, "Looking back, and waiting for "+waitsFor)
 	}
 }
 
-// awaitedAt says what the look back waits for in a tier, if it is at work there.
-func (r *root) awaitedAt(at place) string {
-	c, lookingBack := at.cluster, r.looksBack() && !r.Paused && !r.Halted && !r.ending()
-	if c.Ailing == "" || !lookingBack || at.tier.Former || r.spec(at.tier).Name != c.AilingTier || !c.canLookBack() {
-		return ""
-	}
-	return c.Ailing
-}
-
-// ailments lists what the rollout has changed and now finds down.
-func (r *root) ailments() (ailments []string) {
-	r.eachTier(func(c *clusterRun, t *tierRun) {
-		if waitsFor := r.awaitedAt(place{c, t}); waitsFor != "" {
-			ailments = append(ailments, fmt.Sprintf("%s in %s waits for %s", c.AilingTier, c.Cluster.Name, waitsFor))
-		}
-	})
-	return ailments
-}
-
+// forCheckup gives a request what a checkup needs of the cursor, and takes the manifests out.
 func forCheckup(request rollout.Request, cursor rollout.Cursor) rollout.Request {
-	request.Tier, request.Skip, request.Memo = request.Tier.Lean(), cursor.Skip, cursor.Memo
+	request.Tier = request.Tier.Lean()
+	request.Skip, request.Memo = cursor.Skip, cursor.Memo
 	return request
 }
 
@@ -225,21 +150,4 @@ func lookBackCall(cluster rollout.Cluster, confirming bool) call {
 		verb = "Look back at"
 	}
 	return call{activity: rollout.ActivityLookBack, summary: verb + " what has been changed in " + cluster.Name, cluster: cluster}
-}
-
-// mayGoOn is asked before a leg starts moves. A new wave needs a look back, and so does the end of a wait of any length.
-// That is the root's business, so the leg ends, unless there is only its own tier to look at and that is healthy.
-func (l *leg) mayGoOn(ctx workflow.Context) bool {
-	if !l.LooksBack || !l.Doubted || len(l.Cursor.Flights) > 0 {
-		return true
-	}
-	if !l.Alone {
-		return false
-	}
-	if l.Doubted = false; !l.Cursor.Touched {
-		return true
-	}
-	request := rollout.LookBackRequest{Confirming: true, Tiers: []rollout.Request{forCheckup(l.Request, l.Cursor)}}
-	found, err := execute[rollout.LookedBack](l.wait, lookBackCall(l.Request.Cluster, true), request)
-	return err == nil && found.Healthy() && !l.yielding() && ctx.Err() == nil
 }

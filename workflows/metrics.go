@@ -9,19 +9,20 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// cause labels time that a rollout spent waiting.
-type cause string
+// waitCause labels time that a rollout spent waiting.
+type waitCause string
 
 const (
-	causeMove     cause = "move"
-	causeBlocked  cause = "blocked"
-	causeBarrier  cause = "window_freeze_or_lock"
-	causeApproval cause = "approval"
-	causeSoak     cause = "soak"
-	causeCheck    cause = "check"
+	causeMove     waitCause = "move"
+	causeBlocked  waitCause = "blocked"
+	causeBarrier  waitCause = "window_freeze_or_lock"
+	causeApproval waitCause = "approval"
+	causeSoak     waitCause = "soak"
+	causeCheck    waitCause = "check"
 )
 
-func waitCause(cursor *rollout.Cursor) cause {
+// causeOfWait says what a leg has been waiting for.
+func causeOfWait(cursor *rollout.Cursor) waitCause {
 	switch {
 	case len(cursor.Flights) > 0:
 		return causeMove
@@ -31,16 +32,11 @@ func waitCause(cursor *rollout.Cursor) cause {
 	return causeBlocked
 }
 
-func countWait(ctx workflow.Context, why cause, waited time.Duration) {
-	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"cause": string(why)}).
+func countWait(ctx workflow.Context, cause waitCause, waited time.Duration) {
+	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"cause": string(cause)}).
 		Counter("stagger_waited_milliseconds").Inc(waited.Milliseconds())
 }
 
-func countLanded(ctx workflow.Context, kind plan.Kind, landed []rollout.Move) {
-	for _, move := range landed {
-		if move.Unit != "" {
-			workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"kind": string(kind)}).
-				Counter("stagger_units_replaced").Inc(1)
-		}
-	}
+func countReplaced(ctx workflow.Context, kind plan.Kind) {
+	workflow.GetMetricsHandler(ctx).WithTags(map[string]string{"kind": string(kind)}).Counter("stagger_units_replaced").Inc(1)
 }

@@ -9,38 +9,59 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// notify queues a notice for each of the plan's endpoints. Nothing waits for it to be sent.
-func (r *root) notify(ctx workflow.Context, notice rollout.Notice) {
+// notices sends notifications to the plan's endpoints, through the outbox of the checkpoint.
+type notices struct {
+	state   *rolloutState
+	journal *journal
+}
+
+// queue adds a notice for each of the plan's endpoints. Nothing waits for it to be sent. A full outbox drops only
+// notices of approvals.
+func (n *notices) queue(ctx workflow.Context, notice rollout.Notice) {
 	const maxQueued = 50
-	if len(r.Plan.Notify) == 0 {
+	state := n.state
+	if len(state.Plan.Notify) == 0 {
 		return
 	}
-	notice.Rollout, notice.ID, notice.At = r.Owner.Name, r.Owner.ID, workflow.Now(ctx)
-	notice.State, notice.Reason = r.standing()
-	notice.Next = r.nextCommands(notice.State)
-	for _, endpoint := range r.Plan.Notify {
-		if len(r.Outbox) < maxQueued || notice.Event != rollout.OnApproval {
-			r.Outbox = append(r.Outbox, rollout.NotifyRequest{Endpoint: endpoint, Notice: notice})
+	notice.Rollout, notice.ID = state.Owner.Name, state.Owner.ID
+	notice.At = workflow.Now(ctx)
+	notice.State, notice.Reason = deriveState(state)
+	notice.Next = nextCommands(state, notice.State)
+	for _, endpoint := range state.Plan.Notify {
+		if len(state.Outbox) < maxQueued || notice.Event != rollout.OnApproval {
+			state.Outbox = append(state.Outbox, rollout.NotifyRequest{Endpoint: endpoint, Notice: notice})
 		}
 	}
 }
 
-// sendNotices sends to each endpoint in order, and to different ones side by side, so that a dead one delays no other.
-// A notice leaves the outbox only afterwards, so that continue-as-new loses none.
-func (r *root) sendNotices(ctx workflow.Context) {
+// run sends to each endpoint in order, and to different ones side by side, so that a dead one delays no other.
+func (n *notices) run(ctx workflow.Context) {
 	busy := map[string]bool{}
-	idle := func(request rollout.NotifyRequest) bool { return !busy[request.Endpoint] }
-	for until(ctx, func() bool { return slices.ContainsFunc(r.Outbox, idle) }) {
-		request := r.Outbox[slices.IndexFunc(r.Outbox, idle)]
+	sendable := func(request rollout.NotifyRequest) bool { return !busy[request.Endpoint] }
+	for until(ctx, func() bool { return slices.ContainsFunc(n.state.Outbox, sendable) }) {
+		request := n.state.Outbox[slices.IndexFunc(n.state.Outbox, sendable)]
 		busy[request.Endpoint] = true
 		workflow.Go(ctx, func(ctx workflow.Context) {
-			c := call{activity: rollout.ActivityNotify, summary: "Notify " + request.Endpoint, attempts: 6, timeout: 30 * time.Second}
-			if _, err := execute[none](ctx, c, request); err != nil {
-				r.note(ctx, place{}, "Could not notify "+request.Endpoint+": "+err.Error())
-			}
-			sent := slices.IndexFunc(r.Outbox, func(queued rollout.NotifyRequest) bool { return queued.Endpoint == request.Endpoint })
-			r.Outbox = slices.Delete(r.Outbox, sent, sent+1)
+			n.send(ctx, request)
 			busy[request.Endpoint] = false
 		})
+	}
+}
+
+// send takes the notice out of the outbox only afterwards, so that continue-as-new loses none.
+func (n *notices) send(ctx workflow.Context, request rollout.NotifyRequest) {
+	notify := call{activity: rollout.ActivityNotify, summary: "Notify " + request.Endpoint, attempts: 6, timeout: 30 * time.Second}
+	if _, err := execute[none](ctx, notify, request); err != nil {
+		n.journal.note(ctx, scope{}, "Could not notify "+request.Endpoint+": "+err.Error())
+	}
+	sent := slices.IndexFunc(n.state.Outbox, func(queued rollout.NotifyRequest) bool { return queued.Endpoint == request.Endpoint })
+	n.state.Outbox = slices.Delete(n.state.Outbox, sent, sent+1)
+}
+
+// awaitLast gives the notices that are still queued a moment to leave, before the workflow ends.
+func (n *notices) awaitLast(ctx workflow.Context) {
+	const patience = 5 * time.Second
+	if len(n.state.Outbox) > 0 {
+		atMost(ctx, patience, "Let the last notifications leave", func() bool { return len(n.state.Outbox) == 0 })
 	}
 }

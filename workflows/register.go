@@ -1,5 +1,3 @@
-// Package workflows is the engine. The Rollout workflow owns steps, holds and controls; its Tier children lead one tier
-// of one cluster toward a goal. Workflows decide, and reach the world only through activities that they call by name.
 package workflows
 
 import (

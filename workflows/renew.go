@@ -3,24 +3,30 @@ package workflows
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
-	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
+// renewer is a Rollout's side of its dealings with an Autoroll.
+//
 // A renewal is the replacement that an Autoroll asks for: the same plan, for a newer change. Unlike a person's, it gives
 // way to people, and it lifts no halt whose revision is still there.
+type renewer struct {
+	state    *rolloutState
+	journal  *journal
+	steering *steering
+	inbox    *inbox
+	replacer *replacer
+}
 
-const isBarred = "has a revision that halted or was given up, which autoroll never retries; edit it, or use `stagger run`"
-
-func (r *root) serveAutoroll(ctx workflow.Context) error {
+func (r *renewer) serve(ctx workflow.Context) error {
+	overview := func() (rollout.Overview, error) { return overviewOf(r.state), nil }
 	return errors.Join(
-		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryStanding, func() (rollout.Standing, error) { return r.forAutoroll(), nil },
+		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryOverview, overview,
 			workflow.QueryHandlerOptions{Description: "Internal: what an autoroll needs to know of this rollout."}),
 		workflow.SetUpdateHandlerWithOptions(ctx, rollout.UpdateRenew, r.renew, workflow.UpdateHandlerOptions{
 			Validator:   r.mayRenew,
@@ -29,213 +35,164 @@ func (r *root) serveAutoroll(ctx workflow.Context) error {
 	)
 }
 
-func (r *root) forAutoroll() rollout.Standing {
-	standing := rollout.Standing{
-		Owner: r.Owner.ID, PlanDigest: r.Digest, Checked: r.reading(), Bars: r.bars(), Held: r.held(), Halted: r.Halted,
-		Changed: r.Changed, Skipped: len(r.Skipped) > 0, Refused: len(r.Problems) > 0,
-	}
-	if i := slices.IndexFunc(r.Failures, isSuperseded); i >= 0 && r.Halted {
-		standing.Superseded = r.Failures[i].Cause
-	}
-	if !r.endedAt.IsZero() {
-		standing.Outcome, standing.Reason = r.standing()
-	}
-	return standing
-}
-
-// reading has the revisions that the preflight saw.
-func (p *program) reading() (reading rollout.Reading) {
-	for _, c := range p.clustersWhere(func(c *clusterRun) bool { return c.Checked && !c.Skipped }) {
-		for _, t := range c.Tiers {
-			reading = append(reading, p.revisionAt(place{c, t}))
-		}
-	}
-	return reading
-}
-
-func (p *program) revisionAt(at place) rollout.Revision {
-	return rollout.Revision{Cluster: at.cluster.Cluster.Name, Tier: p.spec(at.tier).Name, Digest: at.tier.Revision, Done: at.tier.Unneeded}
-}
-
-// bars adds to those of superseded plans what has failed or is being given up now. A resume takes a failure back.
-func (r *root) bars() rollout.Bars {
-	bars, reading := r.Bars, r.reading()
-	for _, failure := range r.Failures {
-		if !failure.Superseded {
-			bars = bars.With(reading.Blame(failure)...)
-		}
-	}
-	if !r.Aborting && r.Back == nil || len(r.Problems) > 0 {
-		return bars
-	}
-	// A person who gives up may object to any change that was begun, so an edit to one tier frees no other.
-	if automatic := !r.Aborting && r.Plan.OnFailure == plan.Rollback && len(r.Failures) > 0; !automatic {
-		r.eachTier(func(c *clusterRun, t *tierRun) {
-			if !t.Former && t.Phase != rollout.Pending {
-				bars = bars.With(rollout.Reading{r.revisionAt(place{c, t})}.Suspects()...)
-			}
-		})
-	}
-	return bars.With(reading.Suspects()...)
-}
-
-func isSuperseded(failure rollout.Failure) bool { return failure.Superseded }
-
-// overtaken reports whether a tier is known to have a newer change, which a unit that fails now may be running.
-func (r *root) overtaken(at place) bool {
-	cluster, tier := r.names(at)
-	return at.tier != nil && r.renewal != nil && r.renewal.Seen.Differs(r.revisionAt(at)) ||
-		slices.ContainsFunc(r.Failures, func(f rollout.Failure) bool { return f.Superseded && f.Cluster == cluster && f.Tier == tier })
-}
-
-func (r *root) awaitsRenewal() bool {
-	return r.autorolled && slices.ContainsFunc(r.Failures, isSuperseded)
-}
-
-// held says why an Autoroll must leave the rollout alone, if it must.
-func (r *root) held() string {
-	switch {
-	case !r.autorolled:
-		return "somebody else started it"
-	case r.ending() || len(r.Problems) > 0:
-		return "it is ending"
-	case r.Back != nil:
-		return "it is rolling back"
-	case r.Paused:
-		return "it is paused"
-	case !r.loaded || slices.ContainsFunc(r.Clusters, unchecked):
-		return "it is checking the clusters"
-	case r.replacement != nil:
-		return "it is being replaced"
-	}
-	return ""
-}
-
-func otherPlan(open, own string) string {
-	if open != own {
-		return "it has another plan"
-	}
-	return ""
-}
-
-func (r *root) mayRenew(renewal rollout.Renewal) error {
-	if held := cmp.Or(r.held(), otherPlan(r.Digest, renewal.PlanDigest)); held != "" {
-		return errors.New(held)
+// mayRenew is asked again after every wait, since a person may have sent a control meanwhile.
+func (r *renewer) mayRenew(renewal rollout.Renewal) error {
+	if why := cmp.Or(whyLeaveAlone(r.state), otherPlan(r.state.Digest, renewal.PlanDigest)); why != "" {
+		return errors.New(why)
 	}
 	return nil
 }
 
 // renew starts no move while it checks the newer change, as a tier that has yet to begin would roll that unchecked.
-func (r *root) renew(ctx workflow.Context, renewal rollout.Renewal) (rollout.Verdict, error) {
+func (r *renewer) renew(ctx workflow.Context, renewal rollout.Renewal) (rollout.Verdict, error) {
+	state := r.state
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	until(ctx, func() bool { return r.renewal == nil && r.inbox.empty() })
+	until(ctx, func() bool { return state.renewal == nil && r.inbox.empty() })
 	if err := r.mayRenew(renewal); err != nil {
 		return rollout.Verdict{}, err
 	}
-	r.renewal = &renewal
-	r.interrupt()
+	state.renewal = &renewal
+	r.steering.interrupt()
 	defer func() {
-		r.renewal = nil
-		r.interrupt()
+		state.renewal = nil
+		r.steering.interrupt()
 	}()
 
-	r.awaitLanding(ctx)
+	r.awaitMovesInFlight(ctx)
 	if err := r.mayRenew(renewal); err != nil {
 		return rollout.Verdict{}, err
 	}
-	next := r.prepare(ctx, renewal.Plan, true)
+	next := r.replacer.prepare(ctx, renewal.Plan, true)
 	until(ctx, r.inbox.empty)
 	if err := r.mayRenew(renewal); err != nil {
 		return rollout.Verdict{}, err
 	}
-	edited := next.reading().Where(r.reading().Differs)
-	if len(edited) == 0 && len(next.Problems) == 0 && !r.awaitsRenewal() {
+
+	current := revisionsOf(&state.planRun)
+	edited := revisionsOf(&next.planRun).Where(current.Differs)
+	if len(edited) == 0 && !next.refused() && !awaitsRenewal(state) {
 		return rollout.Verdict{Message: "there is no newer change"}, nil
 	}
-	if refusal := r.objection(next, renewal.Bars); refusal != "" {
-		r.haltFor(ctx, slices.Concat(edited, renewal.Seen.Where(r.reading().Differs), r.reading()), refusal)
+	keepAnswerable(&state.planRun, next)
+	if refusal := objectionTo(&state.checkpoint, next, renewal.Bars); refusal != "" {
+		r.haltFor(ctx, slices.Concat(edited, renewal.Seen.Where(current.Differs), current), refusal)
 		return rollout.Verdict{}, errors.New(refusal)
 	}
-	return r.handOver(ctx, next, rollout.Control{By: "autoroll", Reason: "a newer change"})
+	return r.replacer.handOver(ctx, next, rollout.Control{By: "autoroll", Reason: "a newer change"})
 }
 
-// awaitLanding lets the moves in flight finish. One that takes long may be stuck on the very thing that the newer change
-// mends, and is left to the cleanup, as it is when a person replaces the plan.
-func (r *root) awaitLanding(ctx workflow.Context) {
+// awaitMovesInFlight lets them finish. One that takes long may be stuck on the very thing that the newer change mends,
+// and is left to the cleanup, as it is when a person replaces the plan.
+func (r *renewer) awaitMovesInFlight(ctx workflow.Context) {
 	const patience = 2 * time.Minute
-	options := workflow.AwaitOptions{Timeout: patience, TimerOptions: workflow.TimerOptions{Summary: "Let the moves in flight finish"}}
-	_, _ = workflow.AwaitWithOptions(ctx, options, func() bool {
-		busy := false
-		r.eachTier(func(c *clusterRun, t *tierRun) { busy = busy || !c.Skipped && (t.leg != nil || t.Cursor.Flying()) })
-		return !busy || r.held() != ""
+	busy := func(at scope) bool {
+		unfinished := at.tier.leg != nil || at.tier.Cursor.Flying()
+		return unfinished && !at.cluster.Skipped
+	}
+	atMost(ctx, patience, "Let the moves in flight finish", func() bool {
+		return !r.state.anyTier(busy) || whyLeaveAlone(r.state) != ""
 	})
 }
 
-// objection says why a checked renewal must not be rolled, if it must not.
-func (r *root) objection(next *successor, bars rollout.Bars) (refusal string) {
-	if len(next.Problems) > 0 {
-		return rollout.Enumerate(next.Problems, 3)
-	}
-	r.eachPair(next, func(old place, t *tierRun) {
-		// A tier whose change is in place still answers for it, as when a check has failed afterwards.
-		t.Unneeded = t.Unneeded && (old.tier.Unneeded || old.tier.Revision != t.Revision)
-		if t.unsynced && old.tier.Cursor.Touched {
-			refusal = r.where(old) + " no longer has the images that the plan expects"
-		}
-	})
-	if revision, barred := bars.With(r.bars()...).Against(next.reading()); barred {
-		return fmt.Sprintf("in cluster %s, tier %s %s", revision.Cluster, revision.Tier, isBarred)
-	}
-	return refusal
-}
-
-// haltFor halts the rollout for a newer change that was refused, at the first of some tiers.
-func (r *root) haltFor(ctx workflow.Context, tiers rollout.Reading, refusal string) {
+// haltFor halts the rollout for a newer change that was refused, at the first of the suspected tiers. If it has halted
+// for a newer change already, only the cause is brought up to date.
+func (r *renewer) haltFor(ctx workflow.Context, suspects rollout.Reading, refusal string) {
+	state := r.state
 	cause := rollout.Clip("a newer change was refused: "+refusal, 4*maxLine)
-	if i := slices.IndexFunc(r.Failures, isSuperseded); i >= 0 && r.Halted {
-		if failure := &r.Failures[i]; failure.Cause != cause {
-			failure.Object, failure.Unit, failure.Cause = "", "", cause
-			r.note(ctx, place{}, "Failed: "+cause)
+	if failure := haltForNewerChange(&state.checkpoint); failure != nil {
+		if failure.Cause != cause {
+			failure.Object, failure.Unit = "", ""
+			failure.Cause = cause
+			r.journal.note(ctx, scope{}, "Failed: "+cause)
 		}
 		return
 	}
-	var at place
-	r.eachTier(func(c *clusterRun, t *tierRun) {
-		if len(tiers) > 0 && !t.Former && c.Cluster.Name == tiers[0].Cluster && r.spec(t).Name == tiers[0].Tier {
-			at = place{c, t}
-		}
-	})
-	r.fail(ctx, at, rollout.Failure{Cause: cause, Superseded: true})
+	var at scope
+	if len(suspects) > 0 {
+		at = tierOfRevision(&state.planRun, suspects[0])
+	}
+	r.steering.fail(ctx, at, rollout.Failure{Cause: cause, Superseded: true})
 }
 
-// eachPair visits each tier with the one that takes its place in a renewal.
-func (r *root) eachPair(next *successor, visit func(old place, t *tierRun)) {
-	r.eachTier(func(c *clusterRun, old *tierRun) {
-		renewed := next.cluster(c.Cluster.Name)
-		if renewed == nil || old.Former {
-			return
+// keepAnswerable marks the renewal's tiers whose change this rollout has put in place. They are not unneeded: they still
+// answer for it, as when a check has failed afterwards.
+func keepAnswerable(current *planRun, next *successor) {
+	for _, pair := range renewedTiers(current, next) {
+		old := pair.old.tier
+		if !old.Unneeded && old.Revision == pair.next.Revision {
+			pair.next.Unneeded = false
 		}
-		if i := slices.IndexFunc(renewed.Tiers, func(t *tierRun) bool { return t.Index == old.Index }); i >= 0 {
-			visit(place{c, old}, renewed.Tiers[i])
+	}
+}
+
+// objectionTo says why a checked renewal must not be rolled, or returns "". bars are the Autoroll's own.
+func objectionTo(current *checkpoint, next *successor, bars rollout.Bars) string {
+	if next.refused() {
+		return rollout.Enumerate(next.Problems, 3)
+	}
+	if revision, barred := bars.With(barsOf(current)...).Against(revisionsOf(&next.planRun)); barred {
+		return describeBarred(revision)
+	}
+	for _, pair := range slices.Backward(renewedTiers(&current.planRun, next)) {
+		if pair.next.unsynced && pair.old.tier.Cursor.Touched {
+			return current.where(pair.old) + " no longer has the images that the plan expects"
 		}
-	})
+	}
+	return ""
+}
+
+// tierPair is a tier, and the one that takes its place in a renewal.
+type tierPair struct {
+	old  scope
+	next *tierRun
+}
+
+func renewedTiers(current *planRun, next *successor) []tierPair {
+	var pairs []tierPair
+	for _, old := range current.allTiers() {
+		cluster := next.cluster(old.cluster.name())
+		if cluster == nil || old.tier.Former {
+			continue
+		}
+		if i := slices.IndexFunc(cluster.Tiers, func(tier *tierRun) bool { return tier.Index == old.tier.Index }); i >= 0 {
+			pairs = append(pairs, tierPair{old: old, next: cluster.Tiers[i]})
+		}
+	}
+	return pairs
 }
 
 // carryOver keeps what a renewal has no reason to undo. It comes before the cleanup, once no leg is open.
-func (r *root) carryOver(next *successor) {
-	r.eachPair(next, func(at place, t *tierRun) {
-		old := at.tier
-		// Otherwise each edit to another tier would take this one a wave past the hold that it stands at.
-		if old.Revision == t.Revision && old.Phase == rollout.Active && old.Goal == (rollout.Goal{}) {
-			t.Phase, t.Reached, t.Due, t.Inherits = rollout.Active, old.Reached, old.Due, old.Cursor.Touched
-			t.Cursor = rollout.Cursor{
-				Wave: old.Cursor.Wave, Entered: old.Cursor.Entered, Boundaries: old.Cursor.Boundaries, Disturbed: old.Cursor.Disturbed,
-				Memo: old.Cursor.Memo, Skip: old.Cursor.Skip, Touched: old.Cursor.Touched, Replaced: old.Cursor.Replaced,
-			}
+func carryOver(current *planRun, next *successor) {
+	for _, pair := range renewedTiers(current, next) {
+		old := pair.old.tier
+		if old.Revision == pair.next.Revision && old.Phase == rollout.Active && old.rollsFully() {
+			pair.next.takeOverProgress(old)
 		}
-		// Only moves that are cut short are cleaned up after.
-		if r.spec(old).Traits().KeepsMarksOnRenewal {
-			t.Marked, old.Marked, old.renewing = old.Marked, old.Marked && len(old.Cursor.Flights) > 0, true
+		if current.spec(old).Traits().KeepsMarksOnRenewal {
+			pair.next.takeOverMarks(old)
 		}
-	})
+	}
+}
+
+// takeOverProgress goes on where an unedited tier was. Otherwise each edit to another tier would take this one a wave
+// past the hold that it is at.
+func (t *tierRun) takeOverProgress(old *tierRun) {
+	t.Phase = rollout.Active
+	t.Reached = old.Reached
+	t.Due = old.Due
+	t.Inherits = old.Cursor.Touched
+	t.Cursor = rollout.Cursor{
+		Wave: old.Cursor.Wave, Entered: old.Cursor.Entered, Boundaries: old.Cursor.Boundaries, Disturbed: old.Cursor.Disturbed,
+		Memo: old.Cursor.Memo, Skip: old.Cursor.Skip, Touched: old.Cursor.Touched, Replaced: old.Cursor.Replaced,
+	}
+}
+
+// takeOverMarks leaves the old tier's marks for this one to clean up. The old one is cleaned up only after moves that
+// are cut short.
+func (t *tierRun) takeOverMarks(old *tierRun) {
+	t.Marked = old.Marked
+	old.renewing = true
+	if len(old.Cursor.Flights) == 0 {
+		old.Marked = false
+	}
 }

@@ -16,42 +16,60 @@ import (
 // maxCheckpoint leaves room under Temporal's limit of 2 MiB for one payload.
 const maxCheckpoint = 1700 << 10
 
+// replacer supersedes the plan of an open rollout. An update's handler checks the new plan and hands it over, and the
+// next pass takes it up.
+type replacer struct {
+	state     *rolloutState
+	journal   *journal
+	steering  *steering
+	preflight *preflight
+	cleaner   *cleaner
+}
+
 // successor is a plan that is to supersede the current one.
 type successor struct {
-	program
+	planRun
 	// renews says that it is the same plan, from an Autoroll.
 	renews bool
 }
 
+func (r *replacer) serve(ctx workflow.Context) error {
+	return workflow.SetUpdateHandlerWithOptions(ctx, rollout.UpdateReplace, r.replace, workflow.UpdateHandlerOptions{
+		Validator:   validateReplacement,
+		Description: `Supersede the plan, keeping what a rollback needs. Input: {"plan": "TEXT", "by", "reason"}.`,
+	})
+}
+
 // validateReplacement keeps what could never be a plan out of the history, and a long key out of the memo.
 func validateReplacement(replacement rollout.Replacement) error {
-	const maxBeside = 4 << 10
+	const maxOtherFields = 4 << 10
 	switch {
 	case replacement.Plan == "":
 		return errors.New(`the payload must be an object with the plan's text under "plan"`)
 	case len(replacement.Plan) > plan.MaxSize:
 		return errors.New(planTooLarge)
-	case len(replacement.By)+len(replacement.Reason)+len(replacement.IdempotencyKey) > maxBeside:
-		return fmt.Errorf("by, reason and idempotencyKey may have %d bytes together", maxBeside)
+	case len(replacement.By)+len(replacement.Reason)+len(replacement.IdempotencyKey) > maxOtherFields:
+		return fmt.Errorf("by, reason and idempotencyKey may have %d bytes together", maxOtherFields)
 	}
 	return nil
 }
 
 // replace checks a new plan while the old one goes on, and supersedes it only if the new one passes.
-func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (rollout.Verdict, error) {
+func (r *replacer) replace(ctx workflow.Context, replacement rollout.Replacement) (rollout.Verdict, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	until(ctx, func() bool { return r.loaded })
-	stops := r.stops
+	until(ctx, func() bool { return r.state.loaded })
+	stopsBefore := r.steering.stops
 	next := r.prepare(ctx, replacement.Plan, false)
-	if len(next.Problems) > 0 {
+	if next.refused() {
 		return rollout.Verdict{}, errors.New(strings.Join(next.Problems, "\n"))
 	}
-	until(ctx, func() bool { return r.replacement == nil || r.ending() })
-	if r.stops != stops {
-		return rollout.Verdict{}, errors.New("the rollout was paused or turned back while the new plan was checked; look at its status, then try again")
+	until(ctx, func() bool { return r.state.replacement == nil || r.state.ending() })
+	if r.steering.stops != stopsBefore {
+		return rollout.Verdict{}, errors.New(
+			"the rollout was paused or turned back while the new plan was checked; look at its status, then try again")
 	}
-	// A pause gives way to the new plan. One that comes from now on stands.
-	r.Paused = false
+	// An earlier pause gives way to the new plan. One that comes from now on is obeyed.
+	r.state.Paused = false
 	verdict, err := r.handOver(ctx, next, rollout.Control{By: replacement.By, Reason: replacement.Reason})
 	if err != nil {
 		return verdict, err
@@ -59,97 +77,103 @@ func (r *root) replace(ctx workflow.Context, replacement rollout.Replacement) (r
 	return verdict, workflow.UpsertMemo(ctx, map[string]any{rollout.MemoIdempotencyKey: replacement.IdempotencyKey})
 }
 
-func (r *root) ending() bool { return r.Aborting || r.outcome != "" }
-
 // prepare reads a plan and gives it a preflight, in the clusters as this rollout has pinned them.
-func (r *root) prepare(ctx workflow.Context, text string, renews bool) *successor {
-	next := &successor{r.load(ctx, []byte(text)), renews}
-	for _, c := range next.Clusters {
-		if old := r.cluster(c.Cluster.Name); old != nil {
-			c.Cluster.Identity = old.Cluster.Identity
+func (r *replacer) prepare(ctx workflow.Context, text string, renews bool) *successor {
+	next := &successor{planRun: r.preflight.loadPlan(ctx, []byte(text)), renews: renews}
+	for _, cluster := range next.Clusters {
+		if old := r.state.cluster(cluster.name()); old != nil {
+			cluster.Cluster.Identity = old.Cluster.Identity
 			// Only a person takes back a person's skip.
-			c.Skipped = renews && old.Skipped
-			c.Checked = c.Skipped
+			cluster.Skipped = renews && old.Skipped
+			cluster.Checked = cluster.Skipped
 		}
 	}
-	r.preflight(ctx, &next.program, 0)
-	if len(next.Problems) == 0 && len(rollout.Pack(next.program))+len(rollout.Pack(r.checkpoint)) > maxCheckpoint {
+	r.preflight.checkClusters(ctx, &next.planRun, 0)
+	if !next.refused() && len(rollout.Pack(next.planRun))+len(rollout.Pack(r.state.checkpoint)) > maxCheckpoint {
 		next.Problems = []string{"the two plans are too large to keep together; abort or roll back the open rollout, then run the new plan"}
 	}
 	return next
 }
 
 // handOver waits until a pass has superseded the current plan.
-func (r *root) handOver(ctx workflow.Context, next *successor, by rollout.Control) (rollout.Verdict, error) {
-	r.replacement = next
-	r.interrupt()
-	until(ctx, func() bool { return r.replacement != next || r.ending() })
-	if r.replacement == next {
+func (r *replacer) handOver(ctx workflow.Context, next *successor, by rollout.Control) (rollout.Verdict, error) {
+	r.state.replacement = next
+	r.steering.interrupt()
+	until(ctx, func() bool { return r.state.replacement != next || r.state.ending() })
+	if r.state.replacement == next {
 		return rollout.Verdict{}, errors.New("the rollout ended first; run the plan again")
 	}
 	record := rollout.ControlRecord{Verb: rollout.UpdateReplace, Control: by, Verdict: "the plan is superseded"}
-	r.audit(ctx, record)
+	r.journal.audit(ctx, record)
 	return rollout.Verdict{Message: record.Verdict}, nil
 }
 
-// supersede cleans up after the current plan and takes up the replacement. The locks and the rollback record stay, and
-// so do the tiers that were touched, so that a rollback returns to the state before the first plan.
-func (r *root) supersede(ctx workflow.Context) {
-	next := r.replacement
-	r.Bars = r.bars()
-	r.Halted, r.Back, r.Failures = false, nil, nil
+// supersede cleans up after the current plan and takes up the replacement.
+func (r *replacer) supersede(ctx workflow.Context) {
+	state, next := r.state, r.state.replacement
+	state.Bars = barsOf(&state.checkpoint)
+	state.Halted = false
+	state.Back = nil
+	state.Failures = nil
 	if next.renews {
-		r.carryOver(next)
+		carryOver(&state.planRun, next)
 	}
-	inParallel(ctx, r.Clusters, r.fanOut(), func(ctx workflow.Context, c *clusterRun) bool {
-		r.tidy(ctx, c)
-		for _, t := range c.all() {
-			r.release(ctx, place{c, t})
+	inParallel(ctx, state.Clusters, state.fanOut(), func(ctx workflow.Context, cluster *clusterRun) bool {
+		r.cleaner.cleanUpUnfinished(ctx, cluster)
+		for _, tier := range cluster.all() {
+			r.cleaner.release(ctx, scope{cluster, tier})
 		}
 		return true
 	})
+	next.inherit(&state.planRun)
+	state.planRun = next.planRun
+	state.replacement = nil
+}
 
-	next.Size, next.Former = max(next.Size, r.Size), r.Former
-	indexes := make([]int, len(r.Plan.Tiers))
-	for i, tier := range r.Plan.Tiers {
-		indexes[i] = next.remember(tier)
+// inherit takes over the clusters and the tiers that the old plan touched. The locks and the rollback record stay too, so
+// that a rollback returns to the state before the first plan.
+func (s *successor) inherit(old *planRun) {
+	s.Size = max(s.Size, old.Size)
+	s.Former = old.Former
+	formerIndex := make([]int, len(old.Plan.Tiers))
+	for i, tier := range old.Plan.Tiers {
+		formerIndex[i] = s.remember(tier)
 	}
-	for _, old := range r.clustersWhere(func(c *clusterRun) bool { return c.Locked }) {
-		c := next.cluster(old.Cluster.Name)
-		if c == nil {
-			c = &clusterRun{Cluster: old.Cluster, Step: beforeAll, Checked: true, Skipped: old.Skipped}
-			next.Clusters = append(next.Clusters, c)
+	for _, entered := range old.clustersWhere((*clusterRun).mayHaveLocks) {
+		cluster := s.cluster(entered.name())
+		if cluster == nil {
+			cluster = &clusterRun{Cluster: entered.Cluster, Step: beforeAll, Checked: true, Skipped: entered.Skipped}
+			s.Clusters = append(s.Clusters, cluster)
 		}
-		c.Locked, c.Former = true, old.Former
-		for _, t := range old.Tiers {
-			if t.Cursor.Touched && t.Phase != rollout.Undone {
-				c.inherit(indexes[t.Index], t)
-			}
+		cluster.Locked = true
+		cluster.Former = entered.Former
+		for _, tier := range where(entered.Tiers, (*tierRun).mayCarryChange) {
+			keepForRollback(cluster, formerIndex[tier.Index], tier)
 		}
 	}
-	r.program, r.replacement = next.program, nil
 }
 
 // remember returns a tier's index among the former ones. Each is kept once, so that renewals don't grow the checkpoint.
-func (p *program) remember(tier plan.Tier) int {
+func (s *successor) remember(tier plan.Tier) int {
 	packed := rollout.Pack(tier)
-	if i := slices.IndexFunc(p.Former, func(other plan.Tier) bool { return bytes.Equal(rollout.Pack(other), packed) }); i >= 0 {
+	if i := slices.IndexFunc(s.Former, func(other plan.Tier) bool { return bytes.Equal(rollout.Pack(other), packed) }); i >= 0 {
 		return i
 	}
-	p.Former = append(slices.Clip(p.Former), tier)
-	return len(p.Former) - 1
+	s.Former = append(slices.Clip(s.Former), tier)
+	return len(s.Former) - 1
 }
 
-// inherit keeps a superseded tier for a rollback.
-func (c *clusterRun) inherit(index int, t *tierRun) {
+// keepForRollback adds a superseded tier to a cluster's former ones, in the place of an equal one if there is one.
+func keepForRollback(cluster *clusterRun, index int, tier *tierRun) {
 	former := &tierRun{
-		Index: index, Former: true, Phase: rollout.Done, Marked: t.Marked, Carrying: t.Carrying, Unmade: t.Unmade,
-		Cursor: rollout.Cursor{Touched: true, Memo: t.Cursor.Memo, Recorded: t.Cursor.Recorded},
+		Index: index, Former: true, Phase: rollout.Done, Marked: tier.Marked, Carrying: tier.Carrying, Unmade: tier.Unmade,
+		Cursor: rollout.Cursor{Touched: true, Memo: tier.Cursor.Memo, Recorded: tier.Cursor.Recorded},
 	}
-	if i := slices.IndexFunc(c.Former, func(other *tierRun) bool { return other.Index == index }); i >= 0 {
-		former.Marked = former.Marked || c.Former[i].Marked
-		c.Former[i] = former
-	} else {
-		c.Former = append(c.Former, former)
+	i := slices.IndexFunc(cluster.Former, func(other *tierRun) bool { return other.Index == index })
+	if i < 0 {
+		cluster.Former = append(cluster.Former, former)
+		return
 	}
+	former.Marked = former.Marked || cluster.Former[i].Marked
+	cluster.Former[i] = former
 }

@@ -10,126 +10,156 @@ import (
 const (
 	// maxDetailedClusters is the size up to which the status keeps the waves of tiers that are not active.
 	maxDetailedClusters = 10
-	maxShownHolds       = 50
+	// maxDetailedTiers is how many active tiers are shown with their waves and moves.
+	maxDetailedTiers = 10
+	maxShownHolds    = 50
 )
 
-func (r *root) status() rollout.Status { return r.statusOf(r.Clusters) }
+// fullStatus is the status document. Like all of the status, it is a pure function of the state.
+func fullStatus(state *rolloutState) rollout.Status { return statusOf(state, state.Clusters) }
 
 // statusOf lists only some of the clusters.
-func (r *root) statusOf(clusters []*clusterRun) rollout.Status {
+func statusOf(state *rolloutState, clusters []*clusterRun) rollout.Status {
 	status := rollout.Status{
-		Name: r.Owner.Name, ID: r.Owner.ID, PlanDigest: r.Digest,
-		StartedAt: r.StartedAt, EndedAt: r.endedAt, Changed: r.Changed,
-		Problems: r.Problems, Warnings: r.Warnings, Failures: r.Failures,
-		Steps: r.stepStatuses(), Controls: r.Controls, Events: r.Events, Skipped: r.Skipped, Left: r.Left,
+		Name: state.Owner.Name, ID: state.Owner.ID, PlanDigest: state.Digest,
+		StartedAt: state.StartedAt, EndedAt: state.endedAt, Changed: state.Changed,
+		Problems: state.Problems, Warnings: state.Warnings, Failures: state.Failures,
+		Steps: stepStatuses(state), Controls: state.Controls, Events: state.Events, Skipped: state.Skipped, Left: state.Left,
 	}
-	status.State, status.Reason = r.standing()
-	status.Next = r.nextCommands(status.State)
+	status.State, status.Reason = deriveState(state)
+	status.Next = nextCommands(state, status.State)
 	if !status.State.Closed() {
-		status.Holds = first(r.holdStatuses(), maxShownHolds)
+		status.Holds = first(holdStatuses(&state.planRun), maxShownHolds)
 	}
-	r.eachTier(func(c *clusterRun, t *tierRun) {
-		status.Finishing = status.Finishing || ((r.Paused || r.Halted) && !c.Skipped && t.Cursor.Flying())
-	})
-	detailed, notes := 0, noteQuota{shown: map[string]bool{}}
-	for _, c := range clusters {
-		cluster := r.clusterStatus(c, status.State)
-		for i := range cluster.Tiers {
-			tier := &cluster.Tiers[i]
-			tier.Notes = notes.take(tier.Notes)
-			if tier.Phase == rollout.Active {
-				if detailed++; detailed > maxDetailedClusters {
-					tier.MoreInFlight += len(tier.InFlight)
-					tier.Waves, tier.InFlight = nil, nil
-				}
-			}
+	if state.Paused || state.Halted {
+		status.Finishing = state.anyTier(func(at scope) bool { return !at.cluster.Skipped && at.tier.Cursor.Flying() })
+	}
+	quota := detailQuota{shownNotes: map[string]bool{}}
+	for _, cluster := range clusters {
+		shown := clusterStatus(state, cluster, status.State.Closed())
+		for i := range shown.Tiers {
+			quota.trim(&shown.Tiers[i])
 		}
-		status.Clusters = append(status.Clusters, cluster)
+		status.Clusters = append(status.Clusters, shown)
 	}
 	if status.State == rollout.Aborted || status.State == rollout.RolledBack {
-		r.eachTier(func(c *clusterRun, t *tierRun) {
-			if t.Cursor.Touched && t.Phase != rollout.Undone {
-				status.StillChanged = appendFindings(status.StillChanged, r.where(place{c, t}), t.Carrying)
-			}
-		})
+		status.StillChanged = stillChanged(&state.planRun)
 	}
 	return status
 }
 
-// noteQuota bounds the notes of a whole status. Clusters mostly say the same, so repeats are the first to go.
-type noteQuota struct {
-	count int
-	shown map[string]bool
-}
-
-func (q *noteQuota) take(notes []string) (kept []string) {
-	for _, note := range notes {
-		if q.count < maxFindings || q.count < 2*maxFindings && !q.shown[note] {
-			kept, q.shown[note] = append(kept, note), true
-			q.count++
+// stillChanged names the targets that carried the change when their tiers were cleaned up.
+func stillChanged(run *planRun) []string {
+	var targets []string
+	for _, at := range run.allTiers() {
+		if at.tier.mayCarryChange() {
+			targets = appendFindings(targets, run.where(at), at.tier.Carrying)
 		}
 	}
-	if left := len(notes) - len(kept); left > 0 {
-		kept = append(kept, fmt.Sprintf("%d more not shown", left))
+	return targets
+}
+
+// detailQuota bounds the notes, waves and moves of a whole status.
+type detailQuota struct {
+	activeTiers int
+	notes       int
+	shownNotes  map[string]bool
+}
+
+// trim takes out of a tier what the quota has no room for.
+func (q *detailQuota) trim(tier *rollout.TierStatus) {
+	tier.Notes = q.keepNotes(tier.Notes)
+	if tier.Phase != rollout.Active {
+		return
+	}
+	q.activeTiers++
+	if q.activeTiers > maxDetailedTiers {
+		tier.MoreInFlight += len(tier.InFlight)
+		tier.Waves, tier.InFlight = nil, nil
+	}
+}
+
+// keepNotes drops repeats first, since clusters mostly say the same.
+func (q *detailQuota) keepNotes(notes []string) []string {
+	var kept []string
+	for _, note := range notes {
+		room := 2 * maxFindings
+		if q.shownNotes[note] {
+			room = maxFindings
+		}
+		if q.notes < room {
+			kept = append(kept, note)
+			q.shownNotes[note] = true
+			q.notes++
+		}
+	}
+	if dropped := len(notes) - len(kept); dropped > 0 {
+		kept = append(kept, fmt.Sprintf("%d more not shown", dropped))
 	}
 	return kept
 }
 
-func (r *root) clusterStatus(c *clusterRun, state rollout.State) rollout.ClusterStatus {
-	status := rollout.ClusterStatus{Name: c.Cluster.Name, Skipped: c.Skipped, Tiers: []rollout.TierStatus{}}
-	if c.Step != beforeAll {
-		status.Step = r.Route[c.Step].Name
+// clusterStatus shows a tier of a superseded plan only once a rollback has come to it.
+func clusterStatus(state *rolloutState, cluster *clusterRun, closed bool) rollout.ClusterStatus {
+	status := rollout.ClusterStatus{Name: cluster.name(), Skipped: cluster.Skipped, Tiers: []rollout.TierStatus{}}
+	if cluster.Step != beforeAll {
+		status.Step = state.Route[cluster.Step].Name
 	}
-	for _, t := range c.all() {
-		view := t.View
-		view.Name, view.Phase = r.spec(t).Name, t.Phase
-		if t.Former {
-			if !t.Goal.Undo {
-				continue
-			}
+	for _, tier := range cluster.all() {
+		if tier.Former && !tier.Goal.Undo {
+			continue
+		}
+		view := tier.View
+		view.Name = state.spec(tier).Name
+		view.Phase = tier.Phase
+		if tier.Former {
 			view.Name += " (superseded)"
 		}
-		if state.Closed() || t.Phase != rollout.Active {
-			view.InFlight, view.MoreInFlight, view.WaitsFor, view.Wave = nil, 0, "", ""
+		if closed || tier.Phase != rollout.Active {
+			view.InFlight, view.MoreInFlight = nil, 0
+			view.WaitsFor, view.Wave = "", ""
 		}
-		view.WaitsFor = cmp.Or(r.awaitedAt(place{c, t}), view.WaitsFor)
+		view.WaitsFor = cmp.Or(lookBackWait(state, scope{cluster, tier}), view.WaitsFor)
 		status.Tiers = append(status.Tiers, view)
 	}
 	return status
 }
 
-func (r *root) stepStatuses() []rollout.StepStatus {
+func stepStatuses(state *rolloutState) []rollout.StepStatus {
 	var steps []rollout.StepStatus
-	for i, stop := range r.Route {
+	for i, step := range state.Route {
 		phase := rollout.Pending
 		switch {
-		case r.outcome == rollout.RolledBack && i <= r.Step:
+		case state.outcome == rollout.RolledBack && i <= state.Step:
 			phase = rollout.Undone
-		case i < r.Step || r.outcome == rollout.Completed:
+		case i < state.Step || state.outcome == rollout.Completed:
 			phase = rollout.Done
-		case i == r.Step:
+		case i == state.Step:
 			phase = rollout.Active
 		}
-		if stop.Name != "" {
-			steps = append(steps, rollout.StepStatus{Name: stop.Name, Phase: phase})
+		if step.Name != "" {
+			steps = append(steps, rollout.StepStatus{Name: step.Name, Phase: phase})
 		}
 	}
 	return steps
 }
 
-func (r *root) holdStatuses() []rollout.HoldStatus {
-	var holds []rollout.HoldStatus
-	for _, run := range r.openHolds() {
-		if len(run.Checks) == 0 {
-			holds = append(holds, *run.Shown)
+// holdStatuses lists the open holds. A check is listed once for each cluster in which it has yet to pass.
+func holdStatuses(run *planRun) []rollout.HoldStatus {
+	var statuses []rollout.HoldStatus
+	for _, open := range run.openHolds() {
+		if len(open.Checks) == 0 {
+			statuses = append(statuses, *open.Shown)
 		}
-		for _, check := range run.Checks {
-			if !check.Passed {
-				hold := *run.Shown
-				hold.Cluster, hold.WaitsFor = check.Cluster, rollout.Clip(cmp.Or(check.State.WaitsFor, hold.WaitsFor), maxLine)
-				holds = append(holds, hold)
+		for _, check := range open.Checks {
+			if check.Passed {
+				continue
 			}
+			status := *open.Shown
+			status.Cluster = check.Cluster
+			status.WaitsFor = rollout.Clip(cmp.Or(check.State.WaitsFor, status.WaitsFor), maxLine)
+			statuses = append(statuses, status)
 		}
 	}
-	return holds
+	return statuses
 }

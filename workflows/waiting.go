@@ -6,50 +6,30 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// perTask is how many requests of a size one workflow task may send. Temporal terminates a workflow that asks for more than
-// 4 MiB in one.
-func perTask(size int) int {
-	const room = 2 << 20
-	return max(1, room/max(1, size))
+// until waits for a condition, and reports false if ctx is cancelled first.
+func until(ctx workflow.Context, condition func() bool) bool {
+	return workflow.Await(ctx, condition) == nil
 }
 
-// turnstile lets count callers through, no more than batch in one workflow task. A caller is told false if ctx is cancelled.
-func turnstile(ctx workflow.Context, count, batch int) func(workflow.Context) bool {
-	admitted, asked := batch, 0
+func untilCancelled(ctx workflow.Context) { until(ctx, func() bool { return false }) }
+
+// atMost waits for a condition, but no longer than a timeout. The web UI shows the title beside the timer.
+func atMost(ctx workflow.Context, timeout time.Duration, title string, condition func() bool) {
+	options := workflow.AwaitOptions{Timeout: timeout, TimerOptions: workflow.TimerOptions{Summary: title}}
+	_, _ = workflow.AwaitWithOptions(ctx, options, condition)
+}
+
+// sleep waits for a timer, and reports false if ctx is cancelled first.
+func sleep(ctx workflow.Context, length time.Duration, title string) bool {
+	return workflow.NewTimerWithOptions(ctx, length, workflow.TimerOptions{Summary: title}).Get(ctx, nil) == nil
+}
+
+// stopWhen calls stop, in a goroutine of its own, once a condition is true or ctx is cancelled.
+func stopWhen(ctx workflow.Context, stop workflow.CancelFunc, condition func() bool) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		options := workflow.TimerOptions{Summary: "Send the next batch"}
-		for admitted < count && workflow.NewTimerWithOptions(ctx, time.Millisecond, options).Get(ctx, nil) == nil {
-			admitted += batch
-		}
+		until(ctx, condition)
+		stop()
 	})
-	return func(ctx workflow.Context) bool {
-		turn := asked
-		asked++
-		return until(ctx, func() bool { return turn < admitted })
-	}
-}
-
-// outflow counts the bytes that callers who know nothing of each other send in one workflow task.
-type outflow struct {
-	task  time.Time
-	bytes int
-}
-
-// admit waits for a workflow task that has room for a request of a size. It reports false if ctx is cancelled first.
-func (o *outflow) admit(ctx workflow.Context, size int) bool {
-	const room = 1 << 20
-	for {
-		if now := workflow.Now(ctx); !now.Equal(o.task) {
-			*o = outflow{task: now}
-		}
-		if o.bytes == 0 || o.bytes+size <= room {
-			o.bytes += size
-			return ctx.Err() == nil
-		}
-		if workflow.NewTimerWithOptions(ctx, time.Millisecond, workflow.TimerOptions{Summary: "Send the next batch"}).Get(ctx, nil) != nil {
-			return false
-		}
-	}
 }
 
 // inParallel does a job for each item, at most limit at a time, and reports whether all succeeded. It starts no further
@@ -60,8 +40,9 @@ func inParallel[T any](ctx workflow.Context, items []T, limit int, job func(work
 	for range min(max(limit, 1), len(items)) {
 		group.Go(ctx, func(ctx workflow.Context) {
 			for next < len(items) && ctx.Err() == nil {
+				item := items[next]
 				next++
-				if job(ctx, items[next-1]) {
+				if job(ctx, item) {
 					succeeded++
 				}
 			}
@@ -69,9 +50,4 @@ func inParallel[T any](ctx workflow.Context, items []T, limit int, job func(work
 	}
 	group.Wait(ctx)
 	return succeeded == len(items)
-}
-
-// until waits for a condition, and reports false if ctx is cancelled first.
-func until(ctx workflow.Context, condition func() bool) bool {
-	return workflow.Await(ctx, condition) == nil
 }

@@ -25,7 +25,8 @@ type Stopwatch struct {
 	ticking sync.WaitGroup
 }
 
-// Start returns a running stopwatch, which calls onTick twice a second until Close. onTick may be nil.
+// Start returns a running stopwatch, which calls onTick twice a second until Close. onTick may be nil. It runs in a
+// goroutine of its own, so it must see to its own panics.
 func Start(onTick func()) *Stopwatch {
 	s := &Stopwatch{last: time.Now(), gap: make(chan struct{}), done: make(chan struct{})}
 	s.ticking.Go(func() {

@@ -1,5 +1,5 @@
 // Package simulation stands in for the activities, so that the real workflows can roll more clusters than a machine can
-// run. Its messages have the shape and the size of a workloads tier's.
+// run. Its messages have the shape and the size of a workloads tier's. Begin with Fleet.
 package simulation
 
 import (

@@ -8,7 +8,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-type podKey struct{ place, name string }
+type podKey struct{ tier, name string }
 
 // pod is zero until it is first replaced.
 type pod struct {
@@ -16,7 +16,8 @@ type pod struct {
 	readyAt time.Time
 }
 
-func placeOf(request rollout.Request) string { return request.Cluster.Name + "/" + request.Tier.Name }
+// tierOf names a tier in its cluster: "c0/db".
+func tierOf(request rollout.Request) string { return request.Cluster.Name + "/" + request.Tier.Name }
 
 func uid(name string) string {
 	sum := sha256.Sum256([]byte(name))
@@ -36,33 +37,38 @@ func (f *Fleet) sight(request rollout.AwaitRequest) rollout.Sighting {
 func (f *Fleet) survey(request rollout.Request) rollout.Survey {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	place, now := placeOf(request), time.Now()
+	tier := tierOf(request)
+	now := time.Now()
 	survey := rollout.Survey{Done: true, Notes: f.Notes}
 	for zone := range f.Zones {
-		set, wave := setOf(request, zone), rollout.Wave{Name: fmt.Sprintf("zone %c", 'a'+zone), Units: f.Pods}
+		set := setOf(request, zone)
+		wave := rollout.Wave{Name: fmt.Sprintf("zone %c", 'a'+zone)}
 		for ordinal := range f.Pods {
 			name := fmt.Sprint(set, "-", ordinal)
-			switch p := f.pods[podKey{place, name}]; {
+			switch p := f.pods[podKey{tier, name}]; {
 			case p.changed == request.Goal.Undo:
-				wave.Outdated++
+				wave.Count(rollout.UnitOutdated)
 				survey.Moves = append(survey.Moves, f.replacement(request, wave.Name, set, name))
-			case !now.Before(p.readyAt):
-				wave.Done++
+			case now.Before(p.readyAt):
+				wave.Count(rollout.UnitUnderWay)
+			default:
+				wave.Count(rollout.UnitDone)
 			}
 		}
-		survey.Waves, survey.Done = append(survey.Waves, wave), survey.Done && wave.Done == wave.Units
+		survey.Waves = append(survey.Waves, wave)
+		survey.Done = survey.Done && wave.Done == wave.Units
 	}
 	for _, flight := range request.Flights {
-		progress := rollout.Progress{ID: flight.ID}
-		switch p := f.pods[podKey{place, flight.Unit}]; {
+		var progress rollout.Progress
+		switch p := f.pods[podKey{tier, flight.Unit}]; {
 		case flight.Unconfirmed && !flight.ForEarlierGoal && p.changed == request.Goal.Undo:
-			progress.Untouched = true
-		case place == f.Broken && !request.Goal.Undo:
-			progress.Failure = rollout.Fail("pod/"+flight.Unit, "it is broken")
+			progress = flight.NotSeen("")
+		case tier == f.Broken && !request.Goal.Undo:
+			progress = flight.Fails(rollout.Fail("pod/"+flight.Unit, "it is broken"))
 		case now.Before(p.readyAt):
-			progress.WaitsFor = "the new pod to be ready"
+			progress = flight.Waits("the new pod to be ready")
 		default:
-			progress.Done = true
+			progress = flight.Completed()
 		}
 		survey.Progress = append(survey.Progress, progress)
 	}
@@ -70,7 +76,7 @@ func (f *Fleet) survey(request rollout.Request) rollout.Survey {
 }
 
 func (f *Fleet) replacement(request rollout.Request, wave, set, name string) rollout.Move {
-	id := uid(fmt.Sprint(placeOf(request), name, request.Goal.Undo))
+	id := uid(fmt.Sprint(tierOf(request), name, request.Goal.Undo))
 	return rollout.Move{
 		ID: "replace/" + id, Summary: "Replace " + name + " in " + wave, Wave: wave, Unit: name, Disrupts: true, Lock: rollout.Shared,
 		Claims: []rollout.Claim{{Of: "statefulset/" + set, Count: 1, Limit: f.Pods}},
@@ -83,14 +89,14 @@ func (f *Fleet) replacement(request rollout.Request, wave, set, name string) rol
 func (f *Fleet) Start(request rollout.StartRequest) rollout.Started {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	place := placeOf(request.Request)
-	logged := place
+	tier := tierOf(request.Request)
+	logged := tier
 	if request.Goal.Undo {
-		logged = "undo " + place
+		logged = "undo " + tier
 	}
 	started := rollout.Started{Lock: rollout.Shared}
 	for _, move := range request.Moves {
-		f.pods[podKey{place, move.Unit}] = pod{changed: !request.Goal.Undo, readyAt: time.Now().Add(f.Pace)}
+		f.pods[podKey{tier, move.Unit}] = pod{changed: !request.Goal.Undo, readyAt: time.Now().Add(f.Pace)}
 		f.moves = append(f.moves, logged)
 		started.Outcomes = append(started.Outcomes, rollout.Outcome{Move: &move})
 	}
@@ -102,7 +108,7 @@ func (f *Fleet) cleanup(request rollout.Request) rollout.Leftovers {
 	defer f.mu.Unlock()
 	var leftovers rollout.Leftovers
 	for zone := range f.Zones {
-		if set := setOf(request, zone); f.pods[podKey{placeOf(request), set + "-0"}].changed {
+		if set := setOf(request, zone); f.pods[podKey{tierOf(request), set + "-0"}].changed {
 			leftovers.Changed = append(leftovers.Changed, "statefulset/"+set)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-// series holds what the SDK and the workflows have recorded. It describes nothing in advance, and uses no vectors,
+// series has what the SDK and the workflows have recorded. It describes nothing in advance, and uses no vectors,
 // because the SDK gives one name different tags in different places.
 type series struct {
 	mu  sync.Mutex
@@ -70,6 +70,7 @@ func (r recorder) Timer(name string) client.MetricsTimer {
 	})}
 }
 
+// find returns the series of a name and the recorder's tags, which it creates if need be.
 func find[M prometheus.Metric](r recorder, name string, create func(prometheus.Opts) M) M {
 	key := fmt.Sprintf("%s%q", name, r.tags)
 	r.series.mu.Lock()
@@ -97,7 +98,7 @@ type counter struct {
 	scale float64
 }
 
-// Inc ignores a negative step, which a clock that was set back can cause, and on which Add would panic.
+// Inc ignores a negative amount, which a clock that was set back can cause, and on which Add would panic.
 func (c counter) Inc(by int64) { c.Add(float64(max(by, 0)) * c.scale) }
 
 type gauge struct{ prometheus.Gauge }

@@ -1,4 +1,4 @@
-// Package monitor serves a worker's health, readiness and Prometheus metrics.
+// Package monitor serves a worker's health, readiness and Prometheus metrics. Begin with New.
 package monitor
 
 import (
@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+
+	"stagger.dev/stagger/activities/contain"
 )
 
 // askTimeout bounds a question to Temporal. It is below the timeouts of the chart's probe and of a default scrape.
@@ -68,7 +70,8 @@ func (m *Monitor) Listen(address string) (string, error) {
 		return "", fmt.Errorf("serve health and metrics: %w; give monitorAddress a free port, or port 0 for any", err)
 	}
 	go func() {
-		if err := m.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		err := contain.Call(func() error { return m.server.Serve(listener) })
+		if !errors.Is(err, http.ErrServerClosed) {
 			m.logger.Error("Health and metrics are no longer served", "error", err)
 		}
 	}()

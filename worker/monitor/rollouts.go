@@ -10,10 +10,11 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/rollout"
 )
 
-// census reports the open rollouts of a task queue. It reads their memos from Temporal, since a worker holds only some
+// census reports the open rollouts of a task queue. It reads their memos from Temporal, since a worker keeps only some
 // rollouts in memory, and none after a restart. So every worker of the task queue reports the same values.
 type census struct {
 	service             Service
@@ -37,16 +38,22 @@ func (c *census) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- c.members
 }
 
-// Collect leaves the rollouts out if they can't be read, because a zero would pass for good news.
+// Collect runs in a goroutine of the registry, where a panic must not end the worker.
 func (c *census) Collect(metrics chan<- prometheus.Metric) {
+	if err := contain.Call(func() error { return c.collect(metrics) }); err != nil {
+		c.logger.Warn("Could not list the open rollouts", "error", err)
+	}
+}
+
+// collect leaves the rollouts out if they can't be read, because a zero would pass for good news.
+func (c *census) collect(metrics chan<- prometheus.Metric) error {
 	emit := func(description *prometheus.Desc, value int, labels ...string) {
 		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), labels...)
 	}
 	states, err := c.states()
 	if err != nil {
-		c.logger.Warn("Could not list the open rollouts", "error", err)
 		emit(c.up, 0)
-		return
+		return err
 	}
 	emit(c.up, 1)
 	counts := map[rollout.State]int{
@@ -61,8 +68,10 @@ func (c *census) Collect(metrics chan<- prometheus.Metric) {
 	for state, count := range counts {
 		emit(c.counts, count, string(state))
 	}
+	return nil
 }
 
+// states returns the state of each open rollout, by name.
 func (c *census) states() (map[string]rollout.State, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
@@ -82,7 +91,8 @@ func (c *census) states() (map[string]rollout.State, error) {
 			_ = converter.GetDefaultDataConverter().FromPayload(run.GetMemo().GetFields()[rollout.MemoSummary], &summary)
 			states[strings.ToValidUTF8(run.GetExecution().GetWorkflowId(), "?")] = summary.State
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			return states, nil
 		}
 	}

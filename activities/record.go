@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
@@ -15,7 +14,7 @@ import (
 // maxListed bounds the targets that a failure names.
 const maxListed = 20
 
-// verifiedSurvey is a tier kind's survey, held against the rollback record and, at the end of a rollback, against the
+// verifiedSurvey is a tier kind's survey, compared with the rollback record and, at the end of a rollback, against the
 // live objects. A kind reads a missing entry as nothing to undo, so it can't tell a lost record itself. The second
 // result is how many entries the record is known to have had.
 func (a *Activities) verifiedSurvey(ctx context.Context, kind Kind, request rollout.Request) (rollout.Survey, int, error) {
@@ -23,21 +22,22 @@ func (a *Activities) verifiedSurvey(ctx context.Context, kind Kind, request roll
 	if err != nil {
 		return rollout.Survey{}, 0, err
 	}
-	survey, unsurveyed := kind.Survey(ctx, request)
-	undone := request.Goal.Undo && survey.Done && unsurveyed == nil
+	survey, surveyErr := kind.Survey(ctx, request)
+	undone := request.Goal.Undo && survey.Done && surveyErr == nil
 
 	recorded, err := countRecord(ctx, cluster, kind, request, undone || survey.Irreversible != "")
 	if lost, ok := errors.AsType[kube.RecordLost](err); ok {
 		if targets := suspects(ctx, kind, request); len(targets) > 0 {
 			lost.Evidence = []string{"These may carry the change: " + rollout.Enumerate(targets, maxListed)}
 		}
-		if unsurveyed != nil {
+		if surveyErr != nil {
 			return rollout.Survey{}, 0, lost
 		}
 		// Moves in flight still finish, so that no node is left half drained.
-		return rollout.Survey{Failure: lost.Failure, Waves: survey.Waves, Progress: survey.Progress, Recheck: survey.Recheck}, max(request.Recorded, 1), nil
+		halting := rollout.Survey{Failure: lost.Failure, Waves: survey.Waves, Progress: survey.Progress, Recheck: survey.Recheck}
+		return halting, max(request.Recorded, 1), nil
 	}
-	if err = cmp.Or(unsurveyed, err); err != nil {
+	if err := cmp.Or(surveyErr, err); err != nil {
 		return rollout.Survey{}, 0, err
 	}
 	if undone && survey.Irreversible == "" && !request.Goal.Configuration {
@@ -53,15 +53,15 @@ func (a *Activities) verifiedCheckup(ctx context.Context, kind Kind, request rol
 	if err != nil {
 		return rollout.Checkup{}, err
 	}
-	checkup, unchecked := kind.Checkup(ctx, request)
+	checkup, checkupErr := kind.Checkup(ctx, request)
 	_, err = cluster.Record(request.Owner).Count(ctx, request.Recorded)
 	if lost, ok := errors.AsType[kube.RecordLost](err); ok {
 		return rollout.Checkup{Lost: lost.Failure}, nil
 	}
-	return checkup, cmp.Or(unchecked, err)
+	return checkup, cmp.Or(checkupErr, err)
 }
 
-// countRecord returns how many entries the rollback record has, or a kube.RecordLost.
+// countRecord returns how many entries the rollback record has, or a kube.RecordLost. With live, it reads no cache.
 func countRecord(ctx context.Context, cluster *kube.Cluster, kind Kind, request rollout.Request, live bool) (int, error) {
 	record := cluster.Record(request.Owner)
 	count := record.Count
@@ -73,8 +73,8 @@ func countRecord(ctx context.Context, cluster *kube.Cluster, kind Kind, request 
 		return recorded, err
 	}
 	// The engine has seen no entry. Either there never was one, or the news was lost with a start or a terminated run.
-	unheard := request.Goal.Undo || slices.ContainsFunc(request.Flights, func(f rollout.Flight) bool { return f.Unconfirmed })
-	if !unheard {
+	mayHaveMissedOne := request.Goal.Undo || slices.ContainsFunc(request.Flights, func(f rollout.Flight) bool { return f.Unconfirmed })
+	if !mayHaveMissedOne {
 		return 0, nil
 	}
 	if made, err := changeShows(ctx, kind, request); !made || err != nil {
@@ -89,8 +89,12 @@ func changeShows(ctx context.Context, kind Kind, request rollout.Request) (bool,
 	if request.Unmade == 0 {
 		return false, nil
 	}
-	preview, err := kind.Preview(ctx, rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: request.Tier, Began: request.Began})
-	if len(preview.Problems) > 0 || permanent(err) != nil {
+	preview, err := kind.Preview(ctx, atPreflight(request))
+	failure := permanent(err)
+	if failure.IsFault() {
+		return false, err
+	}
+	if len(preview.Problems) > 0 || failure != nil {
 		return false, nil
 	}
 	return len(preview.Changes) < request.Unmade, err
@@ -99,7 +103,7 @@ func changeShows(ctx context.Context, kind Kind, request rollout.Request) (bool,
 // suspects names a tier's targets, as far as they can be found without the record.
 func suspects(ctx context.Context, kind Kind, request rollout.Request) []string {
 	// A report without them is better than none.
-	targets, _ := kind.Targets(ctx, rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: request.Tier, Began: request.Began})
+	targets, _ := kind.Targets(ctx, atPreflight(request))
 	return targets
 }
 
@@ -125,17 +129,4 @@ func (a *Activities) verifiedCleanup(ctx context.Context, kind Kind, request rol
 			"the next rollout of these targets takes them over")
 	}
 	return leftovers, nil
-}
-
-// irreversible says why a rollback will stop short of a tier, or "". It only reads.
-func (a *Activities) irreversible(ctx context.Context, request rollout.Request) (_ string, err error) {
-	defer contain.Panic(&err)
-	kind, request, err := a.resolve(request)
-	if err != nil {
-		return "", err
-	}
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	survey, err := kind.Survey(ctx, request)
-	return survey.Irreversible, err
 }

@@ -48,7 +48,14 @@ func attemptsFor(patience time.Duration) int32 {
 	return whileBackingOff + int32(min(patience, longest)/retryInterval)
 }
 
-func execute[Result, Request any](ctx workflow.Context, c call, request Request) (Result, error) {
+// execute runs an activity to its end. Its error is worded for people.
+func execute[Result, Request any](ctx workflow.Context, how call, request Request) (Result, error) {
+	var result Result
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, how.options()), how.activity, request).Get(ctx, &result)
+	return result, plainError(err, how.cluster)
+}
+
+func (c call) options() workflow.ActivityOptions {
 	options := workflow.ActivityOptions{
 		Summary:             summary(c.summary),
 		StartToCloseTimeout: longest,
@@ -64,14 +71,13 @@ func execute[Result, Request any](ctx workflow.Context, c call, request Request)
 		options.StartToCloseTimeout = c.timeout
 	}
 	if c.cluster.TaskQueue != "" {
-		options.TaskQueue, options.ScheduleToStartTimeout = c.cluster.TaskQueue, queueTimeout
+		options.TaskQueue = c.cluster.TaskQueue
+		options.ScheduleToStartTimeout = queueTimeout
 	}
 	if c.lapse > 0 {
 		options.ScheduleToStartTimeout = c.lapse
 	}
-	var result Result
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), c.activity, request).Get(ctx, &result)
-	return result, plainError(err, c.cluster)
+	return options
 }
 
 // none is the result of an activity that has none.
@@ -80,6 +86,17 @@ type none struct{}
 // errUnserved marks a cluster's own task queue that no worker polls.
 var errUnserved = errors.New("no worker is on the task queue")
 
+// faultError is the error of an activity that panicked. Release 4a7444d gave none, so what a workflow does about one needs
+// no version.
+type faultError string
+
+func (e faultError) Error() string { return string(e) }
+
+func isFault(err error) bool {
+	var fault faultError
+	return errors.As(err, &fault)
+}
+
 // plainError strips the SDK's wrapping, which speaks of event IDs, from the error of an activity.
 func plainError(err error, cluster rollout.Cluster) error {
 	var timeout *temporal.TimeoutError
@@ -87,7 +104,9 @@ func plainError(err error, cluster rollout.Cluster) error {
 	switch {
 	case errors.As(err, &timeout) && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START && cluster.TaskQueue != "":
 		return fmt.Errorf("%w %q of cluster %s", errUnserved, cluster.TaskQueue, cluster.Name)
-	case errors.As(err, &application):
+	case errors.As(err, &application) && application.Type() == rollout.ErrorFault:
+		return faultError(application.Message())
+	case application != nil:
 		return errors.New(application.Message())
 	case timeout != nil:
 		return errors.New("the worker stopped answering")
@@ -95,4 +114,5 @@ func plainError(err error, cluster rollout.Cluster) error {
 	return err
 }
 
+// summary makes text fit to be the title of an activity, a timer or a child in the web UI.
 func summary(text string) string { return rollout.Clip(rollout.Markdown(text), maxSummary) }

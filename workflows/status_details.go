@@ -11,13 +11,13 @@ import (
 
 // detailedClusters picks those that the details show. They are written anew in nearly every workflow task, so their cost
 // must not grow with the fleet.
-func (r *root) detailedClusters() []*clusterRun {
-	if len(r.Clusters) <= maxDetailedClusters {
-		return r.Clusters
+func detailedClusters(run *planRun) []*clusterRun {
+	if len(run.Clusters) <= maxDetailedClusters {
+		return run.Clusters
 	}
-	active := func(t *tierRun) bool { return t.Phase == rollout.Active }
-	return first(r.clustersWhere(func(c *clusterRun) bool {
-		return slices.ContainsFunc(c.Tiers, active) || slices.ContainsFunc(c.Former, active)
+	active := func(tier *tierRun) bool { return tier.Phase == rollout.Active }
+	return first(run.clustersWhere(func(cluster *clusterRun) bool {
+		return slices.ContainsFunc(cluster.Tiers, active) || slices.ContainsFunc(cluster.Former, active)
 	}), maxDetailedClusters)
 }
 
@@ -36,9 +36,9 @@ func details(status rollout.Status, hidden int) string {
 			moves = append(moves, waits(tier)...)
 		}
 	}
-	var holds, failures, events []string
+	var awaited, failures, events []string
 	for _, hold := range status.Holds {
-		holds = append(holds, hold.WaitsFor+holdPlace(hold))
+		awaited = append(awaited, hold.WaitsFor+holdLocation(hold))
 	}
 	for _, failure := range status.Failures {
 		failures = append(failures, locate(failure))
@@ -54,20 +54,21 @@ func details(status rollout.Status, hidden int) string {
 	if hidden > 0 {
 		page += fmt.Sprintf("\nNot shown: %s.\n", rollout.Count(hidden, "cluster"))
 	}
-	return page + section("Failures", failures) + section("Waiting for", holds) + section("In flight", moves) +
-		commands(status.Next) + section("Warnings", status.Warnings) + section("Latest", events)
+	return page + section("Failures", failures) + section("Waiting for", awaited) + section("In flight", moves) +
+		nextSection(status.Next) + section("Warnings", status.Warnings) + section("Latest", events)
 }
 
 // tierDetails is the same for a Tier workflow.
 func tierDetails(tier rollout.TierStatus) string {
-	return fmt.Sprintf("**%s**: %s %d of %d\n", rollout.Markdown(tier.Name), bar(tier.Done, tier.Units), tier.Done, tier.Units) +
+	return fmt.Sprintf("**%s**: %s %d of %d\n", rollout.Markdown(tier.Name), progressBar(tier.Done, tier.Units), tier.Done, tier.Units) +
 		section("In flight", waits(tier))
 }
 
+// tierRows is a row for the tier and, while it is active, one for each wave or only for the current one of many.
 func tierRows(cluster string, tier rollout.TierStatus) []string {
 	const maxWaves = 8
 	row := func(cluster, name, wave string, done, units int) string {
-		cells := []string{rollout.Markdown(cluster), name, rollout.Markdown(wave), bar(done, units), fmt.Sprintf("%d of %d", done, units)}
+		cells := []string{rollout.Markdown(cluster), name, rollout.Markdown(wave), progressBar(done, units), fmt.Sprintf("%d of %d", done, units)}
 		// The web UI gives cells no padding.
 		return "| " + strings.Join(cells, "\u2003 | ") + " |\n"
 	}
@@ -84,6 +85,7 @@ func tierRows(cluster string, tier rollout.TierStatus) []string {
 	return rows
 }
 
+// waits says what a tier and its moves in flight wait for.
 func waits(tier rollout.TierStatus) []string {
 	var lines []string
 	for _, move := range tier.InFlight {
@@ -95,7 +97,7 @@ func waits(tier rollout.TierStatus) []string {
 	return lines
 }
 
-func bar(done, total int) string {
+func progressBar(done, total int) string {
 	const width = 12
 	filled := 0
 	if total > 0 {
@@ -104,8 +106,8 @@ func bar(done, total int) string {
 	return strings.Repeat("■", filled) + strings.Repeat("□", width-filled)
 }
 
-// commands are set as code, or the web UI would turn the hyphens of a flag into a dash.
-func commands(lines []string) string {
+// nextSection sets the commands as code, or the web UI would turn the hyphens of a flag into a dash.
+func nextSection(lines []string) string {
 	text := ""
 	for _, line := range lines {
 		text += "- `" + strings.ReplaceAll(rollout.Plain(line), "`", "'") + "`\n"

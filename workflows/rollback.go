@@ -1,0 +1,126 @@
+package workflows
+
+import (
+	"slices"
+
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// rollback takes a rollout backwards: the newest clusters first, and in each cluster the last tiers first.
+type rollback struct {
+	state    *rolloutState
+	journal  *journal
+	steering *steering
+	tiers    *tierDriver
+	cleaner  *cleaner
+}
+
+// run goes back until the rollout is undone, or pauses at the step that was asked for, or the pass is interrupted.
+func (r *rollback) run(ctx workflow.Context) {
+	state := r.state
+	for step := len(state.Route) - 1; step >= beforeAll; step-- {
+		clusters := state.clustersWhere(func(cluster *clusterRun) bool { return cluster.Step == step && !cluster.Skipped })
+		slices.Reverse(clusters)
+		if !inParallel(ctx, clusters, state.Route[max(step, 0)].MaxParallelClusters, r.undoCluster) {
+			return
+		}
+	}
+	for _, cluster := range state.clustersWhere((*clusterRun).skippedWithChange) {
+		state.leave(scope{cluster: cluster}, "skipped, so not rolled back; once it is back, run `stagger rollback` again")
+	}
+	switch {
+	case ctx.Err() != nil:
+	case state.Back.ToStep == beforeAll:
+		state.outcome = rollout.RolledBack
+	default:
+		r.pauseAtStep(ctx, state.Back.ToStep)
+	}
+}
+
+// pauseAtStep ends a rollback to a step. A resume goes forward again, from that step's `after` holds.
+func (r *rollback) pauseAtStep(ctx workflow.Context, step int) {
+	state := r.state
+	state.Step = step
+	state.Part = partAfter
+	state.Back = nil
+	state.Failures = nil
+	state.Paused = true
+	state.Why = "after going back to step " + state.currentStep().Name
+	r.journal.note(ctx, scope{}, "Paused "+state.Why)
+}
+
+// goals lists the tiers of a cluster that the rollback concerns, with the goal of each. Only a rollback of everything
+// concerns those of superseded plans.
+func (r *rollback) goals(cluster *clusterRun) ([]*tierRun, []rollout.Goal) {
+	toStep := r.state.Back.ToStep
+	if toStep == beforeAll {
+		tiers := cluster.all()
+		return tiers, slices.Repeat([]rollout.Goal{{Undo: true}}, len(tiers))
+	}
+	return cluster.Tiers, r.state.Route.Goals(toStep, cluster.name(), r.state.specs(cluster))
+}
+
+// undoCluster undoes the last tiers first, and stops short of one that is irreversible.
+func (r *rollback) undoCluster(ctx workflow.Context, cluster *clusterRun) bool {
+	tiers, goals := r.goals(cluster)
+	if r.state.evidence.adopted && !r.restoreConfiguration(ctx, cluster, tiers, goals) {
+		return false
+	}
+	// The zero goal is the whole change. A tier that keeps it stays as it is, and so do those before it.
+	for i := len(tiers) - 1; i >= 0 && goals[i] != (rollout.Goal{}); i-- {
+		tier, at := tiers[i], scope{cluster, tiers[i]}
+		arrived := tier.Phase != rollout.Active && tier.Goal == goals[i]
+		switch {
+		case tier.Phase == rollout.Pending, arrived:
+			continue
+		case !tier.Cursor.Touched:
+			r.cleaner.release(ctx, at)
+			tier.Phase = rollout.Pending
+			tier.Due = nil
+			continue
+		case r.state.spec(tier).Irreversible:
+			r.stopShort(ctx, at, "the plan marks it irreversible")
+			return true
+		}
+		aimBack(tier, goals[i])
+		if tier.Irreversible == "" && !r.tiers.reach(ctx, at) {
+			return false
+		}
+		if tier.Irreversible != "" {
+			r.stopShort(ctx, at, tier.Irreversible)
+			r.leaveRestored(cluster, tiers[:i])
+			return true
+		}
+		if len(tier.Cursor.Skip) > 0 {
+			r.state.leave(at, "skipped, so not rolled back: "+rollout.Enumerate(tier.Cursor.Skip, 10))
+		}
+		r.tiers.arrive(ctx, at)
+	}
+	return true
+}
+
+// aimBack gives a tier a goal of the rollback, unless it has that one already.
+func aimBack(tier *tierRun, goal rollout.Goal) {
+	switch {
+	case tier.Goal == goal:
+	case tier.Goal.Configuration:
+		// The tier's rollback has begun, and what has been skipped since then stays skipped.
+		tier.aim(goal)
+	default:
+		// A unit that was skipped on the way forward may carry the change all the same.
+		tier.Cursor.Skip = nil
+		tier.aim(goal)
+	}
+}
+
+// stopShort reports an irreversible tier. A later pass comes to it again, and adds no second event.
+func (r *rollback) stopShort(ctx workflow.Context, at scope, why string) {
+	at.tier.Due = nil
+	known := len(r.state.Left)
+	r.state.leave(at, "not rolled back, nor are the tiers before it: "+why)
+	if len(r.state.Left) > known {
+		r.journal.note(ctx, at, "Left as it is, with the tiers before it: "+why)
+	}
+}

@@ -1,0 +1,84 @@
+package workflows
+
+import (
+	"errors"
+
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// root is a running Rollout workflow: its state, and the parts that its passes and its handlers call.
+type root struct {
+	state *rolloutState
+	inbox *inbox
+	// historyFull says that it is time to continue as new.
+	historyFull bool
+
+	journal   *journal
+	notices   *notices
+	publisher *publisher
+	steering  *steering
+	cleaner   *cleaner
+	preflight *preflight
+	legs      *legs
+	canaries  *canaries
+	forward   *forward
+	rollback  *rollback
+	handlers  *controlHandlers
+	replacer  *replacer
+	renewer   *renewer
+}
+
+// newRoot wires the parts of a Rollout. Each depends only on those above it.
+func newRoot(inbox *inbox) *root {
+	state := &rolloutState{}
+	journal := &journal{state: state}
+	notices := &notices{state: state, journal: journal}
+	steering := &steering{state: state, journal: journal}
+	cleaner := &cleaner{state: state}
+	preflight := &preflight{state: state, journal: journal}
+	legs := &legs{state: state, journal: journal, steering: steering, open: map[string]scope{}}
+	lookBack := &lookBack{state: state, journal: journal, steering: steering, anyLegOpen: legs.anyOpen}
+	checks := &checks{state: state, journal: journal, steering: steering}
+	holds := &holds{state: state, journal: journal, notices: notices, checks: checks, lookBack: lookBack}
+	canaries := &canaries{state: state, journal: journal, steering: steering, checks: checks}
+	tiers := &tierDriver{state: state, journal: journal, legs: legs, holds: holds, lookBack: lookBack}
+	replacer := &replacer{state: state, journal: journal, steering: steering, preflight: preflight, cleaner: cleaner}
+	return &root{
+		state: state, inbox: inbox, journal: journal, notices: notices, steering: steering, cleaner: cleaner,
+		preflight: preflight, legs: legs, canaries: canaries, replacer: replacer,
+
+		publisher: &publisher{state: state, journal: journal, notices: notices},
+		forward:   &forward{state: state, journal: journal, tiers: tiers, holds: holds, checks: checks, lookBack: lookBack, canaries: canaries},
+		rollback:  &rollback{state: state, journal: journal, steering: steering, tiers: tiers, cleaner: cleaner},
+		handlers:  &controlHandlers{state: state, journal: journal, inbox: inbox, controls: &controls{state: state, steering: steering}},
+		renewer:   &renewer{state: state, journal: journal, steering: steering, inbox: inbox, replacer: replacer},
+	}
+}
+
+// serve registers the handlers, and starts what runs beside the passes. cancellable is the context that a cancellation
+// of the workflow ends. The order in which the goroutines start is part of what is replayed.
+func (r *root) serve(ctx, cancellable workflow.Context) error {
+	err := errors.Join(r.serveQueries(ctx), r.replacer.serve(ctx), r.renewer.serve(ctx), r.handlers.serve(ctx))
+	r.legs.serve(ctx)
+
+	workflow.Go(ctx, r.handlers.readSignals)
+	workflow.Go(ctx, r.legs.keepReadingReports)
+	workflow.Go(ctx, func(ctx workflow.Context) { r.handlers.abortOnCancel(ctx, cancellable) })
+	workflow.Go(ctx, r.watchHistory)
+	workflow.Go(ctx, r.publisher.run)
+	workflow.Go(ctx, r.notices.run)
+	return err
+}
+
+func (r *root) serveQueries(ctx workflow.Context) error {
+	status := func() (rollout.Status, error) { return fullStatus(r.state), nil }
+	reopen := func(control *rollout.Control) (checkpoint, error) { return checkpointToUndo(r.state, control) }
+	return errors.Join(
+		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryStatus, status,
+			workflow.QueryHandlerOptions{Description: "Where the rollout stands, what it waits for, and what to type next."}),
+		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryCheckpoint, reopen,
+			workflow.QueryHandlerOptions{Description: "What `stagger rollback` needs to undo this rollout after it has closed."}),
+	)
+}
