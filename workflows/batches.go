@@ -36,7 +36,7 @@ func inBatches(ctx workflow.Context, count, batch int) (admit func(workflow.Cont
 
 // taskBudget counts the bytes that callers who know nothing of each other send in one workflow task.
 type taskBudget struct {
-	// task is the workflow's clock, which stands still within a task.
+	// task is the workflow's clock, which does not move within a task.
 	task  time.Time
 	bytes int
 }

@@ -30,7 +30,7 @@ type root struct {
 	renewer   *renewer
 }
 
-// newRoot wires the parts of a Rollout. Each depends only on those above it.
+// newRoot wires the parts of a Rollout. Each depends only on those that are made before it.
 func newRoot(inbox *inbox) *root {
 	state := &rolloutState{}
 	journal := &journal{state: state}

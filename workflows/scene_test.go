@@ -55,7 +55,8 @@ func (s *scene) lookBack(ctx context.Context, request rollout.LookBackRequest) (
 	defer s.mu.Unlock()
 	cluster := request.Tiers[0].Cluster.Name
 	found := s.health[cluster]
-	if oneLook := request.Confirming && request.Known == ""; oneLook || found.Failure != nil || found.Healthy() != (request.Known == "") {
+	oneLook := request.Confirming && request.Known == ""
+	if oneLook || found.Failure != nil || found.Healthy() != (request.Known == "") {
 		return found, nil
 	}
 	s.looks[cluster] = activity.GetInfo(ctx).TaskToken
@@ -89,15 +90,21 @@ func (s *scene) status() rollout.Status {
 	return status
 }
 
+const (
+	planHead = "apiVersion: stagger/v1\nname: shop\ntiers:\n"
+	twoTiers = planHead + "  - {name: db, workloads: {names: [statefulset/db]}}\n  - {name: web, workloads: {names: [deployment/web]}}\n"
+	oneStep  = "steps: [{name: all, extendTo: [c0]}]"
+)
+
 // run rolls the tiers db and web through the given steps.
-func (s *scene) run(steps string) rollout.Status {
-	s.ExecuteWorkflow(rollout.WorkflowRollout, `
-apiVersion: stagger/v1
-name: shop
-tiers:
-  - {name: db, workloads: {names: [statefulset/db]}}
-  - {name: web, workloads: {names: [deployment/web]}}
-`+steps, nil)
+func (s *scene) run(steps string) rollout.Status { return s.runPlan(twoTiers + steps) }
+
+func (s *scene) runPlan(text string) rollout.Status {
+	s.ExecuteWorkflow(rollout.WorkflowRollout, text, nil)
+	return s.result()
+}
+
+func (s *scene) result() rollout.Status {
 	require.NoError(s.t, s.GetWorkflowError())
 	var status rollout.Status
 	require.NoError(s.t, s.GetWorkflowResult(&status))

@@ -53,7 +53,7 @@ func (f *Fleet) Register(registry Registry) {
 	offer(registry, rollout.ActivityCleanup, f.cleanup)
 	offer(registry, rollout.ActivityUnlock, func(rollout.ClusterRequest) struct{} { return struct{}{} })
 	offer(registry, rollout.ActivityCheck, func(rollout.CheckRequest) rollout.Checked { return rollout.Checked{Passed: true} })
-	registry.RegisterActivityWithOptions(f.await, activity.RegisterOptions{Name: rollout.ActivityAwait})
+	registry.RegisterActivityWithOptions(f.Await, activity.RegisterOptions{Name: rollout.ActivityAwait})
 	registry.RegisterActivityWithOptions(lookBack, activity.RegisterOptions{Name: rollout.ActivityLookBack})
 }
 
@@ -94,7 +94,8 @@ func (f *Fleet) preflight(request rollout.PreflightRequest) rollout.Preflight {
 	return found
 }
 
-func (f *Fleet) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
+// Await is the activity of that name.
+func (f *Fleet) Await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
 	began := time.Now()
 	for {
 		sighting := f.sight(request)
