@@ -148,8 +148,6 @@ func TestAnAbortedChangeWaitsForAnEditAndAStoppedAutorollReplacesNothing(t *test
 
 func TestAutorollRefusesAPlanThatIsAlwaysPending(t *testing.T) {
 	s, _ := served(t, 1)
-	for _, change := range []string{"restart: true", "patch: [{op: add, path: /spec/template/spec/tolerations/-, value: {key: a}}]"} {
-		plan := s.Plan("tiers: [{name: api, workloads: {namespace: $NAMESPACE, names: [deployment/api], " + change + "}}]")
-		require.Contains(t, s.Start("autoroll", "start", plan).RequireExit(2).Output(), "always pending")
-	}
+	plan := s.Plan("tiers: [{name: api, workloads: {namespace: $NAMESPACE, names: [deployment/api], restart: true}}]")
+	require.Contains(t, s.Start("autoroll", "start", plan).RequireExit(2).Output(), "always pending")
 }

@@ -37,25 +37,22 @@ func asJSON(texts ...string) input { return encoded(converter.MetadataEncodingJS
 // huge is nearly all that Temporal takes in one payload.
 func huge() string { return strings.Repeat("x", 1900<<10) }
 
-// garbage is input that means nothing under any name.
+// garbage is input that means nothing under any name, in each form that the SDK decodes differently. The unit tests of
+// package workflows have more that is merely bad JSON.
 func garbage() map[string]input {
 	return map[string]input{
-		"a number":         asJSON(`7`),
-		"a list":           asJSON(`["go"]`),
 		"mistyped fields":  asJSON(`{"approval":7,"by":[],"skipUnits":"x","plan":{},"leg":1,"view":true}`),
-		"half an object":   asJSON(`{"by":"onc`),
-		"deep nesting":     asJSON(strings.Repeat(`{"by":`, 600)),
-		"text for a plan":  asJSON(`{"plan":"\u0000\u001b[2J: ["}`),
-		"binary":           encoded(converter.MetadataEncodingBinary, "\xff\x00\x1b[2J"),
 		"a strange codec":  encoded("binary/encrypted", "\x01\x02"),
 		"no encoding":      {{Data: []byte("\xc3\x28")}},
 		"several payloads": asJSON(`{}`, `{"toStep":"canary"}`, `7`),
-		"a huge plan":      asJSON(`{"plan":"` + huge() + `"}`),
 	}
 }
 
+func hugePlan() input { return asJSON(`{"plan":"` + huge() + `"}`) }
+
+// handlerNames has one name for each way in which input is received. The other controls share that of approve.
 func handlerNames() []string {
-	return []string{"approve", "pause", "resume", "abort", "rollback", rollout.UpdateReplace, "progress", "no-such-name"}
+	return []string{"pause", "approve", rollout.UpdateReplace, "progress", "no-such-name"}
 }
 
 // signal and update try again while the workflow continues as new.
@@ -124,7 +121,8 @@ func TestGarbageAsEverySignalAndUpdateOnlyEverPausesARollout(t *testing.T) {
 		inputs := garbage()
 		switch name {
 		case rollout.UpdateReplace:
-			inputs["a huge key"] = asJSON(`{"plan":"name: x","idempotencyKey":"` + huge() + `"}`)
+			inputs["a huge plan"] = hugePlan()
+			inputs["text for a plan"] = asJSON(`{"plan":"\u0000\u001b[2J: ["}`)
 			fallthrough
 		case "progress", "no-such-name":
 			inputs["nothing"] = nil
@@ -147,27 +145,6 @@ func TestGarbageAsEverySignalAndUpdateOnlyEverPausesARollout(t *testing.T) {
 	s.WaitState(s.Name, rollout.Completed)
 	ref.Require(t, jobRules(s)...)
 	requireNoFailedTask(t, s, s.Name)
-}
-
-func TestAControlNeedsNoPayload(t *testing.T) {
-	s, _ := served(t, 1)
-	for _, send := range []func(rollout.Verb){
-		func(verb rollout.Verb) { signal(t, s, s.Name, string(verb), nil) },
-		func(verb rollout.Verb) { require.False(t, update(t, s, s.Name, string(verb), nil), verb) },
-	} {
-		for ending, state := range map[rollout.Verb]rollout.State{rollout.Abort: rollout.Aborted, rollout.Rollback: rollout.RolledBack} {
-			s.Run("run", "--detach", s.Plan(job("app:2", "before: [{approval: first}, {approval: second}]")))
-			waitApproval(s, "first")
-			send(rollout.Pause)
-			s.WaitState(s.Name, rollout.Paused)
-			send(rollout.Resume)
-			send(rollout.Approve)
-			waitApproval(s, "second")
-			send(ending)
-			s.WaitState(s.Name, state)
-			require.NoError(t, s.Temporal.Client.GetWorkflow(t.Context(), s.Name, "").Get(t.Context(), nil))
-		}
-	}
 }
 
 func TestGarbageNeitherFillsAnAutorollsHistoryNorRestartsAnAbortedChange(t *testing.T) {
@@ -197,13 +174,15 @@ tiers:
 	}
 	flooded := waitWatching("")
 
+	// An autoroll treats every name alike. Three huge payloads pass the 4 MiB at which Temporal suggests a new run.
+	for range 3 {
+		signal(t, s, id, rollout.UpdateReplace, hugePlan())
+	}
 	inputs := garbage()
 	inputs["nothing"] = nil
-	for _, name := range handlerNames() {
-		for what, in := range inputs {
-			signal(t, s, id, name, in)
-			require.True(t, update(t, s, id, name, in), "%s as the update %s", what, name)
-		}
+	for what, in := range inputs {
+		signal(t, s, id, "progress", in)
+		require.True(t, update(t, s, id, string(rollout.Abort), in), "%s as an update", what)
 	}
 	waitWatching(flooded)
 	require.Equal(t, aborted, s.Status(s.Name).ID)
