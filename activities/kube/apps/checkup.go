@@ -18,7 +18,8 @@ import (
 func InspectChanged(
 	ctx context.Context, c *kube.Cluster, request rollout.Request, history changes.History, checkup *rollout.Checkup,
 ) (_ *State, since time.Time, _ error) {
-	target, pin := history.Target, history.Pin(rollout.Goal{})
+	target := history.Target
+	pin := history.Pin(rollout.Goal{})
 	inherited := pin == nil && request.Inherits
 	if inherited {
 		pin = history.Inherited()
@@ -49,7 +50,8 @@ func InspectChanged(
 // getAsOf is Get, from a cache that shows a write which another worker may have made.
 func getAsOf(ctx context.Context, c *kube.Cluster, target changes.Target, written *changes.Receipt) (*Workload, error) {
 	workload, err := Get(ctx, c, target)
-	if err != nil || workload != nil && !written.Lags(workload.Object) {
+	showsWrite := workload != nil && !written.Lags(workload.Object)
+	if showsWrite || err != nil {
 		return workload, err
 	}
 	if err := Refresh(ctx, c, target.Namespace, target.Kind); err != nil {
@@ -64,11 +66,14 @@ func (s *State) Examine(checkup *rollout.Checkup, p *Place, unit string) {
 	if p.Available {
 		return
 	}
-	ailment := rollout.Ailment{Unit: unit, Hopeless: p.Hopeless != "", WaitsFor: fmt.Sprintf("%s to be available again; it %s", s.Name(p), p.Why)}
+	ailment := rollout.Ailment{
+		Unit: unit, Hopeless: p.Hopeless != "", WaitsFor: fmt.Sprintf("%s to be available again; it %s", s.Name(p), p.Why),
+	}
 	if p.Pod != nil {
 		ailment.Object = PodObject(p.Pod)
 	}
-	checkup.Ailing, checkup.Recheck = append(checkup.Ailing, ailment), rollout.Sooner(checkup.Recheck, p.In)
+	checkup.Ailing = append(checkup.Ailing, ailment)
+	checkup.Recheck = rollout.Sooner(checkup.Recheck, p.In)
 }
 
 // PodObject identifies a pod.

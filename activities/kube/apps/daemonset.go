@@ -1,7 +1,6 @@
 package apps
 
 import (
-	"context"
 	"encoding/json"
 	"slices"
 	"time"
@@ -17,54 +16,71 @@ import (
 	"stagger.dev/stagger/activities/kube"
 )
 
+func ofDaemonSet(set *appsv1.DaemonSet) *Workload {
+	if set == nil {
+		return nil
+	}
+	return &Workload{
+		Object: set, Target: Target(DaemonSet, set.Namespace, set.Name),
+		Template: &set.Spec.Template, Strategy: string(set.Spec.UpdateStrategy.Type), MinReadySeconds: set.Spec.MinReadySeconds,
+		observedGeneration: set.Status.ObservedGeneration,
+	}
+}
+
 // daemonSet gives a place to each ready node on which the controller would create a pod. Elsewhere a deleted pod would
 // not come back.
-func (i inspection) daemonSet(ctx context.Context, set *appsv1.DaemonSet) error {
-	revision, err := i.daemonRevision(ctx, set)
-	if err != nil {
-		return err
+func (j judgement) daemonSet(set *appsv1.DaemonSet) {
+	revision := daemonRevision(set, j.objects.Revisions)
+	j.Observed = j.Observed && revision != ""
+	byNode := j.daemonPodsByNode(j.objects.Pods[set.UID], revision)
+	runsOn := daemonRule(&set.Spec.Template.Spec)
+	j.Places = make([]Place, 0, len(j.objects.Nodes))
+	for _, node := range j.objects.Nodes {
+		place, found := byNode[node.Name]
+		if !found {
+			place = j.place(node.Name, nil, true)
+		}
+		place.Node = node
+		j.sortDaemonPlace(place, runsOn)
 	}
-	i.Observed = i.Observed && revision != ""
-	pods, err := i.cluster.Pods(set.Namespace).OwnedBy(ctx, set.UID)
-	if err != nil {
-		return err
-	}
-	nodes, err := i.cluster.Nodes().List(ctx)
-	if err != nil {
-		return err
-	}
+	j.Desired = len(j.Places)
+}
+
+// daemonPodsByNode judges a DaemonSet's pods. A node has two during a surge: the one that stays has the place, and the
+// other is leaving.
+func (j judgement) daemonPodsByNode(pods []*corev1.Pod, revision string) map[string]Place {
 	byNode := make(map[string]Place, len(pods))
 	for _, pod := range pods {
-		place := i.place(daemonNode(pod), pod, Revision(pod) == revision)
-		// A node has two pods during a surge. The one that stays has the place.
+		place := j.place(daemonNode(pod), pod, Revision(pod) == revision)
 		if other, taken := byNode[place.Key]; taken {
-			if place.Terminating() || !other.Terminating() && other.Updated {
+			otherStays := other.Updated && !other.Terminating()
+			if place.Terminating() || otherStays {
 				place, other = other, place
 			}
-			i.Leaving = append(i.Leaving, other)
+			j.Leaving = append(j.Leaving, other)
 		}
 		byNode[place.Key] = place
 	}
-	i.Places = make([]Place, 0, len(nodes))
-	runsOn := daemonRule(&set.Spec.Template.Spec)
-	for _, node := range nodes {
-		place, found := byNode[node.Name]
-		if !found {
-			place = i.place(node.Name, nil, true)
-		}
-		fits, tolerated := runsOn(node)
-		switch place.Node = node; {
-		case fits && kube.NodeReady(node) && (tolerated || found && place.Updated && !place.Terminating()):
-			i.Places = append(i.Places, place)
-		case !place.Updated && !place.Terminating():
-			i.Stranded = append(i.Stranded, node.Name)
-		case fits && !kube.NodeReady(node) && (found || toleratedIfReady(runsOn, node)):
-			place.Health = kube.Health{Why: "is on a node that has stopped being ready"}
-			i.fallen = append(i.fallen, place)
-		}
+	return byNode
+}
+
+// sortDaemonPlace counts a node as a place, as stranded, as fallen, or not at all.
+func (j judgement) sortDaemonPlace(place Place, runsOn nodeRule) {
+	fits, tolerated := runsOn(place.Node)
+	ready := kube.NodeReady(place.Node)
+	stays := place.Pod != nil && !place.Terminating()
+	// An updated pod needs no successor, so a taint that would keep one away doesn't matter.
+	upToDate := stays && place.Updated
+	switch {
+	case fits && ready && tolerated, fits && ready && upToDate:
+		j.Places = append(j.Places, place)
+	case stays && !place.Updated:
+		j.Stranded = append(j.Stranded, place.Node.Name)
+	case !fits, ready:
+	case place.Pod != nil, toleratedIfReady(runsOn, place.Node):
+		place.Health = kube.Health{Why: "is on a node that has stopped being ready"}
+		j.fallen = append(j.fallen, place)
 	}
-	i.Desired = len(i.Places)
-	return nil
 }
 
 // CountFallen gives a DaemonSet back its places on nodes that have stopped being ready since its template was set, as
@@ -79,7 +95,8 @@ func (s *State) CountFallen(since time.Time) {
 	s.fallen = nil
 }
 
-func toleratedIfReady(runsOn func(*corev1.Node) (fits, tolerated bool), node *corev1.Node) bool {
+// toleratedIfReady reports whether the pod tolerates all taints of a node but those that come from not being ready.
+func toleratedIfReady(runsOn nodeRule, node *corev1.Node) bool {
 	ready := *node
 	ready.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
@@ -89,20 +106,19 @@ func toleratedIfReady(runsOn func(*corev1.Node) (fits, tolerated bool), node *co
 }
 
 // daemonRevision returns the hash of the present template, or "" while the cache has no revision with it.
-func (i inspection) daemonRevision(ctx context.Context, set *appsv1.DaemonSet) (string, error) {
-	resource := appsv1.SchemeGroupVersion.WithResource("controllerrevisions")
-	revisions, err := kube.Builtin[*appsv1.ControllerRevision](i.cluster, resource, set.Namespace).OwnedBy(ctx, set.UID)
-	if err != nil || len(revisions) == 0 {
-		return "", err
+func daemonRevision(set *appsv1.DaemonSet, revisions []*appsv1.ControllerRevision) string {
+	if len(revisions) == 0 {
+		return ""
 	}
 	newest := slices.MaxFunc(revisions, func(a, b *appsv1.ControllerRevision) int { return int(a.Revision - b.Revision) })
 	var stored appsv1.DaemonSet
 	if json.Unmarshal(newest.Data.Raw, &stored) != nil || !equality.Semantic.DeepEqual(&stored.Spec.Template, &set.Spec.Template) {
-		return "", nil
+		return ""
 	}
-	return newest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey], nil
+	return newest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
 }
 
+// daemonNode names the node of a DaemonSet's pod. Until the pod is scheduled, only its affinity does.
 func daemonNode(pod *corev1.Pod) string {
 	if terms := requiredTerms(&pod.Spec); pod.Spec.NodeName == "" && len(terms) > 0 {
 		return soleValue(terms[0].MatchFields, metav1.ObjectNameField)
@@ -110,8 +126,11 @@ func daemonNode(pod *corev1.Pod) string {
 	return pod.Spec.NodeName
 }
 
-// daemonRule returns the controller's rule for the nodes on which it creates a pod.
-func daemonRule(spec *corev1.PodSpec) func(*corev1.Node) (fits, tolerated bool) {
+// nodeRule says whether a pod's selectors fit a node, and whether it tolerates the node's taints.
+type nodeRule func(*corev1.Node) (fits, tolerated bool)
+
+// daemonRule returns the controller's rule for the nodes on which it creates a pod, with the tolerations that it adds.
+func daemonRule(spec *corev1.PodSpec) nodeRule {
 	tolerations := slices.Clone(spec.Tolerations)
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
@@ -129,6 +148,7 @@ func daemonRule(spec *corev1.PodSpec) func(*corev1.Node) (fits, tolerated bool) 
 	return func(node *corev1.Node) (bool, bool) {
 		fits, _ := affinity.Match(node)
 		_, tainted := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, tolerations, binding, true)
-		return fits && (spec.NodeName == "" || spec.NodeName == node.Name), !tainted
+		boundElsewhere := spec.NodeName != "" && spec.NodeName != node.Name
+		return fits && !boundElsewhere, !tainted
 	}
 }

@@ -1,7 +1,6 @@
 package apps
 
 import (
-	"context"
 	"maps"
 	"strconv"
 	"strings"
@@ -15,40 +14,45 @@ import (
 	"stagger.dev/stagger/activities/kube"
 )
 
-func (i inspection) deployment(ctx context.Context, deployment *appsv1.Deployment) error {
-	sets, err := i.cluster.ReplicaSets(deployment.Namespace).OwnedBy(ctx, deployment.UID)
-	if err != nil {
-		return err
+func ofDeployment(deployment *appsv1.Deployment) *Workload {
+	if deployment == nil {
+		return nil
 	}
-	i.Desired = int(ptr.Deref(deployment.Spec.Replicas, 1))
-	i.Places = make([]Place, 0, i.Desired)
-	current := currentReplicaSet(deployment, sets)
-	for _, set := range sets {
-		pods, err := i.cluster.Pods(deployment.Namespace).OwnedBy(ctx, set.UID)
-		if err != nil {
-			return err
-		}
-		for _, pod := range pods {
-			switch place := i.place(pod.Name, pod, set == current); {
+	return &Workload{
+		Object: deployment, Target: Target(Deployment, deployment.Namespace, deployment.Name),
+		Template: &deployment.Spec.Template, Strategy: string(deployment.Spec.Strategy.Type), MinReadySeconds: deployment.Spec.MinReadySeconds,
+		observedGeneration: deployment.Status.ObservedGeneration,
+	}
+}
+
+// deployment gives a place to each pod that is neither finished nor terminating, and an empty one for each that is missing.
+func (j judgement) deployment(deployment *appsv1.Deployment) {
+	j.Desired = int(ptr.Deref(deployment.Spec.Replicas, 1))
+	j.Places = make([]Place, 0, j.Desired)
+	current := currentReplicaSet(deployment, j.objects.ReplicaSets)
+	for _, set := range j.objects.ReplicaSets {
+		for _, pod := range j.objects.Pods[set.UID] {
+			switch place := j.place(pod.Name, pod, set == current); {
 			case kube.Finished(pod):
-			case pod.DeletionTimestamp != nil:
-				i.Leaving = append(i.Leaving, place)
+			case place.Terminating():
+				j.Leaving = append(j.Leaving, place)
 			default:
-				i.Places = append(i.Places, place)
+				j.Places = append(j.Places, place)
 			}
 		}
 	}
-	for len(i.Places) < i.Desired {
-		i.Places = append(i.Places, i.place("", nil, true))
+	for len(j.Places) < j.Desired {
+		j.Places = append(j.Places, j.place("", nil, true))
 	}
-	if failure := deploymentCondition(deployment, appsv1.DeploymentReplicaFailure); failure != nil && failure.Status == corev1.ConditionTrue {
-		i.Trouble = withoutPodName(failure.Message)
+	failure := deploymentCondition(deployment, appsv1.DeploymentReplicaFailure)
+	if failure != nil && failure.Status == corev1.ConditionTrue {
+		j.Trouble = withoutPodName(failure.Message)
 	}
-	return nil
 }
 
-// currentReplicaSet goes by the template. Under Recreate the Deployment's revision annotation still names the old
-// ReplicaSet while the controller, having observed the change, stops its pods.
+// currentReplicaSet returns the newest ReplicaSet if it has the Deployment's template, or else nil. The Deployment's own
+// revision annotation won't do: under Recreate it still names the old ReplicaSet while the controller, having observed
+// the change, stops its pods.
 func currentReplicaSet(deployment *appsv1.Deployment, sets []*appsv1.ReplicaSet) *appsv1.ReplicaSet {
 	var newest *appsv1.ReplicaSet
 	highest := -1
@@ -57,17 +61,17 @@ func currentReplicaSet(deployment *appsv1.Deployment, sets []*appsv1.ReplicaSet)
 			newest, highest = set, revision
 		}
 	}
-	if newest == nil {
-		return nil
-	}
-	have, want := newest.Spec.Template, deployment.Spec.Template
-	have.Labels, want.Labels = maps.Clone(have.Labels), maps.Clone(want.Labels)
-	delete(have.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-	delete(want.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-	if !equality.Semantic.DeepEqual(&have, &want) {
+	if newest == nil || !equality.Semantic.DeepEqual(withoutHash(newest.Spec.Template), withoutHash(deployment.Spec.Template)) {
 		return nil
 	}
 	return newest
+}
+
+// withoutHash returns a template less the label that the controller adds to that of a ReplicaSet.
+func withoutHash(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+	template.Labels = maps.Clone(template.Labels)
+	delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	return &template
 }
 
 // Paused reports whether the workload is a Deployment whose controller rolls nothing.

@@ -39,7 +39,8 @@ func (w *Workload) ImagesPatch(images plan.Images) plan.Document {
 		Containers     []containerImage `json:"containers,omitempty"`
 		InitContainers []containerImage `json:"initContainers,omitempty"`
 	}
-	differing.Containers, differing.InitContainers = lacking(w.Template.Spec.Containers, images), lacking(w.Template.Spec.InitContainers, images)
+	differing.Containers = lacking(w.Template.Spec.Containers, images)
+	differing.InitContainers = lacking(w.Template.Spec.InitContainers, images)
 	if len(differing.Containers)+len(differing.InitContainers) == 0 {
 		return nil
 	}
@@ -65,6 +66,7 @@ type containerImage struct {
 	Image string `json:"image"`
 }
 
+// lacking returns the images that containers should have and do not.
 func lacking(containers []corev1.Container, images plan.Images) (lacked []containerImage) {
 	for i := range containers {
 		if image, named := images[containers[i].Name]; named && image != containers[i].Image {
@@ -97,7 +99,7 @@ func (w *Workload) StrategyPatch(strategy string) plan.Document {
 	return nest(map[string]*string{"type": &strategy, "rollingUpdate": nil}, "spec", StrategyField(w.Target.Kind))
 }
 
-// nest takes a path of plain field names.
+// nest returns a patch that has a value at a path of plain field names.
 func nest[T any](value T, path ...string) plan.Document {
 	opening := `{"` + strings.Join(path, `":{"`) + `":`
 	return slices.Concat([]byte(opening), rollout.Pack(value), bytes.Repeat([]byte("}"), len(path)))

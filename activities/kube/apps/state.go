@@ -1,15 +1,12 @@
 package apps
 
 import (
-	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
@@ -71,46 +68,6 @@ func (p *Place) Unreachable() bool { return p.Node != nil && !kube.NodeReady(p.N
 // Revision returns the hash of the template from which a StatefulSet's or a DaemonSet's pod was made.
 func Revision(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevisionHashLabelKey] }
 
-// Inspect reads a workload's pods from the caches, and judges them at a time.
-func Inspect(ctx context.Context, c *kube.Cluster, w *Workload, now time.Time) (*State, error) {
-	i := inspection{cluster: c, now: now, State: &State{Workload: w, Observed: w.observedGeneration >= w.Object.GetGeneration()}}
-	var err error
-	switch object := w.Object.(type) {
-	case *appsv1.StatefulSet:
-		err = i.statefulSet(ctx, object)
-	case *appsv1.Deployment:
-		err = i.deployment(ctx, object)
-	case *appsv1.DaemonSet:
-		err = i.daemonSet(ctx, object)
-	}
-	if err == nil {
-		err = i.findNodes(ctx)
-	}
-	return i.State, err
-}
-
-type inspection struct {
-	*State
-	cluster *kube.Cluster
-	now     time.Time
-}
-
-func (i inspection) place(key string, pod *corev1.Pod, updated bool) Place {
-	return Place{Key: key, Pod: pod, Updated: updated || pod == nil, Health: kube.Judge(pod, i.MinReadySeconds, i.now)}
-}
-
-func (i inspection) findNodes(ctx context.Context) error {
-	nodes, err := i.cluster.Nodes().ByName(ctx)
-	for _, places := range [][]Place{i.Places, i.Leaving} {
-		for n := range places {
-			if p := &places[n]; p.Node == nil && p.Pod != nil {
-				p.Node = nodes[p.Pod.Spec.NodeName]
-			}
-		}
-	}
-	return err
-}
-
 // WaitsFor says what keeps the workload from having all its pods updated and available, or "" if nothing does. It reads
 // well after "waits for". A DaemonSet need not be available on nodes that joined after a time, unless that is zero.
 func (s *State) WaitsFor(joinedAfter time.Time) string {
@@ -125,7 +82,10 @@ func (s *State) WaitsFor(joinedAfter time.Time) string {
 			outdated++
 		case p.Available || s.Newcomer(p, joinedAfter):
 			ready++
-		case slow == nil || slow.Pod == nil && p.Pod != nil:
+		case slow == nil:
+			slow = p
+		case slow.Pod == nil && p.Pod != nil:
+			// A pod that exists says more about the cause than one that is missing.
 			slow = p
 		}
 	}
@@ -140,51 +100,25 @@ func (s *State) WaitsFor(joinedAfter time.Time) string {
 	return fmt.Sprintf("%s of %s to be replaced", rollout.Count(outdated, "pod"), s.Target)
 }
 
-// waitForLeaving waits until the old program has stopped, except on a node that may never say so.
+// waitForLeaving waits until the old program has stopped. A node that is not ready may never say so, and is waited for
+// only under Recreate, which promises that no two pods run together.
 func (s *State) waitForLeaving() string {
-	i := slices.IndexFunc(s.Leaving, func(p Place) bool {
-		return (!p.Updated || s.Desired == 0 || s.Target.Kind == StatefulSet) && (!p.Unreachable() || s.Strategy == Recreate)
-	})
-	if i < 0 {
-		return ""
+	for i := range s.Leaving {
+		p := &s.Leaving[i]
+		mustStop := !p.Updated || s.Desired == 0 || s.Target.Kind == StatefulSet
+		givenUp := p.Unreachable() && s.Strategy != Recreate
+		if mustStop && !givenUp {
+			return p.Pod.Name + " to stop"
+		}
 	}
-	return s.Leaving[i].Pod.Name + " to stop"
+	return ""
 }
 
 // Newcomer reports whether a place is a DaemonSet's on a node that joined after a time. An autoscaler can add such
 // nodes for ever, so their pods are not waited for.
 func (s *State) Newcomer(p *Place, joinedAfter time.Time) bool {
-	return s.Target.Kind == DaemonSet && p.Updated && !joinedAfter.IsZero() && p.Node.CreationTimestamp.After(joinedAfter.Truncate(time.Second))
-}
-
-// Needs returns the permissions with which workloads of some kinds are inspected.
-func Needs(namespace string, kinds ...string) []kube.Need {
-	needs := []kube.Need{{Verbs: "get list watch", Resource: "pods", Namespace: namespace}, {Verbs: "list watch", Resource: "nodes"}}
-	for _, kind := range kinds {
-		needs = append(needs, kube.Need{Verbs: "get list watch", Resource: Target(kind, "", "").Resource + ".apps", Namespace: namespace})
-		if helper := map[string]string{Deployment: "replicasets.apps", DaemonSet: "controllerrevisions.apps"}[kind]; helper != "" {
-			needs = append(needs, kube.Need{Verbs: "list watch", Resource: helper, Namespace: namespace})
-		}
+	if s.Target.Kind != DaemonSet || !p.Updated || joinedAfter.IsZero() {
+		return false
 	}
-	return needs
-}
-
-// Refresh makes the caches of a namespace's pods, and of workloads of some kinds, as fresh as the API server. Call it,
-// and inspect again, before a verdict that can't be taken back.
-func Refresh(ctx context.Context, c *kube.Cluster, namespace string, kinds ...string) error {
-	var group contain.Group
-	group.Go(func() error { return c.Pods(namespace).Refresh(ctx) })
-	for _, kind := range kinds {
-		group.Go(func() error {
-			switch kind {
-			case StatefulSet:
-				return c.StatefulSets(namespace).Refresh(ctx)
-			case Deployment:
-				return c.Deployments(namespace).Refresh(ctx)
-			default:
-				return c.DaemonSets(namespace).Refresh(ctx)
-			}
-		})
-	}
-	return group.Wait()
+	return p.Node.CreationTimestamp.After(joinedAfter.Truncate(time.Second))
 }

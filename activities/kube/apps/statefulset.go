@@ -1,7 +1,6 @@
 package apps
 
 import (
-	"context"
 	"strconv"
 	"strings"
 
@@ -9,34 +8,41 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// statefulSet compares pods with updateRevision alone. currentRevision never moves under OnDelete before Kubernetes
-// 1.37, and after a revert it equals updateRevision while bad pods remain.
-func (i inspection) statefulSet(ctx context.Context, set *appsv1.StatefulSet) error {
-	pods, err := i.cluster.Pods(set.Namespace).OwnedBy(ctx, set.UID)
-	if err != nil {
-		return err
+func ofStatefulSet(set *appsv1.StatefulSet) *Workload {
+	if set == nil {
+		return nil
 	}
-	first, partition := 0, i.Partition()
+	return &Workload{
+		Object: set, Target: Target(StatefulSet, set.Namespace, set.Name),
+		Template: &set.Spec.Template, Strategy: string(set.Spec.UpdateStrategy.Type), MinReadySeconds: set.Spec.MinReadySeconds,
+		observedGeneration: set.Status.ObservedGeneration,
+	}
+}
+
+// statefulSet gives a place to each ordinal. It compares pods with updateRevision alone: currentRevision never moves
+// under OnDelete before Kubernetes 1.37, and after a revert it equals updateRevision while bad pods remain.
+func (j judgement) statefulSet(set *appsv1.StatefulSet) {
+	firstOrdinal := 0
 	if set.Spec.Ordinals != nil {
-		first = int(set.Spec.Ordinals.Start)
+		firstOrdinal = int(set.Spec.Ordinals.Start)
 	}
-	i.Desired = int(ptr.Deref(set.Spec.Replicas, 1))
-	i.Places = make([]Place, i.Desired)
-	for _, pod := range pods {
+	partition := j.Partition()
+	j.Desired = int(ptr.Deref(set.Spec.Replicas, 1))
+	j.Places = make([]Place, j.Desired)
+	for _, pod := range j.objects.Pods[set.UID] {
 		ordinal, err := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
 		updated := Revision(pod) == set.Status.UpdateRevision
-		if n := ordinal - first; err == nil && n >= 0 && n < i.Desired {
-			i.Places[n] = i.place(pod.Name, pod, updated || n < partition)
+		if at := ordinal - firstOrdinal; err == nil && at >= 0 && at < j.Desired {
+			j.Places[at] = j.place(pod.Name, pod, updated || at < partition)
 		} else {
-			i.Leaving = append(i.Leaving, i.place(pod.Name, pod, updated))
+			j.Leaving = append(j.Leaving, j.place(pod.Name, pod, updated))
 		}
 	}
-	for n := range i.Places {
-		if i.Places[n].Pod == nil {
-			i.Places[n] = i.place(set.Name+"-"+strconv.Itoa(first+n), nil, true)
+	for at := range j.Places {
+		if j.Places[at].Pod == nil {
+			j.Places[at] = j.place(set.Name+"-"+strconv.Itoa(firstOrdinal+at), nil, true)
 		}
 	}
-	return nil
 }
 
 // Partition is how many of a StatefulSet's first pods Kubernetes leaves as they are.

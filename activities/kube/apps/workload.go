@@ -1,19 +1,19 @@
 // Package apps judges StatefulSets, Deployments and DaemonSets from their pods, and words changes to their templates.
 // Status counters are never trusted: they lag, they count terminating pods, and under OnDelete some never move.
+//
+// Begin with State, which is a workload with its pods. Inspect (read.go) reads the caches, and leaves the rest to Judge,
+// a function of plain data and the time. The rules of each kind are in statefulset.go, deployment.go and daemonset.go.
 package apps
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 )
@@ -46,7 +46,9 @@ type Workload struct {
 
 // Target names a workload of one of the three kinds.
 func Target(kind, namespace, name string) changes.Target {
-	return changes.Target{Group: appsv1.GroupName, Version: "v1", Resource: strings.ToLower(kind) + "s", Kind: kind, Namespace: namespace, Name: name}
+	return changes.Target{
+		Group: appsv1.GroupName, Version: "v1", Resource: strings.ToLower(kind) + "s", Kind: kind, Namespace: namespace, Name: name,
+	}
 }
 
 // Named returns the target of a name as a decoded plan spells it: "statefulset/ingester".
@@ -62,91 +64,38 @@ func Named(namespace, name string) changes.Target {
 
 // IsWorkload reports whether a target is of one of the three kinds.
 func IsWorkload(target changes.Target) bool {
-	return target.Group == appsv1.GroupName && (target.Kind == StatefulSet || target.Kind == Deployment || target.Kind == DaemonSet)
+	knownKind := target.Kind == StatefulSet || target.Kind == Deployment || target.Kind == DaemonSet
+	return target.Group == appsv1.GroupName && knownKind
 }
 
 // Of wraps a typed object. It returns nil for one that is nil or no workload.
 func Of(object cache.Object) *Workload {
-	var w Workload
-	var kind string
-	switch o := object.(type) {
+	switch typed := object.(type) {
 	case *appsv1.StatefulSet:
-		if o != nil {
-			kind, w = StatefulSet, Workload{o, w.Target, &o.Spec.Template, string(o.Spec.UpdateStrategy.Type), o.Spec.MinReadySeconds, o.Status.ObservedGeneration}
-		}
+		return ofStatefulSet(typed)
 	case *appsv1.Deployment:
-		if o != nil {
-			kind, w = Deployment, Workload{o, w.Target, &o.Spec.Template, string(o.Spec.Strategy.Type), o.Spec.MinReadySeconds, o.Status.ObservedGeneration}
-		}
+		return ofDeployment(typed)
 	case *appsv1.DaemonSet:
-		if o != nil {
-			kind, w = DaemonSet, Workload{o, w.Target, &o.Spec.Template, string(o.Spec.UpdateStrategy.Type), o.Spec.MinReadySeconds, o.Status.ObservedGeneration}
-		}
+		return ofDaemonSet(typed)
 	}
-	if kind == "" {
-		return nil
-	}
-	w.Target = Target(kind, object.GetNamespace(), object.GetName())
-	return &w
+	return nil
 }
 
 // Decode is Of for an unstructured workload, such as the result of a dry run.
 func Decode(object *unstructured.Unstructured) (*Workload, error) {
-	typed := map[string]cache.Object{StatefulSet: &appsv1.StatefulSet{}, Deployment: &appsv1.Deployment{}, DaemonSet: &appsv1.DaemonSet{}}[object.GetKind()]
-	if typed == nil {
+	var typed cache.Object
+	switch object.GetKind() {
+	case StatefulSet:
+		typed = &appsv1.StatefulSet{}
+	case Deployment:
+		typed = &appsv1.Deployment{}
+	case DaemonSet:
+		typed = &appsv1.DaemonSet{}
+	default:
 		return nil, fmt.Errorf("%s %s is no workload", object.GetKind(), object.GetName())
 	}
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed)
 	return Of(typed), err
-}
-
-// Get returns a workload from the cache, or nil.
-func Get(ctx context.Context, c *kube.Cluster, target changes.Target) (*Workload, error) {
-	switch target.Kind {
-	case StatefulSet:
-		return get(ctx, c.StatefulSets(target.Namespace), target.Name)
-	case Deployment:
-		return get(ctx, c.Deployments(target.Namespace), target.Name)
-	default:
-		return get(ctx, c.DaemonSets(target.Namespace), target.Name)
-	}
-}
-
-func get[T cache.Object](ctx context.Context, cache cache.Cache[T], name string) (*Workload, error) {
-	object, err := cache.Get(ctx, name)
-	return Of(object), err
-}
-
-// Select returns the workloads of the given kinds, or with none of all three, whose own labels match: kind by kind, and
-// then by name.
-func Select(ctx context.Context, c *kube.Cluster, namespace string, selector labels.Selector, kinds ...string) ([]*Workload, error) {
-	if len(kinds) == 0 {
-		kinds = []string{StatefulSet, Deployment, DaemonSet}
-	}
-	var found []*Workload
-	for _, kind := range kinds {
-		var err error
-		switch kind {
-		case StatefulSet:
-			found, err = appendSelected(ctx, found, c.StatefulSets(namespace), selector)
-		case Deployment:
-			found, err = appendSelected(ctx, found, c.Deployments(namespace), selector)
-		default:
-			found, err = appendSelected(ctx, found, c.DaemonSets(namespace), selector)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
-}
-
-func appendSelected[T cache.Object](ctx context.Context, found []*Workload, cache cache.Cache[T], selector labels.Selector) ([]*Workload, error) {
-	objects, err := cache.Select(ctx, selector)
-	for _, object := range objects {
-		found = append(found, Of(object))
-	}
-	return found, err
 }
 
 // Ordered reports whether the workload is a StatefulSet that creates no pod while one of a lower ordinal is not ready.
@@ -163,7 +112,8 @@ func (w *Workload) PinnedZone(label string) string {
 	var zone string
 	for _, term := range requiredTerms(&w.Template.Spec) {
 		only := soleValue(term.MatchExpressions, label)
-		if only == "" || (zone != "" && only != zone) {
+		anotherZone := zone != "" && only != zone
+		if only == "" || anotherZone {
 			return ""
 		}
 		zone = only
@@ -171,6 +121,7 @@ func (w *Workload) PinnedZone(label string) string {
 	return zone
 }
 
+// requiredTerms returns the alternatives of a required node affinity.
 func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		return a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
@@ -178,6 +129,7 @@ func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
 	return nil
 }
 
+// soleValue returns the one value that the requirements allow for a key, or "".
 func soleValue(requirements []corev1.NodeSelectorRequirement, key string) string {
 	for _, r := range requirements {
 		if r.Key == key && r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
