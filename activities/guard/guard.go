@@ -30,7 +30,8 @@ type Guard interface {
 
 	// Clear decides again, from live state, right before the pod is stopped, and does what Ruling.First has announced.
 	// Unless it returns something to wait for, the pod may be stopped at once. An earlier call for the same pod may have
-	// succeeded, or may still be running.
+	// succeeded, or may still be running. Once it has done what First announced, Judge must stop announcing that within
+	// a few seconds, or the attempt counts as one that achieved nothing.
 	Clear(ctx context.Context, stop Stop) (waitsFor string, err error)
 
 	// Rejoined judges the successor of a stopped pod, once that is available. It reads only. The unit is not back until
@@ -67,7 +68,7 @@ const (
 
 // A Ruling is a guard's view of one pod. The zero value lets it go.
 type Ruling struct {
-	// WaitsFor holds the pod. It is worded like rollout.Progress.WaitsFor.
+	// WaitsFor keeps the pod from being stopped. It is worded like rollout.Progress.WaitsFor.
 	WaitsFor string
 	// Claims are counted over the pods of the tier that are being stopped together.
 	Claims []rollout.Claim

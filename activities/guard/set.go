@@ -50,16 +50,15 @@ func (s Set) Rejoined(ctx context.Context, successor Stop) (Ruling, error) {
 	return s.combine(func(guard Guard) (Ruling, error) { return guard.Rejoined(ctx, successor) })
 }
 
-// Cleanup implements Guard.
+// Cleanup implements Guard. It returns the first error, but every guard has its turn: another's outage is no reason to
+// leave work half done.
 func (s Set) Cleanup(ctx context.Context, request rollout.Request) (left []string, err error) {
 	for _, guard := range s {
-		own, err := guard.Cleanup(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		left = append(left, own...)
+		ownLeft, ownErr := guard.Cleanup(ctx, request)
+		left = append(left, ownLeft...)
+		err = cmp.Or(err, ownErr)
 	}
-	return left, nil
+	return left, err
 }
 
 // combine returns a ruling with the claims of all guards, and the texts of the first that has any.
@@ -100,10 +99,22 @@ func (s Set) Preflight(ctx context.Context, stops []Stop, preview *rollout.Previ
 			preview.Warn("the rollout would now wait for %s", ruling.WaitsFor)
 		}
 	}
-	preview.Problems = slices.Compact(preview.Problems)
+	preview.Problems = withoutRepeats(preview.Problems)
 	return nil
 }
 
+// withoutRepeats keeps the first of equal lines. A guard refuses each pod of a shard in the same words, and the pods of
+// different shards may alternate.
+func withoutRepeats(lines []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(lines, func(line string) bool {
+		repeated := seen[line]
+		seen[line] = true
+		return repeated
+	})
+}
+
+// missingRights names the rights that the guards need for some pods of one cluster, and that its user lacks.
 func (s Set) missingRights(ctx context.Context, stops []Stop) ([]string, error) {
 	var needs []kube.Need
 	for _, stop := range stops {
