@@ -16,6 +16,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// refuseSelector refuses a selector that matches nothing, and suggests a label that would.
 func (p *preview) refuseSelector(ctx context.Context) error {
 	all, err := apps.Select(ctx, p.cluster, p.namespace, labels.Everything())
 	terms := map[string]bool{}
@@ -29,6 +30,7 @@ func (p *preview) refuseSelector(ctx context.Context) error {
 	return err
 }
 
+// refuseName refuses a workload that doesn't exist, and suggests one that does, first of all its namesake of another kind.
 func (p *preview) refuseName(ctx context.Context, target changes.Target) error {
 	all, err := apps.Select(ctx, p.cluster, target.Namespace, labels.Everything())
 	if kube.Permanent(err) != nil {
@@ -59,8 +61,10 @@ func (p *preview) checkRules(w *apps.Workload) {
 	if p.spec.Strategy == plan.Recreate && w.Target.Kind != apps.Deployment {
 		p.Refuse("%s can't take strategy Recreate, which is for Deployments; put it in a tier of its own", w.Target)
 	}
-	if p.spec.BeforeStop != nil && !driven && (w.Strategy != apps.Recreate || p.spec.Expect != nil) {
-		p.Refuse("%s can't get beforeStop, since Stagger doesn't decide when its pods stop; that needs OnDelete, or Recreate with a change in the plan", w.Target)
+	stoppedByOurWrite := w.Strategy == apps.Recreate && p.spec.Expect == nil
+	if p.spec.BeforeStop != nil && !driven && !stoppedByOurWrite {
+		p.Refuse("%s can't get beforeStop, since Stagger doesn't decide when its pods stop; "+
+			"that needs OnDelete, or Recreate with a change in the plan", w.Target)
 	}
 	if w.Paused() {
 		p.Refuse("%s %s", w.Target, pausedAdvice)
@@ -79,12 +83,13 @@ func (p *preview) checkRules(w *apps.Workload) {
 
 // warnOfChange compares a workload as it is with the workload as the plan leaves it.
 func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
-	name, driven := state.Target, p.drives(future)
-	rolls := changes.Fingerprint(state.Object) != changes.Fingerprint(future.Object)
+	name := state.Target
+	driven := p.drives(future)
+	rolls := templateDiffers(state.Workload, future)
 	if owner := metav1.GetControllerOfNoCopy(state.Object); owner != nil && rolls {
 		p.Warn("%s belongs to %s %s, whose controller may undo the change", name, owner.Kind, owner.Name)
 	}
-	if rolls && state.Strategy == apps.OnDelete && state.Observed && slices.ContainsFunc(state.Places, isOutdated) {
+	if rolls && state.Strategy == apps.OnDelete && state.Observed && hasOldPods(state) {
 		p.Warn("%s already has a change pending, which is rolled with the plan's", name)
 	}
 	if state.Strategy == apps.OnDelete && future.Strategy != apps.OnDelete {
@@ -104,9 +109,18 @@ func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
 	if state.Desired == 0 {
 		p.Warn("%s has no pods, so nothing will show that its template works", name)
 	}
-	if images := p.spec.Images; len(images) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(state.Images())), func(c string) bool { return images[c] != "" }) {
+	if len(p.spec.Images) > 0 && !hasAnyContainer(state.Workload, p.spec.Images) {
 		p.Warn("%s has none of the containers that images names, so its template stays as it is", name)
 	}
+}
+
+func hasAnyContainer(w *apps.Workload, images plan.Images) bool {
+	for container := range w.Images() {
+		if images[container] != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // checkNodes catches a change that takes a DaemonSet off nodes. With no pod left to judge, it would pass for a success.
@@ -115,14 +129,22 @@ func (p *preview) checkNodes(ctx context.Context, state *apps.State, future *app
 		return nil
 	}
 	after, err := apps.Inspect(ctx, p.cluster, future, p.now)
-	switch {
-	case err != nil || after.Desired >= state.Desired:
-	case after.Desired == 0:
-		p.Refuse("with the change, %s would run on none of its %s; check its node selector, affinity and tolerations", state.Target, rollout.Count(state.Desired, "node"))
-	default:
-		p.Warn("with the change, %s runs on %d of its %d nodes, and Kubernetes removes the other pods all at once", state.Target, after.Desired, state.Desired)
+	if err == nil {
+		p.compareNodes(state, after)
 	}
 	return err
+}
+
+func (p *preview) compareNodes(state, after *apps.State) {
+	switch {
+	case after.Desired >= state.Desired:
+	case after.Desired == 0:
+		p.Refuse("with the change, %s would run on none of its %s; check its node selector, affinity and tolerations",
+			state.Target, rollout.Count(state.Desired, "node"))
+	default:
+		p.Warn("with the change, %s runs on %d of its %d nodes, and Kubernetes removes the other pods all at once",
+			state.Target, after.Desired, state.Desired)
+	}
 }
 
 // checkPods looks at what it takes to replace a workload's pods.
@@ -131,7 +153,9 @@ func (p *preview) checkPods(ctx context.Context, state *apps.State, future *apps
 	if p.spec.BeforeStop != nil {
 		p.needs = append(p.needs, p.cluster.DialNeeds(namespace)...)
 	}
-	if p.drives(future) || future.Ordered() && p.spec.Strategy != plan.Watch {
+	// Under OrderedReady a broken pod is deleted even if Kubernetes rolls the set.
+	unblocksController := future.Ordered() && p.spec.Strategy != plan.Watch
+	if p.drives(future) || unblocksController {
 		p.needs = append(p.needs, kube.Need{Verbs: "delete", Resource: "pods", Namespace: namespace})
 	}
 	if !p.spec.IgnoreDisruptionBudgets {
@@ -147,36 +171,41 @@ func (p *preview) checkPods(ctx context.Context, state *apps.State, future *apps
 	p.needs = append(p.needs, kube.Need{Verbs: "create", Resource: "pods/eviction", Namespace: namespace})
 	budgets, err := p.cluster.Budgets(ctx, namespace)
 	for _, place := range state.Places {
-		if place.Available {
-			if never := budgets.For(place.Pod).Never; never != "" {
-				p.Warn("%s; relax that, or set ignoreDisruptionBudgets: true", never)
-				break
-			}
+		if !place.Available {
+			continue
+		}
+		if never := budgets.For(place.Pod).Never; never != "" {
+			p.Warn("%s; relax that, or set ignoreDisruptionBudgets: true", never)
+			break
 		}
 	}
 	return err
 }
 
+// warnOfZones warns of pods that have no zone, and of a budget that OrderedReady makes useless.
 func (p *preview) warnOfZones(state *apps.State) {
-	byZone := p.spec.Order == "" || p.spec.Order == plan.AvailabilityZone
 	var zoneless []string
-	pods, most := map[string]int{}, state.Desired
+	podsByZone := map[string]int{}
 	for _, place := range state.Places {
 		if place.Node == nil {
 			continue
 		}
 		zone := place.Node.Labels[p.zoneLabel()]
-		if pods[zone]++; zone == "" {
+		podsByZone[zone]++
+		if zone == "" {
 			zoneless = append(zoneless, state.Name(&place))
 		}
 	}
-	if byZone && len(pods) > 0 {
-		most = slices.Max(slices.Collect(maps.Values(pods)))
-	}
+	byZone := p.spec.Order == "" || p.spec.Order == plan.AvailabilityZone
 	if byZone && len(zoneless) > 0 {
-		p.Warn("%s has pods on nodes without the label %s, which go last, one at a time: %s", state.Target, p.zoneLabel(), rollout.Enumerate(zoneless, 3))
+		p.Warn("%s has pods on nodes without the label %s, which go last, one at a time: %s",
+			state.Target, p.zoneLabel(), rollout.Enumerate(zoneless, 3))
 	}
-	if state.Ordered() && min(most, p.budget(most)) > 1 {
+	largestWave := state.Desired
+	if byZone && len(podsByZone) > 0 {
+		largestWave = slices.Max(slices.Collect(maps.Values(podsByZone)))
+	}
+	if state.Ordered() && min(largestWave, p.budget(largestWave)) > 1 {
 		p.Warn("%s is OrderedReady, so its pods come back one at a time and a maxUnavailable above 1 only lengthens the outage", state.Target)
 	}
 }

@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
@@ -34,20 +33,22 @@ func (t *tier) beforeStop(ctx context.Context, pods ...*corev1.Pod) *rollout.Fai
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(timeout))
 	defer cancel()
 	failures := make([]*rollout.Failure, len(pods))
-	var posting sync.WaitGroup
+	var posting contain.Group
 	for i, pod := range pods {
-		posting.Go(func() {
+		posting.Go(func() error {
 			if !kube.Judge(pod, 0, t.now).Serving {
 				_ = t.post(ctx, pod)
 			} else if err := t.postUntilAccepted(ctx, pod); err != nil {
 				failures[i] = rollout.Fail("pod/"+pod.Name, "was not stopped, because beforeStop did not succeed within %s: %v", timeout, err)
 			}
+			return nil
 		})
 	}
-	posting.Wait()
-	return cmp.Or(failures...)
+	panicked := kube.Permanent(posting.Wait())
+	return cmp.Or(panicked, cmp.Or(failures...))
 }
 
+// postUntilAccepted returns the last error that was not just the end of the time allowed, which would hide the cause.
 func (t *tier) postUntilAccepted(ctx context.Context, pod *corev1.Pod) (last error) {
 	for {
 		err := t.post(ctx, pod)
@@ -69,7 +70,8 @@ func (t *tier) postUntilAccepted(ctx context.Context, pod *corev1.Pod) (last err
 func (t *tier) post(ctx context.Context, pod *corev1.Pod) error {
 	hook := t.spec.BeforeStop
 	path := cmp.Or(hook.Path, "/")
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(hook.Port))+path, nil)
+	url := "http://" + net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(hook.Port)) + path
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
 	if err != nil {
 		return err
 	}
@@ -86,22 +88,4 @@ func (t *tier) post(ctx context.Context, pod *corev1.Pod) error {
 		return fmt.Errorf("POST %s on port %d was answered with status %d", path, hook.Port, response.StatusCode)
 	}
 	return nil
-}
-
-// recount says why an eviction that was admitted a while ago would now break the budget, or "".
-func (k *Kind) recount(ctx context.Context, request rollout.Request, move rollout.Move, d detail) (string, error) {
-	request.Flights = append(slices.Clone(request.Flights), rollout.Flight{Move: move})
-	s, err := k.survey(ctx, request, false)
-	if err != nil {
-		return "", err
-	}
-	for _, w := range s.waves.all {
-		if w.Name != move.Wave && w.Down != "" {
-			return w.recovery(), nil
-		}
-	}
-	if m := s.members[d.Target.Key()]; m != nil && m.overspent {
-		return "room in the budget of " + m.name, nil
-	}
-	return "", nil
 }

@@ -2,16 +2,15 @@ package workloads
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	"stagger.dev/stagger/activities/kube/apps"
-	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
 
 // Checkup judges the pods that have a template which the tier has set or adopted.
 func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup rollout.Checkup, err error) {
-	t, err := k.connect(ctx, request, false)
+	t, err := k.connect(ctx, request, fromCaches)
 	if err != nil {
 		return checkup, err
 	}
@@ -20,44 +19,45 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup ro
 		return checkup, err
 	}
 	for _, target := range histories.Targets() {
-		if !apps.IsWorkload(target) || t.skips(target.String()) {
+		if !apps.IsWorkload(target) || t.skips(target) {
 			continue
 		}
-		if err := t.examine(ctx, &checkup, histories.Of(target)); err != nil {
+		state, since, err := apps.InspectChanged(ctx, t.cluster, t.Request, histories.Of(target), &checkup)
+		if err != nil {
 			return checkup, err
+		}
+		if state != nil {
+			t.examine(&checkup, state, since)
 		}
 	}
 	return checkup, nil
 }
 
-func (t *tier) examine(ctx context.Context, checkup *rollout.Checkup, history changes.History) error {
-	state, since, err := apps.InspectChanged(ctx, t.cluster, t.Request, history, checkup)
-	if state == nil || err != nil {
-		return err
-	}
+// examine adds to a checkup the pods of a workload that have the template which it got at a time.
+func (t *task) examine(checkup *rollout.Checkup, state *apps.State, since time.Time) {
 	state.CountFallen(since)
-	if need, partial := t.required(state); partial && countAtWork(state) >= need {
-		return nil
+	if required, partial := t.required(state); partial && countUpdatedAndAvailable(state) >= required {
+		return
 	}
-	m := &member{object: object{Target: state.Target}, state: state}
-	// While old pods are left, one that is missing may be one of them.
-	underWay := slices.ContainsFunc(state.Places, isOutdated)
+	underWay := hasOldPods(state)
 	for i := range state.Places {
 		p := &state.Places[i]
-		hasChange := p.Updated && i >= state.Partition() && (p.Pod != nil || !underWay)
-		if !hasChange || t.skipsPod(m, p) || state.Newcomer(p, since) && p.Hopeless == "" {
+		// While old pods are left, one that is missing may be one of them.
+		mayBeOld := p.Pod == nil && underWay
+		hasChange := p.Updated && i >= state.Partition() && !mayBeOld
+		notWaitedFor := state.Newcomer(p, since) && p.Hopeless == ""
+		if !hasChange || notWaitedFor || t.skipsPod(state.Target, p) {
 			continue
 		}
 		unit := state.Target.String()
 		if t.drives(state.Workload) {
-			unit = unitOf(m, p)
+			unit = unitOf(state.Target, p.Key)
 		}
 		state.Examine(checkup, p, unit)
 	}
-	return nil
 }
 
-func countAtWork(state *apps.State) (pods int) {
+func countUpdatedAndAvailable(state *apps.State) (pods int) {
 	for i := range state.Places {
 		if p := &state.Places[i]; p.Updated && p.Available {
 			pods++

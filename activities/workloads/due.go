@@ -1,8 +1,7 @@
 package workloads
 
 import (
-	"context"
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
@@ -13,182 +12,199 @@ import (
 
 // member is one workload of the tier, compared with the goal.
 type member struct {
-	object
-	name    string
-	rank    int
-	history changes.History
-	// state is nil while the workload doesn't exist.
-	state *apps.State
+	workloadFacts
+	name string
+	goal rollout.Goal
+	// pin is the template as this tier last set or adopted it.
+	pin *changes.Receipt
 
 	// switching changes the workload's strategy: before all else, or in a rollback after all else.
 	switching *changes.Operation
-	// due must be taken before any pod is replaced.
+	// due must be done before any pod is replaced.
 	due *changes.Operation
 	// awaits is the change, or the revert, that somebody else has to make first.
 	awaits string
-	// unsynced says which expected image the workload doesn't have. It is not worked out once a change has been adopted.
-	unsynced string
-	// behind says that the goal's template is still to come, so that pods of the present one are outdated.
-	behind bool
-	// pin is the template as this tier last set or adopted it.
-	pin *changes.Receipt
+	// templateToCome says that the present template is not the goal's yet, so that its pods are outdated.
+	templateToCome bool
 	// untouched marks a workload that a rollback has no business with.
 	untouched bool
 	// kept holds the revisions that a rollback leaves running.
 	kept []string
-	// overspent says that more pods are down or being evicted than the budget of a wave in flight allows.
-	overspent bool
+	// failure halts the rollout, and note is for its result.
+	failure *rollout.Failure
+	note    string
+
+	// leaders holds the places of the outdated pods that a guard wants to go last.
+	leaders map[string]bool
+	// leadersUnknown is the guards' outage or failure, if they could not say. No healthy pod is replaced then.
+	leadersUnknown *answer
 }
 
-func (s *survey) member(ctx context.Context, o object, rank int) (*member, error) {
-	m := &member{object: o, name: o.Target.String(), rank: rank, history: s.histories.Of(o.Target)}
-	m.pin = m.history.Pin(s.Goal)
-	workload, err := apps.Get(ctx, s.cluster, o.Target)
-	if err == nil && workload != nil {
-		m.state, err = apps.Inspect(ctx, s.cluster, workload, s.now)
-	}
-	if err == nil && m.state != nil && s.spec.Expect != nil && (m.pin == nil || s.Goal.Undo) {
-		m.unsynced, err = s.unsynced(ctx, m)
-	}
-	if err != nil {
-		return nil, err
-	}
+// compare works out what a workload is due.
+func (t *task) compare(read workloadFacts) *member {
+	m := &member{workloadFacts: read, name: read.Target.String(), goal: t.Goal, pin: read.history.Pin(t.Goal)}
 	if m.state != nil && m.pin != nil {
 		m.state.CountFallen(m.pin.At)
 	}
-	if s.Goal.Undo {
-		s.aimBack(m)
+	if t.Goal.Undo {
+		t.aimBack(m)
 	} else {
-		err = s.aim(ctx, m)
+		t.aimForward(m)
 	}
-	if m.state != nil && m.pin != nil && m.pin.UID != "" && m.due == nil && m.awaits == "" && !m.deleting() {
+	pinned := m.state != nil && m.pin != nil && m.pin.UID != ""
+	if pinned && m.due == nil && m.awaits == "" && !m.deleting() {
+		// A cache that doesn't show our write yet shows a controller that has observed the template before it.
 		m.state.Observed = m.state.Observed && !m.pin.Lags(m.state.Object)
-		s.failWorkload(m, m.pin.Superseded(m.Target, m.state.Object))
+		m.failure = cmp.Or(m.failure, m.pin.Superseded(m.Target, m.state.Object))
 	}
-	return m, err
+	return m
 }
 
-// aim works out what a workload is due on the way to the plan's change.
-func (s *survey) aim(ctx context.Context, m *member) error {
-	changed := m.history.Made(changes.Change)
+// checksSync reports whether a workload's images have to be compared with those that the plan expects.
+func (t *task) checksSync(read workloadFacts) bool {
+	if t.spec.Expect == nil {
+		return false
+	}
+	return t.Goal.Undo || read.history.Pin(t.Goal) == nil
+}
+
+// needsDryRun reports whether aimForward will come to the effect of the plan's edit on a workload that exists.
+func (t *task) needsDryRun(read workloadFacts) bool {
+	if t.Goal.Undo || read.unsynced != "" || read.history.Made(changes.Change) != nil {
+		return false
+	}
+	switching, _ := t.strategySwitch(read)
+	return switching == nil || !switchStopsPods(read.state)
+}
+
+// aimForward works out what a workload is due on the way to the plan's change.
+func (t *task) aimForward(m *member) {
 	if m.state == nil {
-		if m.Manifest == nil || changed != nil {
-			s.failWorkload(m, rollout.Fail(m.name, "does not exist in namespace %s", m.Target.Namespace))
+		if m.Manifest == nil || m.history.Made(changes.Change) != nil {
+			m.failure = rollout.Fail(m.name, "does not exist in namespace %s", m.Target.Namespace)
 		}
-		m.due, m.behind = new(m.history.Next(changes.Change)), true
-		return nil
+		m.due = new(m.history.Next(changes.Change))
+		m.templateToCome = true
+		return
 	}
-	s.aimStrategy(m)
-	if m.switching != nil && m.Target.Kind == apps.Deployment && slices.ContainsFunc(m.state.Places, isOutdated) {
-		// In the middle of a rolling update the switch alone stops the old pods, so it waits for its wave.
-		m.due, m.switching = m.switching, nil
-		return nil
-	}
-	if m.unsynced != "" {
-		m.awaits, m.behind = m.unsynced, true
-		return nil
-	}
-	if changed == nil {
-		effect, err := s.effectOn(ctx, m.object, m.state.Workload)
-		if err != nil {
-			return err
-		}
-		if effect.Differs || m.history.Unfinished(changes.Change) {
-			m.due, m.behind = new(m.history.Next(changes.Change)), effect.Rolls
-			return nil
-		}
-	}
-	ours := changed != nil && changed.Rolls || m.history.Made(changes.Adopt) != nil
-	if !ours && (m.history.Unfinished(changes.Adopt) || m.state.Observed && slices.ContainsFunc(m.state.Places, isOutdated)) {
-		m.due = new(m.history.Next(changes.Adopt))
-	}
-	return nil
-}
-
-func isOutdated(p apps.Place) bool { return !p.Updated }
-
-func (s *survey) aimStrategy(m *member) {
-	wanted, made := s.switchTo(m.object, m.state.Workload), m.history.Made(changes.Prepare)
+	m.switching, m.failure = t.strategySwitch(m.workloadFacts)
 	switch {
-	case wanted != "" && made != nil && !made.Receipt.Lags(m.state.Object):
-		s.failWorkload(m, rollout.Fail(m.name, "is superseded: somebody switched it from %s back to %s; switch it again and resume", wanted, m.state.Strategy))
-	case wanted != "" || m.history.Unfinished(changes.Prepare):
-		m.switching = new(m.history.Next(changes.Prepare))
+	case m.switching != nil && switchStopsPods(m.state):
+		// Such a switch disrupts, so it waits for its wave as a change does.
+		m.due = m.switching
+		m.switching = nil
+	case m.unsynced != "":
+		m.awaits = m.unsynced
+		m.templateToCome = true
+	default:
+		pending := m.state.Observed && hasOldPods(m.state)
+		m.due = m.history.DueForward(changes.Seen{EditDiffers: m.effect.Differs, Pending: pending})
+		m.templateToCome = m.due != nil && m.due.Purpose == changes.Change && m.effect.Rolls
 	}
 }
 
-// unsynced says which expected image a workload doesn't have yet, or "".
-func (t *tier) unsynced(ctx context.Context, m *member) (string, error) {
-	expected := t.spec.Expect.Images
-	lacked, err := m.state.Unsynced(ctx, t.ledger, expected)
-	if lacked == "" || err != nil {
-		return "", err
+// strategySwitch returns the operation that gives a workload the strategy that the change needs, if it lacks that. It
+// fails if somebody has taken back the switch.
+func (t *task) strategySwitch(read workloadFacts) (*changes.Operation, *rollout.Failure) {
+	wanted := t.switchTo(read.object, read.state.Workload)
+	made := read.history.Made(changes.Prepare)
+	switch {
+	case wanted != "" && made != nil && !made.Receipt.Lags(read.state.Object):
+		return nil, rollout.Fail(read.Target.String(),
+			"is superseded: somebody switched it from %s back to %s; switch it again and resume", wanted, read.state.Strategy)
+	case wanted != "" || read.history.Unfinished(changes.Prepare):
+		return new(read.history.Next(changes.Prepare)), nil
 	}
-	return fmt.Sprintf("%s to be synced: container %s has the image %s, not %s", m.name, lacked, m.state.Images()[lacked], expected[lacked]), nil
+	return nil, nil
 }
+
+// switchStopsPods reports whether a Deployment is in the middle of a rolling update, where the switch to Recreate alone
+// stops the old pods.
+func switchStopsPods(state *apps.State) bool {
+	return state.Target.Kind == apps.Deployment && hasOldPods(state)
+}
+
+// hasOldPods reports whether some pod lacks the workload's present template.
+func hasOldPods(state *apps.State) bool { return slices.ContainsFunc(state.Places, isOld) }
+
+func isOld(p apps.Place) bool { return !p.Updated }
 
 // aimBack works out what a workload is due in a rollback.
-func (s *survey) aimBack(m *member) {
+func (t *task) aimBack(m *member) {
 	if m.history.Spared() {
 		m.state = nil
 	}
-	m.untouched = !m.history.Touched()
-	step, left := m.history.NextUndo()
+	touched := m.history.Touched()
+	stillExpected := t.spec.Expect != nil && m.unsynced == ""
 	switch {
-	case m.state == nil && !m.untouched && !m.history.Entries[0].Creates:
-		s.note("%s no longer exists, so it was not rolled back", m.name)
-	case m.state != nil && m.untouched && s.spec.Expect != nil && m.unsynced == "":
-		s.note("%s has the expected images, but Stagger rolled none of its pods, so the rollback leaves it", m.name)
-	case m.state == nil, !left:
-	case step.Undone == changes.Prepare:
-		m.switching = &step
-	case step.Undone == changes.Adopt && !s.reverted(m, m.history.Entries[step.Undoes[0]]):
-		m.awaits, m.behind = fmt.Sprintf("the change to %s to be reverted, since Stagger did not make it", m.name), true
+	case m.state == nil && touched && !m.history.Entries[0].Creates:
+		m.note = m.name + " no longer exists, so it was not rolled back"
+	case m.state == nil:
+	case !touched && stillExpected:
+		m.note = m.name + " has the expected images, but Stagger rolled none of its pods, so the rollback leaves it"
 	default:
-		m.due = &step
-		m.behind = slices.ContainsFunc(step.Undoes, func(i int) bool { return m.history.Entries[i].Rolls })
+		m.aimAtUndo(stillExpected)
 	}
-	// A workload that only had its strategy switched has no pod to take back.
-	m.untouched = m.untouched || !slices.ContainsFunc(m.history.Entries, func(e changes.Entry) bool { return e.Rolls || e.Purpose == changes.Adopt }) && m.due == nil
+	// A workload that only had its strategy switched, say, has no pod to take back.
+	everRolled := slices.ContainsFunc(m.history.Entries, func(e changes.Entry) bool { return e.Rolls || e.Purpose == changes.Adopt })
+	noPodAffected := !everRolled && m.due == nil
+	m.untouched = !touched || noPodAffected
 	m.kept = m.history.Outdated()
 }
 
-func (s *survey) reverted(m *member, adoption changes.Entry) bool {
-	if adoption.Receipt == nil {
-		return true
+func (m *member) aimAtUndo(stillExpected bool) {
+	undo, awaitsRevert := m.history.DueBack(m.state.Object, stillExpected)
+	switch {
+	case awaitsRevert:
+		m.awaits = changes.AwaitedRevert(m.Target)
+		m.templateToCome = true
+	case undo == nil:
+	case undo.Undone == changes.Prepare:
+		m.switching = undo
+	default:
+		m.due = undo
+		m.templateToCome = slices.ContainsFunc(undo.Undoes, func(i int) bool { return m.history.Entries[i].Rolls })
 	}
-	if s.spec.Expect != nil && m.unsynced == "" {
+}
+
+// outdated reports whether a place's pod has to be replaced to reach the goal.
+func (m *member) outdated(p *apps.Place) bool {
+	if m.untouched {
 		return false
 	}
-	return adoption.Receipt.Superseded(m.Target, m.state.Object) != nil
+	version := changes.PodVersion{Current: p.Updated}
+	if p.Pod != nil && len(m.kept) > 0 {
+		version.Revision = apps.Revision(p.Pod)
+	}
+	if !m.templateToCome && m.pin == nil && !m.state.Observed && m.Target.Kind != apps.Deployment {
+		// The template may have changed a moment ago. Taking the workload for rolled would let a later wave go first.
+		version.Current = false
+	}
+	return changes.MustReplace(version, m.goal, m.templateToCome, m.kept)
 }
 
 // deleting reports whether a rollback is removing a workload that the rollout created.
 func (m *member) deleting() bool {
-	last := len(m.history.Entries) - 1
-	return m.state != nil && last >= 0 && m.history.Entries[last].Deletes && m.history.Entries[last].Receipt != nil &&
-		m.history.Entries[last].Receipt.UID == m.state.Object.GetUID()
-}
-
-// outdated reports whether a place's pod has to be replaced to reach the goal.
-func (s *survey) outdated(m *member, p *apps.Place) bool {
-	switch {
-	case m.untouched, p.Pod != nil && len(m.kept) > 0 && slices.Contains(m.kept, apps.Revision(p.Pod)):
+	if m.state == nil || len(m.history.Entries) == 0 {
 		return false
-	case m.behind:
-		// In a rollback, a pod that never got the change is as it should be.
-		return p.Updated || !s.Goal.Undo
-	case m.pin == nil && !m.state.Observed && m.Target.Kind != apps.Deployment:
-		// The template may have changed a moment ago. Taking the workload for rolled would let a later wave go first.
-		return true
 	}
-	return !p.Updated
+	last := &m.history.Entries[len(m.history.Entries)-1]
+	return last.Deletes && last.Receipt != nil && last.Receipt.UID == m.state.Object.GetUID()
 }
 
-// settled reports whether a pod that is created now is one of the goal's, and can be told for one.
-func (m *member) settled() bool {
+// createsGoalPods reports whether a pod that is created now is one of the goal's, and can be told for one.
+func (m *member) createsGoalPods() bool {
 	return m.state != nil && m.state.Observed && m.due == nil && m.awaits == "" && !m.untouched
 }
+
+// hasStrategy reports whether the workload's strategy is as the change needs it. A rollback restores it last.
+func (m *member) hasStrategy() bool { return m.switching == nil || m.switching.Purpose == changes.Undo }
+
+// rewrites reports whether the operation that is due writes to the workload, and does not only record what others wrote.
+func (m *member) rewrites() bool { return m.due != nil && m.due.Rewrites() }
+
+// writeStopsPods reports whether the operation that is due gives an existing workload another template.
+func (m *member) writeStopsPods() bool { return m.rewrites() && m.templateToCome && m.state != nil }
 
 // since is when the tier set or adopted the template. It is zero if it has not.
 func (m *member) since() time.Time {
@@ -197,3 +213,6 @@ func (m *member) since() time.Time {
 	}
 	return m.pin.At
 }
+
+// countsAsUp reports whether a pod is available, or on a node that joined too late to be waited for.
+func (m *member) countsAsUp(p *apps.Place) bool { return p.Available || m.state.Newcomer(p, m.since()) }

@@ -16,7 +16,7 @@ import (
 )
 
 // edit returns the plan's change to an object. The workload is nil for a supporting object, and for one that is absent.
-func (t *tier) edit(o object, w *apps.Workload) changes.Edit {
+func (t *task) edit(o object, w *apps.Workload) changes.Edit {
 	edit := changes.Edit{Manifest: o.Manifest, OverrideGitOps: t.spec.OverrideGitOps}
 	if o.Manifest == nil && w != nil {
 		edit = w.Edit(t.spec, t.Began)
@@ -29,27 +29,54 @@ func (t *tier) edit(o object, w *apps.Workload) changes.Edit {
 	case w != nil && t.switchTo(o, w) != "":
 		// Only a dry run comes here, before the switch. With the strategy it would be refused for rollingUpdate.
 		*document = withStrategy(*document, o.Target.Kind, "")
-	case t.spec.Strategy == plan.Recreate && o.Target.Kind == apps.Deployment && (edit.Manifest != nil || strategyIn(*document, apps.Deployment) != ""):
+	case !t.recreates(o.Target):
+	case edit.Manifest != nil, strategyIn(*document, apps.Deployment) != "":
+		// The edit would otherwise take the switch back.
 		*document = withStrategy(*document, apps.Deployment, apps.Recreate)
 	}
 	return edit
 }
 
+// edits returns all that the tier writes to an object, in order: the switch of its strategy, and the change.
+func (t *task) edits(o object, w *apps.Workload) (edits []changes.Edit) {
+	if w != nil && t.switchTo(o, w) != "" {
+		edits = append(edits, t.switchEdit(w, t.switchTo(o, w)))
+	}
+	if edit := t.edit(o, w); edit.Patch != nil || edit.Manifest != nil {
+		edits = append(edits, edit)
+	}
+	return edits
+}
+
+// recreates reports whether the tier puts an object under the strategy Recreate.
+func (t *task) recreates(target changes.Target) bool {
+	return t.spec.Strategy == plan.Recreate && target.Kind == apps.Deployment
+}
+
+// switchEdit returns the edit that switches a workload's strategy.
+func (t *task) switchEdit(w *apps.Workload, strategy string) changes.Edit {
+	return changes.Edit{Patch: w.StrategyPatch(strategy), OverrideGitOps: t.spec.OverrideGitOps}
+}
+
 // switchTo returns the strategy to which a workload must be switched before its template changes, or "".
-func (t *tier) switchTo(o object, w *apps.Workload) string {
+func (t *task) switchTo(o object, w *apps.Workload) string {
 	wanted := strategyIn(o.Manifest, o.Target.Kind)
 	switch {
-	case t.spec.Strategy == plan.Recreate && o.Target.Kind == apps.Deployment:
+	case t.recreates(o.Target):
 		wanted = apps.Recreate
 	case o.Manifest == nil:
 		wanted = strategyIn(t.spec.Patch, o.Target.Kind)
 	}
-	if wanted == w.Strategy || (wanted != apps.Recreate && wanted != apps.OnDelete) {
+	// These two can't be set beside the rollingUpdate that the workload has, so they take a write of their own.
+	needsSwitch := wanted == apps.Recreate || wanted == apps.OnDelete
+	if !needsSwitch || wanted == w.Strategy {
 		return ""
 	}
 	return wanted
 }
 
+// strategyIn returns the strategy that a patch or a manifest sets, or "". Every survey asks, and most documents have none,
+// so it looks for the word before it decodes.
 func strategyIn(document plan.Document, kind string) string {
 	var fields map[string]any
 	if !bytes.Contains(document, []byte(`trategy"`)) || json.Unmarshal(document, &fields) != nil {
@@ -86,18 +113,16 @@ func (t *tier) effectOn(ctx context.Context, o object, w *apps.Workload) (change
 		return changes.Effect{Differs: true, Rolls: true}, nil
 	}
 	foresee := t.ledger.Foresee
-	if live == nil && t.fresh {
+	if live == nil && t.reads == fresh {
 		// Nothing watches a supporting object, so nothing else shows that it has changed since its last dry run.
 		foresee = t.ledger.ForeseeAgain
 	}
 	effect, err := foresee(ctx, o.Target, live, edit)
-	switch {
-	case apierrors.IsNotFound(err):
+	if apierrors.IsNotFound(err) {
 		// Not found is the object's namespace or kind, which an earlier manifest brings.
 		return changes.Effect{Differs: true, Rolls: true}, nil
-	case edit.Manifest == nil && len(t.spec.Images) > 0:
-		// What admission adds to the metadata of every write is no reason to write.
-		effect.Differs = effect.Rolls
 	}
+	imagesOnly := edit.Manifest == nil && len(t.spec.Images) > 0
+	effect.Differs = effect.Counts(imagesOnly)
 	return effect, err
 }

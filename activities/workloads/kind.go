@@ -1,14 +1,21 @@
 // Package workloads is the tier kind that rolls StatefulSets, Deployments and DaemonSets.
 //
 // Stagger drives a workload under OnDelete: each of its pods is a unit. Any other workload is rolled by its own
-// controller and is one unit. A survey first works out what each workload is due (goal.go), then reports on the moves in
-// flight (flights.go), and then deals the units out to waves and offers moves (driven.go, whole.go).
+// controller and is one unit. The other objects of a tier's manifests are its supporting objects.
+//
+// Begin with facts.go, which is what a survey reads, and decide in survey.go, which is what follows from that.
+//
+//   - Reading: tier.go and manifests.go find the targets, read.go reads them, and faults.go gathers evidence.
+//   - Deciding, with no cluster and no clock: due.go says what each workload is due, and flights.go follows the moves in
+//     flight. pods.go and offers.go deal pods out to waves and offer their moves, as guards.go and budgets.go allow.
+//     whole.go does that for a workload that is one unit, and support.go for the supporting objects.
+//   - Acting: start.go writes to objects, and stop.go stops pods.
+//   - The preflight is preview.go, with its refusals and warnings in advice.go.
 package workloads
 
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
@@ -20,8 +27,8 @@ import (
 type Kind struct {
 	fleet  *kube.Fleet
 	guards guard.Set
-	// recounting has a *sync.Mutex for each cluster's identity. It is held from a recount of the budget until the eviction.
-	recounting sync.Map
+	// recounts has a cluster's lock taken from a recount of the budget until the eviction.
+	recounts clusterLocks
 }
 
 // New returns the tier kind.
@@ -29,7 +36,7 @@ func New(fleet *kube.Fleet, guards guard.Set) *Kind { return &Kind{fleet: fleet,
 
 // Targets names the workloads and the other objects of the manifests, and whatever the tier has changed before.
 func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, error) {
-	t, err := k.open(ctx, request, true)
+	t, err := k.open(ctx, request, fresh)
 	if err != nil {
 		return nil, err
 	}
@@ -46,14 +53,27 @@ func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, 
 
 // Survey judges from the caches. A verdict that a stale cache could have caused is reached again from fresh ones.
 func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Survey, error) {
-	s, err := k.survey(ctx, request, false)
-	if err == nil && s.doubtful {
-		s, err = k.survey(ctx, request, true)
+	t, s, err := k.survey(ctx, request, fromCaches)
+	if err == nil && s.needsFreshRead {
+		t, s, err = k.survey(ctx, request, fresh)
 	}
 	if err != nil {
 		return rollout.Survey{}, err
 	}
-	return s.report(ctx), nil
+	return s.report(func(f *fault) *rollout.Failure { return t.explain(ctx, f) }), nil
+}
+
+// survey returns the tier as it was read, and what follows from that.
+func (k *Kind) survey(ctx context.Context, request rollout.Request, reads freshness) (*tier, *survey, error) {
+	t, err := k.open(ctx, request, reads)
+	if err == nil && reads == fresh {
+		err = t.refresh(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := t.survey(ctx)
+	return t, s, err
 }
 
 // Cleanup lets the guards finish their work, since the tier itself marks no object. It lists what carries the change.
@@ -76,7 +96,8 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 		case len(history.NotUndone()) > 0:
 			leftovers.Changed = append(leftovers.Changed, target.String())
 		case history.Spared():
-			leftovers.Left = append(leftovers.Left, target.String()+" was created by the rollout and may hold data; delete it if it is not needed")
+			spared := target.String() + " was created by the rollout and may hold data; delete it if it is not needed"
+			leftovers.Left = append(leftovers.Left, spared)
 		}
 	}
 	return leftovers, nil

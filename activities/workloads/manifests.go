@@ -21,8 +21,10 @@ const definitionKind = "CustomResourceDefinition"
 // manifests returns the plan's objects. The first write stores them in the rollback record, so that they need not travel
 // with every activity while later zones wait for theirs.
 func (t *tier) manifests(ctx context.Context) ([]object, error) {
-	expected := t.memo.Stored.Equal(t.Began) || t.spec.Selector == "" && len(t.spec.Names) == 0
-	if len(t.spec.Manifests) == 0 && !expected && !t.fresh {
+	// A request that has no manifests and names no workload can only be one that was stripped of them.
+	namesNothing := t.spec.Selector == "" && len(t.spec.Names) == 0
+	mayBeStored := t.memo.Stored.Equal(t.Began) || namesNothing || t.reads == fresh
+	if len(t.spec.Manifests) == 0 && !mayBeStored {
 		return nil, nil
 	}
 	cached, err := t.manifestStore().ListCached(ctx, t.manifestsKey())
@@ -30,7 +32,8 @@ func (t *tier) manifests(ctx context.Context) ([]object, error) {
 	if err == nil && !found && len(t.spec.Manifests) == 0 {
 		objects, found, err = t.manifestStore().Get(ctx, t.manifestsKey())
 	}
-	if t.manifestsStored = found; found || err != nil || t.Goal.Undo {
+	t.manifestsStored = found
+	if found || err != nil || t.Goal.Undo {
 		return objects, err
 	}
 	return t.parseManifests()
@@ -57,6 +60,7 @@ func (t *tier) manifestsKey() string {
 	return "manifests/" + t.Tier.Name + "/" + strconv.FormatInt(t.Began.UnixNano(), 10)
 }
 
+// parseManifests finds the target of each of the plan's manifests, and makes the manifest fit for a server-side apply.
 func (t *tier) parseManifests() ([]object, error) {
 	parsed := make([]unstructured.Unstructured, len(t.spec.Manifests))
 	defined := map[schema.GroupKind]definition{}
@@ -69,7 +73,8 @@ func (t *tier) parseManifests() ([]object, error) {
 			defined[schema.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}] = d
 		}
 	}
-	objects, seen := make([]object, len(parsed)), map[string]bool{}
+	objects := make([]object, len(parsed))
+	seen := map[string]bool{}
 	for i := range parsed {
 		target, err := t.locate(&parsed[i], defined)
 		if err != nil {
@@ -98,17 +103,20 @@ type definition struct {
 	}
 }
 
+// locate returns the target of a manifest. defined holds the kinds that the manifests themselves bring.
 func (t *tier) locate(manifest *unstructured.Unstructured, defined map[schema.GroupKind]definition) (changes.Target, error) {
 	kind := manifest.GroupVersionKind()
 	target := changes.Target{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Name: manifest.GetName()}
 	d, known := defined[kind.GroupKind()]
 	namespaced := d.Spec.Scope == "Namespaced"
-	if target.Resource = d.Spec.Names.Plural; !known {
+	target.Resource = d.Spec.Names.Plural
+	if !known {
 		mapping, err := t.cluster.Resolve(kind.GroupKind(), kind.Version)
 		if err != nil {
 			return target, fmt.Errorf("%s: %w", target, err)
 		}
-		target.Resource, namespaced = mapping.Resource.Resource, mapping.Scope.Name() == meta.RESTScopeNameNamespace
+		target.Resource = mapping.Resource.Resource
+		namespaced = mapping.Scope.Name() == meta.RESTScopeNameNamespace
 	}
 	if namespaced {
 		target.Namespace = cmp.Or(manifest.GetNamespace(), t.namespace)

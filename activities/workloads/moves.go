@@ -2,7 +2,6 @@ package workloads
 
 import (
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,25 +16,25 @@ type act string
 const (
 	// store put the manifests in the rollback record. A rollout of the first release may still have one in flight.
 	store act = "store"
-	// write takes a step, and is complete once that shows.
+	// write does an operation, and is complete once that shows.
 	write act = "write"
-	// roll takes a step, if it has one, and is complete once the workload's controller has replaced the pods.
+	// roll does an operation, if it has one, and is complete once the workload's controller has replaced the pods.
 	roll act = "roll"
 	// evict replaces a healthy pod, and repair a broken one.
 	evict  act = "evict"
 	repair act = "repair"
-	// prepare has the guards do what must come before a pod can go, such as a reparent.
+	// prepare has the guards do what must come before a pod can go, such as a reparent. It stops no pod.
 	prepare act = "prepare"
 )
 
 // detail is the tier's own account of a move.
 type detail struct {
-	Act    act                `json:"act"`
-	Target changes.Target     `json:"target,omitzero"`
-	Step   *changes.Operation `json:"step,omitempty"`
+	Act       act                `json:"act"`
+	Target    changes.Target     `json:"target,omitzero"`
+	Operation *changes.Operation `json:"step,omitempty"`
 	// Site keeps a unit in its wave while it has no pod, or has one elsewhere.
 	Site site `json:"site,omitzero"`
-	// Place, Pod and UID identify the pod to remove.
+	// Place, Pod and UID identify the pod to stop.
 	Place string    `json:"place,omitempty"`
 	Pod   string    `json:"pod,omitempty"`
 	UID   types.UID `json:"uid,omitempty"`
@@ -43,66 +42,69 @@ type detail struct {
 	Follows bool `json:"follows,omitempty"`
 }
 
-func writeMove(step changes.Operation, history changes.History) rollout.Move {
+func writeMove(operation changes.Operation, history changes.History) rollout.Move {
 	return rollout.Move{
-		ID:      fmt.Sprintf("write %s #%d", step.Target.Key(), step.Index),
-		Summary: describeStep(step, history),
-		Object:  step.Target.Object(),
-		Detail:  rollout.Pack(detail{Act: write, Target: step.Target, Step: &step}),
+		ID:      fmt.Sprintf("write %s #%d", operation.Target.Key(), operation.Index),
+		Summary: describe(operation, history),
+		Object:  operation.Target.Object(),
+		Detail:  rollout.Pack(detail{Act: write, Target: operation.Target, Operation: &operation}),
 	}
 }
 
-func describeStep(step changes.Operation, history changes.History) string {
+// describe words an operation as the summary of a move.
+func describe(operation changes.Operation, history changes.History) string {
+	name := operation.Target.String()
 	switch {
-	case step.Purpose == changes.Prepare:
-		return "Switch the strategy of " + step.Target.String()
-	case step.Purpose == changes.Adopt:
-		return "Record the pending change of " + step.Target.String()
-	case step.Purpose == changes.Change:
-		return "Apply the change to " + step.Target.String()
-	case step.Undone == changes.Prepare:
-		return "Restore the strategy of " + step.Target.String()
-	case step.Undone == changes.Adopt:
-		return "Record the revert of " + step.Target.String()
-	case history.Entries[step.Undoes[len(step.Undoes)-1]].Creates && step.Target.HoldsData():
-		return "Leave " + step.Target.String() + ", which may hold data"
-	case history.Entries[step.Undoes[len(step.Undoes)-1]].Creates:
-		return "Take back the creation of " + step.Target.String()
+	case operation.Purpose == changes.Prepare:
+		return "Switch the strategy of " + name
+	case operation.Purpose == changes.Adopt:
+		return "Record the pending change of " + name
+	case operation.Purpose == changes.Change:
+		return "Apply the change to " + name
+	case operation.Undone == changes.Prepare:
+		return "Restore the strategy of " + name
+	case operation.Undone == changes.Adopt:
+		return "Record the revert of " + name
+	case !undoesCreation(operation, history):
+		return "Restore " + name
+	case operation.Target.HoldsData():
+		return "Leave " + name + ", which may hold data"
 	}
-	return "Restore " + step.Target.String()
+	return "Take back the creation of " + name
 }
 
-// chore offers a step that disturbs no pod, and so needs no wave.
-func (s *survey) chore(m *member, step changes.Operation) {
-	s.await(m.name + " to be written")
-	// A pod that restarts with the restored template would keep whatever configuration it found.
-	awaitsConfiguration := s.Goal.Undo && s.held != ""
-	if !s.writing(m) && !awaitsConfiguration {
-		s.chores = append(s.chores, m.identified(writeMove(step, m.history)))
-	}
+// undoesCreation reports whether an undo goes back to before its object existed.
+func undoesCreation(undo changes.Operation, history changes.History) bool {
+	oldest := undo.Undoes[len(undo.Undoes)-1]
+	return history.Entries[oldest].Creates
 }
 
-// identified adds the workload's UID to a move, without which `kubectl describe` doesn't show its Event.
-func (m *member) identified(move rollout.Move) rollout.Move {
+// withUID adds the workload's UID to a move, without which `kubectl describe` doesn't show its Event.
+func (m *member) withUID(move rollout.Move) rollout.Move {
 	if m.state != nil {
 		move.Object.UID = string(m.state.Object.GetUID())
 	}
 	return move
 }
 
-func (s *survey) podMove(m *member, p *apps.Place, how act, at site) rollout.Move {
+// podMove evicts or repairs the pod of a place.
+func (t *task) podMove(m *member, p *apps.Place, how act, at site) rollout.Move {
+	own := podDetail(m, p, how, at)
+	own.Follows = m.due != nil
 	move := rollout.Move{
 		ID:      fmt.Sprintf("replace %s %s", p.Pod.Name, p.Pod.UID),
 		Summary: "Replace " + p.Pod.Name,
-		Unit:    unitOf(m, p),
+		Unit:    unitOf(m.Target, p.Key),
 		Object:  apps.PodObject(p.Pod),
-		Timeout: s.timeoutOf(m.state.Workload),
-		Detail:  rollout.Pack(detail{Act: how, Target: m.Target, Site: at, Place: p.Key, Pod: p.Pod.Name, UID: p.Pod.UID, Follows: m.due != nil}),
+		Timeout: t.timeoutOf(m.state.Workload),
+		Detail:  rollout.Pack(own),
 	}
 	if how == repair {
-		move.Summary, move.Mends = "Replace the broken pod "+p.Pod.Name, true
+		move.Summary = "Replace the broken pod " + p.Pod.Name
+		move.Mends = true
 	} else {
-		move.Disrupts, move.Lock = true, rollout.Shared
+		move.Disrupts = true
+		move.Lock = rollout.Shared
 	}
 	if m.Target.Kind == apps.DaemonSet {
 		move.Summary += " on node " + p.Key
@@ -113,21 +115,36 @@ func (s *survey) podMove(m *member, p *apps.Place, how act, at site) rollout.Mov
 	return move
 }
 
-// unitOf names a pod for `resume --skip-unit`. A DaemonSet's goes by its node, since each replacement has another name.
-func unitOf(m *member, p *apps.Place) string {
-	if m.Target.Kind == apps.DaemonSet {
-		return m.Target.Name + "@" + p.Key
-	}
-	return p.Key
+func podDetail(m *member, p *apps.Place, how act, at site) detail {
+	return detail{Act: how, Target: m.Target, Site: at, Place: p.Key, Pod: p.Pod.Name, UID: p.Pod.UID}
 }
 
-func (t *tier) skipsPod(m *member, p *apps.Place) bool {
-	for _, unit := range t.Skip {
-		unit = strings.TrimPrefix(unit, "pod/")
-		if name, node, found := strings.Cut(unit, "@"); found && name == m.Target.Name && node == p.Key ||
-			m.Target.Kind == apps.StatefulSet && unit == p.Key || p.Pod != nil && unit == p.Pod.Name {
-			return true
-		}
+// rollMove does what a workload is due, if anything, and follows its controller as that replaces the pods.
+func (t *task) rollMove(m *member, count podCount) rollout.Move {
+	move := m.withUID(rollout.Move{
+		ID:      "roll " + m.Target.Key(),
+		Summary: "Follow the rollout of " + m.name,
+		Unit:    m.name,
+		Object:  m.Target.Object(),
+		Mends:   count.hasBroken(),
+		Detail:  rollout.Pack(detail{Act: roll, Target: m.Target, Operation: m.due, Site: count.site}),
+	})
+	if m.due != nil {
+		move.ID += fmt.Sprintf(" #%d", m.due.Index)
 	}
-	return false
+	if m.rewrites() {
+		move.Summary = describe(*m.due, m.history)
+		// A Deployment in a wave of its own is repaired whatever else is down. Its own maxUnavailable counts its broken pods.
+		isRepair := count.hasBroken() && count.site.Spread && m.Target.Kind == apps.Deployment
+		move.Disrupts = count.up > 0 && !isRepair
+	}
+	if m.state == nil {
+		move.Summary = "Create " + m.name
+		return move
+	}
+	move.Timeout = t.timeoutOf(m.state.Workload)
+	if m.writeStopsPods() && !t.Goal.Undo {
+		move.Summary = "Roll " + m.name
+	}
+	return move
 }

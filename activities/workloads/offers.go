@@ -1,121 +1,175 @@
 package workloads
 
 import (
-	"context"
 	"fmt"
 
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
 
+// offerWrite offers an operation that disturbs no pod, and so needs no wave.
+func (s *survey) offerWrite(m *member, operation changes.Operation) {
+	s.await(m.name + " to be written")
+	// A pod that restarts with the restored template would keep whatever configuration it found.
+	awaitsConfiguration := s.Goal.Undo && s.supportsWaitFor != ""
+	if !s.writing(m) && !awaitsConfiguration {
+		s.writes = append(s.writes, m.withUID(writeMove(operation, m.history)))
+	}
+}
+
+// mayStartIn reports whether the engine could admit a move of a wave. It never leaves one that has moves in flight, so the
+// guards need not be asked about the others.
+func (s *survey) mayStartIn(wave string) bool { return s.waveInFlight == "" || s.waveInFlight == wave }
+
 // offer lists, in each wave, no more moves of the workload than its budgets could admit.
-func (d *drive) offer(ctx context.Context) (err error) {
-	// Restoring a template at once keeps a pod that dies meanwhile from coming back with the change.
-	immediate := d.due != nil && d.due.Purpose != changes.Change
-	if immediate && d.prepared(d.member) {
-		d.chore(d.member, *d.due)
-	}
-	for _, sh := range d.shares {
-		switch {
-		case sh.outdated == 0, immediate, d.writing(d.member), !d.prepared(d.member):
-		case d.awaits != "":
-			sh.wave.block(d.awaits, true)
-		case d.due != nil:
-			// Just in time: a workload is untouched until a wave with one of its pods has its turn.
-			move := d.identified(writeMove(*d.due, d.history))
-			move.ID += " in " + sh.wave.Name
-			move.Mends = len(sh.broken) > 0
-			sh.wave.offer(move)
-			// Starting the first evictions beside the write saves two activities in each zone. A patch or a manifest
-			// might also change what they were judged by, such as the replicas.
-			if d.spec.Patch == nil && d.Manifest == nil && d.behind && len(sh.broken) == 0 {
-				err = d.offerEvictions(ctx, sh)
-			}
-		case !d.state.Observed:
-			// A pod that is evicted before the controller has seen the template comes back as it was.
-			sh.wave.block("the controller to observe "+d.name, false)
-		default:
-			if err = d.offerRepairs(ctx, sh); err == nil {
-				err = d.offerEvictions(ctx, sh)
+func (t *podTally) offer() {
+	s := t.survey
+	switch {
+	case !t.hasStrategy():
+	case t.due != nil && t.due.Purpose != changes.Change:
+		// Restoring a template at once keeps a pod that dies meanwhile from coming back with the change.
+		s.offerWrite(t.member, *t.due)
+	case s.writing(t.member):
+	default:
+		for _, group := range t.groups {
+			if group.wave.ofLeaders {
+				s.leaders = append(s.leaders, group)
+			} else {
+				t.offerIn(group)
 			}
 		}
-		if err != nil {
-			return err
-		}
 	}
-	if d.due != nil {
-		d.await(d.name + " to be written")
+	if t.due != nil {
+		s.await(t.name + " to be written")
 	}
-	return nil
 }
 
-func (d *drive) offerRepairs(ctx context.Context, sh *share) error {
-	limit := d.budget(sh.pods)
-	for _, at := range sh.broken[:min(len(sh.broken), max(0, limit-d.mending))] {
-		p := &d.state.Places[at]
-		move := d.podMove(d.member, p, repair, d.siteOf(p))
-		move.Claims = []rollout.Claim{{Of: "repairs of " + d.name, Count: 1, Limit: limit}}
-		if d.state.Ordered() && d.gap != nil {
-			// The wave in flight waits for this pod, so the repair can't wait for that wave to end.
-			move.Wave, move.Claims = d.gap.Wave, nil
-		}
-		move, allowed, err := d.guarded(ctx, move, p, sh.wave)
-		if err != nil {
-			return err
-		}
-		if allowed {
-			sh.wave.offer(move)
-		}
+func (t *podTally) offerIn(group *podGroup) {
+	switch {
+	case group.outdated == 0:
+	case t.awaits != "":
+		group.wave.blockPatiently(t.awaits)
+	case t.due != nil:
+		t.offerChange(group)
+	case !t.state.Observed:
+		// A pod that is evicted before the controller has seen the template comes back as it was.
+		group.wave.block("the controller to observe " + t.name)
+	default:
+		t.offerRepairs(group)
+		t.offerEvictions(group)
 	}
-	return nil
 }
 
-func (d *drive) offerEvictions(ctx context.Context, sh *share) error {
-	limit := d.budget(sh.pods) - d.down
-	room := limit - d.evicting
-	if room <= 0 && d.down > 0 {
-		sh.wave.block(fmt.Sprintf("room in the budget of %s: %s", d.name, d.firstDown()), false)
+// offerChange offers the plan's change just in time: a workload is untouched until a wave with one of its pods has its turn.
+func (t *podTally) offerChange(group *podGroup) {
+	move := t.withUID(writeMove(*t.due, t.history))
+	move.ID += " in " + group.wave.Name
+	move.Mends = len(group.broken) > 0
+	group.wave.offer(move)
+	// Starting the first evictions beside the write saves two activities in each zone. A patch or a manifest might also
+	// change what they were judged by, such as the replicas.
+	onlyTemplateChanges := t.survey.spec.Patch == nil && t.Manifest == nil
+	if onlyTemplateChanges && t.templateToCome && len(group.broken) == 0 {
+		t.offerEvictions(group)
 	}
-	// Under OrderedReady, evicting ever lower pods would starve one that has yet to be created again.
-	if room <= 0 || len(sh.healthy) == 0 || d.state.Ordered() && d.gap != nil {
-		return nil
+}
+
+// offerRepairs offers a budget's worth of the broken pods that the guards let go.
+func (t *podTally) offerRepairs(group *podGroup) {
+	limit := t.survey.budget(group.pods)
+	room := limit - t.repairing
+	// Under OrderedReady the wave in flight waits for the broken pod, so the repair can't wait for that wave to end.
+	joinsFlight := t.waitsForCreation()
+	if !joinsFlight && !t.survey.mayStartIn(group.wave.Name) {
+		return
 	}
-	budgets, err := d.disruptionBudgets(ctx, d.Target.Namespace)
-	if err != nil {
-		return err
-	}
-	for _, at := range sh.healthy {
-		p := &d.state.Places[at]
-		if at > d.lowest {
-			sh.wave.block(fmt.Sprintf("%s to be ready, without which OrderedReady would not create %s again", d.state.Places[d.lowest].Key, p.Key), false)
-			continue
+	for i, at := range group.broken {
+		if room <= 0 || group.wave.full() {
+			return
 		}
-		allowance := budgets.For(p.Pod)
-		move := d.podMove(d.member, p, evict, d.siteOf(p))
-		move.Claims = append(besideNoRoll(allowance), rollout.Claim{Of: d.name, Count: 1, Limit: limit})
-		move, allowed, err := d.guarded(ctx, move, p, sh.wave)
-		if err != nil {
-			return err
+		p := &t.state.Places[at]
+		said := t.judge(p)
+		allowed := t.heed(said, group.wave)
+		if said.ends() {
+			group.wave.blockRepairs(len(group.broken) - i)
+			return
 		}
 		if !allowed {
+			group.wave.blockRepairs(1)
 			continue
 		}
-		if refusal := sh.wave.spend(allowance); refusal != "" {
-			sh.wave.block(refusal, false)
-			continue
+		move := t.survey.podMove(t.member, p, repair, t.siteOf(p))
+		if joinsFlight {
+			move.Wave = t.uncreated.Wave
+		} else {
+			move.Claims = []rollout.Claim{{Of: "repairs of " + t.name, Count: 1, Limit: limit}}
 		}
-		sh.wave.offer(move)
-		if room--; room == 0 {
-			break
-		}
+		group.wave.offer(t.asRuled(move, said.Ruling, p))
+		room--
 	}
-	return nil
 }
 
-func (d *drive) firstDown() string {
-	for i := range d.state.Places {
-		if p := &d.state.Places[i]; !p.Available && !d.skipsPod(d.member, p) {
-			return d.state.Name(p) + " " + p.Why
+// offerEvictions offers the healthy pods that the tier's budget, the disruption budgets and the guards let go.
+func (t *podTally) offerEvictions(group *podGroup) {
+	limit := t.survey.budget(group.pods) - t.down
+	room := limit - t.evicting
+	if room <= 0 && t.down > 0 {
+		group.wave.block(fmt.Sprintf("room in the budget of %s: %s", t.name, t.firstDown()))
+	}
+	// Under OrderedReady, evicting ever lower pods would starve one that has yet to be created again.
+	if t.waitsForCreation() || !t.survey.mayStartIn(group.wave.Name) {
+		return
+	}
+	for _, at := range group.healthy {
+		if room <= 0 || group.wave.full() {
+			return
+		}
+		offered, askOn := t.offerEviction(group.wave, at, limit)
+		if !askOn {
+			return
+		}
+		if offered {
+			room--
+		}
+	}
+}
+
+// offerEviction offers one healthy pod if nothing is against that, and says whether the next is worth a try. The guards are
+// asked last, since their answer costs the most.
+func (t *podTally) offerEviction(w *wave, at, limit int) (offered, askOn bool) {
+	p := &t.state.Places[at]
+	if at > t.lowest {
+		w.block(fmt.Sprintf("%s to be ready, without which OrderedReady would not create %s again", t.state.Places[t.lowest].Key, p.Key))
+		return false, true
+	}
+	allowance := t.survey.budgets[t.Target.Namespace].For(p.Pod)
+	if refusal := w.refusal(allowance); refusal != "" {
+		w.block(refusal)
+		return false, true
+	}
+	said := t.judge(p)
+	if !t.heed(said, w) {
+		return false, !said.ends()
+	}
+	if said.First != "" && t.due != nil {
+		// Nothing is prepared for a pod until the template that it is to get has been written.
+		return false, true
+	}
+	move := t.survey.podMove(t.member, p, evict, t.siteOf(p))
+	move.Claims = append(besideNoRoll(allowance), rollout.Claim{Of: t.name, Count: 1, Limit: limit})
+	w.offer(t.asRuled(move, said.Ruling, p))
+	w.spent[allowance.Spends]++
+	return true, true
+}
+
+// waitsForCreation reports whether an OrderedReady set has yet to create the pod of a move in flight again.
+func (t *podTally) waitsForCreation() bool { return t.state.Ordered() && t.uncreated != nil }
+
+// firstDown describes a pod that takes room in the budget.
+func (t *podTally) firstDown() string {
+	for i := range t.state.Places {
+		if p := &t.state.Places[i]; !p.Available && !t.survey.skipsPod(t.Target, p) {
+			return t.state.Name(p) + " " + p.Why
 		}
 	}
 	return "a pod is being replaced"

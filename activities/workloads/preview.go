@@ -2,10 +2,6 @@ package workloads
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +12,6 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
-	"stagger.dev/stagger/config/strict"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -24,40 +19,32 @@ import (
 type preview struct {
 	*tier
 	rollout.Preview
+	// needs are the rights that replacing the pods takes.
 	needs []kube.Need
 	// stops are the pods that the tier will take down.
 	stops []guard.Stop
-	// containers holds the names of all the workloads' containers.
-	containers map[string]bool
-	revision   []byte
+	// existing are the workloads as they are now.
+	existing []*apps.Workload
+	revision rollout.RevisionDigest
 	// clientApplied names the objects of the manifests that a client-side apply has written.
 	clientApplied []string
 }
 
-// Preview writes nothing but dry runs.
+// Preview writes nothing but dry runs. It ends with the first check that finds problems, since each relies on those before.
 func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Preview, error) {
-	t, err := k.connect(ctx, request, true)
+	t, err := k.connect(ctx, request, fresh)
 	if err != nil {
 		return rollout.Preview{}, err
 	}
-	p := &preview{tier: t, containers: map[string]bool{}}
-	for _, stage := range []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.checkWriting, p.askGuards} {
-		if err = p.refuseFor(stage(ctx)); err != nil || len(p.Problems) > 0 {
+	p := &preview{tier: t}
+	for _, check := range []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.checkWriting, p.askGuards} {
+		err = kube.RefuseIfPermanent(&p.Preview, check(ctx))
+		if err != nil || len(p.Problems) > 0 {
 			break
 		}
 	}
-	sum := sha256.Sum256(p.revision)
-	p.Revision = hex.EncodeToString(sum[:8])
+	p.Revision = p.revision.String()
 	return p.Preview, err
-}
-
-// refuseFor turns a permanent error into a problem, and returns any other.
-func (p *preview) refuseFor(err error) error {
-	if failure := kube.Permanent(err); failure != nil {
-		p.Refuse("%s", failure.Error())
-		return nil
-	}
-	return err
 }
 
 // checkReading comes first, so that all that is missing is named at once, not each as a read fails on it.
@@ -85,12 +72,13 @@ func (p *preview) askGuards(ctx context.Context) error {
 
 // noteStops finds the pods of a workload that will be stopped, by Stagger or by Kubernetes on its account.
 func (p *preview) noteStops(state *apps.State, future *apps.Workload) {
-	rolls := changes.Fingerprint(state.Object) != changes.Fingerprint(future.Object)
+	rolls := templateDiffers(state.Workload, future)
 	for _, place := range state.Places {
-		stop := p.stop(place.Pod)
+		stop := p.stopOf(place.Pod)
+		outdated := rolls || !place.Updated
 		switch {
 		case place.Pod == nil, place.Terminating():
-		case p.drives(future) && (rolls || !place.Updated):
+		case p.drives(future) && outdated:
 			p.stops = append(p.stops, stop)
 		case future.Strategy != apps.OnDelete && rolls:
 			stop.Reason = guard.KubernetesRoll
@@ -99,46 +87,48 @@ func (p *preview) noteStops(state *apps.State, future *apps.Workload) {
 	}
 }
 
+func templateDiffers(present, future *apps.Workload) bool {
+	return changes.Fingerprint(present.Object) != changes.Fingerprint(future.Object)
+}
+
 func (p *preview) findTargets(ctx context.Context) error {
 	if err := p.refresh(ctx); err != nil {
 		return err
 	}
-	if selected, err := p.selected(ctx); err != nil {
-		return err
-	} else if p.spec.Selector != "" && len(selected) == 0 {
+	selected, err := p.selected(ctx)
+	if err == nil && p.spec.Selector != "" && len(selected) == 0 {
 		return p.refuseSelector(ctx)
 	}
-	return nil
+	return err
 }
 
+// checkTargets goes on past an object that is refused, so that all problems are named at once.
 func (p *preview) checkTargets(ctx context.Context) error {
 	for _, o := range p.supports {
 		_, err := p.try(ctx, o, nil)
-		if err = p.refuseFor(err); err != nil {
+		if err := kube.RefuseIfPermanent(&p.Preview, err); err != nil {
 			return err
 		}
 	}
 	for _, o := range p.workloads {
-		if err := p.refuseFor(p.checkWorkload(ctx, o)); err != nil {
+		if err := kube.RefuseIfPermanent(&p.Preview, p.checkWorkload(ctx, o)); err != nil {
 			return err
 		}
 	}
 	if len(p.clientApplied) > 0 {
-		p.Warn("a field that the manifests leave out stays where a client-side apply set it, as in %s; `kubectl apply --server-side --field-manager=%s` "+
-			"with the previous manifests hands such fields over", rollout.Enumerate(p.clientApplied, 3), kube.FieldManager)
+		p.Warn("a field that the manifests leave out stays where a client-side apply set it, as in %s; "+
+			"`kubectl apply --server-side --field-manager=%s` with the previous manifests hands such fields over",
+			rollout.Enumerate(p.clientApplied, 3), kube.FieldManager)
 	}
-	images := p.spec.Images
 	if p.spec.Expect != nil {
-		images = p.spec.Expect.Images
-	}
-	for _, name := range slices.Sorted(maps.Keys(images)) {
-		if len(p.containers) > 0 && !p.containers[name] {
-			p.Refuse("no workload has a container named %q; %s", name, strict.Hint(name, slices.Sorted(maps.Keys(p.containers))))
-		}
+		apps.RefuseUnknownContainers(&p.Preview, "expect.images", p.spec.Expect.Images, p.existing)
+	} else {
+		apps.RefuseUnknownContainers(&p.Preview, "images", p.spec.Images, p.existing)
 	}
 	return nil
 }
 
+// checkWorkload compares a workload, which a manifest may have yet to create, with what the plan makes of it.
 func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	live, err := apps.Get(ctx, p.cluster, o.Target)
 	if err != nil {
@@ -149,9 +139,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	}
 	var state *apps.State
 	if live != nil {
-		for name := range live.Images() {
-			p.containers[name] = true
-		}
+		p.existing = append(p.existing, live)
 		if state, err = apps.Inspect(ctx, p.cluster, live, p.now); err != nil {
 			return err
 		}
@@ -169,7 +157,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	if future == nil {
 		return nil
 	}
-	p.revision = fmt.Appendln(p.revision, o.Target.Key(), changes.Fingerprint(future.Object))
+	p.revision.Add(o.Target.Key(), changes.Fingerprint(future.Object))
 	p.checkRules(future)
 	if state == nil {
 		return nil
@@ -184,15 +172,8 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 
 // try dry-runs all that the tier writes to an object. It returns the result, or nil if there is none.
 func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstructured.Unstructured, error) {
-	var edits []changes.Edit
-	if w != nil && p.switchTo(o, w) != "" {
-		edits = append(edits, changes.Edit{Patch: w.StrategyPatch(p.switchTo(o, w))})
-	}
-	if edit := p.edit(o, w); edit.Patch != nil || edit.Manifest != nil {
-		edits = append(edits, edit)
-	}
 	var result changes.Trial
-	for _, edit := range edits {
+	for _, edit := range p.edits(o, w) {
 		trial, err := p.ledger.Try(ctx, o.Target, edit)
 		if apierrors.IsNotFound(err) && p.broughtByManifests(o.Target) {
 			p.Warn("%s can't be dry-run, since its namespace or its kind comes with the manifests", o.Target)
@@ -202,16 +183,12 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 		if err != nil {
 			return nil, err
 		}
-		if refusal := trial.GitOps(); refusal != nil && !p.spec.OverrideGitOps {
-			return nil, refusal
+		if err := trial.RefuseForGitOps(edit); err != nil {
+			return nil, err
 		}
-		if result.After != nil {
-			// A dry run persists nothing, so the second doesn't show the switch of the first.
-			field := apps.StrategyField(o.Target.Kind)
-			strategy, _, _ := unstructured.NestedMap(result.After.Object, "spec", field)
-			if err := unstructured.SetNestedMap(trial.After.Object, strategy, "spec", field); err != nil {
-				return nil, err
-			}
+		// A dry run persists nothing, so the second doesn't show the switch of the first.
+		if err := copyStrategy(result.After, trial.After); err != nil {
+			return nil, err
 		}
 		result = trial
 	}
@@ -224,9 +201,21 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 	return result.After, nil
 }
 
+// copyStrategy gives a workload the strategy of another version of it, unless there is none.
+func copyStrategy(from, to *unstructured.Unstructured) error {
+	if from == nil {
+		return nil
+	}
+	field := apps.StrategyField(from.GetKind())
+	strategy, _, _ := unstructured.NestedMap(from.Object, "spec", field)
+	return unstructured.SetNestedMap(to.Object, strategy, "spec", field)
+}
+
+// broughtByManifests reports whether the manifests create a target's namespace or define its kind.
 func (p *preview) broughtByManifests(target changes.Target) bool {
 	return slices.ContainsFunc(p.supports, func(o object) bool {
-		return o.Target.Kind == "Namespace" && o.Target.Name == target.Namespace ||
-			o.Target.Kind == definitionKind && o.Target.Name == target.Resource+"."+target.Group
+		itsNamespace := o.Target.Kind == "Namespace" && o.Target.Name == target.Namespace
+		itsDefinition := o.Target.Kind == definitionKind && o.Target.Name == target.Resource+"."+target.Group
+		return itsNamespace || itsDefinition
 	})
 }

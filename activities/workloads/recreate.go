@@ -21,7 +21,7 @@ func (s *survey) recreateWaitsFor(m *member) string {
 	if len(m.state.Leaving) > 0 {
 		return m.state.Leaving[0].Pod.Name + " to stop"
 	}
-	if at := slices.IndexFunc(m.state.Places, isOutdated); at >= 0 && !m.state.Paused() {
+	if at := slices.IndexFunc(m.state.Places, isOld); at >= 0 && !m.state.Paused() {
 		return m.state.Places[at].Pod.Name + " to stop"
 	}
 	return ""
@@ -31,7 +31,8 @@ func (s *survey) recreateWaitsFor(m *member) string {
 // its program has ended.
 func strandedPod(m *member) *rollout.Failure {
 	for _, p := range slices.Concat(m.state.Leaving, m.state.Places) {
-		if p.Pod != nil && p.Unreachable() && (m.behind || !p.Updated || p.Terminating()) {
+		mustStop := m.templateToCome || !p.Updated || p.Terminating()
+		if p.Pod != nil && p.Unreachable() && mustStop {
 			return rollout.Fail("pod/"+p.Pod.Name,
 				"is on node %s, which is unreachable, so it may still be running, and Stagger never force-deletes; "+
 					"bring the node back, or power it off and delete it, then resume", p.Node.Name)

@@ -22,7 +22,7 @@ const (
 )
 
 // required returns how many pods must be updated and available, if fewer than all will do. A rollback needs all.
-func (t *tier) required(state *apps.State) (pods int, partial bool) {
+func (t *task) required(state *apps.State) (pods int, partial bool) {
 	if t.Goal.Undo || t.drives(state.Workload) {
 		return state.Desired, false
 	}
@@ -34,10 +34,12 @@ func (t *tier) required(state *apps.State) (pods int, partial bool) {
 	return pods, pods < state.Desired
 }
 
-func (t *tier) requiredRule(w *apps.Workload) string {
+// requiredRule is the plan's requiredRollout, or else the workload's annotation.
+func (t *task) requiredRule(w *apps.Workload) string {
 	return cmp.Or(t.spec.RequiredRollout, w.Object.GetAnnotations()[requiredAnnotation], "full")
 }
 
+// requiredPods is how many of so many pods a rule asks for. A percentage rounds up.
 func requiredPods(rule string, w *apps.Workload, desired int) (int, error) {
 	var share plan.Amount
 	switch {
@@ -56,6 +58,7 @@ func requiredPods(rule string, w *apps.Workload, desired int) (int, error) {
 	return 0, fmt.Errorf("%q is not full, none, maxUnavailable or a percentage", rule)
 }
 
+// ownMaxUnavailable is the maxUnavailable of a workload's own rolling update. Only a DaemonSet's percentage rounds up.
 func ownMaxUnavailable(w *apps.Workload, desired int) int {
 	var amount *intstr.IntOrString
 	switch o := w.Object.(type) {
@@ -71,7 +74,7 @@ func ownMaxUnavailable(w *apps.Workload, desired int) int {
 }
 
 // timeoutOf returns the timeout that a workload's annotation sets where the plan is silent, or zero.
-func (t *tier) timeoutOf(w *apps.Workload) time.Duration {
+func (t *task) timeoutOf(w *apps.Workload) time.Duration {
 	text, annotated := w.Object.GetAnnotations()[timeoutAnnotation]
 	if !annotated || t.Tier.ProgressTimeout > 0 {
 		return 0

@@ -1,7 +1,6 @@
 package workloads
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
-	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -22,14 +20,19 @@ const (
 	supportsAtOnce = 25
 )
 
-// The rounds in which supporting objects are applied. Each is ready before the next begins.
+// round is a group of supporting objects that are applied together. Each is ready before the next begins.
+type round int
+
 const (
-	foundations = iota
+	// foundations are namespaces and the definitions of custom resources.
+	foundations round = iota
+	// configuration is whatever is in no other round.
 	configuration
+	// programs are Jobs and Pods.
 	programs
 )
 
-func roundOf(target changes.Target) int {
+func roundOf(target changes.Target) round {
 	switch {
 	case target.Group == "" && target.Kind == "Namespace", target.Kind == definitionKind:
 		return foundations
@@ -44,198 +47,169 @@ func needsPods(target changes.Target) bool {
 	return slices.Contains([]string{"PersistentVolumeClaim", "Service", "APIService"}, target.Kind)
 }
 
-// supportFirst holds the workloads back until the supporting objects are applied and ready, or restored.
-func (s *survey) supportFirst(ctx context.Context) error {
+// supportFirst keeps the workloads waiting until the supporting objects are applied and ready, or restored.
+func (s *survey) supportFirst() {
 	if s.Goal.Undo {
-		s.memo.Supported, s.memo.Finished = time.Time{}, nil
-		s.held = s.undoSupports(func(created bool, _ changes.Target) bool { return !created })
-		return s.confirmRestored(ctx)
+		s.restoreSupports()
+		return
 	}
 	s.memo.Restored = time.Time{}
-	if len(s.supports) == 0 || s.memo.Supported.Equal(s.Began) {
-		return nil
+	if !s.hasSupports || s.memo.Supported.Equal(s.Began) {
+		return
 	}
-	for round := foundations; round <= programs; round++ {
-		objects := slices.DeleteFunc(slices.Clone(s.supports), func(o object) bool { return roundOf(o.Target) != round || s.skips(o.Target.String()) })
-		if err := s.applySupports(ctx, objects); err != nil || s.held != "" {
-			return err
+	for current := foundations; current <= programs; current++ {
+		objects := s.supportsIn(current)
+		s.supportsWaitFor = s.applySupports(objects)
+		if s.supportsWaitFor == "" {
+			s.supportsWaitFor = s.judgeSupports(slices.DeleteFunc(objects, func(o support) bool { return needsPods(o.Target) }))
 		}
-		waitsFor, err := s.judgeSupports(ctx, slices.DeleteFunc(objects, func(o object) bool { return needsPods(o.Target) }))
-		if s.held = waitsFor; err != nil || s.held != "" {
-			return err
+		if s.supportsWaitFor != "" {
+			return
 		}
 	}
+	s.memo.Supported = s.Began
 	// An object may have been edited since the dry run that found it unchanged, and this verdict is kept.
-	s.memo.Supported, s.doubtful = s.Began, true
-	return nil
+	s.needsFreshRead = true
 }
 
-// confirmRestored reads the supporting objects live once they have been restored, before any pod starts with them.
-func (s *survey) confirmRestored(ctx context.Context) error {
-	if len(s.supports) == 0 || s.held != "" || s.memo.Restored.Equal(s.Began) {
-		return nil
+// restoreSupports undoes the changes to objects that existed before the rollout. It then reads them live, once, before
+// any pod starts with them.
+func (s *survey) restoreSupports() {
+	s.memo.Supported = time.Time{}
+	s.memo.Finished = nil
+	s.supportsWaitFor = s.undoSupports(slices.DeleteFunc(slices.Clone(s.supports), support.isToBeDeleted))
+	if !s.hasSupports || s.supportsWaitFor != "" || s.memo.Restored.Equal(s.Began) {
+		return
 	}
-	failure, err := s.ledger.StillChanged(ctx, func(history changes.History) bool {
-		created := slices.ContainsFunc(history.Entries, func(e changes.Entry) bool { return e.Creates })
-		return !created && !apps.IsWorkload(history.Target)
-	})
-	if failure != nil {
-		s.fail(known(failure))
-	} else if err == nil {
-		s.memo.Restored = s.Began
+	if failure := s.lookUp.supportsStillChanged(); failure != nil {
+		s.fail(faultOf(failure))
+		return
 	}
-	return err
+	s.memo.Restored = s.Began
+}
+
+// isToBeDeleted reports whether the object's next undo takes back its creation.
+func (o support) isToBeDeleted() bool {
+	undo, left := o.history.NextUndo()
+	return left && undoesCreation(undo, o.history)
 }
 
 // supportLast judges every supporting object once the workloads are rolled, or deletes those that the rollout created.
-func (s *survey) supportLast(ctx context.Context) (err error) {
+func (s *survey) supportLast() {
 	if !s.Goal.Undo {
-		s.pending, err = s.judgeSupports(ctx, s.supports)
-		return err
+		s.pending = s.judgeSupports(s.supports)
+		return
 	}
-	for round := programs; round >= foundations && s.pending == ""; round-- {
-		s.pending = s.undoSupports(func(_ bool, target changes.Target) bool { return roundOf(target) == round })
+	for current := programs; current >= foundations && s.pending == ""; current-- {
+		s.pending = s.undoSupports(s.supportsIn(current))
 	}
-	return nil
 }
 
-func (s *survey) applySupports(ctx context.Context, objects []object) error {
+func (s *survey) supportsIn(wanted round) []support {
+	return slices.DeleteFunc(slices.Clone(s.supports), func(o support) bool { return roundOf(o.Target) != wanted })
+}
+
+// applySupports offers to apply the objects that differ from their manifests, and names one that is not applied yet.
+func (s *survey) applySupports(objects []support) (waitsFor string) {
 	for _, o := range objects {
-		history := s.histories.Of(o.Target)
-		if len(s.flying[o.Target.Key()]) > 0 {
-			s.held = o.Target.String() + " to be ready"
-			continue
-		}
-		if history.Made(changes.Change) != nil {
-			continue
-		}
-		effect, err := s.effectOn(ctx, o, nil)
-		if err != nil {
-			return err
-		}
-		if effect.Differs || history.Unfinished(changes.Change) {
-			s.held = o.Target.String() + " to be applied"
-			s.offerSupport(history.Next(changes.Change), history)
-		}
-	}
-	return nil
-}
-
-// undoSupports offers to undo the objects that are picked, and names one that is not undone yet.
-func (s *survey) undoSupports(pick func(created bool, target changes.Target) bool) (waitsFor string) {
-	for _, o := range s.supports {
-		history := s.histories.Of(o.Target)
-		step, left := history.NextUndo()
-		if !left || s.skips(o.Target.String()) || !pick(history.Entries[step.Undoes[len(step.Undoes)-1]].Creates, o.Target) {
-			continue
-		}
-		waitsFor = o.Target.String() + " to be restored"
-		if len(s.flying[o.Target.Key()]) == 0 {
-			s.offerSupport(step, history)
+		switch {
+		case len(s.flying[o.Target.Key()]) > 0:
+			waitsFor = o.Target.String() + " to be ready"
+		case o.history.Made(changes.Change) != nil:
+		case s.lookUp.effectOnSupport(o.object).Differs, o.history.Unfinished(changes.Change):
+			waitsFor = o.Target.String() + " to be applied"
+			s.offerSupport(o.history.Next(changes.Change), o.history)
 		}
 	}
 	return waitsFor
 }
 
-func (s *survey) offerSupport(step changes.Operation, history changes.History) {
-	if len(s.chores) < supportsAtOnce {
-		s.chores = append(s.chores, writeMove(step, history))
+// undoSupports offers to undo some objects, and names one that is not undone yet.
+func (s *survey) undoSupports(objects []support) (waitsFor string) {
+	for _, o := range objects {
+		undo, left := o.history.NextUndo()
+		if !left {
+			continue
+		}
+		waitsFor = o.Target.String() + " to be restored"
+		if len(s.flying[o.Target.Key()]) == 0 {
+			s.offerSupport(undo, o.history)
+		}
+	}
+	return waitsFor
+}
+
+func (s *survey) offerSupport(operation changes.Operation, history changes.History) {
+	if len(s.writes) < supportsAtOnce {
+		s.writes = append(s.writes, writeMove(operation, history))
 	}
 }
 
 // judgeSupports says what the first of some objects that is not ready waits for, or "".
-func (s *survey) judgeSupports(ctx context.Context, objects []object) (string, error) {
+func (s *survey) judgeSupports(objects []support) string {
 	for _, o := range objects {
-		if s.skips(o.Target.String()) {
-			continue
-		}
-		p, err := s.judgeSupport(ctx, o.Target)
-		if err != nil || !p.Done {
-			if p.failure != nil {
-				s.fail(p.failure)
-			}
-			return p.WaitsFor, err
+		if waitsFor, hopeless := s.judgeSupport(o.Target); waitsFor != "" {
+			s.fail(hopeless)
+			return waitsFor
 		}
 	}
-	return "", nil
+	return ""
 }
 
-func (s *survey) followSupport(ctx context.Context, f flight) (progress, error) {
-	if s.Goal.Undo || needsPods(f.Target) {
-		return complete(), nil
+// followSupport keeps the write of a supporting object in flight until the object is ready.
+func (s *survey) followSupport(f *flight) progress {
+	if s.Goal.Undo || needsPods(f.Own.Target) {
+		return f.completed()
 	}
-	return s.judgeSupport(ctx, f.Target)
+	waitsFor, hopeless := s.judgeSupport(f.Own.Target)
+	return progress{Progress: f.CompletedUnless(waitsFor), fault: hopeless}
 }
 
-func (s *survey) judgeSupport(ctx context.Context, target changes.Target) (progress, error) {
-	live, err := target.Get(ctx, s.cluster)
-	if err != nil {
-		return progress{}, fmt.Errorf("read %s: %w", target, err)
+// judgeSupport says what an object waits for, or "" if it is ready. The fault is nil unless it never will be.
+func (s *survey) judgeSupport(target changes.Target) (waitsFor string, hopeless *fault) {
+	live := s.lookUp.readSupport(target)
+	if slices.Contains(s.memo.Finished, target.Key()) {
+		return "", nil
 	}
-	seen := slices.Contains(s.memo.Finished, target.Key())
-	state, message := status.FailedStatus, "it was deleted before it was seen to be ready; run the plan again with --replace to create it anew"
-	if live != nil {
-		state, message = readiness(target, live)
-	}
-	if state == status.CurrentStatus && roundOf(target) == programs && !seen {
-		s.memo.Finished = append(s.memo.Finished, target.Key())
-	}
-	if state == status.CurrentStatus || seen {
-		return complete(), nil
+	state, message := readiness(target, live)
+	if state == status.CurrentStatus {
+		if roundOf(target) == programs {
+			s.memo.Finished = append(s.memo.Finished, target.Key())
+		}
+		return "", nil
 	}
 	s.recheckIn(supportRecheck)
-	p := waiting("%s to be ready: %s", target, message)
 	if state == status.FailedStatus {
-		p.failure = s.explainSupport(target, live, message)
+		hopeless = &fault{Failure: *rollout.Fail(target.String(), "has failed: %s", message), support: live}
+		hopeless.Unit = target.String()
 	}
-	return p, nil
+	return fmt.Sprintf("%s to be ready: %s", target, message), hopeless
 }
 
 // readiness is kstatus, except that a Job, or a Pod that can end, has to succeed. It is usually a migration that the
-// workloads rely on.
+// workloads rely on. The object is nil if it is gone.
 func readiness(target changes.Target, live *unstructured.Unstructured) (status.Status, string) {
+	if live == nil {
+		return status.FailedStatus, "it was deleted before it was seen to be ready; run the plan again with --replace to create it anew"
+	}
 	result, err := status.Compute(live)
 	if err != nil {
 		return status.UnknownStatus, err.Error()
+	}
+	if roundOf(target) != programs || result.Status != status.CurrentStatus {
+		return result.Status, result.Message
 	}
 	field := func(path ...string) string {
 		text, _, _ := unstructured.NestedString(live.Object, path...)
 		return text
 	}
-	switch phase := corev1.PodPhase(field("status", "phase")); {
-	case roundOf(target) != programs || result.Status != status.CurrentStatus:
+	phase := corev1.PodPhase(field("status", "phase"))
+	podCanEnd := target.Kind == "Pod" && field("spec", "restartPolicy") != string(corev1.RestartPolicyAlways)
+	switch {
 	case phase == corev1.PodFailed:
 		return status.FailedStatus, "it ended with an error"
-	case target.Kind == "Job" && field("status", "completionTime") == "",
-		target.Kind == "Pod" && field("spec", "restartPolicy") != string(corev1.RestartPolicyAlways) && phase != corev1.PodSucceeded:
+	case target.Kind == "Job" && field("status", "completionTime") == "", podCanEnd && phase != corev1.PodSucceeded:
 		return status.InProgressStatus, "it has not finished"
 	}
 	return result.Status, result.Message
-}
-
-func (s *survey) explainSupport(target changes.Target, live *unstructured.Unstructured, message string) verdict {
-	return func(ctx context.Context) *rollout.Failure {
-		failure := rollout.Fail(target.String(), "has failed: %s", message)
-		failure.Unit = target.String()
-		if live == nil {
-			return failure
-		}
-		// A report without a pod's log is better than none.
-		var pods []*corev1.Pod
-		switch target.Kind {
-		case "Job":
-			pods, _ = s.cluster.Pods(target.Namespace).OwnedBy(ctx, live.GetUID())
-		case "Pod":
-			if pod, _ := s.cluster.Pods(target.Namespace).Get(ctx, target.Name); pod != nil {
-				pods = append(pods, pod)
-			}
-		}
-		if len(pods) > 0 {
-			pod := s.cluster.Explain(ctx, pods[0], live)
-			failure.Evidence = append([]string{pod.Error()}, pod.Evidence...)
-		} else {
-			failure.Evidence = s.cluster.Events(ctx, live)
-		}
-		return failure
-	}
 }

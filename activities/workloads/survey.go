@@ -1,115 +1,99 @@
 package workloads
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/rollout"
 )
 
-// survey is one comparison of a tier with its goal, while it is being made.
+// survey is what follows from the facts of a tier. Its methods only decide: they have no cluster and no clock.
 type survey struct {
-	*tier
-	waves   *waves
-	members map[string]*member
-	budgets map[string]kube.Budgets
+	facts
+	lookUp   lookups
+	byTarget map[string]*member
 
 	progress []progress
-	// flying holds the moves that are still in flight, by workload.
-	flying map[string][]flight
-	// chores are the moves that belong to no wave.
-	chores []rollout.Move
-	// held is what the supporting objects wait for. No workload is touched meanwhile.
-	held string
+	// flying holds the moves that are still in flight, by the key of their target, and waveInFlight names their wave.
+	flying       map[string][]*flight
+	waveInFlight string
+
+	waves *waves
+	// leaders are the pods that go last. Their moves are offered once every workload has been counted.
+	leaders []*podGroup
+	// writes are the moves that belong to no wave.
+	writes []rollout.Move
+	// overspent holds the keys of the workloads with more pods down, or being evicted, than a wave in flight allows.
+	overspent map[string]bool
+
+	// supportsWaitFor is what the supporting objects wait for. No workload is touched meanwhile.
+	supportsWaitFor string
 	// pending is the first thing found that keeps the tier from being done.
 	pending string
-	failure verdict
+	fault   *fault
 	notes   []string
 	recheck time.Duration
-	// doubtful says that the result must not rest on a cache.
-	doubtful bool
+	// needsFreshRead says that the result must not rest on a cache.
+	needsFreshRead bool
 }
 
-// verdict is a failure whose evidence is gathered only once it is certain to be reported.
-type verdict func(context.Context) *rollout.Failure
-
-func (k *Kind) survey(ctx context.Context, request rollout.Request, fresh bool) (*survey, error) {
-	t, err := k.open(ctx, request, fresh)
-	if err == nil && fresh {
-		err = t.refresh(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
+// decide compares a tier with its goal.
+func decide(read facts, lookUp lookups) *survey {
 	s := &survey{
-		tier: t, waves: newWaves(t.spec),
-		members: map[string]*member{}, budgets: map[string]kube.Budgets{}, flying: map[string][]flight{},
+		facts: read, lookUp: lookUp, waves: newWaves(read.spec),
+		byTarget: map[string]*member{}, flying: map[string][]*flight{}, overspent: map[string]bool{},
 	}
-	if err := s.run(ctx); err != nil {
-		return nil, err
+	s.checkTargets()
+	s.followFlights()
+	s.supportFirst()
+	if !s.Goal.Configuration {
+		for _, m := range s.members {
+			s.tally(m)
+		}
+		s.offerLeaders()
+		if s.done() {
+			s.supportLast()
+		}
 	}
-	s.doubtful = s.doubtful || s.done()
-	return s, nil
+	s.needsFreshRead = s.needsFreshRead || s.done()
+	return s
 }
 
-func (s *survey) run(ctx context.Context) error {
-	members, err := s.compare(ctx)
-	if err == nil {
-		err = s.followFlights(ctx)
+// checkTargets takes over the failures and the notes that the comparison of the workloads has found.
+func (s *survey) checkTargets() {
+	if s.noTargets && !s.Goal.Undo {
+		s.failOnFreshRead(rollout.Fail("", "the selector %q matches no workload in namespace %s", s.spec.Selector, s.namespace))
 	}
-	if err == nil {
-		err = s.supportFirst(ctx)
-	}
-	if err != nil || s.Goal.Configuration {
-		return err
-	}
-	for _, m := range members {
-		if err := s.tally(ctx, m); err != nil {
-			return err
+	for _, m := range s.members {
+		s.byTarget[m.Target.Key()] = m
+		if m.failure != nil {
+			s.failWorkload(m, m.failure)
+		}
+		if m.note != "" {
+			s.notes = append(s.notes, m.note)
 		}
 	}
-	if s.done() {
-		err = s.supportLast(ctx)
-	}
-	return err
-}
-
-func (s *survey) compare(ctx context.Context) ([]*member, error) {
-	if len(s.workloads)+len(s.supports) == 0 && !s.Goal.Undo {
-		s.doubtful = true
-		s.fail(known(rollout.Fail("", "the selector %q matches no workload in namespace %s", s.spec.Selector, s.namespace)))
-	}
-	var members []*member
-	for rank, o := range s.workloads {
-		if s.skips(o.Target.String()) {
-			continue
-		}
-		m, err := s.member(ctx, o, rank)
-		if err != nil {
-			return nil, err
-		}
-		members, s.members[o.Target.Key()] = append(members, m), m
-	}
-	return members, nil
 }
 
 // tally counts a workload's units in their waves, and offers its moves.
-func (s *survey) tally(ctx context.Context, m *member) error {
-	var err error
-	var rolled bool
+func (s *survey) tally(m *member) {
+	var atGoal bool
 	switch {
 	case m.state == nil && s.Goal.Undo:
-		return nil
+		return
 	case s.podByPod(m):
-		rolled, err = s.tallyPods(ctx, m)
+		atGoal = s.tallyPods(m)
 	default:
-		rolled, err = s.tallyWhole(ctx, m)
+		atGoal = s.tallyWhole(m)
 	}
-	if m.switching != nil && (rolled || !s.Goal.Undo) {
-		s.chore(m, *m.switching)
+	// A rollback restores the strategy last, since the pods go back under the one that they came with.
+	switchIsDue := atGoal || !s.Goal.Undo
+	if m.switching != nil && switchIsDue {
+		s.offerWrite(m, *m.switching)
 	}
 	if m.state != nil && len(m.state.Stranded) > 0 && !m.untouched {
 		s.note("%s keeps its old pod on nodes that are not ready or no longer take it: %s", m.name, rollout.Enumerate(m.state.Stranded, 5))
@@ -117,27 +101,43 @@ func (s *survey) tally(ctx context.Context, m *member) error {
 	if len(m.kept) > 0 {
 		s.note("%s had a change pending before the rollout, which is pending again", m.name)
 	}
-	return err
 }
 
 // podByPod reports whether each pod of a workload is a unit. With no pod to replace, its edit is one.
-func (s *survey) podByPod(m *member) bool {
-	if m.state == nil || !s.drives(m.state.Workload) || len(m.state.Places) == 0 || m.deleting() {
+func (t *task) podByPod(m *member) bool {
+	if m.state == nil || !t.drives(m.state.Workload) || len(m.state.Places) == 0 || m.deleting() {
 		return false
 	}
-	return s.Goal.Undo || m.behind || m.due == nil || slices.ContainsFunc(m.state.Places, isOutdated)
+	return t.Goal.Undo || m.templateToCome || m.due == nil || hasOldPods(m.state)
+}
+
+// broken reports whether an outdated pod that is not available should be deleted rather than waited for.
+func (s *survey) broken(m *member, p *apps.Place) bool {
+	switch {
+	case p.Pod == nil, p.Terminating(), p.Serving, p.Unreachable():
+		return false
+	case p.Hopeless != "", kube.Finished(p.Pod):
+		return true
+	case s.Goal.Undo && !kube.Relapsed(p.Pod):
+		// A rollback has no reason to see a pod with the change through its start.
+		return true
+	}
+	left := kube.PodBrokenIn(p.Pod, m.state.Template, s.Tier.Timeout(), s.now)
+	s.recheckIn(left)
+	return left <= 0
+}
+
+// writing reports whether a move in flight writes to the workload, or follows it as a whole.
+func (s *survey) writing(m *member) bool {
+	return slices.ContainsFunc(s.flying[m.Target.Key()], func(f *flight) bool { return f.Own.Act == write || f.Own.Act == roll })
 }
 
 func (s *survey) done() bool {
-	return s.pending == "" && s.held == "" && s.failure == nil && len(s.flying) == 0
+	return s.pending == "" && s.supportsWaitFor == "" && s.fault == nil && len(s.flying) == 0
 }
 
 // await notes something that keeps the tier from being done.
-func (s *survey) await(what string) {
-	if s.pending == "" {
-		s.pending = what
-	}
-}
+func (s *survey) await(what string) { s.pending = cmp.Or(s.pending, what) }
 
 func (s *survey) recheckIn(wait time.Duration) { s.recheck = rollout.Sooner(s.recheck, wait) }
 
@@ -145,54 +145,65 @@ func (s *survey) note(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
-func (s *survey) fail(failure verdict) {
-	if s.failure == nil {
-		s.failure = failure
-	}
+// fail halts the rollout. The first fault is the one that is reported.
+func (s *survey) fail(f *fault) { s.fault = cmp.Or(s.fault, f) }
+
+// failOnFreshRead halts for a failure that a lagging cache could have made up.
+func (s *survey) failOnFreshRead(failure *rollout.Failure) {
+	s.needsFreshRead = true
+	s.fail(faultOf(failure))
 }
 
-// failWorkload halts for a failure, if there is one, that a lagging cache could have made up.
+// failWorkload is failOnFreshRead for a failure that skipping the workload would get past.
 func (s *survey) failWorkload(m *member, failure *rollout.Failure) {
-	if failure != nil {
-		failure.Unit, s.doubtful = m.name, true
-		s.fail(known(failure))
+	failure.Unit = m.name
+	s.failOnFreshRead(failure)
+}
+
+// report words the survey for the engine. explain is called for each fault that is reported.
+func (s *survey) report(explain func(*fault) *rollout.Failure) rollout.Survey {
+	result := rollout.Survey{
+		Done: s.done(), Waves: s.waves.tally.Waves(), Moves: s.writes, Notes: s.notes,
+		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck,
 	}
-}
-
-func known(failure *rollout.Failure) verdict {
-	return func(context.Context) *rollout.Failure { return failure }
-}
-
-func (s *survey) report(ctx context.Context) rollout.Survey {
 	if s.manifestsStored {
 		s.memo.Stored = s.Began
 	}
-	result := rollout.Survey{
-		Done: s.done(), Waves: s.waves.list(), Moves: s.chores, Notes: s.notes,
-		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck,
-	}
-	if len(s.supports) > 0 || s.manifestsStored {
+	if s.hasSupports || s.manifestsStored {
 		result.Memo = rollout.Pack(s.memo)
 	}
 	for _, p := range s.progress {
-		if p.failure != nil {
-			p.Failure = p.failure(ctx)
+		if p.fault != nil {
+			p.Failure = explain(p.fault)
 		}
 		result.Progress = append(result.Progress, p.Progress)
 	}
 	switch {
-	case s.failure != nil:
-		result.Failure, result.Moves = s.failure(ctx), nil
-	case s.held != "":
-		result.Blocker = &rollout.Blocker{WaitsFor: s.held}
+	case s.fault != nil:
+		result.Failure = explain(s.fault)
+		result.Moves = nil
+	case s.supportsWaitFor != "":
+		result.Blocker = &rollout.Blocker{WaitsFor: s.supportsWaitFor}
 	case !result.Done:
 		result.Moves = append(result.Moves, s.waves.moves()...)
-		if result.Blocker = s.waves.blocker(); result.Blocker == nil && len(s.flying) == 0 {
-			result.Blocker = &rollout.Blocker{WaitsFor: s.pending}
-		}
+		result.Blocker = cmp.Or(s.waves.blocker(), &rollout.Blocker{WaitsFor: s.pending})
 	}
 	if len(s.flying) > 0 {
+		// The moves in flight say what is waited for.
 		result.Blocker = nil
 	}
 	return result
+}
+
+// breach says why an eviction, which the survey has counted as in flight, would break the budget. It is "" if all is well.
+func (s *survey) breach(wave, workload string) string {
+	for _, w := range s.waves.inOrder() {
+		if w.Name != wave && w.Down != "" {
+			return w.recovery()
+		}
+	}
+	if s.overspent[workload] {
+		return "room in the budget of " + s.byTarget[workload].name
+	}
+	return ""
 }

@@ -6,66 +6,53 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
-	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
-// tier is one request with its targets resolved.
-type tier struct {
-	rollout.Request
-	spec      *plan.Workloads
-	namespace string
-	cluster   *kube.Cluster
-	guards    guard.Set
-	ledger    changes.Ledger
-	histories changes.Histories
-	memo      memo
-	now       time.Time
-	// fresh says that nothing is taken from a cache that has not just been compared with the API server.
-	fresh bool
+// freshness says how old the reads of a tier may be.
+type freshness int
 
+const (
+	// fromCaches takes what the caches have.
+	fromCaches freshness = iota
+	// fresh takes nothing from a cache that has not just been compared with the API server.
+	fresh
+)
+
+// tier is a task with its cluster. Whatever reads or writes is one of its methods.
+type tier struct {
+	task
+	cluster *kube.Cluster
+	guards  guard.Set
+	ledger  changes.Ledger
+	memo    memo
+	reads   freshness
+
+	// The rest is set by resolve.
+	histories changes.Histories
 	// workloads are in the plan's order, and supports are the other objects of the manifests.
 	workloads, supports []object
 	// manifestsStored says that the rollback record has the manifests.
 	manifestsStored bool
 }
 
-// object is a target, with its manifest if the plan has one.
-type object struct {
-	Target   changes.Target `json:"target"`
-	Manifest plan.Document  `json:"manifest,omitempty"`
-}
-
-// memo is what a survey remembers. Its times are the Began of the plan that they are true of.
-type memo struct {
-	// Stored says that the manifests are in the rollback record.
-	Stored time.Time `json:"stored,omitzero"`
-	// Supported says that the supporting objects have been ready.
-	Supported time.Time `json:"supported,omitzero"`
-	// Restored says that a rollback has seen them without the change.
-	Restored time.Time `json:"restored,omitzero"`
-	// Finished holds the Jobs and Pods that were seen to succeed, since they may be deleted afterwards.
-	Finished []string `json:"finished,omitempty"`
-}
-
-func (k *Kind) open(ctx context.Context, request rollout.Request, fresh bool) (*tier, error) {
-	t, err := k.connect(ctx, request, fresh)
+// open is connect and resolve.
+func (k *Kind) open(ctx context.Context, request rollout.Request, reads freshness) (*tier, error) {
+	t, err := k.connect(ctx, request, reads)
 	if err != nil {
 		return nil, err
 	}
 	return t, t.resolve(ctx)
 }
 
-func (k *Kind) connect(ctx context.Context, request rollout.Request, fresh bool) (*tier, error) {
-	t := &tier{Request: request, spec: request.Tier.Workloads, guards: k.guards, fresh: fresh, now: time.Now()}
-	t.namespace = cmp.Or(t.spec.Namespace, metav1.NamespaceDefault)
+func (k *Kind) connect(ctx context.Context, request rollout.Request, reads freshness) (*tier, error) {
+	t := &tier{task: newTask(request, time.Now()), guards: k.guards, reads: reads}
 	var err error
 	if t.memo, err = rollout.Unpack[memo](request.Memo); err != nil {
 		return nil, err
@@ -77,46 +64,56 @@ func (k *Kind) connect(ctx context.Context, request rollout.Request, fresh bool)
 	return t, nil
 }
 
-// resolve finds the targets. They need not exist.
+// resolve reads the ledger and finds the targets. They need not exist.
 func (t *tier) resolve(ctx context.Context) (err error) {
 	read := t.ledger.Cached
-	if t.fresh {
+	if t.reads == fresh {
 		read = t.ledger.Read
 	}
 	if t.histories, err = read(ctx); err != nil {
 		return err
 	}
-	objects, err := t.manifests(ctx)
+	manifests, err := t.manifests(ctx)
 	if err != nil {
 		return err
 	}
-	found := map[string]bool{}
-	add := func(o object) {
-		list := &t.supports
-		if apps.IsWorkload(o.Target) {
-			list = &t.workloads
-		}
-		if key := o.Target.Key(); !found[key] {
-			found[key], *list = true, append(*list, o)
-		}
-	}
-	for _, o := range objects {
-		add(o)
-	}
-	for _, name := range t.spec.Names {
-		add(object{Target: apps.Named(t.namespace, name)})
-	}
 	selected, err := t.selected(ctx)
+	if err != nil {
+		return err
+	}
+	// The manifests are shared with other surveys.
+	objects := slices.Clone(manifests)
+	for _, name := range t.spec.Names {
+		objects = append(objects, object{Target: apps.Named(t.namespace, name)})
+	}
 	for _, workload := range selected {
-		add(object{Target: workload.Target})
+		objects = append(objects, object{Target: workload.Target})
 	}
 	// What the tier has changed stays its concern, though the change may have taken it out of the selector.
 	for _, target := range t.histories.Targets() {
 		if t.Goal.Undo || t.histories.Of(target).Pin(t.Goal) != nil {
-			add(object{Target: target})
+			objects = append(objects, object{Target: target})
 		}
 	}
-	return err
+	t.workloads, t.supports = splitObjects(objects)
+	return nil
+}
+
+// splitObjects tells workloads from supporting objects, and keeps the first of each target.
+func splitObjects(objects []object) (workloads, supports []object) {
+	found := map[string]bool{}
+	for _, o := range objects {
+		key := o.Target.Key()
+		switch {
+		case found[key]:
+		case apps.IsWorkload(o.Target):
+			workloads = append(workloads, o)
+		default:
+			supports = append(supports, o)
+		}
+		found[key] = true
+	}
+	return workloads, supports
 }
 
 // selected returns the workloads that the selector matches, by name.
@@ -160,23 +157,6 @@ func (t *tier) refresh(ctx context.Context) error {
 			return err
 		}
 	}
-	t.workloads, t.supports, t.now = nil, nil, time.Now()
+	t.now = time.Now()
 	return t.resolve(ctx)
-}
-
-func (t *tier) zoneLabel() string { return cmp.Or(t.spec.ZoneLabel, plan.DefaultZoneLabel) }
-
-// budget is how many of so many pods may be down together.
-func (t *tier) budget(pods int) int {
-	if t.spec.MaxUnavailable == nil {
-		return 1
-	}
-	return t.spec.MaxUnavailable.Of(pods)
-}
-
-func (t *tier) skips(unit string) bool { return slices.Contains(t.Skip, unit) }
-
-// drives reports whether Stagger replaces the workload's pods itself.
-func (t *tier) drives(w *apps.Workload) bool {
-	return w.Strategy == apps.OnDelete && t.spec.Strategy != plan.Watch
 }

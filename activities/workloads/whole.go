@@ -1,80 +1,98 @@
 package workloads
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"stagger.dev/stagger/activities/kube/apps"
-	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
-// census counts the pods of a workload that is one unit.
-type census struct {
-	available, outdated int
-	// ready counts the pods that are at the goal and available.
-	ready int
+const pausedAdvice = "is paused, so Kubernetes replaces no pod; run `kubectl rollout resume` on it"
+
+// podCount sums up the pods of a workload that is one unit.
+type podCount struct {
+	site site
+	// up counts the pods that are not down, outdated those that have to be replaced, and atGoal those that are up and don't.
+	up, outdated, atGoal int
 	// down is a pod that is not available, slow one that is also at the goal, and hopeless one that never will be.
 	down, slow, hopeless *apps.Place
 	// broken is the index of the first outdated pod that is broken, or -1.
 	broken int
-	site   site
 }
 
-func (s *survey) census(m *member) census {
-	c := census{broken: -1, site: site{Spread: true}}
+func (c podCount) hasBroken() bool { return c.broken >= 0 }
+
+func (s *survey) countPods(m *member) podCount {
+	count := podCount{broken: -1, site: site{Spread: true}}
 	if m.state == nil {
-		return c
+		return count
 	}
-	c.site.Zone = m.state.PinnedZone(s.zoneLabel())
-	placed := c.site.Zone != ""
-	c.site.Spread = !placed
+	count.site = siteOfWhole(m.state, s.zoneLabel())
 	for at := range m.state.Places {
-		p := &m.state.Places[at]
-		if p.Node != nil {
-			zone := p.Node.Labels[s.zoneLabel()]
-			c.site, placed = site{Zone: zone, Spread: placed && (c.site.Spread || zone != c.site.Zone)}, true
-		}
-		s.countWhole(m, at, &c)
+		s.countPod(m, at, &count)
 	}
-	if c.available >= m.state.Desired {
-		c.down, c.broken = nil, -1
+	if count.up >= m.state.Desired {
+		// Only pods of a surge are down, which cost nothing.
+		count.down = nil
+		count.broken = -1
 	}
-	return c
+	return count
 }
 
-func (s *survey) countWhole(m *member, at int, c *census) {
-	p := &m.state.Places[at]
-	outdated, fine := s.outdated(m, p), p.Available || m.state.Newcomer(p, m.since())
-	if outdated {
-		c.outdated++
+// siteOfWhole is the zone that all pods of a workload are in. It is spread if they are in several, or if neither they nor
+// the template name one.
+func siteOfWhole(state *apps.State, zoneLabel string) site {
+	at := site{Zone: state.PinnedZone(zoneLabel)}
+	placed := at.Zone != ""
+	for i := range state.Places {
+		node := state.Places[i].Node
+		if node == nil {
+			continue
+		}
+		zone := node.Labels[zoneLabel]
+		if placed && zone != at.Zone {
+			at.Spread = true
+		}
+		at.Zone = zone
+		placed = true
 	}
-	if fine {
-		c.available++
+	at.Spread = at.Spread || !placed
+	return at
+}
+
+func (s *survey) countPod(m *member, at int, count *podCount) {
+	p := &m.state.Places[at]
+	outdated := m.outdated(p)
+	if outdated {
+		count.outdated++
+	}
+	if m.countsAsUp(p) {
+		count.up++
 		if !outdated {
-			c.ready++
+			count.atGoal++
 		}
 		return
 	}
 	s.recheckIn(p.In)
-	if c.down == nil {
-		c.down = p
+	if count.down == nil {
+		count.down = p
 	}
 	switch {
-	case outdated && c.broken < 0 && s.broken(m, p):
-		c.broken = at
+	case outdated && !count.hasBroken() && s.broken(m, p):
+		count.broken = at
 	case outdated:
 	case p.Hopeless != "" && p.Updated:
-		c.hopeless, c.slow = p, p
-	case c.slow == nil || c.slow.Pod == nil:
-		c.slow = p
+		count.hopeless = p
+		count.slow = p
+	case count.slow == nil || count.slow.Pod == nil:
+		count.slow = p
 	}
 }
 
 // remaining says what a workload that has the goal's template still waits for, or "".
-func (s *survey) remaining(m *member, c census) string {
+func (t *task) remaining(m *member, count podCount) string {
 	switch {
 	case m.deleting():
 		return m.name + " to be deleted"
@@ -83,142 +101,127 @@ func (s *survey) remaining(m *member, c census) string {
 	case !m.state.Observed:
 		return m.state.WaitsFor(m.since())
 	}
-	if need, partial := s.required(m.state); partial && c.ready >= need {
+	required, partial := t.required(m.state)
+	onDelete := m.state.Strategy == apps.OnDelete
+	switch {
+	case partial && count.atGoal >= required:
 		return ""
-	}
-	if len(m.kept) > 0 && m.state.Strategy == apps.OnDelete && c.ready >= m.state.Desired {
+	case onDelete && len(m.kept) > 0 && count.atGoal >= m.state.Desired:
+		// The pods that a rollback keeps lack the template, so the workload's state would wait for them.
 		return ""
-	}
-	waitsFor := m.state.WaitsFor(m.since())
-	if m.state.Strategy == apps.OnDelete && c.outdated > 0 && c.down == nil {
+	case onDelete && count.outdated > 0 && count.down == nil:
 		return fmt.Sprintf("something else to delete %s of %s: it is under OnDelete, and strategy Watch replaces none",
-			rollout.Count(c.outdated, "outdated pod"), m.name)
+			rollout.Count(count.outdated, "outdated pod"), m.name)
 	}
-	return waitsFor
+	return m.state.WaitsFor(m.since())
 }
 
-// tallyWhole counts a workload as one unit, and reports whether it is at the goal.
-func (s *survey) tallyWhole(ctx context.Context, m *member) (bool, error) {
-	c := s.census(m)
+// tallyWhole counts a workload as one unit and offers its move. It reports whether the workload is at the goal.
+func (s *survey) tallyWhole(m *member) bool {
+	count := s.countPods(m)
 	flights := s.flying[m.Target.Key()]
-	if at := slices.IndexFunc(flights, func(f flight) bool { return f.Act == roll }); at >= 0 {
-		w := s.waves.of(m, flights[at].Site)
-		w.Units++
+	if at := slices.IndexFunc(flights, func(f *flight) bool { return f.Own.Act == roll }); at >= 0 {
+		w := s.waves.of(m, flights[at].Own.Site)
+		w.Count(rollout.UnitUnderWay)
 		w.Down = m.name + " is being rolled"
-		return false, nil
-	}
-	w := s.waves.of(m, c.site)
-	w.Units++
-	if c.down != nil && !w.ailing {
-		w.Down = m.state.Name(c.down) + " " + c.down.Why
+		return false
 	}
 	waitsFor := m.awaits
 	if m.due != nil {
 		waitsFor = m.name + " to be written"
 	} else if waitsFor == "" {
-		waitsFor = s.remaining(m, c)
+		waitsFor = s.remaining(m, count)
 	}
-	w.ailing = w.ailing || c.down != nil && (c.broken < 0 || waitsFor == "")
-	if waitsFor == "" {
-		w.Done++
-		return true, nil
+	w := s.waves.of(m, count.site)
+	if count.down != nil && !w.downByItself {
+		w.Down = m.state.Name(count.down) + " " + count.down.Why
+		// A broken pod must not stand in the way of the roll that mends it.
+		rollMendsIt := count.hasBroken() && waitsFor != ""
+		w.downByItself = !rollMendsIt
 	}
 	s.await(waitsFor)
-	if m.due != nil || m.awaits != "" || c.outdated > 0 {
-		return false, s.offerWhole(ctx, m, c, w)
+	switch {
+	case waitsFor == "":
+		w.Count(rollout.UnitDone)
+	case m.due != nil || m.awaits != "" || count.outdated > 0:
+		w.Count(rollout.UnitOutdated)
+		s.offerRoll(m, count, w)
+	default:
+		w.Count(rollout.UnitUnderWay)
+		if count.hopeless != nil && m.createsGoalPods() {
+			s.fail(hopelessPod(m, count.hopeless, m.name))
+		}
 	}
-	if c.hopeless != nil && m.settled() {
-		s.fail(s.explain(m, c.hopeless, m.name))
-	}
-	return false, nil
+	return waitsFor == ""
 }
 
-func (s *survey) offerWhole(ctx context.Context, m *member, c census, w *wave) error {
-	w.Outdated++
+// offerRoll offers the move of an outdated workload, or says what that waits for.
+func (s *survey) offerRoll(m *member, count podCount, w *wave) {
 	if m.awaits != "" {
-		w.block(m.awaits, true)
-		return nil
+		w.blockPatiently(m.awaits)
+		return
 	}
-	if c.broken >= 0 {
+	if count.hasBroken() {
 		w.Broken++
 	}
-	if !s.prepared(m) || s.writing(m) {
-		return nil
+	if !m.hasStrategy() || s.writing(m) {
+		return
 	}
-	move, waitsFor := s.rollMove(m, c), ""
-	stopsPods := m.rewrites() && m.behind && m.state != nil
+	move := s.rollMove(m, count)
+	var waitsFor string
 	switch {
 	case m.due == nil && !m.state.Observed:
 		waitsFor = "the controller to observe " + m.name
-	case stopsPods && m.state.Strategy == apps.Recreate:
+	case m.writeStopsPods() && m.state.Strategy == apps.Recreate:
 		waitsFor = s.recreateWaitsFor(m)
 	}
-	var err error
-	if stopsPods && waitsFor == "" {
-		move.Claims, waitsFor, err = s.claimBudgets(ctx, m, w, move.Mends)
+	if m.writeStopsPods() && waitsFor == "" {
+		move.Claims, waitsFor = s.claimBudgets(m, w, move.Mends)
 	}
 	if waitsFor != "" {
-		w.block(waitsFor, false)
-	} else {
-		w.offer(move)
+		w.block(waitsFor)
+		return
 	}
-	return err
+	w.offer(move)
 }
 
-// rewrites reports whether the step that is due writes to the workload, and does not only record what others wrote.
-func (m *member) rewrites() bool {
-	return m.due != nil && m.due.Purpose != changes.Adopt && m.due.Undone != changes.Adopt
-}
-
-func (s *survey) rollMove(m *member, c census) rollout.Move {
-	move := m.identified(rollout.Move{
-		ID: "roll " + m.Target.Key(), Summary: "Follow the rollout of " + m.name, Unit: m.name, Object: m.Target.Object(), Mends: c.broken >= 0,
-		Detail: rollout.Pack(detail{Act: roll, Target: m.Target, Step: m.due, Site: c.site}),
-	})
-	if m.due != nil {
-		move.ID += fmt.Sprintf(" #%d", m.due.Index)
+// followRoll follows a workload's controller, once the move's operation has been done.
+func (s *survey) followRoll(f *flight, m *member) progress {
+	moreIsDue := m.due != nil || m.awaits != ""
+	podsAreUnits := s.drives(m.state.Workload) && m.state.Observed && !m.deleting()
+	if moreIsDue || podsAreUnits {
+		// What is left takes other moves.
+		return f.completed()
 	}
-	if m.rewrites() {
-		move.Summary = describeStep(*m.due, m.history)
-		// A Deployment in a wave of its own is repaired whatever else is down. Its own maxUnavailable counts its broken pods.
-		move.Disrupts = c.available > 0 && (c.broken < 0 || !c.site.Spread || m.Target.Kind != apps.Deployment)
-	}
-	if m.state == nil {
-		move.Summary = "Create " + m.name
-	} else if move.Timeout = s.timeoutOf(m.state.Workload); m.rewrites() && m.behind && !s.Goal.Undo {
-		move.Summary = "Roll " + m.name
-	}
-	return move
-}
-
-func (s *survey) followRoll(f flight, m *member) progress {
-	if m.due != nil || m.awaits != "" || s.drives(m.state.Workload) && m.state.Observed && !m.deleting() {
-		return complete()
-	}
-	c := s.census(m)
-	waitsFor := s.remaining(m, c)
+	count := s.countPods(m)
+	waitsFor := s.remaining(m, count)
 	if waitsFor == "" {
-		return complete()
+		return f.completed()
 	}
-	p := waiting("%s", waitsFor)
+	p := f.waits(waitsFor)
+	ownDeadlineApplies := f.Timeout == 0 && s.Tier.ProgressTimeout == 0
 	switch {
 	case !m.state.Observed, m.deleting():
-	case c.hopeless != nil:
-		return p.failing(s.explain(m, c.hopeless, ""))
-	case m.state.Paused() && c.outdated > 0:
-		return p.failing(known(rollout.Fail(m.name, "%s", pausedAdvice)))
+	case count.hopeless != nil:
+		return p.failing(hopelessPod(m, count.hopeless, ""))
+	case m.state.Paused() && count.outdated > 0:
+		return p.failing(faultOf(rollout.Fail(m.name, "%s", pausedAdvice)))
 	case m.state.Strategy == apps.Recreate && strandedPod(m) != nil:
-		return p.failing(known(strandedPod(m)))
-	case f.Timeout == 0 && s.Tier.ProgressTimeout == 0 && m.state.PastDeadline(m.since()):
-		return p.failing(s.timeout(m, c.slow, "passed the progressDeadlineSeconds of "+m.name, waitsFor))
-	case c.broken == lowestDown(m) && s.spec.Strategy != plan.Watch:
+		return p.failing(faultOf(strandedPod(m)))
+	case ownDeadlineApplies && m.state.PastDeadline(m.since()):
+		return p.failing(pastLimit(m, count.slow, "passed the progressDeadlineSeconds of "+m.name, waitsFor))
+	case count.broken == lowestDown(m.state) && s.spec.Strategy != plan.Watch:
 		// Under OrderedReady the controller waits for ever for a broken pod, even one that it is about to replace.
-		pod, next := m.state.Places[c.broken].Pod, f.Move
-		f.Pod, f.UID = pod.Name, pod.UID
-		next.Detail = rollout.Pack(f.detail)
-		p.Next = &next
+		p.Progress = f.Continues(f.deleting(&m.state.Places[count.broken]), waitsFor)
 	}
-	return s.timed(f, p, m, c.slow)
+	return s.failIfOverdue(f, p, m, count.slow)
 }
 
-const pausedAdvice = "is paused, so Kubernetes replaces no pod; run `kubectl rollout resume` on it"
+// deleting returns the stage of a roll that deletes a broken pod.
+func (f *flight) deleting(broken *apps.Place) rollout.Move {
+	own := f.Own
+	own.Pod, own.UID = broken.Pod.Name, broken.Pod.UID
+	stage := f.Move
+	stage.Detail = rollout.Pack(own)
+	return stage
+}
