@@ -24,7 +24,7 @@ func (s *stage) waitApproval() {
 	s.WaitStatus(s.Name, func(status rollout.Status) bool { return len(status.Holds) > 0 })
 }
 
-// waitLookBack waits until the rollout stands still for something that it has changed.
+// waitLookBack waits until the rollout waits for something that it has changed.
 func (s *stage) waitLookBack(phrase string) {
 	s.t.Helper()
 	s.WaitStatus(s.Name, func(status rollout.Status) bool {
@@ -90,22 +90,6 @@ func TestAPodThatRestartsThreeTimesWhileItWarmsUpStaysInFlightAndIsNoFailure(t *
 	require.EqualValues(t, 3, s.waitPods(db, 2, sandbox.Runs("app:2"))[1].Status.ContainerStatuses[0].RestartCount)
 }
 
-func TestABlipOfAnOldPodDeletesNothingAndReordersNothing(t *testing.T) {
-	s := onstage(t, acrossZones(6), sandbox.DisruptionBudget("db", "db", 1))
-	s.script("app:2", sandbox.Script{HoldStart: true})
-	run := s.Start("run", s.tier(toApp2))
-	s.waitPods(db, 1, sandbox.Runs("app:2"))
-	s.setOutcome("db-2", sandbox.NeverReady)
-	s.release()
-
-	s.waitFor("db-2 is not ready")
-	s.setOutcome("db-2", sandbox.Ready)
-
-	run.RequireExit(0)
-	require.Equal(t, []string{"db-3", "db-0", "db-4", "db-1", "db-5", "db-2"}, s.ref.Seen(t).Disrupted(db))
-	require.Len(t, s.requests("eviction"), 6, "every pod must have been evicted, and none deleted")
-}
-
 func TestARepairInALaterZoneLeavesTheFirstZonesApprovalWhereItWas(t *testing.T) {
 	s := onstage(t, acrossZones(6))
 	s.script("app:2", sandbox.Script{HoldStart: true})
@@ -121,19 +105,6 @@ func TestARepairInALaterZoneLeavesTheFirstZonesApprovalWhereItWas(t *testing.T) 
 
 	run.RequireExit(0)
 	require.Equal(t, []string{"db-3", "db-2", "db-0", "db-4", "db-1", "db-5"}, s.ref.Seen(t).Disrupted(db))
-}
-
-func TestWorkloadsThatKubernetesRollsShareTheirDisruptionBudget(t *testing.T) {
-	inBudget := []sandbox.Option{sandbox.Label("app", "web"), sandbox.InZone("a")}
-	s := onstage(t,
-		sandbox.Deployment("web-1", 2, append(inBudget, sandbox.Recreate())...), sandbox.Deployment("web-2", 2, append(inBudget, sandbox.Recreate())...),
-		sandbox.StatefulSet("web-3", 1, inBudget...), sandbox.StatefulSet("web-4", 1, append(inBudget, sandbox.OnDelete())...),
-		sandbox.DisruptionBudget("web", "web", 2))
-	s.script("app:2", sandbox.Script{Start: sandbox.Span{Min: 300 * time.Millisecond}})
-
-	s.Run("run", s.tier(webToApp2))
-
-	s.ref.Require(t, referee.AtLeastReady(web, 4), referee.ReplacedOnce(web))
 }
 
 func TestAWorkloadThatTakesMoreThanItsBudgetAllowsWaitsForTheOthersUnderIt(t *testing.T) {

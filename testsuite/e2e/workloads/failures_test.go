@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"stagger.dev/stagger/rollout"
@@ -21,15 +20,9 @@ func TestAHopelessPodHaltsAtOnceWithItsCauseEventsAndLog(t *testing.T) {
 	s := onstage(t, sandbox.Deployment("web", 1))
 	s.script("app:panic", sandbox.Script{Outcome: sandbox.CrashLoop, ExitCode: 42, Log: "panic: no such table\n"})
 
-	for image, phrases := range map[string][]string{
-		"app:panic":      {"crash-looping", "exited with code 42", "panic: no such table"},
-		"app:oom":        {"ran out of memory"},
-		"app:missing":    {"can't pull its image", "not found"},
-		"app:bad-config": {`secret "app-config" not found`},
-	} {
-		plan := s.tier(`selector: app=web, images: {app: "` + image + `"}`)
-		requireAll(t, s.Start("run", "--replace", plan).RequireExit(halted).Output(), append(phrases, "pod/web-")...)
-	}
+	run := s.Start("run", s.tier(`selector: app=web, images: {app: "app:panic"}`)).RequireExit(halted)
+
+	requireAll(t, run.Output(), "pod/web-", "crash-looping", "exited with code 42", "panic: no such table")
 	s.rollBack()
 	s.waitRolledBack()
 	s.requireOnly(web, "app:1", 1)
@@ -82,14 +75,6 @@ func (s *stage) requireCauseOnceSettled(phrases ...string) {
 	})
 }
 
-func TestAnUnschedulablePodTimesOutWithTheSchedulersMessage(t *testing.T) {
-	s := onstage(t, sandbox.Deployment("web", 1))
-
-	s.Start("run", s.tier(`selector: app=web, patch: {spec: {template: {spec: {nodeSelector: {disk: gold}}}}}`, "progressTimeout: 2s")).RequireExit(timedOut)
-
-	s.requireCauseOnceSettled("can't be scheduled", "didn't match Pod's node affinity/selector")
-}
-
 func TestAQuotaThatRefusesPodsIsNamed(t *testing.T) {
 	s := onstage(t, sandbox.Deployment("web", 1))
 	quota := &corev1.ResourceQuota{
@@ -105,30 +90,6 @@ func TestAQuotaThatRefusesPodsIsNamed(t *testing.T) {
 	s.Start("run", s.tier(webToApp2, "progressTimeout: 2s")).RequireExit(timedOut)
 
 	s.requireCauseOnceSettled("deployment/web", "exceeded quota: tight")
-}
-
-func TestAnEvictionOrASlowPullIsNoFailure(t *testing.T) {
-	s := onstage(t, sandbox.Deployment("web", 1))
-	s.script("app:2", sandbox.Script{HoldStart: true})
-	setStatus := func(pod, status string) {
-		_, err := s.Cluster.Client.CoreV1().Pods(s.Namespace).
-			Patch(t.Context(), pod, types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")
-		require.NoError(t, err)
-	}
-	creating := func(pod *corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodPending && len(pod.Status.ContainerStatuses) > 0
-	}
-
-	run := s.Start("run", s.tier(webToApp2))
-	first := s.waitPods(web, 1, creating)[0].Name
-	setStatus(first, `{"containerStatuses":[{"name":"app","image":"app:2","imageID":"","ready":false,"restartCount":0,
-		"state":{"waiting":{"reason":"ImagePullBackOff","message":"i/o timeout"}}}]}`)
-	s.waitFor("can't pull its image")
-	setStatus(first, `{"phase":"Failed","reason":"Evicted"}`)
-	s.waitFor(s.waitPods(web, 1, creating)[0].Name + " to be available")
-	s.release()
-
-	run.RequireExit(0)
 }
 
 func TestATemplateThatSomebodyElseChangesHaltsAsSupersededAndIsNotOverwritten(t *testing.T) {

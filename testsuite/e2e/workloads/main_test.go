@@ -1,4 +1,5 @@
-// Package workloads_test runs the real binary through each rule of the workloads tier.
+// Package workloads_test runs the real binary through each path of the workloads tier. The rules that decide on a
+// path have their cases in the unit tests of activities/workloads and activities/kube/apps.
 package workloads_test
 
 import (

@@ -12,21 +12,13 @@ import (
 
 func TestThePreviewRefusesWhatCouldNotWorkAndSaysWhatToDo(t *testing.T) {
 	s := offstage(t)
-	odd := sandbox.Deployment("odd", 0)
-	odd.Annotations[requiredAnnotation], odd.Annotations[timeoutAnnotation] = "most", "soon"
-	ref := s.Deploy(inZone("a", 1), sandbox.Deployment("web", 1), sandbox.Deployment("paused", 0), odd)
-	s.patch("owner", "deployment/paused", `{"spec":{"paused":true}}`)
+	ref := s.Deploy(inZone("a", 1), sandbox.Deployment("web", 1))
 
 	for workloads, phrases := range map[string][]string{
-		`selector: app=webb`:                        {"matches no workload", "app=web"},
-		`names: [deployment/db-a, deployment/webb]`: {"statefulset/db-a", "deployment/webb does not exist"},
-		`selector: app=db, images: {ap: "app:2"}`:   {`no workload has a container named "ap"`, "app"},
-		`selector: app, strategy: Recreate, requiredRollout: maxUnavailable`: {
-			"statefulset/db-a can't take strategy Recreate", "would leave pods outdated for good", "has no meaning under Recreate",
-		},
-		`selector: app, beforeStop: {port: 80}`: {
-			"deployment/web can't get beforeStop", "deployment/paused is paused", `"most" is not full`, `"soon" is not a duration`,
-		},
+		`selector: app=webb`:                                                             {"matches no workload", "app=web"},
+		`names: [deployment/db-a, deployment/webb]`:                                      {"statefulset/db-a", "deployment/webb does not exist"},
+		`selector: app=db, images: {ap: "app:2"}`:                                        {`no workload has a container named "ap"`, "app"},
+		`selector: app, beforeStop: {port: 80}`:                                          {"deployment/web can't get beforeStop"},
 		`selector: app=web, patch: {spec: {replicaz: 2}}`:                                {"deployment/web", "replicaz"},
 		`manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, dta: {}}]`:   {"configmap/c", "dta"},
 		`manifests: [{apiVersion: v1, kind: ConfigMop, metadata: {name: c}}]`:            {"ConfigMop"},
