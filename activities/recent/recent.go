@@ -1,5 +1,7 @@
 // Package recent remembers the answers of what can't be watched, such as a database or a cloud. Each reader says how old an
 // answer may be, so a survey can be cheap while a decision to disrupt takes nothing from before it began.
+//
+// Begin with Answers.Get. No lock that two questions share is held while one is being asked.
 package recent
 
 import (
@@ -16,13 +18,14 @@ type Answers[K comparable, V any] struct {
 	mu      sync.Mutex
 	answers map[K]answer[V]
 	swept   time.Time
-	lines   map[K]*line
+	queues  map[K]*queue
 }
 
 type answer[V any] struct {
 	value V
 	// asked is when the question was put, since the answer may be as old as that.
-	asked, used time.Time
+	asked time.Time
+	used  time.Time
 }
 
 // Get returns an answer that is at most maxAge old, and asks for one if there is none. Errors are not remembered.
@@ -38,10 +41,11 @@ func (r *Answers[K, V]) Get(key K, maxAge time.Duration, ask func() (V, error)) 
 	return value, err
 }
 
-// line is those who want to put the same question.
-type line struct {
-	waiting int
-	// turn is held while asking, and guards the last failure.
+// queue is the callers who want to put the same question.
+type queue struct {
+	// callers belongs to the lock of Answers.
+	callers int
+	// turn is held while asking, and protects the last failure.
 	turn     chan struct{}
 	err      error
 	failedAt time.Time
@@ -54,40 +58,46 @@ func (r *Answers[K, V]) Share(ctx context.Context, key K, maxAge time.Duration, 
 	if known, ok := r.lookUp(key); ok && came.Sub(known.asked) < maxAge {
 		return known.value, nil
 	}
-	l, leave := r.join(key)
-	defer leave()
+	waiting := r.join(key)
+	defer r.leave(key)
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case waiting.turn <- struct{}{}:
+		defer func() { <-waiting.turn }()
 	case <-ctx.Done():
 		return value, ctx.Err()
 	}
-	if l.failedAt.After(came) {
-		return value, l.err
+	if waiting.failedAt.After(came) {
+		return value, waiting.err
 	}
-	if value, err = r.Get(key, maxAge+time.Since(came), ask); err != nil && ctx.Err() == nil {
-		l.err, l.failedAt = err, time.Now()
+	// The age is counted from when the caller came.
+	value, err = r.Get(key, maxAge+time.Since(came), ask)
+	// That this caller gave up is no failure of the others.
+	if err != nil && ctx.Err() == nil {
+		waiting.err = err
+		waiting.failedAt = time.Now()
 	}
 	return value, err
 }
 
-func (r *Answers[K, V]) join(key K) (l *line, leave func()) {
+func (r *Answers[K, V]) join(key K) *queue {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lines == nil {
-		r.lines = map[K]*line{}
+	if r.queues == nil {
+		r.queues = map[K]*queue{}
 	}
-	if l = r.lines[key]; l == nil {
-		l = &line{turn: make(chan struct{}, 1)}
-		r.lines[key] = l
+	if r.queues[key] == nil {
+		r.queues[key] = &queue{turn: make(chan struct{}, 1)}
 	}
-	l.waiting++
-	return l, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if l.waiting--; l.waiting == 0 {
-			delete(r.lines, key)
-		}
+	r.queues[key].callers++
+	return r.queues[key]
+}
+
+func (r *Answers[K, V]) leave(key K) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queues[key].callers--
+	if r.queues[key].callers == 0 {
+		delete(r.queues, key)
 	}
 }
 
@@ -97,6 +107,7 @@ func (r *Answers[K, V]) Peek(key K) (value V, found bool) {
 	return known.value, found
 }
 
+// lookUp returns an answer, and notes that it is in use. It notes that at most once a second, to spare hot keys a write.
 func (r *Answers[K, V]) lookUp(key K) (answer[V], bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -119,6 +130,11 @@ func (r *Answers[K, V]) Put(key K, value V, asked time.Time) {
 	if !asked.Before(r.answers[key].asked) {
 		r.answers[key] = answer[V]{value: value, asked: asked, used: now}
 	}
+	r.sweep(now)
+}
+
+// sweep drops, now and then, the answers that nobody uses. The caller holds the lock.
+func (r *Answers[K, V]) sweep(now time.Time) {
 	if now.Sub(r.swept) < forgetAfter {
 		return
 	}

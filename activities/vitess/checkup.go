@@ -14,85 +14,103 @@ import (
 
 // Checkup judges the tablets that the tier has restarted, by their pods, their replication and what the gates see of them,
 // and the pods of the gates and control components that it has rolled.
-func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup rollout.Checkup, err error) {
-	t, err := k.open(ctx, request, *request.Tier.Vitess)
+func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (rollout.Checkup, error) {
+	c, err := k.connect(ctx, request, *request.Tier.Vitess)
 	if err != nil {
-		return checkup, err
+		return rollout.Checkup{}, err
 	}
-	in, err := t.read(ctx)
+	snap, err := c.source().read(ctx)
 	if err != nil {
-		return checkup, err
+		return rollout.Checkup{}, err
 	}
-	if in.failure != nil {
-		checkup.Lost = in.failure
-		return checkup, nil
+	if snap.failure != nil {
+		return rollout.Checkup{Lost: snap.failure}, nil
 	}
-	for _, s := range slices.Concat(in.gates, in.control) {
-		t.examineService(&checkup, s)
-	}
-	checkup.Recheck = 2 * recheck
-	return checkup, t.examineTablets(ctx, &checkup, in)
+	e := examiner{tier: c.tier, snap: snap, checkup: rollout.Checkup{Recheck: slowPollInterval}}
+	e.examinePods()
+	assessments, err := c.assessor(snap.gatePods).assessAll(ctx, e.shardsToAssess(), shardMaxAge)
+	e.examineShards(assessments)
+	return e.checkup, err
 }
 
-func (t *tier) examineService(checkup *rollout.Checkup, s *service) {
-	if s.ignored || s.hasWork() {
-		return
-	}
-	for i := range s.Places {
-		if p := &s.Places[i]; t.mayHaveChange(p.Pod) {
-			s.Examine(checkup, p, s.Target.String())
-		}
-	}
+// examiner fills a checkup in. It does no I/O.
+type examiner struct {
+	tier    tier
+	snap    *snapshot
+	checkup rollout.Checkup
 }
 
 // mayHaveChange is false for a pod from before the rollout. Until the operator has handed a change down to it, such a pod
 // looks up to date.
-func (t *tier) mayHaveChange(pod *corev1.Pod) bool {
+func (e *examiner) mayHaveChange(pod *corev1.Pod) bool {
 	const clockSkew = time.Minute
-	return pod == nil || t.Inherits || pod.CreationTimestamp.After(t.Began.Add(-clockSkew))
+	return pod == nil || e.tier.Inherits || pod.CreationTimestamp.After(e.tier.Began.Add(-clockSkew))
 }
 
-func (t *tier) examineTablets(ctx context.Context, checkup *rollout.Checkup, in *installation) error {
-	changed := func(pod shard.Pod) bool {
-		return !pod.Outdated && !pod.Skipped && t.mayHaveChange(in.tabletPods[pod.Name])
+func (e *examiner) restarted(pod shard.Pod) bool {
+	return !pod.Outdated && !pod.Skipped && e.mayHaveChange(e.snap.tabletPods[pod.Name])
+}
+
+// examinePods counts the pods that have the change, and notes those that are down.
+func (e *examiner) examinePods() {
+	for _, c := range e.snap.components() {
+		e.examineComponent(c)
 	}
-	var rolled []*group
-	for _, g := range in.groups {
-		if g.sealed() {
-			continue
-		}
+	for _, g := range e.snap.groups {
 		for _, pod := range g.pods {
-			if !changed(pod) {
+			if g.unopened() || !e.restarted(pod) {
 				continue
 			}
-			if checkup.Units++; pod.Down != "" {
-				checkup.Ailing = append(checkup.Ailing, in.ailment(pod, pod.Name+", which "+pod.Down))
+			e.checkup.Units++
+			if isDown(pod) {
+				e.noteAilment(pod, pod.Name+", which "+pod.Down)
 			}
 		}
-		// In a shard that is half rolled, an old tablet may be what ails a new one, and the survey sees to both.
-		if !g.hasWork() && slices.ContainsFunc(g.pods, changed) {
+	}
+}
+
+func (e *examiner) examineComponent(c *component) {
+	if c.ignored || c.hasWork() {
+		return
+	}
+	for i := range c.Places {
+		if place := &c.Places[i]; e.mayHaveChange(place.Pod) {
+			c.Examine(&e.checkup, place, c.Target.String())
+		}
+	}
+}
+
+// shardsToAssess lists the shards that are rolled. In one that is half rolled, an old tablet may be what ails a new one, and the
+// survey sees to both.
+func (e *examiner) shardsToAssess() (rolled []*group) {
+	// A pod that is hopeless needs no word from vtctld, which may be what the change broke.
+	if slices.ContainsFunc(e.checkup.Ailing, func(ailment rollout.Ailment) bool { return ailment.Hopeless }) {
+		return nil
+	}
+	for _, g := range e.snap.groups {
+		if !g.hasWork() && slices.ContainsFunc(g.pods, e.restarted) {
 			rolled = append(rolled, g)
 		}
 	}
-	// A pod that is hopeless needs no word from vtctld, which may be what the change broke.
-	if slices.ContainsFunc(checkup.Ailing, func(a rollout.Ailment) bool { return a.Hopeless }) {
-		return nil
-	}
-	assessments, err := t.assessAll(ctx, rolled, in.gatePods, lately)
+	return rolled
+}
+
+// examineShards notes the restarted tablets that are unhealthy although their pods are up.
+func (e *examiner) examineShards(assessments []assessment) {
 	for _, a := range assessments {
 		for _, tablet := range a.Tablets {
-			if up := tablet.Pod.Name != "" && tablet.Pod.Down == ""; up && tablet.Trouble != "" && changed(tablet.Pod) {
-				checkup.Ailing = append(checkup.Ailing, in.ailment(tablet.Pod, tablet.Trouble))
+			podIsUp := tablet.Pod.Name != "" && !isDown(tablet.Pod)
+			if podIsUp && tablet.Trouble != "" && e.restarted(tablet.Pod) {
+				e.noteAilment(tablet.Pod, tablet.Trouble)
 			}
 		}
 	}
-	return err
 }
 
-func (in *installation) ailment(pod shard.Pod, waitsFor string) rollout.Ailment {
+func (e *examiner) noteAilment(pod shard.Pod, waitsFor string) {
 	ailment := rollout.Ailment{Unit: pod.Name, Hopeless: pod.Hopeless, WaitsFor: waitsFor}
-	if object := in.tabletPods[pod.Name]; object != nil {
+	if object := e.snap.tabletPods[pod.Name]; object != nil {
 		ailment.Object = apps.PodObject(object)
 	}
-	return ailment
+	e.checkup.Ailing = append(e.checkup.Ailing, ailment)
 }

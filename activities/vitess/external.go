@@ -17,12 +17,13 @@ func overExternalMySQL(pod *corev1.Pod) *rollout.Failure {
 	if !isExternalPool(pod.Labels[poolLabel]) && !unmanaged(pod.Spec.Containers) {
 		return nil
 	}
-	return rollout.Fail("pod/"+pod.Name, "its tablet runs over %s; restart it by hand, after TabletExternallyReparented if it is the primary",
-		externalCause)
+	return rollout.Fail("pod/"+pod.Name, "its tablet runs over %s; restart it by hand, "+
+		"after TabletExternallyReparented if it is the primary", externalCause)
 }
 
 func isExternalPool(poolType string) bool { return strings.HasPrefix(poolType, "external") }
 
+// unmanaged reports whether a vttablet is told to leave its MySQL alone.
 func unmanaged(containers []corev1.Container) bool {
 	tablet := containerNamed(containers, "vttablet")
 	return tablet != nil && gate.IsOn(slices.Concat(tablet.Command, tablet.Args), "unmanaged")

@@ -2,110 +2,125 @@ package vitess
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/activities/vitess/vtctld"
 	"stagger.dev/stagger/rollout"
 )
 
-// intent is an entry of the rollback record, stored before a guard's reparent so that another worker can finish it. It
-// holds for as long as the pod that is to be evicted exists.
+// intent is an entry of the rollback record, stored before each of the guard's reparents. From it another worker can finish
+// the reparent, for as long as the pod exists, and knows of the gates' cooldown.
 type intent struct {
-	// Pod is namespace/name.
+	// Pod is the one that is to be stopped, as namespace/name.
 	Pod   string     `json:"pod"`
 	UID   types.UID  `json:"uid"`
 	Shard shard.Name `json:"shard"`
 	From  string     `json:"from"`
 	To    string     `json:"to"`
-	At    time.Time  `json:"at"`
+	// At is when the attempt began.
+	At time.Time `json:"at"`
 }
 
-func intentsOf(cluster *kube.Cluster, request rollout.Request) (entries kube.Entries[intent], prefix string) {
-	return kube.EntriesOf[intent](cluster.Record(request.Owner)), request.Tier.Name + "/reparent/"
+// key names an intent's entry. An entry never changes, so each attempt needs its own for the cooldown to be counted from the
+// last. With no cooldown they share one, or attempts in quick succession would fill the record.
+func (i intent) key(cooldown time.Duration) string {
+	key := string(i.UID) + "/" + i.To
+	if cooldown == 0 {
+		return key
+	}
+	return key + "/" + strconv.FormatInt(i.At.Unix(), 10)
 }
 
-func (e *eviction) intend(ctx context.Context, decision shard.Decision) error {
-	entries, prefix := intentsOf(e.cluster, e.Request)
-	// Entries never change, and a second attempt may have another successor.
-	_, err := entries.Put(ctx, prefix+string(e.pod.UID)+"/"+decision.Successor.Alias, intent{
-		Pod: e.pod.Namespace + "/" + e.pod.Name, UID: e.pod.UID, Shard: e.group.name,
-		From: decision.Tablet.Alias, To: decision.Successor.Alias, At: time.Now(),
-	})
+// intents stores the intents of one tier.
+type intents struct {
+	entries kube.Entries[intent]
+	prefix  string
+}
+
+func intentsOf(cluster *kube.Cluster, request rollout.Request) intents {
+	return intents{entries: kube.EntriesOf[intent](cluster.Record(request.Owner)), prefix: request.Tier.Name + "/reparent/"}
+}
+
+func (s intents) store(ctx context.Context, attempt intent, cooldown time.Duration) error {
+	_, err := s.entries.Put(ctx, s.prefix+attempt.key(cooldown), attempt)
 	return err
 }
 
-// interrupted finds the reparent, made for this pod's sake, that has left the shard in disorder.
-func (e *eviction) interrupted(ctx context.Context, a assessment) (intent, bool, error) {
-	if !a.HalfReparented() {
-		return intent{}, false, nil
-	}
-	entries, prefix := intentsOf(e.cluster, e.Request)
-	stored, err := entries.List(ctx, prefix+string(e.pod.UID)+"/")
-	primary, _ := a.Primary()
-	var latest intent
+// list returns the intents that any worker has stored, the latest first.
+func (s intents) list(ctx context.Context) ([]intent, error) {
+	stored, err := s.entries.List(ctx, s.prefix)
+	return slices.SortedFunc(maps.Values(stored), func(a, b intent) int { return b.At.Compare(a.At) }), err
+}
+
+// anyFor reports whether a reparent has been attempted for a pod's sake. It makes no request, and may miss the latest.
+func (s intents) anyFor(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	stored, err := s.entries.ListCached(ctx, s.prefix+string(pod.UID)+"/")
+	return len(stored) > 0, err
+}
+
+// The functions below take intents as list returns them.
+
+func latestOfEachPod(stored []intent) (latest []intent) {
+	seen := map[types.UID]bool{}
 	for _, attempt := range stored {
-		if attempt.To == primary.Alias {
-			return attempt, true, err
-		}
-		if attempt.At.After(latest.At) {
-			latest = attempt
+		if !seen[attempt.UID] {
+			seen[attempt.UID] = true
+			latest = append(latest, attempt)
 		}
 	}
-	return latest, latest.From != "" && latest.From == a.Recorded && !a.StillLedBy(latest.From), err
+	return latest
 }
 
-// Cleanup finishes the reparents that an abort finds cut off, and names the shards where it could not.
-func (g Guard) Cleanup(ctx context.Context, request rollout.Request) (left []string, err error) {
-	cluster, err := g.kind.fleet.Connect(ctx, request.Cluster)
-	if err != nil {
-		return nil, err
+// findInterrupted returns the reparent, made for a pod's sake, that has left its shard in disorder, or nil.
+func findInterrupted(s shard.Shard, pod types.UID, stored []intent) *intent {
+	// A skipped tablet that doesn't replicate looks like disorder, but is no trouble, and mending would never end.
+	if !s.HalfReparented() || s.Trouble() == "" {
+		return nil
 	}
-	entries, prefix := intentsOf(cluster, request)
-	stored, err := entries.List(ctx, prefix)
-	if err != nil {
-		return nil, err
+	own := slices.DeleteFunc(slices.Clone(stored), func(attempt intent) bool { return attempt.UID != pod })
+	if len(own) == 0 {
+		return nil
 	}
-	for _, key := range slices.Sorted(maps.Keys(stored)) {
-		attempt := stored[key]
-		namespace, name, _ := strings.Cut(attempt.Pod, "/")
-		pod, err := cluster.Pods(namespace).Get(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		if pod == nil || pod.UID != attempt.UID || terminating(pod) {
-			continue
-		}
-		if err := g.finishReparent(ctx, guard.Stop{Request: request, Cluster: cluster, Pod: pod}); err != nil {
-			left = append(left, unmended(attempt.Shard, attempt.To, err))
-		}
+	primary, _ := s.Primary()
+	if i := slices.IndexFunc(own, func(attempt intent) bool { return attempt.To == primary.Alias }); i >= 0 {
+		return &own[i]
 	}
-	return left, nil
+	// No successor has been promoted. So the disorder is the attempt's only if the old primary is still on record, and demoted.
+	latest := &own[0]
+	if latest.From == s.Recorded && !s.StillLedBy(latest.From) {
+		return latest
+	}
+	return nil
 }
 
-func (g Guard) finishReparent(ctx context.Context, stop guard.Stop) error {
-	e, err := g.find(ctx, stop)
-	if e == nil || e.group == nil {
-		return err
+// lastAttempt returns the latest intent for a shard, or nil.
+func lastAttempt(stored []intent, namespace string, name shard.Name) *intent {
+	for i, attempt := range stored {
+		if attempt.Shard == name && strings.HasPrefix(attempt.Pod, namespace+"/") {
+			return &stored[i]
+		}
 	}
-	a, err := e.assess(ctx, e.group, e.in.gatePods, 0)
-	if err != nil {
-		return err
-	}
-	before, interrupted, err := e.interrupted(ctx, a)
-	if !interrupted || err != nil {
-		return err
-	}
-	return e.mend(ctx, e.group, e.in, a.Shard, before.From, before.To)
+	return nil
 }
 
-func unmended(name shard.Name, successor string, err error) string {
-	return fmt.Sprintf("shard %s may not take writes (%v); if so, run: vtctldclient PlannedReparentShard --new-primary %s %[1]s", name, err, successor)
+// endOfAttempt returns the time from which the cooldown after an attempt runs. One that failed leaves no trace in the topology,
+// and only the worker that made it saw it end, as knownEnd. For any other it was over by its timeout, or by the time that this
+// worker noticed it, with the shard in order.
+func endOfAttempt(began, knownEnd, noticed time.Time) time.Time {
+	if !knownEnd.Before(began) {
+		return knownEnd
+	}
+	if timedOut := began.Add(vtctld.ReparentTimeout); timedOut.Before(noticed) {
+		return timedOut
+	}
+	return noticed
 }

@@ -1,17 +1,13 @@
-// Package vitess is the tier kind that rolls a Vitess cluster, and the guard that lets a node drain move its tablets.
-//
-// A planned reparent goes unnoticed only while the gates buffer, so tablets and gates never roll together. A survey
-// reads the cluster into an installation, the same for vitess-operator and for plain workloads, and asks package shard
-// what each shard at work allows.
 package vitess
 
 import (
-	"cmp"
 	"context"
-	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
+	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
@@ -28,66 +24,86 @@ func New(fleet *kube.Fleet, settings config.Settings) *Kind {
 	return &Kind{fleet: fleet, sessions: &sessions{fleet: fleet, settings: settings, open: map[address]*session{}}}
 }
 
-// tier is one request to the kind, with its connections.
-type tier struct {
-	rollout.Request
-	spec      plan.Vitess
-	namespace string
-	cluster   *kube.Cluster
-	session   *session
-	// deciding is when a decision to disrupt began. It takes no older answer from vtctld or a gate.
-	deciding time.Time
-}
-
-func (k *Kind) open(ctx context.Context, request rollout.Request, spec plan.Vitess) (*tier, error) {
-	cluster, err := k.fleet.Connect(ctx, request.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	t := &tier{Request: request, spec: spec, namespace: cmp.Or(spec.Namespace, "default"), cluster: cluster}
-	t.session = k.sessions.get(request.Cluster, address{
-		identity: cluster.Identity(), namespace: t.namespace, vitessCluster: spec.VitessCluster, endpoint: spec.Vtctld,
-	})
-	return t, nil
-}
-
-func (t *tier) hasOperator() bool { return t.spec.VitessCluster != "" }
-
-func (t *tier) gatesFirst() bool { return (t.spec.Order == plan.GatesFirst) != t.Goal.Undo }
-
-func (t *tier) maxShards() int { return cmp.Or(t.spec.MaxParallelShards, 1) }
-
-func (t *tier) maxLag() time.Duration {
-	return cmp.Or(time.Duration(t.spec.MaxReplicationLag), 5*time.Second)
-}
-
 // Targets names the VitessCluster, or else each workload.
 func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, error) {
-	t, err := k.open(ctx, request, *request.Tier.Vitess)
+	c, err := k.connect(ctx, request, *request.Tier.Vitess)
 	if err != nil {
 		return nil, err
 	}
-	if t.hasOperator() {
-		return []string{t.clusterTarget().Key()}, nil
-	}
-	workloads, err := t.selectWorkloads(ctx)
-	var targets []string
-	for _, w := range workloads.all() {
-		targets = append(targets, w.Target.Key())
-	}
-	return targets, err
+	return c.source().targets(ctx)
 }
 
-// refresh makes every cache that an installation is read from as fresh as the API server.
-func (t *tier) refresh(ctx context.Context) error {
-	if !t.hasOperator() {
-		return apps.Refresh(ctx, t.cluster, t.namespace, apps.StatefulSet, apps.Deployment)
+// connection is one request's way to Kubernetes and to Vitess. It does nothing itself, and hands out the parts that do.
+type connection struct {
+	tier
+	cluster  *kube.Cluster
+	topology *topology
+}
+
+func (k *Kind) connect(ctx context.Context, request rollout.Request, spec plan.Vitess) (connection, error) {
+	cluster, err := k.fleet.Connect(ctx, request.Cluster)
+	if err != nil {
+		return connection{}, err
 	}
-	// Parents come first, so that no child is older than the status of its parent.
-	for _, resource := range []string{clusters, keyspaces, shards, cells} {
-		if err := t.custom(resource).Refresh(ctx); err != nil {
-			return err
-		}
+	t := newTier(request, spec)
+	at := address{identity: cluster.Identity(), namespace: t.namespace, vitessCluster: spec.VitessCluster, endpoint: spec.Vtctld}
+	return connection{tier: t, cluster: cluster, topology: &topology{session: k.sessions.get(request.Cluster, at)}}, nil
+}
+
+// A source is the Kubernetes objects that a Vitess cluster is made of: the operator's, or plain workloads.
+type source interface {
+	// targets names what the tier changes, for the locks.
+	targets(ctx context.Context) ([]string, error)
+	// read takes a snapshot from the caches.
+	read(ctx context.Context) (*snapshot, error)
+	// refresh makes the caches as fresh as the API server.
+	refresh(ctx context.Context) error
+	// deployments lists the Deployments that may carry a mark.
+	deployments(ctx context.Context) ([]*apps.Workload, error)
+}
+
+func (c connection) source() source {
+	if c.hasOperator() {
+		return c.operator()
 	}
-	return apps.Refresh(ctx, t.cluster, t.namespace, apps.Deployment)
+	return c.plain()
+}
+
+func (c connection) operator() operatorSource {
+	return operatorSource{tier: c.tier, cluster: c.cluster, edits: c.edits(), baselines: c.baselines()}
+}
+
+func (c connection) plain() plainSource {
+	return plainSource{tier: c.tier, cluster: c.cluster, edits: c.edits(), locator: c.locator()}
+}
+
+func (c connection) ledger() changes.Ledger { return changes.Open(c.cluster, c.Request) }
+
+func (c connection) edits() editChecker { return editChecker{tier: c.tier, ledger: c.ledger()} }
+
+func (c connection) locator() locator { return locator{tier: c.tier, topology: c.topology} }
+
+func (c connection) assessor(gatePods []*corev1.Pod) assessor {
+	return assessor{tier: c.tier, topology: c.topology, gatePods: gatePods}
+}
+
+func (c connection) reparenter(g *group, gatePods []*corev1.Pod) reparenter {
+	return reparenter{group: g, assessor: c.assessor(gatePods), session: c.topology.session}
+}
+
+func (c connection) marks() deploymentMarks {
+	return deploymentMarks{client: c.cluster.Typed.AppsV1().Deployments(c.namespace)}
+}
+
+func (c connection) releaser() releaser {
+	return releaser{cluster: c.cluster, namespace: c.namespace, mark: "stagger.dev/" + c.Owner.Name}
+}
+
+func (c connection) baselines() baselines {
+	return baselines{entries: kube.EntriesOf[baseline](c.cluster.Record(c.Owner)), prefix: "baselines/" + c.clusterTarget().Key() + "/"}
+}
+
+func (c connection) mysql() mysqlVersions {
+	entries := kube.EntriesOf[mysqlSeries](c.cluster.Record(c.Owner))
+	return mysqlVersions{entries: entries, prefix: c.Tier.Name + "/mysql/", topology: c.topology}
 }

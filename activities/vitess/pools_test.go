@@ -8,7 +8,7 @@ import (
 )
 
 func TestAPoolIsComparedWithThatOfItsShardsOwnPartitioning(t *testing.T) {
-	spec := specOf(custom(t, `spec: {keyspaces: [{name: shop, partitionings: [
+	spec := specOf(parse(t, `spec: {keyspaces: [{name: shop, partitionings: [
   {equal: {parts: 1, shardTemplate: {tabletPools: [{cell: a, type: replica, replicas: 5}]}}},
   {equal: {parts: 3, shardTemplate: {tabletPools: [{cell: a, type: replica, replicas: 3}]}}},
   {custom: {shards: [{keyRange: {end: "10"}, tabletPools: [{cell: a, type: replica, replicas: 2}]}]}}]}]}`, nil))
@@ -23,6 +23,6 @@ func TestAPoolIsComparedWithThatOfItsShardsOwnPartitioning(t *testing.T) {
 		// The operator turns a whole shard down only once it is idle.
 		`{name: "-80", tabletPools: [{cell: a, type: replica, replicas: 9}]}`: false,
 	} {
-		require.Equal(t, shrinks, len(spec.shrunk([]metav1.Object{customShard(t, "shop", "spec: "+fields)})) > 0, fields)
+		require.Equal(t, shrinks, len(spec.shrunk([]*custom{customShard(t, "shop", "spec: "+fields)})) > 0, fields)
 	}
 }

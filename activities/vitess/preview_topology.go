@@ -4,140 +4,186 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
-	"stagger.dev/stagger/activities/kube"
+	corev1 "k8s.io/api/core/v1"
+
 	"stagger.dev/stagger/activities/vitess/gate"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
 
-// checkTopology holds what vtctld and the gates say against the cluster.
+// checkTopology compares what vtctld and the gates say with the cluster.
 func (p *previewer) checkTopology(ctx context.Context) error {
-	p.deciding = time.Now()
+	p.topology.beginDecision()
 	if err := p.checkRecords(ctx); err != nil || len(p.Problems) > 0 {
 		return err
 	}
-	all, err := p.assessAll(ctx, p.in.groups, p.in.gatePods, seldom)
+	all, err := p.assessor(p.snap.gatePods).assessAll(ctx, p.snap.groups, keyspaceMaxAge)
 	if err != nil {
 		return err
 	}
-	unbuffered, configs := map[string]bool{}, map[string]gate.Config{}
 	for i, a := range all {
 		if a.silence != nil {
 			p.Refuse("a gate does not answer on its port web, where Stagger reads which tablets it sees: %v", a.silence)
 			return nil
 		}
-		p.checkShard(p.in.groups[i], a)
-		for pod, config := range a.gates {
-			unbuffered[pod] = unbuffered[pod] || !config.Buffers(a.Name) && slices.ContainsFunc(p.in.groups[i].pods, isOutdated)
-			configs[pod] = config
-		}
+		checkShard(&p.Preview, p.snap.groups[i], a)
 	}
-	if len(all) > 0 && !slices.ContainsFunc(all, func(a assessment) bool { return !a.Contradicted }) {
-		p.Refuse("%v", p.foreignVtctld("the gates here see other primaries than it does"))
+	someAgree := slices.ContainsFunc(all, func(a assessment) bool { return !a.Contradicted })
+	if len(all) > 0 && !someAgree {
+		p.Refuse("%v", p.wrongVtctld("the gates here see other primaries than it does"))
 	}
-	p.warnOfGates(unbuffered, "queries will fail during reparents, as these gates don't buffer every shard (see --enable-buffer)")
-	p.checkStops(configs)
+	checkGates(&p.Preview, p.tier, p.snap, all)
 	return p.checkWorkflows(ctx)
-}
-
-func (p *previewer) warnOfGates(gates map[string]bool, text string) {
-	if maps.DeleteFunc(gates, func(_ string, at bool) bool { return !at }); len(gates) > 0 {
-		p.Warn("%s: %s", text, rollout.Enumerate(slices.Sorted(maps.Keys(gates)), 3))
-	}
 }
 
 // checkRecords refuses tablets that Stagger can neither see nor keep still, and tablets of a shard that the tier selects
 // only in part.
 func (p *previewer) checkRecords(ctx context.Context) error {
-	records, err := p.readRecords(ctx, 0)
+	records, err := p.topology.records(ctx, fresh)
 	if err != nil {
 		return err
 	}
-	var own []shard.Pod
-	restarting := map[shard.Name]int{}
-	for _, g := range p.in.groups {
-		own = append(own, g.pods...)
-		restarting[g.name] = len(g.pods)
+	foreign, anyMatched := foreignTablets(records, p.snap.groups)
+	if !anyMatched {
+		return p.noTabletRunsHere(records)
 	}
-	matched, strangers := shard.Match(records, own)
-	if len(matched) == 0 {
-		return p.foreignVtctld("none of its %s runs in a pod of this tier", rollout.Count(len(records), "tablet"))
-	}
-	for _, record := range matched {
-		restarting[record.Shard]--
-	}
-	for _, record := range strangers {
-		if restarting[record.Shard]--; restarting[record.Shard] < 0 {
-			p.checkStranger(ctx, record)
-		}
+	for _, record := range foreign {
+		inCluster := record.Hostname != "" && p.runsInCluster(ctx, record)
+		checkForeignTablet(&p.Preview, p.tier, record, p.snap.group(record.Shard) != nil, inCluster)
 	}
 	return nil
 }
 
-func (p *previewer) checkStranger(ctx context.Context, record shard.Record) {
-	ours := p.in.group(record.Shard) != nil
-	switch {
-	case record.Hostname == "" && ours:
-		p.Refuse("tablet %s of shard %s is stopped and has no pod, and a reparent needs every tablet; start it, or run: vtctldclient DeleteTablets %s",
-			record.Alias, record.Shard, record.Alias)
-	case record.Hostname == "":
-	case !p.runsHere(ctx, record):
-		p.Refuse("tablet %s of shard %s is at %s, which is no pod of cluster %s; Stagger rolls only a topology that lies in one Kubernetes cluster",
-			record.Alias, record.Shard, record.Hostname, p.Cluster.Name)
-	case ours:
-		p.Refuse("tablet %s of shard %s is not among this tier's tablets, and a shard rolls only as a whole; widen the selector", record.Alias, record.Shard)
-	default:
-		p.Warn("keyspace %s has tablets that this tier leaves alone", record.Shard.Keyspace)
+// foreignTablets returns the records that belong to none of the tier's pods. A pod that has no record is restarting, and
+// accounts for one of its shard's.
+func foreignTablets(records []shard.Record, groups []*group) (foreign []shard.Record, anyMatched bool) {
+	var pods []shard.Pod
+	restarting := map[shard.Name]int{}
+	for _, g := range groups {
+		pods = append(pods, g.pods...)
+		restarting[g.name] = len(g.pods)
 	}
+	matched, unmatched := shard.Match(records, pods)
+	for _, record := range matched {
+		restarting[record.Shard]--
+	}
+	for _, record := range unmatched {
+		if restarting[record.Shard] <= 0 {
+			foreign = append(foreign, record)
+		}
+		restarting[record.Shard]--
+	}
+	return foreign, len(matched) > 0
 }
 
-// runsHere looks in other namespaces too, if it may.
-func (p *previewer) runsHere(ctx context.Context, record shard.Record) bool {
+// runsInCluster looks for a tablet's pod, in other namespaces too if it may.
+func (p *previewer) runsInCluster(ctx context.Context, record shard.Record) bool {
 	for _, namespace := range []string{p.namespace, ""} {
 		pods, _ := p.cluster.Pods(namespace).List(ctx)
-		for _, pod := range pods {
-			if p.describe(pod.Name, pod, kube.Health{}).IsAt(record.Hostname) {
-				return true
-			}
+		if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return identify(pod).IsAt(record.Hostname) }) {
+			return true
 		}
 	}
 	return false
 }
 
-func (p *previewer) checkShard(g *group, a assessment) {
-	if !slices.ContainsFunc(g.pods, isOutdated) {
+// checkForeignTablet judges a tablet that is not the tier's. ownShard says that the tier has others of its shard.
+func checkForeignTablet(preview *rollout.Preview, t tier, record shard.Record, ownShard, inCluster bool) {
+	stopped := record.Hostname == ""
+	switch {
+	case stopped && ownShard:
+		preview.Refuse("tablet %s of shard %s is stopped and has no pod, and a reparent needs every tablet; "+
+			"start it, or run: vtctldclient DeleteTablets %s", record.Alias, record.Shard, record.Alias)
+	case stopped:
+	case !inCluster:
+		preview.Refuse("tablet %s of shard %s is at %s, which is no pod of cluster %s; "+
+			"Stagger rolls only a topology that lies in one Kubernetes cluster", record.Alias, record.Shard, record.Hostname, t.Cluster.Name)
+	case ownShard:
+		preview.Refuse("tablet %s of shard %s is not among this tier's tablets, and a shard rolls only as a whole; widen the selector",
+			record.Alias, record.Shard)
+	default:
+		preview.Warn("keyspace %s has tablets that this tier leaves alone", record.Shard.Keyspace)
+	}
+}
+
+// checkShard says what would keep a shard from rolling, and what its roll would cost.
+func checkShard(preview *rollout.Preview, g *group, a assessment) {
+	if !g.hasOutdatedPods() {
 		return
 	}
 	if fault := a.PrimaryFault(); fault != "" {
-		p.Refuse("shard %s: %s", g.name, fault)
+		preview.Refuse("shard %s: %s", g.name, fault)
 		return
 	}
 	switch obstacle := a.Obstacle(); {
-	case obstacle != "" && p.spec.AllowBlockedWrites:
-		p.Warn("shard %s: writes will stop while one of its tablets restarts, as allowBlockedWrites accepts", g.name)
+	case obstacle != "" && a.rules.AllowBlockedWrites:
+		preview.Warn("shard %s: writes will stop while one of its tablets restarts, as allowBlockedWrites accepts", g.name)
 	case obstacle != "":
-		p.Refuse("shard %s: %s", g.name, obstacle)
+		preview.Refuse("shard %s: %s", g.name, obstacle)
 	}
 	if trouble := a.Trouble(); trouble != "" {
-		p.Warn("shard %s is not healthy: it waits for %s", g.name, trouble)
+		preview.Warn("shard %s is not healthy: it waits for %s", g.name, trouble)
 	}
 	for _, tablet := range a.Tablets {
-		if tablet.Pod.Outdated && (tablet.Type == "DRAINED" || tablet.Type == "SPARE") {
-			p.Warn("%s is %s, and its restart may put it back into service", tablet, tablet.Type)
+		outOfService := tablet.Type == "DRAINED" || tablet.Type == "SPARE"
+		if tablet.Pod.Outdated && outOfService {
+			preview.Warn("%s is %s, and its restart may put it back into service", tablet, tablet.Type)
 		}
 	}
-	if gates := a.gatesCooldown(g.name); a.rules.Cooldown < gates {
-		p.Warn("bufferCooldown is shorter than the gates' own, %s, so they may not buffer a second reparent, as in a rollback", gates)
+	if ofGates := a.gatesCooldown(); a.rules.Cooldown < ofGates {
+		preview.Warn("bufferCooldown is shorter than the gates' own, %s, so they may not buffer a second reparent, as in a rollback", ofGates)
 	}
-	if lone := a.LoneReplica(); lone != "" {
-		p.Warn("shard %s: replica reads in cell %s will fail while its only replica there restarts", g.name, lone)
+	if cell := a.LoneReplica(); cell != "" {
+		preview.Warn("shard %s: replica reads in cell %s will fail while its only replica there restarts", g.name, cell)
+	}
+}
+
+// checkGates warns of gates that will fail queries during a reparent, or cut connections when they are rolled. It takes an
+// assessment for each of the snapshot's shards.
+func checkGates(preview *rollout.Preview, t tier, snap *snapshot, all []assessment) {
+	configs := map[string]gate.Config{}
+	var unbuffered, undrained, hurried []string
+	for i, a := range all {
+		maps.Copy(configs, a.gates)
+		for pod, flags := range a.gates {
+			if !flags.Buffers(a.Name) && snap.groups[i].hasOutdatedPods() {
+				unbuffered = append(unbuffered, pod)
+			}
+		}
+	}
+	warnOfGates(preview, unbuffered, "queries will fail during reparents, as these gates don't buffer every shard (see --enable-buffer)")
+
+	gatesWillRoll := t.spec.Expect != nil || slices.ContainsFunc(snap.gates, (*component).hasWork)
+	if !gatesWillRoll {
+		return
+	}
+	for _, pod := range snap.gatePods {
+		flags, answered := configs[pod.Name]
+		if !answered {
+			continue
+		}
+		if !flags.Drains {
+			undrained = append(undrained, pod.Name)
+		}
+		if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil && float64(*grace) <= flags.DrainTimeout.Seconds() {
+			hurried = append(hurried, pod.Name)
+		}
+	}
+	warnOfGates(preview, undrained, "connections will be cut as these gates stop (see --mysql-server-drain-onterm)")
+	warnOfGates(preview, hurried,
+		"these gates may be killed before they have drained; raise terminationGracePeriodSeconds above --onterm-timeout")
+}
+
+func warnOfGates(preview *rollout.Preview, pods []string, text string) {
+	if len(pods) > 0 {
+		slices.Sort(pods)
+		preview.Warn("%s: %s", text, rollout.Enumerate(slices.Compact(pods), 3))
 	}
 }
 
 func (p *previewer) checkWorkflows(ctx context.Context) error {
-	client, err := p.session.vtctld()
+	client, err := p.topology.session.vtctld()
 	if err != nil {
 		return err
 	}

@@ -14,51 +14,58 @@ import (
 
 // recheckCluster repeats what the preflight checks of the change itself. A window, an approval or an expected change may
 // have put days between the two, and the rollout takes the spec as it is now.
-func (t *tier) recheckCluster(ctx context.Context) error {
-	p := &previewer{tier: t}
+func recheckCluster(ctx context.Context, c connection) error {
+	p := &previewer{connection: c}
 	if err := p.checkChange(ctx); err != nil {
 		return err
 	}
-	return p.refusal(t.clusterTarget())
+	return haltOnProblems(c.clusterTarget(), p.Problems)
 }
 
 // recheckWorkloads does the same for the workloads that are about to be changed or adopted.
-func (t *tier) recheckWorkloads(ctx context.Context, in *installation, writes []write) error {
-	if t.Goal.Undo || len(writes) == 0 {
+func recheckWorkloads(ctx context.Context, c connection, snap *snapshot, writes []write) error {
+	if c.Goal.Undo || len(writes) == 0 {
 		return nil
 	}
-	found, err := t.selectWorkloads(ctx)
+	selected, err := c.plain().selectWorkloads(ctx)
 	if err != nil {
 		return err
 	}
-	for _, w := range found.all() {
-		if !slices.ContainsFunc(writes, func(due write) bool { return due.step.Target == w.Target }) {
+	pods, err := vitessPods(ctx, c, snap)
+	if err != nil {
+		return err
+	}
+	for _, w := range selected.all() {
+		if !slices.ContainsFunc(writes, func(due write) bool { return due.operation.Target == w.Target }) {
 			continue
 		}
-		images := w.Images()
-		maps.Copy(images, w.images)
-		p := &previewer{tier: t, in: in, goal: func(pod *corev1.Pod, container string) string {
-			if workloadOf(pod) != w.Target.Name {
-				return ""
-			}
-			return images[container]
-		}}
-		if unmanaged(w.Template.Spec.Containers) {
-			p.Refuse("its tablets would run over %s", externalCause)
-		}
-		if err := p.checkVersions(ctx); err != nil {
-			return err
-		}
-		if err := p.refusal(w.Target); err != nil {
+		if err := haltOnProblems(w.Target, problemsOf(w, pods)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *previewer) refusal(target changes.Target) error {
-	if len(p.Problems) == 0 {
+// problemsOf checks the template that a workload will have against the pods that run now.
+func problemsOf(w workload, pods []*corev1.Pod) []string {
+	var preview rollout.Preview
+	if unmanaged(w.Template.Spec.Containers) {
+		preview.Refuse("its tablets would run over %s", externalCause)
+	}
+	images := w.Images()
+	maps.Copy(images, w.images)
+	checkVersions(&preview, pods, func(pod *corev1.Pod, container string) string {
+		if workloadOf(pod) != w.Target.Name {
+			return ""
+		}
+		return images[container]
+	})
+	return preview.Problems
+}
+
+func haltOnProblems(target changes.Target, problems []string) error {
+	if len(problems) == 0 {
 		return nil
 	}
-	return rollout.Fail(target.String(), "no longer passes the preflight: %s", strings.Join(p.Problems[:min(len(p.Problems), 3)], "; "))
+	return rollout.Fail(target.String(), "no longer passes the preflight: %s", strings.Join(problems[:min(len(problems), 3)], "; "))
 }

@@ -21,38 +21,78 @@ import (
 )
 
 const (
-	// idle is how long connections and answers are kept unused.
-	idle = 15 * time.Minute
-	// always is the age at which an answer that can't change is asked for again.
-	always = 1000 * time.Hour
+	// sessionTTL is how long a session is kept unused.
+	sessionTTL = 15 * time.Minute
+	// neverExpires is the maximum age of an answer that can't change.
+	neverExpires = 1000 * time.Hour
 )
 
-// address identifies an installation and the way to its vtctld.
+// address identifies a Vitess cluster and the way to its vtctld.
 type address struct{ identity, namespace, vitessCluster, endpoint string }
 
-// session is what a process keeps of an installation between activities: connections, and recent answers of vtctld and
+// sessions holds a worker's sessions. Its lock is shared by all clusters, so it is never held across I/O.
+type sessions struct {
+	fleet    *kube.Fleet
+	settings config.Settings
+
+	mu   sync.Mutex
+	open map[address]*session
+}
+
+// get returns the session of a Vitess cluster, and closes those that nobody uses any more.
+func (all *sessions) get(pinned rollout.Cluster, at address) *session {
+	found, expired := all.take(pinned, at, time.Now())
+	for _, unused := range expired {
+		unused.close()
+	}
+	return found
+}
+
+func (all *sessions) take(pinned rollout.Cluster, at address, now time.Time) (found *session, expired []*session) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for key, s := range all.open {
+		if now.Sub(s.used) > sessionTTL {
+			expired = append(expired, s)
+			delete(all.open, key)
+		}
+	}
+	found = all.open[at]
+	if found == nil {
+		pinned.Identity = at.identity
+		found = &session{address: at, fleet: all.fleet, settings: &all.settings, pinned: pinned}
+		all.open[at] = found
+	}
+	found.used = now
+	return found, expired
+}
+
+// session is what a worker keeps of a Vitess cluster between activities: connections, and recent answers of vtctld and
 // the gates, which can't be watched. Losing it costs time, and never safety.
 type session struct {
 	address
-	fleet  *kube.Fleet
-	pinned rollout.Cluster
-	used   time.Time
+	fleet    *kube.Fleet
+	settings *config.Settings
+	pinned   rollout.Cluster
+	// used belongs to the lock of sessions.
+	used time.Time
 
-	mu      sync.Mutex
-	connect func() (*vtctld.Client, error)
-	client  *vtctld.Client
+	mu     sync.Mutex
+	client *vtctld.Client
 
 	records    recent.Answers[struct{}, []shard.Record]
+	primaries  recent.Answers[struct{}, shard.Hosts]
 	workflows  recent.Answers[struct{}, []vtctld.Workflow]
 	durability recent.Answers[string, shard.Durability]
 	serves     recent.Answers[shard.Name, bool]
 	readings   recent.Answers[shard.Name, shard.Reading]
-	homes      recent.Answers[tenantKey, shard.Name]
+	shardOf    recent.Answers[podKey, shard.Name]
 	gates      recent.Answers[types.UID, reachedGate]
 	sights     recent.Answers[sightKey, map[string]shard.Sight]
-	// onsets has the time since which a condition has been seen to hold, and disturbed when each shard's last reparent
-	// ended.
-	onsets    recent.Answers[string, time.Time]
+	// onsets has the time at which each condition was first seen.
+	onsets recent.Answers[string, time.Time]
+	// disturbed has the time at which each shard's last reparent ended. A new session gets that back from the move in
+	// flight or, for the guard, from the stored intents.
 	disturbed recent.Answers[shard.Name, time.Time]
 }
 
@@ -66,39 +106,21 @@ type sightKey struct {
 	keyspace string
 }
 
-type sessions struct {
-	fleet    *kube.Fleet
-	settings config.Settings
-
-	mu   sync.Mutex
-	open map[address]*session
+// vtctld returns the session's client, which it makes at the first call. That dials nothing.
+func (s *session) vtctld() (client *vtctld.Client, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.client == nil {
+		s.client, err = s.newClient()
+	}
+	return s.client, err
 }
 
-func (all *sessions) get(pinned rollout.Cluster, at address) *session {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for key, s := range all.open {
-		if time.Since(s.used) > idle {
-			s.close()
-			delete(all.open, key)
-		}
-	}
-	s := all.open[at]
-	if s == nil {
-		pinned.Identity = at.identity
-		s = &session{address: at, fleet: all.fleet, pinned: pinned}
-		s.connect = func() (*vtctld.Client, error) { return all.connect(s) }
-		all.open[at] = s
-	}
-	s.used = time.Now()
-	return s
-}
-
-func (all *sessions) connect(s *session) (*vtctld.Client, error) {
+func (s *session) newClient() (*vtctld.Client, error) {
 	if s.endpoint == "" {
 		return vtctld.Through(s.dialVtctld)
 	}
-	endpoint, err := all.settings.Endpoint(s.endpoint, s.pinned.Name)
+	endpoint, err := s.settings.Endpoint(s.endpoint, s.pinned.Name)
 	switch {
 	case err != nil:
 		return nil, rollout.Fail("", "%v", err)
@@ -106,15 +128,6 @@ func (all *sessions) connect(s *session) (*vtctld.Client, error) {
 		return nil, rollout.Fail("", "endpoint %q is no vtctld; give it a vtctld address in the settings", s.endpoint)
 	}
 	return vtctld.At(endpoint)
-}
-
-func (s *session) vtctld() (client *vtctld.Client, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client == nil {
-		s.client, err = s.connect()
-	}
-	return s.client, err
 }
 
 func (s *session) close() {
@@ -130,17 +143,20 @@ func (s *session) dialVtctld(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	pods, err := s.podsOf(ctx, cluster, "vtctld")
+	pods, err := podsRunning(ctx, cluster, s.namespace, s.vitessCluster, "vtctld")
 	if err != nil {
 		return nil, err
 	}
-	if pods = slices.DeleteFunc(pods, isUnavailable); len(pods) == 0 {
-		return nil, fmt.Errorf("namespace %s has no Ready pod with a container named vtctld; start one, or name an endpoint as vtctld", s.namespace)
+	pods = slices.DeleteFunc(pods, notServing)
+	if len(pods) == 0 {
+		return nil, fmt.Errorf("namespace %s has no Ready pod with a container named vtctld; start one, or name an endpoint as vtctld",
+			s.namespace)
 	}
 	return cluster.DialPod(ctx, pods[0], portOf(pods[0], "vtctld", "grpc", 15999))
 }
 
-func (s *session) dialGate(pod *corev1.Pod) func(context.Context) (net.Conn, error) {
+// gateDialer returns a function that connects to a gate's web port.
+func (s *session) gateDialer(pod *corev1.Pod) func(context.Context) (net.Conn, error) {
 	return func(ctx context.Context) (net.Conn, error) {
 		cluster, err := s.fleet.Connect(ctx, s.pinned)
 		if err != nil {
@@ -150,20 +166,28 @@ func (s *session) dialGate(pod *corev1.Pod) func(context.Context) (net.Conn, err
 	}
 }
 
-// podsOf returns the installation's pods that have a container named after a component.
-func (s *session) podsOf(ctx context.Context, cluster *kube.Cluster, component string) ([]*corev1.Pod, error) {
-	pods, err := cluster.Pods(s.namespace).List(ctx)
+// podsRunning returns the pods of a Vitess cluster that run a server. With no operator, vitessCluster is empty.
+func podsRunning(ctx context.Context, cluster *kube.Cluster, namespace, vitessCluster, server string) ([]*corev1.Pod, error) {
+	pods, err := cluster.Pods(namespace).List(ctx)
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
-		return containerNamed(pod.Spec.Containers, component) == nil || pod.Labels[clusterLabel] != s.vitessCluster
+		return !runs(pod, server) || pod.Labels[clusterLabel] != vitessCluster
 	}), err
 }
 
-// lasted reports how long a condition has held without a break, as far as this process has seen.
-func (s *session) lasted(condition string, holds bool) time.Duration {
-	if !holds {
+// firstSeen returns the time at which this session was first told of a condition.
+func (s *session) firstSeen(condition string) time.Time {
+	onset, _ := s.onsets.Get(condition, neverExpires, func() (time.Time, error) { return time.Now(), nil })
+	return onset
+}
+
+// lasted reports how long a condition has been true without a break, as far as this session has seen.
+func (s *session) lasted(condition string, isTrue bool) time.Duration {
+	if !isTrue {
 		s.onsets.Forget(condition)
 		return 0
 	}
-	onset, _ := s.onsets.Get(condition, always, func() (time.Time, error) { return time.Now(), nil })
-	return time.Since(onset)
+	return time.Since(s.firstSeen(condition))
 }
+
+// noteDisturbance starts a shard's cooldown, unless a later one has been started.
+func (s *session) noteDisturbance(name shard.Name, at time.Time) { s.disturbed.Put(name, at, at) }

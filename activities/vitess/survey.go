@@ -2,222 +2,210 @@ package vitess
 
 import (
 	"context"
-	"slices"
+	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"stagger.dev/stagger/activities/contain"
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
 
-// maxNotes keeps a survey small in an installation with much that is left alone.
-const maxNotes = 20
-
-// surveyor takes one survey.
-type surveyor struct {
-	*tier
-	in     *installation
-	memo   memo
-	survey rollout.Survey
-	// flying has the moves in flight that this survey does not end.
-	flying []detail
-	// first is the shard of the first wave, which may still change until the memo has it.
-	first shard.Name
-	// concludes says that the survey draws a conclusion from something's absence, which a cache that lags would fake.
-	concludes bool
-}
-
-// Survey compares the installation with the goal.
+// Survey compares the Vitess cluster with the goal.
 func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Survey, error) {
-	t, err := k.open(ctx, request, *request.Tier.Vitess)
+	c, err := k.connect(ctx, request, *request.Tier.Vitess)
 	if err != nil {
 		return rollout.Survey{}, err
 	}
-	s, err := t.look(ctx)
-	if err == nil && s.concludes {
-		s, err = t.lookAgain(ctx)
+	p, err := survey(ctx, c)
+	if err == nil && p.needsLiveState {
+		p, err = surveyLive(ctx, c)
 	}
 	if err != nil {
 		return rollout.Survey{}, err
 	}
-	return s.survey, nil
+	return p.result(), nil
 }
 
-func (t *tier) lookAgain(ctx context.Context) (*surveyor, error) {
-	if err := t.refresh(ctx); err != nil {
+// surveyLive is survey, from caches that are as fresh as the API server.
+func surveyLive(ctx context.Context, c connection) (*planner, error) {
+	if err := c.source().refresh(ctx); err != nil {
 		return nil, err
 	}
-	return t.look(ctx)
+	return survey(ctx, c)
 }
 
-func (t *tier) look(ctx context.Context) (*surveyor, error) {
-	in, err := t.read(ctx)
+// survey reads the cluster, follows the moves in flight, and returns a planner that has decided what comes next.
+func survey(ctx context.Context, c connection) (*planner, error) {
+	snap, err := c.source().read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &surveyor{tier: t, in: in}
-	if s.memo, err = rollout.Unpack[memo](t.Memo); err != nil {
+	remembered, err := rollout.Unpack[memo](c.Memo)
+	if err != nil {
 		return nil, err
 	}
-	s.memo.Begun = s.memo.Begun || len(t.Flights) > 0 || len(in.change) > 0 || in.marked()
-	if err := s.followFlights(ctx); err != nil {
+	p := newPlanner(c.tier, snap, remembered)
+	reader := surveyor{tier: c.tier, snap: snap, cluster: c.cluster, assessor: c.assessor(snap.gatePods), session: c.topology.session}
+
+	flights, err := rollout.Follow[detail](c.Flights)
+	if err != nil {
 		return nil, err
 	}
-	if t.Goal.Undo {
-		if s.survey.Irreversible, err = t.irreversible(ctx, in); err != nil {
+	reports, err := reader.followAll(ctx, flights)
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range flights {
+		p.noteFlight(f, reports[i])
+	}
+	if c.Goal.Undo {
+		if p.survey.Irreversible, err = c.mysql().irreversible(ctx, snap); err != nil {
 			return nil, err
 		}
 	}
-	s.first = s.firstShard()
-	if s.survey.Failure = in.failure; in.failure == nil && s.survey.Irreversible == "" {
-		err = s.advance(ctx)
-	}
-	s.survey.Waves, s.survey.Memo = s.waves(), rollout.Pack(s.memo)
-	s.survey.Notes = in.notes[:min(len(in.notes), maxNotes)]
-	return s, err
+	return p, decide(ctx, p, reader)
 }
 
-// A phase offers its moves or says what it waits for. It reports whether it has anything left to do.
-type phase func(context.Context) (busy bool, err error)
+// shardReader answers a planner's questions.
+type shardReader interface {
+	// candidates assesses the shards whose turn it may be.
+	candidates(ctx context.Context, groups []*group) ([]candidate, error)
+	// firstUnhealthy returns a shard that has trouble, or nil.
+	firstUnhealthy(ctx context.Context) (*assessment, error)
+}
 
-// advance finds the first phase that is not complete. No later one is even looked at, which is what keeps tablets and
-// gates apart. A change that reaches a gate or VTOrc only by way of the tablets is rolled after them in either order.
-func (s *surveyor) advance(ctx context.Context) error {
-	phases := []phase{s.makeChange, s.shakeHands(keyspaces)}
-	if s.gatesFirst() {
-		phases = append(phases, s.shakeHands(cells), s.rollEarlyGates, s.rollEarlyControl)
-	}
-	for _, phase := range append(phases, s.rollTablets, s.shakeHands(shards), s.rollControl, s.shakeHands(cells), s.rollGates, s.finish) {
-		if busy, err := phase(ctx); busy || err != nil {
+// decide runs a planner, and reads for it only the shards that it asks about. With hundreds of shards, reading all in each
+// survey would swamp vtctld.
+func decide(ctx context.Context, p *planner, reader shardReader) error {
+	switch p.advance() {
+	case whichShardsMayMove:
+		for batch := p.nextBatch(); len(batch) > 0; batch = p.nextBatch() {
+			candidates, err := reader.candidates(ctx, batch)
+			if err != nil {
+				return err
+			}
+			p.offerShards(candidates)
+		}
+		p.nameDueWave()
+	case mayGatesRoll, isTierHealthy:
+		unhealthy, err := reader.firstUnhealthy(ctx)
+		if err != nil {
 			return err
 		}
+		p.noteHealth(unhealthy)
+	case unanswerable:
+		return p.snap.vtctldOutage
+	case noQuestion:
 	}
-	s.survey.Done, s.concludes = true, true
 	return nil
 }
 
-func (s *surveyor) makeChange(context.Context) (bool, error) {
+// surveyor fetches what a follower or a planner needs beyond the snapshot.
+type surveyor struct {
+	tier     tier
+	snap     *snapshot
+	cluster  *kube.Cluster
+	assessor assessor
+	session  *session
+}
+
+func (s surveyor) followAll(ctx context.Context, flights []flight) ([]report, error) {
+	reports := make([]report, len(flights))
+	var reads contain.Group
+	reads.SetLimit(readsAtOnce)
+	for i, f := range flights {
+		reads.Go(func() (err error) {
+			reports[i], err = s.follow(ctx, f)
+			return err
+		})
+	}
+	return reports, reads.Wait()
+}
+
+// follow judges a move from the snapshot alone if that is enough, and else once more with its shard assessed.
+func (s surveyor) follow(ctx context.Context, f flight) (report, error) {
+	judge := follower{tier: s.tier, snap: s.snap, flight: f}
+	r := judge.follow()
+	if r.needsShard {
+		a, err := s.assessFlight(ctx, f)
+		judge.asked = true
+		judge.health = a
+		r = judge.follow()
+		if r.needsShard {
+			return report{}, err
+		}
+	}
 	switch {
-	case s.flies(actChange):
-	case s.in.blocker != nil && (s.in.blocker.Patient || len(s.in.change) == 0):
-		s.survey.Blocker, s.survey.Recheck = s.in.blocker, 2*recheck
-	case len(s.in.change) > 0:
-		verb := "Adopt the pending change to "
-		if s.Goal.Undo {
-			verb = "Undo the change to "
-		} else if rewrites(s.in.change) {
-			verb = "Change "
-		}
-		move := preparation(detail{Act: actChange}, verb+s.clusterTarget().String())
-		move.Object = s.clusterTarget().Object()
-		s.offer(move)
-	default:
-		return false, nil
+	case r.hopelessPod != nil:
+		r.Failure = s.cluster.Explain(ctx, r.hopelessPod)
+	case r.overduePod != nil:
+		r.Failure = s.cluster.ExplainOverdue(ctx, r.overduePod, f.TimeAllowed(s.tier.Tier))
 	}
-	return true, nil
+	return r, nil
 }
 
-// shakeHands releases the keyspaces, which restarts nothing, and at their turn the shards and cells that are not
-// marked. The
-// operator reports a generation as observed even if it failed to mark a child, but it removes a release only by applying
-// the parent's spec.
-func (s *surveyor) shakeHands(resource string) phase {
-	return func(context.Context) (bool, error) {
-		objects := s.in.levels[resource]
-		marked := slices.ContainsFunc(objects, func(o metav1.Object) bool { return has(o, scheduled) })
-		switch i := slices.IndexFunc(objects, func(o metav1.Object) bool { return !settled(o) }); {
-		case s.flies(actHandshake):
-		case s.Goal.Undo && resource != keyspaces:
-			// Their specs show whether they are back.
-			return false, nil
-		case resource == cells && s.flies(actRoll):
-			return false, nil
-		case i >= 0 && resource == keyspaces:
-			s.wait("vitess-operator to update "+objects[i].GetName(), false)
-		case resource == cells && !slices.ContainsFunc(objects, func(o metav1.Object) bool { return !has(o, scheduled) }),
-			len(objects) == 0, !s.memo.Begun, s.memo.Handshakes[resource] == s.in.generation && (!marked || resource != keyspaces):
-			return false, nil
-		default:
-			summary := map[string]string{
-				keyspaces: "Release the change to the keyspaces",
-				shards:    "Confirm that every shard has the change",
-				cells:     "Confirm that no other cell has a change",
+// assessFlight assesses the shard of a move. For a reparent it adds what only the session knows.
+func (s surveyor) assessFlight(ctx context.Context, f flight) (*assessment, error) {
+	a, err := s.assessor.assess(ctx, s.snap.group(f.Own.Shard), shardMaxAge)
+	if err != nil {
+		return nil, err
+	}
+	if !f.Own.Act.reparents() {
+		return &a, nil
+	}
+	switch stateOfReparent(f, a.Shard) {
+	case tookEffect:
+		s.assessor.timeFault(&a)
+	case cameToNothing:
+		// The attempt may yet be running, or may have made the gates buffer and so have begun their cooldown.
+		a.rules.Disturbed = s.session.firstSeen(fmt.Sprint("attempt ", s.tier.Owner.ID, f.ID, f.Own.Attempt))
+		s.session.noteDisturbance(a.Name, a.rules.Disturbed)
+	case cutOff, outOfAttempts:
+	}
+	return &a, nil
+}
+
+func (s surveyor) candidates(ctx context.Context, groups []*group) ([]candidate, error) {
+	assessments, err := s.assessor.assessAll(ctx, groups, shardMaxAge)
+	if err != nil {
+		return nil, err
+	}
+	candidates := make([]candidate, len(groups))
+	for i, g := range groups {
+		c := candidate{group: g, health: assessments[i]}
+		decision := c.health.next()
+		c.stuckFor = s.session.lasted("stuck "+g.name.String(), decision.Action == shard.Wait || g.settling != "")
+		s.assessor.timeFault(&c.health)
+		if s.tier.needsBudget(g, decision) {
+			budgets, err := s.cluster.Budgets(ctx, s.tier.namespace)
+			if err != nil {
+				return nil, err
 			}
-			s.offer(preparation(detail{Act: actHandshake, Name: resource, Generation: s.in.generation}, summary[resource]))
+			c.budgetWaitsFor = budgets.For(s.snap.tabletPods[decision.Tablet.Pod.Name]).WaitsFor
 		}
-		return true, nil
+		candidates[i] = c
 	}
+	return candidates, nil
 }
 
-func (s *surveyor) finish(ctx context.Context) (bool, error) {
-	if len(s.flying) > 0 {
-		return true, nil
+// firstUnhealthy goes by older answers for the shards that are well, and confirms any trouble with a recent one.
+func (s surveyor) firstUnhealthy(ctx context.Context) (*assessment, error) {
+	all, err := s.assessor.assessAll(ctx, s.snap.groups, keyspaceMaxAge)
+	if err != nil {
+		return nil, err
 	}
-	for _, service := range slices.Concat(s.in.control, s.in.gates) {
-		if waitsFor := service.waitsFor(); waitsFor != "" && !service.ignored && !s.Goal.Undo {
-			s.wait(waitsFor, false)
-			return true, nil
-		}
-	}
-	// With nothing rolled, or a rollback that left some shard as it found it, Vitess's own health is not ours to judge.
-	return s.awaitTablets(ctx, s.memo.Begun && !s.Goal.Undo)
-}
-
-// awaitTablets waits for every tablet's pod and, if thorough, for every shard to be healthy.
-func (s *surveyor) awaitTablets(ctx context.Context, thorough bool) (bool, error) {
-	if s.awaitPods(func(pod shard.Pod) bool { return pod.Down != "" }) {
-		return true, nil
-	}
-	if !thorough {
-		return false, nil
-	}
-	all, err := s.assessAll(ctx, s.in.groups, s.in.gatePods, seldom)
-	for i := 0; i < len(all) && err == nil; i++ {
-		if all[i].Trouble() == "" {
+	for i, earlier := range all {
+		if earlier.Trouble() == "" {
 			continue
 		}
-		if all[i], err = s.assess(ctx, s.in.groups[i], s.in.gatePods, lately); err == nil && all[i].Trouble() != "" {
-			if s.survey.Failure = s.primaryFailure(all[i]); s.survey.Failure == nil {
-				s.wait(all[i].Trouble(), false)
-			}
-			return true, nil
+		a, err := s.assessor.assess(ctx, s.snap.groups[i], shardMaxAge)
+		if err != nil {
+			return nil, err
+		}
+		if a.Trouble() != "" {
+			s.assessor.timeFault(&a)
+			return &a, nil
 		}
 	}
-	return false, err
+	return nil, nil
 }
-
-func (s *surveyor) awaitPods(holdsUp func(shard.Pod) bool) bool {
-	for _, g := range s.in.groups {
-		for _, pod := range g.pods {
-			if !pod.Skipped && holdsUp(pod) {
-				s.wait(pod.Name+", which "+pod.Down, false)
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (s *surveyor) offer(move rollout.Move) {
-	// A move with no wave would be admitted beside any other.
-	if move.Wave != "" || len(s.flying) == 0 {
-		s.survey.Moves = append(s.survey.Moves, move)
-	}
-}
-
-// wait keeps the first reason, unless a later one is more pressing.
-func (s *surveyor) wait(waitsFor string, patient bool) {
-	if s.survey.Blocker == nil || s.survey.Blocker.Patient && !patient {
-		s.survey.Blocker = &rollout.Blocker{WaitsFor: waitsFor, Patient: patient}
-	}
-	if s.survey.Recheck == 0 {
-		s.survey.Recheck = 2 * recheck
-	}
-}
-
-func (s *surveyor) flies(act act) bool {
-	return slices.ContainsFunc(s.flying, func(d detail) bool { return d.Act == act })
-}
-
-func terminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }

@@ -1,7 +1,7 @@
 package vitess
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -11,8 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/rollout"
 )
 
 var (
@@ -21,6 +20,7 @@ var (
 	mysqlTag = regexp.MustCompile(`^(\d)\.(\d+)|-(?:mysql|percona)(\d)(\d)$`)
 )
 
+// tagOf returns the tag of an image, or "".
 func tagOf(image string) string {
 	image, _, _ = strings.Cut(image, "@")
 	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
@@ -56,86 +56,8 @@ func mysqlImage(containers []corev1.Container) string {
 	return ""
 }
 
-// hasRun reports whether a pod has come as far as opening its data.
-func hasRun(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return strings.HasPrefix(s.Name, "mysql") && (s.State.Waiting == nil || s.LastTerminationState.Terminated != nil)
-	})
-}
-
-// mysqlSeries is an entry of the rollback record: the series that a shard's tablets ran before the rollout touched it.
-type mysqlSeries struct {
-	Shard  shard.Name `json:"shard"`
-	Series []string   `json:"series"`
-	// Pods names the shard's pods, which with no operator only vtctld could tell.
-	Pods []string `json:"pods"`
-}
-
-func (t *tier) seriesEntries() (entries kube.Entries[mysqlSeries], prefix string) {
-	return kube.EntriesOf[mysqlSeries](t.cluster.Record(t.Owner)), t.Tier.Name + "/mysql/"
-}
-
-// runningSeries asks both the tablets and their images: a tag may name no series, and a tablet may never come up on the
-// data that it has converted.
-func (in *installation) runningSeries(pods []string, reading shard.Reading) []string {
-	series := map[string]bool{}
-	for _, status := range reading.Statuses {
-		series[seriesOf(status.Version)] = true
-	}
-	for _, name := range pods {
-		if pod := in.tabletPods[name]; pod != nil && hasRun(pod) {
-			series[seriesOf(tagOf(mysqlImage(pod.Spec.Containers)))] = true
-		}
-	}
-	delete(series, "")
-	return slices.Sorted(maps.Keys(series))
-}
-
-func (t *tier) recordMySQL(ctx context.Context, in *installation, g *group) error {
-	// Finding the entry costs no request, while each Put fetches the whole record.
-	entries, prefix := t.seriesEntries()
-	if _, found, err := entries.Get(ctx, prefix+g.name.String()); found || err != nil {
-		return err
-	}
-	reading, err := t.readShard(ctx, g, seldom)
-	if err != nil {
-		return err
-	}
-	entry := mysqlSeries{Shard: g.name}
-	for _, pod := range g.pods {
-		entry.Pods = append(entry.Pods, pod.Name)
-	}
-	entry.Series = in.runningSeries(entry.Pods, reading)
-	_, err = entries.Put(ctx, prefix+g.name.String(), entry)
-	return err
-}
-
-// prepareMySQL turns fast shutdown off before a tablet may move to another series. The operator does so only for the
-// pods that it drains.
-func (t *tier) prepareMySQL(ctx context.Context, in *installation, g *group, tablet shard.Tablet) error {
-	if t.Goal.Undo {
-		return nil
-	}
-	if err := t.recordMySQL(ctx, in, g); err != nil {
-		return err
-	}
-	now := mysqlImage(in.tabletPods[tablet.Pod.Name].Spec.Containers)
-	if !tablet.Status.Answered || !mayChangeSeries(tablet.Status.Version, now, in.nextMySQL[tablet.Pod.Name]) {
-		return nil
-	}
-	return t.prepareUpgrade(ctx, tablet.Alias)
-}
-
-func (t *tier) prepareUpgrade(ctx context.Context, alias string) error {
-	client, err := t.session.vtctld()
-	if err != nil {
-		return err
-	}
-	return client.PrepareUpgrade(ctx, alias)
-}
-
-// mayChangeSeries takes any new image that names no series for one that does: vitess/lite has gone from MySQL 8.0 to 8.4
-// under plain version tags.
+// mayChangeSeries reports whether a tablet that reports a MySQL version may come back on another series. It takes any new
+// image that names no series for one that does: vitess/lite has gone from MySQL 8.0 to 8.4 under plain version tags.
 func mayChangeSeries(version, image, next string) bool {
 	if series := seriesOf(tagOf(next)); series != "" {
 		return series != seriesOf(version)
@@ -143,29 +65,62 @@ func mayChangeSeries(version, image, next string) bool {
 	return next != image
 }
 
-// irreversible finds a tablet that has run another MySQL series, whose data the earlier one can't open. While vtctld
-// doesn't answer it goes by the images alone, since vtctld may be what has to be rolled back.
-func (t *tier) irreversible(ctx context.Context, in *installation) (string, error) {
-	entries, prefix := t.seriesEntries()
-	recorded, err := entries.List(ctx, prefix)
-	if err != nil || in.irreversible != "" {
-		return in.irreversible, err
-	}
-	for _, key := range slices.Sorted(maps.Keys(recorded)) {
-		before := recorded[key]
-		if len(before.Series) == 0 {
-			continue
-		}
-		var reading shard.Reading
-		if g := in.group(before.Shard); g != nil && in.unreached == nil {
-			// Every restart is followed by a reading, so an old one misses nothing.
-			reading, in.unreached = t.readShard(ctx, g, idle)
-		}
-		now := in.runningSeries(before.Pods, reading)
-		if i := slices.IndexFunc(now, func(series string) bool { return !slices.Contains(before.Series, series) }); i >= 0 {
-			return fmt.Sprintf("shard %s has moved from MySQL %s to %s, whose data the earlier series can't open",
-				before.Shard, before.Series[0], now[i]), nil
+// imageGoal gives the image that a pod's container will have, or "" if that is not known.
+type imageGoal func(pod *corev1.Pod, container string) string
+
+// checkVersions keeps a change within one major version of everything that runs now, as Vitess promises no more. It also
+// warns of a new MySQL series.
+func checkVersions(preview *rollout.Preview, pods []*corev1.Pod, goalOf imageGoal) {
+	running, coming, mysqlWarnings := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, pod := range pods {
+		for _, container := range pod.Spec.Containers {
+			goal := cmp.Or(goalOf(pod, container.Name), container.Image)
+			switch container.Name {
+			case "mysqld", "mysql":
+				mysqlWarnings[mysqlWarning(container.Image, goal)] = true
+			case "vttablet", "vtgate", "vtctld":
+				running[container.Image] = true
+				if goal != container.Image {
+					coming[goal] = true
+				}
+			}
 		}
 	}
-	return "", nil
+	for _, goal := range slices.Sorted(maps.Keys(coming)) {
+		checkMajor(preview, goal, slices.Sorted(maps.Keys(running)))
+	}
+	delete(mysqlWarnings, "")
+	preview.Warnings = append(preview.Warnings, slices.Sorted(maps.Keys(mysqlWarnings))...)
+}
+
+func checkMajor(preview *rollout.Preview, goal string, running []string) {
+	warned := false
+	for _, image := range running {
+		switch from, to := vitessMajor(image), vitessMajor(goal); {
+		case from == 0 || to == 0:
+			// The other images may still tell, as when only a first replica runs a bad one.
+			if !warned {
+				preview.Warn("the tags of %s and %s don't tell whether a major version is skipped; check that none is", image, goal)
+			}
+			warned = true
+		case max(from, to)-min(from, to) > 1:
+			preview.Refuse("%s is more than one major version from %s, which runs now; "+
+				"take every component through each major version in turn", goal, image)
+			return
+		}
+	}
+}
+
+// mysqlWarning is empty if MySQL keeps its series.
+func mysqlWarning(image, goal string) string {
+	switch from, to := seriesOf(tagOf(image)), seriesOf(tagOf(goal)); {
+	case image == goal:
+	case from == "" || to == "":
+		return fmt.Sprintf("the tags of %s and %s don't tell whether MySQL changes its series; if it does, that is irreversible, "+
+			"and a rollback stops short of this tier once a tablet has reported the new one", image, goal)
+	case from != to:
+		return fmt.Sprintf("MySQL goes from %s to %s, which is irreversible: once a tablet has started on it, "+
+			"a rollback stops short of this tier", from, to)
+	}
+	return ""
 }

@@ -7,11 +7,9 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-const controlWave = "the control components"
-
 // waveOf puts all shards but the first in one wave, so that a slow shard holds up no other.
-func (s *surveyor) waveOf(name shard.Name) string {
-	switch s.first {
+func (p *planner) waveOf(name shard.Name) string {
+	switch p.first {
 	case shard.Name{}:
 		return "all shards"
 	case name:
@@ -21,50 +19,71 @@ func (s *surveyor) waveOf(name shard.Name) string {
 	}
 }
 
-func (s *service) wave() string {
-	if s.cell == "" {
-		return controlWave
+// waves counts the units of each wave. It names no unit as down: the failure domain is the shard, which has a claim.
+func (p *planner) waves() []rollout.Wave {
+	list := waveList{tally: rollout.Tally{}, ranks: map[string]int{}}
+	if p.gatesFirst() {
+		p.countComponents(list, p.snap.gates)
+		p.countComponents(list, p.snap.control)
+		p.countTablets(list)
+	} else {
+		p.countTablets(list)
+		p.countComponents(list, p.snap.control)
+		p.countComponents(list, p.snap.gates)
 	}
-	return "the gates of " + s.cell
+	return list.tally.Waves()
 }
 
-// waves leaves Down empty: the failure domain is the shard, which a claim guards.
-func (s *surveyor) waves() []rollout.Wave {
-	var tablets []rollout.Wave
-	if s.first != (shard.Name{}) {
-		tablets = []rollout.Wave{{Name: s.waveOf(s.first)}}
+func (p *planner) countTablets(list waveList) {
+	if p.first != (shard.Name{}) {
+		// The first shard's wave comes first, wherever the shard is among the others.
+		list.wave(p.waveOf(p.first))
 	}
-	for _, g := range s.in.groups {
+	for _, g := range p.snap.groups {
+		name := p.waveOf(g.name)
 		for _, pod := range g.pods {
-			flying := slices.ContainsFunc(s.flying, func(d detail) bool { return d.Name == pod.Name })
-			tablets = tally(tablets, s.waveOf(g.name), isOutdated(pod) && !flying, !flying && (pod.Skipped || !pod.Outdated && pod.Down == ""))
+			list.wave(name).Count(p.stateOfTablet(pod))
 		}
 	}
-	if s.gatesFirst() {
-		return slices.Concat(s.serviceWaves(s.in.gates), s.serviceWaves(s.in.control), tablets)
-	}
-	return slices.Concat(tablets, s.serviceWaves(s.in.control), s.serviceWaves(s.in.gates))
 }
 
-func (s *surveyor) serviceWaves(services []*service) []rollout.Wave {
-	var waves []rollout.Wave
-	for _, service := range services {
-		waves = tally(waves, service.wave(), service.hasWork() && !s.rolling(service), !service.hasWork() && !s.rolling(service))
+func (p *planner) stateOfTablet(pod shard.Pod) rollout.UnitState {
+	switch {
+	case slices.ContainsFunc(p.flying, func(d detail) bool { return d.Name == pod.Name }):
+		return rollout.UnitUnderWay
+	case pod.Skipped:
+		return rollout.UnitDone
+	case pod.Outdated:
+		return rollout.UnitOutdated
+	case isDown(pod):
+		return rollout.UnitUnderWay
 	}
-	return waves
+	return rollout.UnitDone
 }
 
-func tally(waves []rollout.Wave, name string, outdated, done bool) []rollout.Wave {
-	i := slices.IndexFunc(waves, func(w rollout.Wave) bool { return w.Name == name })
-	if i < 0 {
-		i, waves = len(waves), append(waves, rollout.Wave{Name: name})
+func (p *planner) countComponents(list waveList, components []*component) {
+	for _, c := range components {
+		state := rollout.UnitDone
+		if p.rolling(c) {
+			state = rollout.UnitUnderWay
+		} else if c.hasWork() {
+			state = rollout.UnitOutdated
+		}
+		list.wave(c.wave()).Count(state)
 	}
-	waves[i].Units++
-	if outdated {
-		waves[i].Outdated++
+}
+
+// waveList keeps waves in the order in which they are first named.
+type waveList struct {
+	tally rollout.Tally
+	ranks map[string]int
+}
+
+func (l waveList) wave(name string) *rollout.Wave {
+	rank, known := l.ranks[name]
+	if !known {
+		rank = len(l.ranks)
+		l.ranks[name] = rank
 	}
-	if done {
-		waves[i].Done++
-	}
-	return waves
+	return l.tally.Of(rollout.SlotAt(rank, name))
 }

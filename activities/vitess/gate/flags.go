@@ -1,4 +1,4 @@
-// Package gate reads how a vtgate is configured and which tablets it sees, from its web port.
+// Package gate reads how a vtgate is configured and which tablets it sees, from its web port. Begin with Client.
 package gate
 
 import (
@@ -30,13 +30,15 @@ type Config struct {
 	Drains       bool
 	DrainTimeout time.Duration
 
+	// buffers says that it buffers at all, and buffered which keyspaces and shards. That is empty for all.
 	buffers  bool
 	buffered []string
 }
 
-// Buffers reports whether the gate holds a shard's queries during a reparent.
+// Buffers reports whether the gate buffers a shard's queries during a reparent.
 func (c Config) Buffers(name shard.Name) bool {
-	return c.buffers && (len(c.buffered) == 0 || slices.Contains(c.buffered, name.Keyspace) || slices.Contains(c.buffered, name.String()))
+	covered := len(c.buffered) == 0 || slices.Contains(c.buffered, name.Keyspace) || slices.Contains(c.buffered, name.String())
+	return c.buffers && covered
 }
 
 // Parse reads a command line, or a shell script that holds one.
@@ -66,9 +68,11 @@ func Parse(arguments []string) Config {
 // IsOn reports whether a Vitess server's command line turns a flag on.
 func IsOn(arguments []string, flag string) bool { return isTrue(flagsOf(arguments)[flag]) }
 
-// flagsOf takes both spellings, since Vitess moves from underscores to dashes between versions 23 and 25.
+// flagsOf returns the value of each flag. It takes both spellings, since Vitess moves from underscores to dashes between
+// versions 23 and 25.
 func flagsOf(arguments []string) map[string]string {
-	flags, words := map[string]string{}, strings.Fields(strings.Join(arguments, " "))
+	flags := map[string]string{}
+	words := strings.Fields(strings.Join(arguments, " "))
 	for i, word := range words {
 		if !strings.HasPrefix(word, "-") {
 			continue

@@ -39,6 +39,8 @@ func (c *Client) Config(ctx context.Context) (Config, error) {
 	return Parse(vars.Cmdline), err
 }
 
+// tabletHealth is what Stagger reads of one tablet in a gate's health check. Stats is null until the tablet has been heard from,
+// and LastError is null unless its stream has broken.
 type tabletHealth struct {
 	Tablet struct {
 		Hostname string

@@ -5,19 +5,23 @@ import "strings"
 // Durability is a keyspace's durability policy.
 type Durability string
 
+// needsAcker reports whether a write commits only once a replica, an acker, has acknowledged it.
 func (d Durability) needsAcker() bool {
 	return strings.HasPrefix(string(d), "semi_sync") || d.crossCell()
 }
 
 func (d Durability) crossCell() bool { return strings.HasPrefix(string(d), "cross_cell") }
 
+// mayAck reports whether the policy lets a tablet acknowledge the writes of a primary.
 func (d Durability) mayAck(primary, replica Tablet) bool {
 	if d.crossCell() && replica.Cell == primary.Cell {
 		return false
 	}
+	if replica.Type == ReadOnly {
+		return strings.HasSuffix(string(d), "_with_rdonly_ack")
+	}
 	// The old primary is a replica once another has been promoted.
-	return replica.Type == Replica || replica.Type == Primary ||
-		replica.Type == ReadOnly && strings.HasSuffix(string(d), "_with_rdonly_ack")
+	return replica.Type == Replica || replica.Type == Primary
 }
 
 // policyHolds reports whether the policy leaves a primary enough ackers while one tablet is stopped, if all the others

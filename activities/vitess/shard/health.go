@@ -53,22 +53,25 @@ func Assess(reading Reading, pods []Pod, gates []Gate, maxLag time.Duration) Sha
 	for i := range s.Tablets {
 		t := &s.Tablets[i]
 		t.promotable = !slices.ContainsFunc(gates, func(g Gate) bool { return !g.watches(t.Cell) })
-		t.servesWrites = slices.ContainsFunc(gates, func(g Gate) bool { return g.Sights[t.Alias].Type == Primary && g.Sights[t.Alias].Serving })
-		if t.Trouble = t.podTrouble(); t.Trouble == "" && t.Type.Serves() {
+		t.servesWrites = slices.ContainsFunc(gates, func(g Gate) bool { return g.servesWritesFrom(t.Alias) })
+		t.Trouble = t.podTrouble()
+		if t.Trouble == "" && t.Type.Serves() {
 			t.Trouble = cmp.Or(t.mysqlTrouble(primary, maxLag), t.gateTrouble(gates, reading))
 		}
 	}
 	return s
 }
 
-// pair takes a pod that no record points at for the new pod of a record that points nowhere.
+// pair gives each pod its record. It takes a pod that no record points at for the new pod of a record that points
+// nowhere.
 func pair(reading Reading, pods []Pod) []Tablet {
 	matched, unmatched := Match(reading.Records, pods)
 	var tablets []Tablet
 	for _, pod := range pods {
 		record, ok := matched[pod.Name]
 		if !ok && len(unmatched) > 0 {
-			record, unmatched = unmatched[0], unmatched[1:]
+			record = unmatched[0]
+			unmatched = unmatched[1:]
 		}
 		tablets = append(tablets, Tablet{Record: record, Pod: pod, Status: reading.Statuses[record.Alias]})
 	}
@@ -112,73 +115,21 @@ func (t Tablet) mysqlTrouble(primary Tablet, maxLag time.Duration) string {
 	return ""
 }
 
+// follows reports whether the tablet replicates, and from the primary if that can be told.
 func (t Tablet) follows(primary Tablet) bool {
-	return t.Status.Replicating && (!primary.Status.Answered || t.Status.SourceUUID == primary.Status.ServerUUID)
-}
-
-// gateTrouble closes the gap between a pod being Ready and the gates finding its new address, which they look for once
-// a minute by default.
-func (t Tablet) gateTrouble(gates []Gate, reading Reading) string {
-	for _, g := range gates {
-		sight := g.Sights[t.Alias]
-		switch {
-		case !g.Answered:
-			return fmt.Sprintf("the gate %s to answer on its web port", g.Pod)
-		case !g.watches(t.Cell) || !g.routesTo(t.Type):
-		case sight.Hostname != t.Hostname || sight.Type != t.Type || !sight.Connected,
-			!sight.Serving && t.Status.Delay == 0 && (!reading.Resharding || g.servesFrom(reading.Records, t.Type)),
-			t.Type == Primary && sight.Term.Unix() != t.Term.Unix():
-			return fmt.Sprintf("the gate %s to see %s", g.Pod, t)
-		}
-	}
-	return ""
-}
-
-func leaderless(gates []Gate, retired []string) string {
-	var first string
-	for _, g := range gates {
-		for _, sight := range g.Sights {
-			if sight.Type == Primary && (!sight.Connected || !sight.Serving) && !slices.Contains(retired, sight.Shard) && (first == "" || sight.Shard < first) {
-				first = sight.Shard
-			}
-		}
-	}
-	return first
-}
-
-func (g Gate) contradicts(primary Tablet) bool {
-	for _, sight := range g.Sights {
-		if sight.Type == Primary && sight.Shard == primary.Shard.Shard && sight.Serving {
-			return sight.Term.Unix() != primary.Term.Unix()
-		}
-	}
-	return false
-}
-
-// servesFrom is false for a type whose traffic a Reshard has switched to other shards.
-func (g Gate) servesFrom(records []Record, kind Type) bool {
-	return slices.ContainsFunc(records, func(r Record) bool { return r.Type == kind && g.Sights[r.Alias].Serving })
-}
-
-func (g Gate) watches(cell string) bool { return len(g.Cells) == 0 || slices.Contains(g.Cells, cell) }
-
-func (g Gate) routesTo(t Type) bool { return len(g.Types) == 0 || slices.Contains(g.Types, t) }
-
-// ignores reports whether the gate is configured not to serve a shard.
-func (g Gate) ignores(records []Record) bool {
-	return g.Answered && !slices.ContainsFunc(records, func(r Record) bool {
-		_, known := g.Sights[r.Alias]
-		return known || !g.Filtered && g.watches(r.Cell)
-	})
+	fromAnother := primary.Status.Answered && t.Status.SourceUUID != primary.Status.ServerUUID
+	return t.Status.Replicating && !fromAnother
 }
 
 // Trouble says what keeps the shard from being healthy, or is empty.
 func (s Shard) Trouble() string {
 	// A replica that is down explains a primary without ackers, and not the other way round.
-	for _, primary := range []bool{false, true} {
-		if t, ok := s.find(func(t Tablet) bool { return t.Trouble != "" && !t.Pod.Skipped && (t.Type == Primary) == primary }); ok {
-			return t.Trouble
-		}
+	troubled := s.filter(func(t Tablet) bool { return t.Trouble != "" && !t.Pod.Skipped })
+	if i := slices.IndexFunc(troubled, func(t Tablet) bool { return t.Type != Primary }); i >= 0 {
+		return troubled[i].Trouble
+	}
+	if len(troubled) > 0 {
+		return troubled[0].Trouble
 	}
 	if s.Recorded != s.primary().Alias || s.PrimaryFault() != "" {
 		return fmt.Sprintf("shard %s to have one primary", s.Name)

@@ -1,5 +1,7 @@
 package shard
 
+import "slices"
+
 // StillLedBy reports whether a tablet is the one writable primary, as it is when a reparent away from it came to nothing.
 func (s Shard) StillLedBy(alias string) bool {
 	primary := s.primary()
@@ -21,13 +23,29 @@ func (s Shard) HalfReparented() bool {
 	if s.PrimaryFault() != "" || primary.Status.ReadOnly || s.Recorded != primary.Alias {
 		return true
 	}
-	_, astray := s.find(func(t Tablet) bool {
-		_, chained := s.find(func(source Tablet) bool {
-			return !source.is(primary) && source.Status.Answered && source.Status.ServerUUID == t.Status.SourceUUID
-		})
-		return t.Type.Serves() && !t.is(primary) && t.Status.Answered && (chained || !t.follows(primary))
+	return slices.ContainsFunc(s.Tablets, func(t Tablet) bool { return s.followsAnother(t, primary) })
+}
+
+// followsAnother reports whether a replica that answers has stopped replicating, or has another source than the primary.
+func (s Shard) followsAnother(t, primary Tablet) bool {
+	if !t.Type.Serves() || t.is(primary) || !t.Status.Answered {
+		return false
+	}
+	_, followsReplica := s.find(func(source Tablet) bool {
+		return !source.is(primary) && source.Status.Answered && source.Status.ServerUUID == t.Status.SourceUUID
 	})
-	return astray
+	return followsReplica || !t.follows(primary)
+}
+
+// Stopped lists the aliases of the replicas that answer and do not replicate.
+func (s Shard) Stopped() (aliases []string) {
+	for _, t := range s.Tablets {
+		isReplica := t.Type.Serves() && t.Type != Primary
+		if isReplica && t.Status.Answered && !t.Status.Replicating {
+			aliases = append(aliases, t.Alias)
+		}
+	}
+	return aliases
 }
 
 // Delayed lists the aliases of the replicas that trail on purpose.

@@ -10,6 +10,29 @@ func (p Pod) IsAt(hostname string) bool {
 	return slices.ContainsFunc(p.addresses(), func(address string) bool { return slices.Contains(spellings(hostname), address) })
 }
 
+// Hosts is a set of tablets' hostnames, in every spelling.
+type Hosts map[string]bool
+
+// PrimaryHosts returns the hostnames of the primaries among some records.
+func PrimaryHosts(records []Record) Hosts {
+	hosts := Hosts{}
+	for _, record := range records {
+		if record.Type != Primary {
+			continue
+		}
+		for _, spelling := range spellings(record.Hostname) {
+			hosts[spelling] = true
+		}
+	}
+	return hosts
+}
+
+// Has reports whether a pod is at one of the hostnames.
+func (h Hosts) Has(pod Pod) bool {
+	return slices.ContainsFunc(pod.addresses(), func(address string) bool { return h[address] })
+}
+
+// addresses lists the names by which a tablet in the pod may be known.
 func (p Pod) addresses() []string {
 	addresses := []string{p.Name}
 	if p.IP != "" {
@@ -55,7 +78,8 @@ func Match(records []Record, pods []Pod) (matched map[string]Record, unmatched [
 		case pod == "", taken && !record.Started.After(rival.Started):
 			unmatched = append(unmatched, record)
 		case taken:
-			matched[pod], unmatched = record, append(unmatched, rival)
+			matched[pod] = record
+			unmatched = append(unmatched, rival)
 		default:
 			matched[pod] = record
 		}

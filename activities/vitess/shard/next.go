@@ -33,11 +33,16 @@ const (
 // Acts reports whether the action changes the shard.
 func (a Action) Acts() bool { return a >= Repair }
 
+// Restarts reports whether the action stops a tablet's pod.
+func (a Action) Restarts() bool { return a == Repair || a == Restart }
+
 // Decision is the next action, with its reason or its tablets.
 type Decision struct {
 	Action Action
 	// Reason is the cause of a Halt. For the actions that wait, it reads well after "waits for".
 	Reason string
+	// BlocksWrites marks a Halt that Rules.AllowBlockedWrites would lift.
+	BlocksWrites bool
 	// Tablet is the one to restart, or the primary to move to Successor.
 	Tablet, Successor Tablet
 }
@@ -66,7 +71,7 @@ func (s Shard) Next(rules Rules) Decision {
 	if fault := s.PrimaryFault(); fault != "" {
 		return Decision{Action: Halt, Reason: fault}
 	}
-	if reason := s.occupation(); reason != "" {
+	if reason := s.busyWith(); reason != "" {
 		return Decision{Action: Yield, Reason: reason}
 	}
 	if dead, ok := s.find(func(t Tablet) bool { return t.Pod.Skipped && t.Alias != "" && !t.Status.Answered }); ok {
@@ -88,8 +93,8 @@ func (s Shard) Next(rules Rules) Decision {
 	return s.reparent(rules)
 }
 
-// occupation names work that a restart would ruin, or that would make a reparent fail.
-func (s Shard) occupation() string {
+// busyWith names work that a restart would ruin, or that would make a reparent fail.
+func (s Shard) busyWith() string {
 	for _, t := range s.Tablets {
 		switch {
 		case t.Pod.Skipped, t.Pod.Hopeless, t.Pod.Name == "":
@@ -105,16 +110,22 @@ func (s Shard) occupation() string {
 	return ""
 }
 
+// mayRepair reports whether an outdated tablet may be restarted although its shard is unhealthy, because it is broken itself.
 func (s Shard) mayRepair(t Tablet, rules Rules) bool {
-	_, leaving := s.find(func(t Tablet) bool { return t.Pod.Leaving && !t.Pod.Skipped })
-	_, down := s.find(func(t Tablet) bool { return (t.Pod.Down != "" || t.Pod.Name == "") && !t.Pod.Skipped })
+	counted := s.filter(func(other Tablet) bool { return !other.Pod.Skipped })
+	someLeave := slices.ContainsFunc(counted, func(other Tablet) bool { return other.Pod.Leaving })
+	someAreDown := slices.ContainsFunc(counted, func(other Tablet) bool { return other.Pod.Down != "" || other.Pod.Name == "" })
+	faultMayLieElsewhere := someAreDown || s.primary().Trouble != ""
+	ready := t.Pod.Down == ""
 	switch {
-	case leaving, t.Pod.Recovering, t.Trouble == "", t.Pod.Down == "" && !rules.Undoing:
+	case someLeave, t.Pod.Recovering, t.Trouble == "":
+		return false
+	case ready && !rules.Undoing:
 		return false
 	case t.Type == Primary:
 		// A primary that is down is for VTOrc or a person to replace, if anything can replace it.
-		return rules.AllowBlockedWrites && t.Pod.Down != "" && len(s.successors()) == 0
-	case t.Pod.Down == "" && (down || s.primary().Trouble != ""):
+		return rules.AllowBlockedWrites && !ready && len(s.successors()) == 0
+	case ready && faultMayLieElsewhere:
 		// A Ready tablet may still serve, and every replica looks unhealthy when the primary or a gate is at fault.
 		return false
 	default:
@@ -122,17 +133,19 @@ func (s Shard) mayRepair(t Tablet, rules Rules) bool {
 	}
 }
 
+// restart decides on a replica of a healthy shard.
 func (s Shard) restart(t Tablet, rules Rules) Decision {
 	switch {
 	case rules.AllowBlockedWrites:
 	case !s.policyHolds(s.primary(), t):
-		return Decision{Action: Halt, Reason: s.lastAcker(t)}
+		return Decision{Action: Halt, BlocksWrites: true, Reason: s.lastAcker(t)}
 	case !s.acksRemain(t):
 		return Decision{Action: Wait, Reason: fmt.Sprintf("a semi-sync acker other than %s", t)}
 	}
 	return Decision{Action: Restart, Tablet: t}
 }
 
+// reparent decides on the primary of a healthy shard.
 func (s Shard) reparent(rules Rules) Decision {
 	primary := s.primary()
 	successors := s.successors()
@@ -140,10 +153,10 @@ func (s Shard) reparent(rules Rules) Decision {
 	case len(successors) == 0 && rules.AllowBlockedWrites:
 		return Decision{Action: Restart, Tablet: primary}
 	case len(successors) == 0:
-		return Decision{Action: Halt, Reason: fmt.Sprintf(
+		return Decision{Action: Halt, BlocksWrites: true, Reason: fmt.Sprintf(
 			"no replica can take over from the primary %s, so its restart would stop writes: %s", primary, remedy)}
 	case !s.policyHolds(successors[0], primary) && !rules.AllowBlockedWrites:
-		return Decision{Action: Halt, Reason: s.lastAcker(primary)}
+		return Decision{Action: Halt, BlocksWrites: true, Reason: s.lastAcker(primary)}
 	case s.leftBehindBy(successors[0]) != "":
 		return Decision{Action: Wait, Reason: fmt.Sprintf("%s to run MySQL %s too, since it may not replicate from a newer series",
 			s.leftBehindBy(successors[0]), successors[0].Status.Version)}
@@ -173,6 +186,7 @@ func (s Shard) successors() []Tablet {
 	return successors
 }
 
+// prefer sorts true before false.
 func prefer(a, b bool) int {
 	switch {
 	case a == b:

@@ -1,4 +1,7 @@
 // Package shard judges the health of one Vitess shard and decides what may be done to it next. It does no I/O.
+//
+// Begin with Shard.Next in next.go, which is the decision. Assess makes a Shard from what vtctld (Reading), Kubernetes (Pod) and
+// the gates (Gate) say.
 package shard
 
 import (

@@ -22,11 +22,13 @@ func (s Shard) RunsOlderMySQL(t Tablet) bool {
 	return found
 }
 
-// leftBehindBy names a replica that a successor would be the first primary to outdo in its MySQL series.
+// leftBehindBy names a replica with an older MySQL series than a successor, if that would be the first primary on its series.
+// MySQL does not promise replication from a newer series to an older one.
 func (s Shard) leftBehindBy(successor Tablet) string {
-	behind, found := s.find(func(t Tablet) bool {
-		return t.Type != Primary && !t.Pod.Skipped && compareSeries(t, successor) < 0 && compareSeries(s.primary(), successor) < 0
-	})
+	if compareSeries(s.primary(), successor) >= 0 {
+		return ""
+	}
+	behind, found := s.find(func(t Tablet) bool { return t.Type != Primary && !t.Pod.Skipped && compareSeries(t, successor) < 0 })
 	if !found {
 		return ""
 	}

@@ -1,4 +1,6 @@
 // Package vtctld reads a Vitess topology and reparents shards, through vtctld's gRPC service.
+//
+// Begin with Client. read.go turns vtctld's answers into the types of package shard, and write.go has the calls that change something.
 package vtctld
 
 import (
@@ -21,7 +23,7 @@ import (
 
 const (
 	readTimeout = 15 * time.Second
-	// maxMessage leaves room for the list of all tablets of a large installation.
+	// maxMessage leaves room for the list of all tablets of a large Vitess cluster.
 	maxMessage = 64 << 20
 )
 

@@ -13,10 +13,10 @@ import (
 // seeThrough makes a call that goes on when its activity is cancelled, and even when this process is killed.
 //
 // vtctld drops a reparent as soon as its caller's connection closes. Dropped during the demotion, the reparent is
-// undone, and the gates then fail the queries that they were holding for a new primary. So the call gets a connection of
+// undone, and the gates then fail the queries that they had buffered for a new primary. So the call gets a connection of
 // its own, which another process keeps open for as long as the call may take.
 func (c *Client) seeThrough(ctx context.Context, call func(context.Context, vtctlservice.VtctldClient) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reparentTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ReparentTimeout)
 	defer cancel()
 	conn, err := c.dial(kept{c.transport, ctx})
 	if err != nil {
@@ -44,6 +44,7 @@ func (k kept) Clone() credentials.TransportCredentials {
 	return kept{k.TransportCredentials.Clone(), k.call}
 }
 
+// socketsOf returns the sockets under a connection, which may be a port-forward.
 func socketsOf(conn net.Conn) []syscall.RawConn {
 	switch conn := conn.(type) {
 	case interface{ Sockets() []syscall.RawConn }:

@@ -14,7 +14,7 @@ import (
 // keep starts a process that does nothing but have the sockets open. It is ended with the context or, orphaned, ends by
 // itself.
 func keep(ctx context.Context, sockets []syscall.RawConn) error {
-	keeper := exec.CommandContext(ctx, "sleep", strconv.Itoa(int(reparentTimeout.Seconds())))
+	keeper := exec.CommandContext(ctx, "sleep", strconv.Itoa(int(ReparentTimeout.Seconds())))
 	// In a session of its own, it is spared the signals for this process's group and terminal.
 	keeper.Env, keeper.SysProcAttr = []string{}, &syscall.SysProcAttr{Setsid: true}
 	for _, socket := range sockets {

@@ -29,6 +29,7 @@ func (c *Client) Records(ctx context.Context) ([]shard.Record, error) {
 	return c.records(ctx, shard.Name{})
 }
 
+// records lists the tablets of a shard, or all for the zero name.
 func (c *Client) records(ctx context.Context, name shard.Name) ([]shard.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
@@ -79,7 +80,8 @@ func (c *Client) Shard(ctx context.Context, name shard.Name, ask func(shard.Reco
 	if err != nil {
 		return reading, err
 	}
-	reading.Primary, reading.Resharding = aliasText(own.GetPrimaryAlias()), !own.GetIsPrimaryServing()
+	reading.Primary = aliasText(own.GetPrimaryAlias())
+	reading.Resharding = !own.GetIsPrimaryServing()
 	if reading.Records, err = c.records(ctx, name); err != nil {
 		return reading, err
 	}
@@ -98,11 +100,14 @@ func (c *Client) Shard(ctx context.Context, name shard.Name, ask func(shard.Reco
 			})
 		}
 	}
-	_ = group.Wait()
+	if err := group.Wait(); err != nil {
+		return reading, err
+	}
 	c.findBackups(ctx, reading)
 	return reading, nil
 }
 
+// status returns the zero Status for a tablet that does not answer.
 func (c *Client) status(ctx context.Context, alias string) shard.Status {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()

@@ -36,7 +36,8 @@ func (c *Client) Workflows(ctx context.Context) ([]Workflow, error) {
 	)
 	for _, keyspace := range keyspaces.Keyspaces {
 		workflows, err := c.workflowsInto(ctx, keyspace.Name)
-		all, failures = append(all, workflows...), append(failures, err)
+		all = append(all, workflows...)
+		failures = append(failures, err)
 	}
 	return all, errors.Join(failures...)
 }

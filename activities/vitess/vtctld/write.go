@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	reparentTimeout = 50 * time.Second
+	// ReparentTimeout is how long a reparent may go on after it was asked for, even if its caller has been killed.
+	ReparentTimeout = 50 * time.Second
 	// replicasTimeout bounds each of the three waits within a reparent, so that vtctld gives up, and undoes what it can,
 	// before the caller does.
 	replicasTimeout = 15 * time.Second
@@ -38,6 +39,7 @@ func (c *Client) Reparent(ctx context.Context, name shard.Name, expected, primar
 	}))
 }
 
+// outcome tells a Refusal from an error after which the reparent may still be running.
 func (c *Client) outcome(name shard.Name, err error) error {
 	switch answer := status.Convert(err); answer.Code() {
 	case codes.OK:
