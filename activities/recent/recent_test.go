@@ -60,3 +60,38 @@ func TestAFailureIsSharedUnlessItsCallerGaveUp(t *testing.T) {
 		require.NoError(t, errors.Join(errs...))
 	})
 }
+
+func TestAnAnswerIsAsOldAsItsQuestionAndAnErrorIsNotKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r Answers[string, int]
+		asked := 0
+		slowly := func() (int, error) {
+			time.Sleep(time.Second)
+			asked++
+			return asked, nil
+		}
+		_, err := r.Get("key", time.Hour, func() (int, error) { return 0, errors.New("no answer") })
+		require.Error(t, err)
+		for i, maxAge := range []time.Duration{time.Hour, time.Second} {
+			value, _ := r.Get("key", maxAge, slowly)
+			require.Equal(t, i+1, value)
+		}
+		value, _ := r.Get("key", 2*time.Second, slowly)
+		require.Equal(t, 2, value)
+	})
+}
+
+func TestALateAnswerReplacesNoNewerOneAndAnUnusedOneIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r Answers[string, string]
+		r.Put("key", "newer", time.Now())
+		r.Put("key", "older", time.Now().Add(-time.Second))
+		value, _ := r.Peek("key")
+		require.Equal(t, "newer", value)
+
+		time.Sleep(2 * forgetAfter)
+		r.Put("other", "", time.Now())
+		_, found := r.Peek("key")
+		require.False(t, found)
+	})
+}

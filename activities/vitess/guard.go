@@ -162,7 +162,7 @@ func (g Guard) connect(ctx context.Context, stop guard.Stop) (connection, error)
 	return g.kind.connect(ctx, request, spec)
 }
 
-// find returns nil for a pod that is no tablet's, and with an error.
+// find reads the shard around a pod. It returns nil if the pod is no tablet's, or if there is an error.
 func (g Guard) find(ctx context.Context, stop guard.Stop) (*guardedTablet, error) {
 	pod := stop.Pod
 	if !runs(pod, "vttablet") {

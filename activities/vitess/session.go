@@ -30,7 +30,7 @@ const (
 // address identifies a Vitess cluster and the way to its vtctld.
 type address struct{ identity, namespace, vitessCluster, endpoint string }
 
-// sessions holds a worker's sessions. Its lock is shared by all clusters, so it is never held across I/O.
+// sessions keeps a worker's sessions. Its lock is shared by all clusters, so it is never held across I/O.
 type sessions struct {
 	fleet    *kube.Fleet
 	settings config.Settings

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/vitess/shard"
@@ -24,9 +25,31 @@ func TestVersionsAreReadFromTags(t *testing.T) {
 
 func TestAPodWhoseTabletIsDownGoesToAShardThatLacksOne(t *testing.T) {
 	a, b, c := shard.Name{Shard: "a"}, shard.Name{Shard: "b"}, shard.Name{Shard: "c"}
-	pod := func(name string, owner types.UID) tenant { return tenant{&shard.Pod{Name: name}, owner} }
-	homes := map[string]shard.Name{"wide-0": a, "wide-1": b}
-	guessShards([]tenant{pod("wide-0", "wide"), pod("wide-1", "wide"), pod("wide-2", "wide"), pod("lone-0", "lone"), pod("new-0", "new")},
-		homes, []shard.Record{{Shard: c}, {Shard: b}})
-	require.Equal(t, map[string]shard.Name{"wide-0": a, "wide-1": b, "wide-2": b, "lone-0": c}, homes)
+	pod := func(name string, owner types.UID) ownedPod { return ownedPod{shard.Pod{Name: name}, owner} }
+	shardOf := map[string]shard.Name{"wide-0": a, "wide-1": b}
+	guessShards([]ownedPod{pod("wide-0", "wide"), pod("wide-1", "wide"), pod("wide-2", "wide"), pod("lone-0", "lone"), pod("new-0", "new")},
+		shardOf, []shard.Record{{Shard: c}, {Shard: b}})
+	require.Equal(t, map[string]shard.Name{"wide-0": a, "wide-1": b, "wide-2": b, "lone-0": c}, shardOf)
+}
+
+func TestAnImageOfNoKnownSeriesIsTakenForAnUpgrade(t *testing.T) {
+	for next, want := range map[string]bool{"mysql:stable": false, "mysql:8.0.41": false, "mysql:8.4.2": true, "mysql:newer": true} {
+		require.Equal(t, want, mayChangeSeries("8.0.40", "mysql:stable", next), next)
+	}
+}
+
+func TestAShardHasLeftItsSeriesOnceATabletOrAStartedImageSaysSo(t *testing.T) {
+	before := mysqlSeries{Shard: shardA, Series: []string{"8.0"}, Pods: []string{"a1"}}
+	s := newScene("a")
+	pod := s.snap.tabletPods["a1"]
+	pod.Spec.Containers = []corev1.Container{{Name: "mysqld", Image: "mysql:8.4.2"}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "mysqld", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}}}
+	departure := func(version string) string {
+		return before.departure(s.snap.runningSeries(before.Pods, shard.Reading{Statuses: map[string]shard.Status{"a0": {Version: version}}}))
+	}
+	require.Empty(t, departure("8.0.40"), "an image that never started has converted nothing")
+	require.Contains(t, departure("8.4.2"), "has moved from MySQL 8.0 to 8.4")
+
+	pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{}
+	require.Contains(t, departure("8.0.40"), "has moved from MySQL 8.0 to 8.4")
 }

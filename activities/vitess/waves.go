@@ -7,7 +7,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// waveOf puts all shards but the first in one wave, so that a slow shard holds up no other.
+// waveOf puts all shards but the first in one wave, so that a slow shard delays no other.
 func (p *planner) waveOf(name shard.Name) string {
 	switch p.first {
 	case shard.Name{}:

@@ -59,6 +59,23 @@ func TestATabletIsConnectedOnlyWithStatisticsAndNoError(t *testing.T) {
 	}, sights)
 }
 
+func TestAnErrorOfAnyTypeMeansThatATabletIsNotConnected(t *testing.T) {
+	for _, lastError := range []string{`{}`, `"EOF"`, `{"Err": {"Op": "dial"}}`} {
+		page := `[{"TabletsStats": [{"Tablet": {"alias": {"cell": "a", "uid": 1}}, "Stats": {}, "LastError": ` + lastError + `}]}]`
+		sights, err := gateAnswering(t, page).Sights(t.Context(), "shop")
+		require.NoError(t, err)
+		require.Len(t, sights, 1)
+		require.False(t, sights["a-0000000001"].Connected, lastError)
+	}
+}
+
+func TestTheCommandLineIsFoundAmongTheOtherVariables(t *testing.T) {
+	page := `{"BuildHost": "x", "QPSByKeyspace": {"All": [0, 1.5e+06]}, "cmdline": ["vtgate", "--cell=a"], "memstats": {"BySize": [{}]}}`
+	config, err := gateAnswering(t, page).Config(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "a", config.Cell)
+}
+
 func TestAnAnswerThatIsCutOffOrNoHealthCheckIsAnError(t *testing.T) {
 	pages := []string{"<html>Sign in</html>", `{"error": "no"}`, healthCheck + "]"}
 	for end := range len(healthCheck) {

@@ -285,3 +285,11 @@ func TestAPrimaryThatAGateIsServedByIsNotHalfPromoted(t *testing.T) {
 	w.status("t2", func(s *shard.Status) { s.DiskStalled = true })
 	require.False(t, w.assess().HalfPromoted("t1"))
 }
+
+func TestPrimaryHostsHasThePodsOfPrimariesInAnySpelling(t *testing.T) {
+	hosts := shard.PrimaryHosts([]shard.Record{
+		{Type: shard.Primary, Hostname: "T-0.tablets.db.svc.cluster.local"}, {Type: shard.Replica, Hostname: "10.0.0.2"}, {Type: shard.Primary},
+	})
+	require.True(t, hosts.Has(shard.Pod{Name: "t-0", Namespace: "db", DNSName: "t-0.tablets.db"}))
+	require.False(t, hosts.Has(shard.Pod{Name: "t-1", Namespace: "db", IP: "10.0.0.2"}))
+}
