@@ -1,4 +1,4 @@
-// Package vitess describes Vitess installations for the sandbox. The packages below it run their pods, for real or as
+// Package vitess describes Vitess clusters for the sandbox. The packages below it run their pods, for real or as
 // a fake, play vitess-operator, and send queries.
 package vitess
 
@@ -16,7 +16,7 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-// The names and ports of every installation.
+// The names and ports of every Vitess cluster.
 const (
 	Keyspace  = "commerce"
 	Image     = "vitess/lite:v24.0.0"
@@ -33,7 +33,7 @@ type Pool struct {
 	Replicas int32
 }
 
-// A Layout is the shape of an installation. Its zero value has one shard of three tablets under semi_sync, and two
+// A Layout is the shape of a Vitess cluster. Its zero value has one shard of three tablets under semi_sync, and two
 // gates, in the cell zone1.
 type Layout struct {
 	// Operator asks for a VitessCluster named shop in place of StatefulSets and Deployments.
@@ -111,7 +111,7 @@ func SafeName(shard string) string {
 	return cmp.Or(start, "x") + "-" + cmp.Or(end, "x")
 }
 
-// Objects builds the installation.
+// Objects builds the Vitess cluster.
 func (l Layout) Objects() []runtime.Object {
 	if l.Operator {
 		return []runtime.Object{l.vitessCluster()}

@@ -15,21 +15,21 @@ import (
 )
 
 func TestUnderAutorollAnEditOfTheVitessClusterIsRolled(t *testing.T) {
-	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	s := install(t, vitess.Layout{Operator: true})
 	s.Worker()
 	s.Run("autoroll", "start", s.tier())
 	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {
 		"images": {"vttablet": "`+next+`", "vtgate": "`+next+`"}, "globalLockserver": {"etcd": {"image": "etcd:1"}}}}`))
 	s.reach(rollout.Completed)
 	s.requireRuns(next)
-	s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 6))
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 3))
 
 	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {
 		"images": {"vtgate": "vitess/lite:v24.0.2"}, "globalLockserver": {"etcd": {"image": "etcd:2"}}}}`))
 	_, err := s.Cluster.WaitPods(t.Context(), s.Namespace, s.gates, 2, sandbox.Runs("vitess/lite:v24.0.2"))
 	require.NoError(t, err)
 	require.Contains(t, s.reach(rollout.Completed).Clusters[0].Tiers[0].Notes[0], "(etcd) has a pending change")
-	s.requireSafe(referee.DisruptedAtMost(s.tablets, 6), referee.DisruptedAtMost(s.layout.Select("etcd"), 0))
+	s.requireSafe(referee.DisruptedAtMost(s.tablets, 3), referee.DisruptedAtMost(s.layout.Select("etcd"), 0))
 }
 
 const later = "vitess/lite:v24.0.2"
@@ -74,18 +74,18 @@ func TestUnderAutorollAFixAndAnEditInMidRollReplaceTheRolloutWithTheGatesHeld(t 
 	require.Equal(t, 1, resumed, "the gates stay paused through each replacement")
 }
 
+// The test above replaces a rollout under the operator.
 func TestAReplacedPlanRollsTheTabletsBeforeAnyGate(t *testing.T) {
-	forBothKinds(t, vitess.Layout{}, func(t *testing.T, s *site) {
-		s.Worker()
-		s.Run("run", "--detach", s.plan(next, next, "-betweenUnits: [{approval: go}]"))
-		s.reachHold()
-		require.Len(t, s.ref.Seen(t).Disrupted(""), 1)
+	s := install(t, vitess.Layout{})
+	s.Worker()
+	s.Run("run", "--detach", s.plan(next, next, "-betweenUnits: [{approval: go}]"))
+	s.reachHold()
+	require.Len(t, s.ref.Seen(t).Disrupted(""), 1)
 
-		s.Run("run", "--detach", "--replace", s.plan(later, later))
-		require.Empty(t, s.reach(rollout.Completed).Left)
-		s.requireRuns(later)
-		s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 4))
-		require.Len(t, s.fake.Reparents(), 1)
-		require.False(t, s.gateDeployment().Spec.Paused)
-	})
+	s.Run("run", "--detach", "--replace", s.plan(later, later))
+	require.Empty(t, s.reach(rollout.Completed).Left)
+	s.requireRuns(later)
+	s.requireSafe(referee.RolledBefore(s.tablets, s.gates), referee.DisruptedAtMost(s.tablets, 4))
+	require.Len(t, s.fake.Reparents(), 1)
+	require.False(t, s.gateDeployment().Spec.Paused)
 }

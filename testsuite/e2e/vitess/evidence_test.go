@@ -15,22 +15,21 @@ import (
 )
 
 func TestTheOtherShardsWaitForTheFirstAndHaltIfItCrashes(t *testing.T) {
-	forBothKinds(t, vitess.Layout{Shards: 2}, func(t *testing.T, s *site) {
-		s.Worker()
-		s.Run("run", "--detach", s.plan(next, next, "-afterFirstWave: [{approval: first}]"))
-		s.reachHold()
-		s.edit("-80", 2, func(t *fake.Tablet) { t.Lag = 60 })
-		replica := s.fake.Tablets("-80")[2].Pod
+	s := install(t, vitess.Layout{Operator: true, Shards: 2})
+	s.Worker()
+	s.Run("run", "--detach", s.plan(next, next, "-afterFirstWave: [{approval: first}]"))
+	s.reachHold()
+	s.edit("-80", 2, func(t *fake.Tablet) { t.Lag = 60 })
+	replica := s.fake.Tablets("-80")[2].Pod
 
-		s.Run("approve", s.Name)
-		s.follow(func(status rollout.Status) bool { return strings.Contains(status.Reason, replica+" to catch up") })
-		require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, replica, sandbox.CrashLoop))
+	s.Run("approve", s.Name)
+	s.follow(func(status rollout.Status) bool { return strings.Contains(status.Reason, replica+" to catch up") })
+	require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, replica, sandbox.CrashLoop))
 
-		failure := s.reach(rollout.Halted).Failures[0]
-		require.Equal(t, replica, failure.Unit)
-		require.Contains(t, failure.Cause, "is crash-looping")
-		s.ref.Require(t, referee.DisruptedAtMost(s.inShard("80-"), 0))
-	})
+	failure := s.reach(rollout.Halted).Failures[0]
+	require.Equal(t, replica, failure.Unit)
+	require.Contains(t, failure.Cause, "is crash-looping")
+	s.ref.Require(t, referee.DisruptedAtMost(s.inShard("80-"), 0))
 }
 
 func TestATabletsBlipAndAWebhooksDenialAreWaitedOut(t *testing.T) {

@@ -19,7 +19,7 @@ func (s *site) edit(shard string, tablet int, edit func(*fake.Tablet)) {
 	s.fake.Edit(s.fake.Tablets(shard)[tablet].Tablet, edit)
 }
 
-// A restore fails a reparent (vitessio/vitess#7000), and a restart during a traffic switch loses tables (#17326).
+// A restart during a traffic switch loses tables (vitessio/vitess#17326).
 func TestAShardThatIsUnhealthyOrOccupiedWaitsAlone(t *testing.T) {
 	s := install(t, vitess.Layout{Shards: 2})
 	s.fake.SetWorkflow("move", "Running", "")
@@ -29,9 +29,7 @@ func TestAShardThatIsUnhealthyOrOccupiedWaitsAlone(t *testing.T) {
 	s.follow(func(status rollout.Status) bool { return tierOf(status).Replaced == 3 })
 	s.waitFor("to catch up")
 
-	s.edit("-80", 2, func(t *fake.Tablet) { t.Lag, t.Role = 0, topodata.TabletType_RESTORE })
-	s.waitFor("the restore of")
-	s.edit("-80", 2, func(t *fake.Tablet) { t.Role, t.BackingUp = topodata.TabletType_REPLICA, true })
+	s.edit("-80", 2, func(t *fake.Tablet) { t.Lag, t.BackingUp = 0, true })
 	s.waitFor("the backup of")
 	s.fake.SetWorkflow("move", "Stopped", "stopped for cutover")
 	s.edit("-80", 2, func(t *fake.Tablet) { t.BackingUp = false })

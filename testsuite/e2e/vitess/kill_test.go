@@ -66,7 +66,7 @@ func TestAnAbortFinishesAReparentThatWasCutOff(t *testing.T) {
 	require.Len(t, s.fake.Reparents(), 1)
 }
 
-// A stall holds a reparent at a stage.
+// A stall stops a reparent at a stage.
 type stall struct {
 	reached chan struct{}
 	// call is the reparent's context, once the stage is reached.

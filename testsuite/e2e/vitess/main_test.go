@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// site is an installation, with a Stagger and a referee for it.
+// site is a Vitess cluster, with a Stagger and a referee for it.
 type site struct {
 	*harness.Stagger
 	t      *testing.T
@@ -40,7 +40,7 @@ func newSite(t *testing.T, stagger *harness.Stagger, layout vitess.Layout) *site
 	return &site{Stagger: stagger, t: t, layout: layout, tablets: layout.Select("vttablet"), gates: layout.Select("vtgate")}
 }
 
-// install brings a fake installation up.
+// install brings a fake Vitess cluster up.
 func install(t *testing.T, layout vitess.Layout) *site {
 	t.Parallel()
 	return installOn(t, suite.Service(t), layout)

@@ -24,27 +24,32 @@ const unchecked = "vitess/lite:v26.0.0"
 // The fake also notes overlapping reparents (vitessio/vitess#16438) and a primary newer than a replica (#20210).
 // planetscale/vitess-operator#672 and #473 are the rollouts that this order prevents.
 func TestOneShardGoesFirstThenTheOthersThenTheGatesCellByCell(t *testing.T) {
-	twoCells := vitess.Layout{Shards: 4, Durability: "cross_cell", Pools: []vitess.Pool{
-		{Cell: "zone1", Type: "replica", Replicas: 2}, {Cell: "zone2", Type: "replica", Replicas: 2},
-	}}
-	forBothKinds(t, twoCells, func(t *testing.T, s *site) {
-		s.Worker()
-		plan := s.plan(next, next, "maxParallelShards: 2", "-afterFirstWave: [{approval: canary}]")
-		s.Run("run", "--detach", plan)
-		s.reachHold()
-		require.Len(t, s.ref.Seen(t).Disrupted(s.tablets), 4)
-		require.Len(t, s.ref.Seen(t).Disrupted(s.inShard("-40")), 4)
+	t.Parallel()
+	twoCells := []vitess.Pool{{Cell: "zone1", Type: "replica", Replicas: 2}, {Cell: "zone2", Type: "replica", Replicas: 2}}
+	// It takes three shards for two to roll at once, which is the same with and without the operator.
+	for name, layout := range map[string]vitess.Layout{"operator": {Operator: true, Shards: 2}, "plain": {Shards: 3}} {
+		t.Run(name, func(t *testing.T) {
+			layout.Durability, layout.Pools = "cross_cell", twoCells
+			s := install(t, layout)
+			s.Worker()
+			plan := s.plan(next, next, "maxParallelShards: 2", "-afterFirstWave: [{approval: canary}]")
+			s.Run("run", "--detach", plan)
+			s.reachHold()
+			require.Len(t, s.ref.Seen(t).Disrupted(s.tablets), 4)
+			require.Len(t, s.ref.Seen(t).Disrupted(s.inShard(vitess.ShardNames(layout.Shards)[0])), 4)
 
-		s.Run("approve", s.Name)
-		s.reach(rollout.Completed)
-		s.requireRuns(next)
-		cell, vtctld := s.gates+","+s.layout.Label("cell"), s.layout.Select("vtctld")
-		s.requireSafe(referee.DisruptedAtMost(s.tablets, 16), referee.AtMostShardsAtOnce(s.tablets, s.layout.Label("shard"), 2),
-			referee.RolledBefore(s.tablets, s.gates), referee.RolledBefore(s.tablets, vtctld), referee.RolledBefore(vtctld, s.gates),
-			referee.RolledBefore(cell+"=zone1", cell+"=zone2"))
-		require.Len(t, s.fake.Reparents(), 4)
-		require.Contains(t, s.Run("run", plan).Output(), "Nothing to roll")
-	})
+			s.Run("approve", s.Name)
+			s.reach(rollout.Completed)
+			s.requireRuns(next)
+			cell, vtctld := s.gates+","+s.layout.Label("cell"), s.layout.Select("vtctld")
+			s.requireSafe(referee.DisruptedAtMost(s.tablets, layout.TabletCount()),
+				referee.AtMostShardsAtOnce(s.tablets, s.layout.Label("shard"), 2),
+				referee.RolledBefore(s.tablets, s.gates), referee.RolledBefore(s.tablets, vtctld), referee.RolledBefore(vtctld, s.gates),
+				referee.RolledBefore(cell+"=zone1", cell+"=zone2"))
+			require.Len(t, s.fake.Reparents(), layout.Shards)
+			require.Contains(t, s.Run("run", plan).Output(), "Nothing to roll")
+		})
+	}
 }
 
 // Four gates under the default strategy would lose one at a time (vitessio/vitess#12079).
@@ -168,9 +173,7 @@ func TestAnExpectedChangeIsAwaitedAndSoIsItsRevert(t *testing.T) {
 func TestWithNoOperatorNoUncheckedTemplateIsAdoptedOrTakenForTheRevert(t *testing.T) {
 	s := install(t, vitess.Layout{})
 	setImage := func(image string) {
-		_, err := s.Cluster.Client.AppsV1().StatefulSets(s.Namespace).Patch(t.Context(), "tablet-x-x-zone1-replica", types.StrategicMergePatchType,
-			[]byte(`{"spec": {"template": {"spec": {"containers": [{"name": "vttablet", "image": "`+image+`"}]}}}}`), metav1.PatchOptions{})
-		require.NoError(t, err)
+		s.patchTablets(`{"spec": {"template": {"spec": {"containers": [{"name": "vttablet", "image": "` + image + `"}]}}}}`)
 	}
 	const tablets, gates = "tablets: {selector: component=vttablet}", "gates: {selector: component=vtgate}"
 	require.Contains(t, s.Run("plan", s.tier(tablets, gates, `expect: {images: {vtgate: "`+next+`"}}`)).Output(),
@@ -278,5 +281,15 @@ func (s *site) setImage(image string, components ...string) {
 func (s *site) patchCluster(operations string) {
 	_, err := s.Cluster.Dynamic.Resource(vitess.CRD("VitessCluster").Resource()).Namespace(s.Namespace).
 		Patch(s.t.Context(), vitess.ClusterName, types.JSONPatchType, []byte(operations), metav1.PatchOptions{})
+	require.NoError(s.t, err)
+}
+
+// tabletSet names the StatefulSet of a shard's default pool.
+func tabletSet(shard string) string { return "tablet-" + vitess.SafeName(shard) + "-zone1-replica" }
+
+// patchTablets edits the StatefulSet of a layout with one shard, as a person or GitOps would.
+func (s *site) patchTablets(patch string) {
+	_, err := s.Cluster.Client.AppsV1().StatefulSets(s.Namespace).
+		Patch(s.t.Context(), tabletSet("-"), types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{})
 	require.NoError(s.t, err)
 }

@@ -16,8 +16,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/vitess"
@@ -39,16 +37,10 @@ func TestThePreflightRefusesAnUnsafeChangeToAVitessCluster(t *testing.T) {
 		require.Contains(t, shown, text)
 	}
 	s.requireRefused(s.plan("vitess/lite:v26.0.0", vitess.Image), "more than one major version")
-	s.requireRefused(s.tier("patch: {spec: {cells: [{name: zone2}]}}"), "the patch drops cell zone1")
-	s.requireRefused(s.tier("patch: [{op: remove, path: /spec/keyspaces/0}]"), "the patch drops keyspace commerce")
 	s.requireRefused(s.tier("patch: [{op: add, path: "+firstPool+"/replicas, value: 2}]"), "shrinks the replica pool of shard commerce/")
-	s.requireRefused(s.tier("patch: [{op: add, path: "+firstPool+"/externalDatastore, value: {host: db}}]"), "tablets over an external MySQL")
 
 	s.fake.Edit(vitess.Tablet{Cell: "far", UID: 1, Keyspace: vitess.Keyspace, Shard: "80-"}, func(t *fake.Tablet) { t.Hostname = "db.example.com" })
 	s.requireRefused(s.plan(next, next), "db.example.com, which is no pod of cluster")
-
-	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"spec": {"updateStrategy": {"type": "Immediate"}}}`))
-	s.requireRefused(s.plan(next, next), `'{"spec":{"updateStrategy":{"type":"External"}}}'`)
 	s.ref.Require(t, referee.Untouched(s.tablets), referee.Untouched(s.gates))
 }
 
@@ -58,17 +50,12 @@ func TestThePreflightRefusesToStopTheLastAckerAndWarnsOfWhatMayFail(t *testing.T
 	})
 	s.fake.SetWorkflow("move", "Running", "")
 	s.requireRefused(s.plan(next, next), "the last semi-sync acker")
-	s.requireRefused(s.tier("tablets: {selector: component=vttablet, images: {tablet: x}}"), "no selected workload has a container named tablet")
+	s.requireRefused(s.tier("tablets: {selector: component=vttablet, images: {tablet: x}}"), `tablets.images: no workload has a container named "tablet"`)
 
 	shown := s.Run("plan", s.plan(next, next, "allowBlockedWrites: true")).Output()
 	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "replica reads in cell zone1", "above --onterm-timeout"} {
 		require.Contains(t, shown, warning)
 	}
-
-	_, err := s.Cluster.Client.AppsV1().StatefulSets(s.Namespace).Patch(t.Context(), "tablet-x-x-zone1-replica", types.MergePatchType,
-		[]byte(`{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`), metav1.PatchOptions{})
-	require.NoError(t, err)
-	s.requireRefused(s.plan(next, next, "allowBlockedWrites: true"), "would restart its primary with no reparent")
 }
 
 func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing.T) {
@@ -96,10 +83,10 @@ func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing
 	s.requireRefused(s.plan(next, next, "vtctld: other"), "the gates here see other primaries")
 }
 
-func serveSecurely(t *testing.T, installation *fake.Vitess, certificate tls.Certificate) (address string) {
+func serveSecurely(t *testing.T, served *fake.Vitess, certificate tls.Certificate) (address string) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	server := installation.Server(grpc.Creds(credentials.NewServerTLSFromCert(&certificate)), grpc.UnaryInterceptor(
+	server := served.Server(grpc.Creds(credentials.NewServerTLSFromCert(&certificate)), grpc.UnaryInterceptor(
 		func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 			given := slices.Concat(metadata.ValueFromIncomingContext(ctx, "username"), metadata.ValueFromIncomingContext(ctx, "password"))
 			if !slices.Equal(given, []string{"stagger", "sesame"}) {

@@ -49,10 +49,10 @@ func startReal(t *testing.T, withOperator bool) *realSite {
 		t.Skip(skip)
 	}
 	stagger := suite.Service(t)
-	installation, err := live.Start(t.Context(), stagger.Cluster, stagger.Namespace, withOperator)
+	started, err := live.Start(t.Context(), stagger.Cluster, stagger.Namespace, withOperator)
 	require.NoError(t, err)
-	t.Cleanup(installation.Stop)
-	return &realSite{site: newSite(t, stagger, installation.Layout), vitess: installation, worker: stagger.Worker()}
+	t.Cleanup(started.Stop)
+	return &realSite{site: newSite(t, stagger, started.Layout), vitess: started, worker: stagger.Worker()}
 }
 
 func (s *realSite) startLoad() *load.Load {

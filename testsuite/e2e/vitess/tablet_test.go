@@ -48,6 +48,7 @@ func TestTheReleaseOfATabletThatBecomesThePrimaryIsWithdrawnAndALaggingOneCanBeS
 
 	s.fake.Failover(promoted.Alias())
 	s.waitFor(lagging.Pod + " to catch up")
+	require.Zero(t, tierOf(s.Status(s.Name)).Replaced, "the pod whose release was withdrawn has not been replaced")
 	pod, err := pods.Get(t.Context(), promoted.Pod, metav1.GetOptions{})
 	require.NoError(t, err)
 	require.NotContains(t, pod.Annotations, "rollout.planetscale.com/released")

@@ -11,7 +11,7 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-// follow waits for a status. A Vitess rollout has many steps, so its patience lasts for as long as there is news.
+// follow waits for a status. A Vitess rollout has many moves, so its patience lasts for as long as there is news.
 func (s *site) follow(reached func(rollout.Status) bool) (status rollout.Status) {
 	s.t.Helper()
 	for heard := 0; ; {

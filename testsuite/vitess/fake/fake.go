@@ -1,6 +1,6 @@
 // Package fake plays Vitess inside the test process: tablets are entries in a table, while vtctld and the gates answer
 // over real gRPC and HTTP on their pods' addresses. It scales to hundreds of shards, can be put in rare states, and
-// notes whatever would have hurt a real installation.
+// notes whatever would have hurt a real Vitess cluster.
 package fake
 
 import (
@@ -46,7 +46,7 @@ type Reparent struct {
 	At              time.Time
 }
 
-// Vitess is one fake installation.
+// Vitess is one fake Vitess cluster.
 type Vitess struct {
 	layout vitess.Layout
 
@@ -87,7 +87,7 @@ func Start(cluster *sandbox.Cluster, namespace string, layout vitess.Layout) *Vi
 	return v
 }
 
-// Run is the runtime of the installation's pods.
+// Run is the runtime of the Vitess cluster's pods.
 func (v *Vitess) Run(ctx context.Context, c *sandbox.Container) error {
 	ready := true
 	switch vitess.Server(c.Pod).Name {
@@ -133,13 +133,15 @@ func (v *Vitess) register(identity vitess.Tablet) *Tablet {
 	if v.shards[identity.Shard] == nil {
 		v.shards[identity.Shard] = &shard{}
 	}
-	t, s := &Tablet{Tablet: identity}, v.shards[identity.Shard]
-	v.tablets[t.Alias()], s.tablets = t, append(s.tablets, t)
+	t := &Tablet{Tablet: identity}
+	v.tablets[t.Alias()] = t
+	s := v.shards[identity.Shard]
+	s.tablets = append(s.tablets, t)
 	slices.SortFunc(s.tablets, func(a, b *Tablet) int { return cmp.Compare(a.Alias(), b.Alias()) })
 	return t
 }
 
-// Elect gives each shard its first tablet as a primary of long standing. Call it once all pods are Ready.
+// Elect gives each shard its first tablet as a primary whose term is long past. Call it once all pods are Ready.
 func (v *Vitess) Elect() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -165,7 +167,8 @@ func (s *shard) promote(successor *Tablet, term time.Time) {
 			t.Role, t.Term, t.Demoted = topodata.TabletType_REPLICA, time.Time{}, false
 		}
 	}
-	s.primary, successor.Role, successor.Term, successor.Source = successor.Alias(), topodata.TabletType_PRIMARY, term, ""
+	s.primary = successor.Alias()
+	successor.Role, successor.Term, successor.Source = topodata.TabletType_PRIMARY, term, ""
 }
 
 func (s *shard) recorded() string { return cmp.Or(s.former, s.primary) }
@@ -258,8 +261,8 @@ func (v *Vitess) stopTablet(t *Tablet) {
 	v.harmIf(t.occupied(), "%s was stopped during a backup or a restore", t.Pod)
 	v.harmIf(v.cuttingOver(), "%s was stopped during a traffic switch", t.Pod)
 	for _, other := range s.tablets {
-		v.harmIf(other != t && t.serving(s) && (other.Hostname == "" || !other.serving(s)),
-			"%s was stopped while %s was out of service", t.Pod, other.Pod)
+		outOfService := other.Hostname == "" || !other.serving(s)
+		v.harmIf(other != t && t.serving(s) && outOfService, "%s was stopped while %s was out of service", t.Pod, other.Pod)
 	}
 }
 
@@ -268,18 +271,24 @@ func (t *Tablet) occupied() bool {
 }
 
 func (t *Tablet) serving(s *shard) bool {
-	return !t.Undiscovered && !t.Demoted && t.Lag < 30 && (t.Alias() == s.primary || t.Source == s.primary)
+	inLine := t.Alias() == s.primary || t.Source == s.primary
+	return inLine && !t.Undiscovered && !t.Demoted && t.Lag < 30
 }
 
 func (v *Vitess) cuttingOver() bool {
 	return len(v.workflows) > 0 && strings.Contains(v.workflows[0].ShardStreams["-"].Streams[0].Message, "cutover")
 }
 
+// acks reports whether a tablet acknowledges its primary's writes.
 func (v *Vitess) acks(s *shard, t *Tablet) bool {
 	primary, policy := v.tablets[s.primary], v.layout.Durability
-	return primary != nil && policy != "none" && t.Hostname != "" && t.Source == s.primary &&
-		(t.Type == "replica" || strings.HasSuffix(policy, "rdonly_ack")) &&
-		(t.Cell != primary.Cell || !strings.HasPrefix(policy, "cross_cell"))
+	if primary == nil || policy == "none" {
+		return false
+	}
+	replicates := t.Hostname != "" && t.Source == s.primary
+	typeMayAck := t.Type == "replica" || strings.HasSuffix(policy, "rdonly_ack")
+	cellMayAck := t.Cell != primary.Cell || !strings.HasPrefix(policy, "cross_cell")
+	return replicates && typeMayAck && cellMayAck
 }
 
 func (v *Vitess) ackers(s *shard) uint32 {

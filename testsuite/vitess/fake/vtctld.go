@@ -20,13 +20,13 @@ import (
 	"stagger.dev/stagger/testsuite/vitess"
 )
 
-// vtctld's methods run with the installation's lock held.
+// vtctld's methods run with the Vitess cluster's lock held.
 type vtctld struct {
 	vtctlservice.UnimplementedVtctldServer
 	*Vitess
 }
 
-// Server returns a vtctld for the installation, for a test that serves one with credentials of its own.
+// Server returns a vtctld for the Vitess cluster, for a test that serves one with credentials of its own.
 func (v *Vitess) Server(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options, grpc.ChainUnaryInterceptor(
 		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
@@ -131,10 +131,13 @@ func (d vtctld) GetFullStatus(_ context.Context, request *vtctldata.GetFullStatu
 	return &vtctldata.GetFullStatusResponse{Status: full}, nil
 }
 
-func (d vtctld) ShardReplicationPositions(_ context.Context, request *vtctldata.ShardReplicationPositionsRequest) (*vtctldata.ShardReplicationPositionsResponse, error) {
+func (d vtctld) ShardReplicationPositions(
+	_ context.Context, request *vtctldata.ShardReplicationPositionsRequest,
+) (*vtctldata.ShardReplicationPositionsResponse, error) {
 	statuses := map[string]*replicationdata.Status{}
 	for _, t := range d.shards[request.Shard].tablets {
-		if t.Hostname == "" || t.Role != topodata.TabletType_PRIMARY && t.Source == "" {
+		lacksSource := t.Role != topodata.TabletType_PRIMARY && t.Source == ""
+		if t.Hostname == "" || lacksSource {
 			return nil, status.Errorf(codes.Unknown, "ReplicationStatus(%s) failed", t.Alias())
 		}
 		statuses[t.Alias()] = &replicationdata.Status{BackupRunning: t.BackingUp}
@@ -142,13 +145,17 @@ func (d vtctld) ShardReplicationPositions(_ context.Context, request *vtctldata.
 	return &vtctldata.ShardReplicationPositionsResponse{ReplicationStatuses: statuses}, nil
 }
 
-func (d vtctld) ExecuteFetchAsDBA(_ context.Context, request *vtctldata.ExecuteFetchAsDBARequest) (*vtctldata.ExecuteFetchAsDBAResponse, error) {
+func (d vtctld) ExecuteFetchAsDBA(
+	_ context.Context, request *vtctldata.ExecuteFetchAsDBARequest,
+) (*vtctldata.ExecuteFetchAsDBAResponse, error) {
 	d.tablet(request.TabletAlias).SlowShutdown = strings.Contains(request.Query, "innodb_fast_shutdown = 0")
 	return &vtctldata.ExecuteFetchAsDBAResponse{}, nil
 }
 
 // EmergencyReparentShard is harm unless it completes a promotion that was cut off.
-func (d vtctld) EmergencyReparentShard(ctx context.Context, request *vtctldata.EmergencyReparentShardRequest) (*vtctldata.EmergencyReparentShardResponse, error) {
+func (d vtctld) EmergencyReparentShard(
+	ctx context.Context, request *vtctldata.EmergencyReparentShardRequest,
+) (*vtctldata.EmergencyReparentShardResponse, error) {
 	s := d.shards[request.Shard]
 	if d.tablet(request.ExpectedPrimary) != d.tablets[s.recorded()] {
 		return nil, status.Errorf(codes.FailedPrecondition, "primary %s is not equal to expected alias", s.recorded())
@@ -178,7 +185,9 @@ func (v *Vitess) Interrupt(interrupt func(context.Context, Stage) error) {
 	v.interrupt = interrupt
 }
 
-func (d vtctld) PlannedReparentShard(ctx context.Context, request *vtctldata.PlannedReparentShardRequest) (*vtctldata.PlannedReparentShardResponse, error) {
+func (d vtctld) PlannedReparentShard(
+	ctx context.Context, request *vtctldata.PlannedReparentShardRequest,
+) (*vtctldata.PlannedReparentShardResponse, error) {
 	s, successor := d.shards[request.Shard], d.tablet(request.NewPrimary)
 	primary := d.tablets[s.primary]
 	if successor == nil || d.tablet(request.ExpectedPrimary) != d.tablets[s.recorded()] {
@@ -204,7 +213,8 @@ func (d vtctld) PlannedReparentShard(ctx context.Context, request *vtctldata.Pla
 			}
 		},
 		Finished: func() {
-			if s.repoint(); successor != primary {
+			s.repoint()
+			if successor != primary {
 				s.former = ""
 			}
 		},
@@ -218,7 +228,8 @@ func (d vtctld) PlannedReparentShard(ctx context.Context, request *vtctldata.Pla
 }
 
 func (d vtctld) demote(s *shard, primary, successor *Tablet) {
-	if primary.Demoted = successor != primary; !primary.Demoted {
+	primary.Demoted = successor != primary
+	if !primary.Demoted {
 		return
 	}
 	d.harmIf(time.Since(s.failover) < d.cooldown, "shard %s was reparented within the buffer's cooldown", primary.Shard)
@@ -227,8 +238,8 @@ func (d vtctld) demote(s *shard, primary, successor *Tablet) {
 	d.harmIf(d.cuttingOver(), "shard %s was reparented during a traffic switch", primary.Shard)
 	for _, t := range s.tablets {
 		d.harmIf(t.occupied(), "shard %s was reparented during a backup or a restore", t.Shard)
-		d.harmIf(t != primary && (t.Image != successor.Image || t.MySQL != successor.MySQL),
-			"%s was promoted while %s ran another version", successor.Pod, t.Pod)
+		otherVersion := t.Image != successor.Image || t.MySQL != successor.MySQL
+		d.harmIf(t != primary && otherVersion, "%s was promoted while %s ran another version", successor.Pod, t.Pod)
 	}
 }
 

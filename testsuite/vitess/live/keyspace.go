@@ -131,7 +131,8 @@ func (v *Vitess) Promotions(ctx context.Context) (map[string]int, error) {
 			if err != nil {
 				return err
 			}
-			counts[primary.Shard] = len(slices.CompactFunc(journal.Result.Rows, func(a, b *query.Row) bool { return bytes.Equal(a.Values, b.Values) }))
+			samePrimary := func(a, b *query.Row) bool { return bytes.Equal(a.Values, b.Values) }
+			counts[primary.Shard] = len(slices.CompactFunc(journal.Result.Rows, samePrimary))
 		}
 		return err
 	})

@@ -24,7 +24,7 @@ import (
 
 const topoRoot = "/vitess/global"
 
-// Vitess is one real installation. Its keyspace has the table orders, sharded by id.
+// Vitess is one real Vitess cluster. Its keyspace has the table orders, sharded by id.
 type Vitess struct {
 	Layout    vitess.Layout
 	cluster   *sandbox.Cluster
@@ -94,7 +94,7 @@ func (v *Vitess) startTopology(ctx context.Context) error {
 	return err
 }
 
-// deploy holds all pods but vtctld's until the topology has a cell for them.
+// deploy keeps all pods but vtctld's from starting until the topology has a cell for them.
 func (v *Vitess) deploy(ctx context.Context) error {
 	var end context.CancelFunc
 	v.lifetime, end = context.WithCancel(context.WithoutCancel(ctx))

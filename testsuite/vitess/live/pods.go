@@ -18,7 +18,7 @@ import (
 	"stagger.dev/stagger/testsuite/vitess"
 )
 
-// run is the runtime of the installation's pods. Every image runs the same programs. VTOrc's pods run nothing.
+// run is the runtime of the Vitess cluster's pods. Every image runs the same programs. VTOrc's pods run nothing.
 func (v *Vitess) run(ctx context.Context, c *sandbox.Container) error {
 	v.running.Add(1)
 	defer v.running.Done()

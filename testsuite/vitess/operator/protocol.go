@@ -97,8 +97,8 @@ func (o *standIn) save(ctx context.Context, current, edited *object) {
 	}
 }
 
-// hold keeps a change from a child until the child is released.
-func (o *standIn) hold(ctx context.Context, parent *object, want child) {
+// withhold keeps a change from a child until the child is released.
+func (o *standIn) withhold(ctx context.Context, parent *object, want child) {
 	current, edited := o.ensure(ctx, parent, want)
 	if current == nil {
 		return

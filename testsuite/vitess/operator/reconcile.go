@@ -104,18 +104,18 @@ func (o *standIn) reconcileCluster(ctx context.Context, cluster *object, spec cl
 			cell.AllCells = append(cell.AllCells, other.Name)
 		}
 		cell.Images = images{Vtgate: spec.Images.Vtgate}
-		o.hold(ctx, cluster, child{cellKind, name + "-" + cell.Name, labelled(cluster, "cell", cell.Name), cell})
+		o.withhold(ctx, cluster, child{cellKind, name + "-" + cell.Name, labelled(cluster, "cell", cell.Name), cell})
 	}
 	keyspaces := fields{}
 	for _, keyspace := range spec.Keyspaces {
 		keyspace.Images = images{Vttablet: spec.Images.Vttablet, Vtorc: spec.Images.Vtorc, Mysqld: spec.Images.Mysqld}
-		o.hold(ctx, cluster, child{keyspaceKind, name + "-" + keyspace.Name, labelled(cluster, "keyspace", keyspace.Name), keyspace})
+		o.withhold(ctx, cluster, child{keyspaceKind, name + "-" + keyspace.Name, labelled(cluster, "keyspace", keyspace.Name), keyspace})
 		// The operator counts shards that have no marked tablet, which is all of them until a shard is released.
 		keyspaces[keyspace.Name] = fields{"updatedShards": keyspace.Partitionings[0].Equal.Parts}
 	}
-	o.hold(ctx, cluster, deployment(cluster, spec.Cells[0].Name, 1, vitess.Container("vtctld", spec.Images.Vtctld, nil), nil))
+	o.withhold(ctx, cluster, deployment(cluster, spec.Cells[0].Name, 1, vitess.Container("vtctld", spec.Images.Vtctld, nil), nil))
 	if etcd := spec.GlobalLockserver.Etcd; etcd != nil {
-		o.hold(ctx, cluster, child{podKind, name + "-etcd-1", labelled(cluster, "component", "etcd"),
+		o.withhold(ctx, cluster, child{podKind, name + "-etcd-1", labelled(cluster, "component", "etcd"),
 			corev1.PodSpec{Containers: []corev1.Container{{Name: "etcd", Image: etcd.Image}}}})
 	}
 	return fields{"keyspaces": keyspaces}
@@ -157,7 +157,7 @@ func (o *standIn) reconcileKeyspace(ctx context.Context, keyspace *object, spec 
 	for _, name := range vitess.ShardNames(equal.Parts) {
 		shard, safe := equal.ShardTemplate, vitess.SafeName(name)
 		shard.Name, shard.Images = name, spec.Images
-		o.hold(ctx, keyspace, child{shardKind, keyspace.GetName() + "-" + safe, labelled(keyspace, "shard", safe), shard})
+		o.withhold(ctx, keyspace, child{shardKind, keyspace.GetName() + "-" + safe, labelled(keyspace, "shard", safe), shard})
 	}
 	return nil
 }
@@ -185,7 +185,7 @@ func (o *standIn) reconcileShard(ctx context.Context, shard *object, spec shardS
 	for _, want := range wanted {
 		o.reconcileTablet(ctx, shard, want, healthy)
 	}
-	o.hold(ctx, shard, deployment(shard, spec.TabletPools[0].Cell, 1, vitess.Container("vtorc", spec.Images.Vtorc, nil), nil))
+	o.withhold(ctx, shard, deployment(shard, spec.TabletPools[0].Cell, 1, vitess.Container("vtorc", spec.Images.Vtorc, nil), nil))
 	return fields{"tablets": tablets}
 }
 
