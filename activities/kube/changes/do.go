@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,16 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/rollout"
 )
 
-// ErrOvertaken says that an operation was not taken, because the history has gone on without it.
+// ErrOvertaken says that an operation was not carried out, because the history has gone on without it.
 var ErrOvertaken = errors.New("the rollback record has moved on")
 
-// Do takes an operation: it stores the entry, writes the object and stores the receipt. Adopt and Undo need no edit.
+// Do carries an operation out: it stores the entry, writes the object and stores the receipt. Adopt and Undo need no edit.
 //
-// It may be repeated. The first entry at a position wins, what it writes can be written twice, and each write applies
-// only to the version of the object that was read before the history was last found to end with that entry.
+// It is safe to repeat: the first entry at a position wins, and what it writes can be written twice. An attempt gives up if
+// a later entry follows its own. Otherwise it reads the object, and writes only if that has not changed since.
 func (l Ledger) Do(ctx context.Context, operation Operation, edit Edit) (err error) {
 	for range tries {
 		if err = l.attempt(ctx, operation, edit); !apierrors.IsConflict(err) {
@@ -33,13 +31,15 @@ func (l Ledger) Do(ctx context.Context, operation Operation, edit Edit) (err err
 }
 
 func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) error {
-	history, err := l.history(ctx, operation.Target)
-	switch {
-	case err != nil:
+	history, err := l.HistoryOf(ctx, operation.Target)
+	if err != nil {
 		return err
-	case operation.Index < len(history.Entries) && history.Entries[operation.Index].Receipt != nil:
+	}
+	last := len(history.Entries) - 1
+	switch {
+	case operation.Index <= last && history.Entries[operation.Index].Receipt != nil:
 		return nil
-	case operation.Index > len(history.Entries), operation.Index < len(history.Entries)-1:
+	case operation.Index != last && operation.Index != last+1:
 		return ErrOvertaken
 	}
 	entry, live, err := l.draft(ctx, history, operation, edit)
@@ -54,7 +54,8 @@ func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) err
 	if err != nil {
 		return err
 	}
-	if entry = *stored.Entry; entry.Purpose != operation.Purpose || !history.own(entry) {
+	entry = *stored.Entry
+	if entry.Purpose != operation.Purpose || !history.own(entry) {
 		return ErrOvertaken
 	}
 	if live, err = l.write(ctx, entry, edit, live); err != nil {
@@ -62,7 +63,9 @@ func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) err
 	}
 	receipt := Receipt{At: time.Now()}
 	if live != nil {
-		receipt.UID, receipt.Generation, receipt.Fingerprint = live.GetUID(), live.GetGeneration(), Fingerprint(live)
+		receipt.UID = live.GetUID()
+		receipt.Generation = live.GetGeneration()
+		receipt.Fingerprint = Fingerprint(live)
 	}
 	_, err = l.lines.Put(ctx, receiptKey(entryKey(operation)), line{Receipt: &receipt})
 	return err
@@ -71,7 +74,8 @@ func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) err
 // draft returns the entry of an operation, and the live object that it starts from.
 func (l Ledger) draft(ctx context.Context, history History, operation Operation, edit Edit) (Entry, *unstructured.Unstructured, error) {
 	entry := Entry{Operation: operation, Tier: l.request.Tier.Name, Began: l.request.Began}
-	if operation.Index == len(history.Entries) && (operation.Purpose == Change || operation.Purpose == Prepare) {
+	isEdit := operation.Purpose == Change || operation.Purpose == Prepare
+	if isEdit && operation.Index == len(history.Entries) {
 		return l.draftEdit(ctx, history, entry, edit)
 	}
 	if operation.Purpose == Adopt {
@@ -91,11 +95,14 @@ func (l Ledger) draft(ctx context.Context, history History, operation Operation,
 	return entry, live, err
 }
 
+// draftEdit fills in a new entry from a dry run of its edit: the patch that makes the edit, and the one that undoes it.
 func (l Ledger) draftEdit(ctx context.Context, history History, entry Entry, edit Edit) (Entry, *unstructured.Unstructured, error) {
-	entry.Edit, entry.Outdated = digest([2][]byte{edit.Patch, edit.Manifest}), edit.Outdated
+	entry.Edit = edit.digest()
+	entry.Outdated = edit.Outdated
 	// A plan that is replaced by one with the same JSON Patch must not add to a list a second time.
 	if notUndone := history.NotUndone(); len(notUndone) > 0 && notUndone[0].Edit == entry.Edit && edit.isJSONPatch() {
-		entry.Forward, entry.Back, entry.Rolls = notUndone[0].Forward, notUndone[0].Back, notUndone[0].Rolls
+		earlier := notUndone[0]
+		entry.Forward, entry.Back, entry.Rolls = earlier.Forward, earlier.Back, earlier.Rolls
 		live, err := entry.Target.Get(ctx, l.cluster)
 		if err == nil && live == nil {
 			err = vanished(entry.Target)
@@ -106,68 +113,19 @@ func (l Ledger) draftEdit(ctx context.Context, history History, entry Entry, edi
 	if err != nil {
 		return entry, nil, err
 	}
-	if refusal := trial.GitOps(); refusal != nil && !edit.OverrideGitOps {
-		return entry, nil, refusal
+	if err := trial.RefuseForGitOps(edit); err != nil {
+		return entry, nil, err
 	}
-	entry.Creates, entry.Rolls = trial.Before == nil, trial.Rolls()
+	entry.Creates = trial.Before == nil
+	entry.Rolls = trial.Rolls()
 	if entry.Creates {
 		return entry, nil, nil
 	}
-	if entry.Back, err = between(entry.Target, trial.After, trial.Before); err == nil {
-		entry.Forward, err = between(entry.Target, trial.Before, trial.After)
+	if entry.Back, err = between(entry.Target, trial.After, trial.Before); err != nil {
+		return entry, nil, err
 	}
+	entry.Forward, err = between(entry.Target, trial.Before, trial.After)
 	return entry, trial.Before, err
-}
-
-func draftUndo(history History, entry Entry, live *unstructured.Unstructured) (Entry, error) {
-	restored := live
-	for _, index := range entry.Undoes {
-		undone := history.Entries[index]
-		if undone.Creates {
-			entry.Deletes = disposable(undone, live)
-			return entry, nil
-		}
-		back, err := undone.Back.onto(entry.Target, restored)
-		if err != nil {
-			return entry, err
-		}
-		again, err := undone.Forward.onto(entry.Target, restored)
-		if err != nil {
-			return entry, err
-		}
-		// Neither our values nor the earlier ones are there: an undo would wipe out somebody's later change.
-		if undone.Receipt != nil && contested(entry.Target, again, restored) && contested(entry.Target, back, restored) {
-			failure := rollout.Fail(entry.Target.String(), "is superseded: %s, and a rollback would overwrite that; put it back by hand, or skip it",
-				editedBy(entry.Target, live))
-			failure.Unit = entry.Target.String()
-			return entry, failure
-		}
-		restored = back
-	}
-	var err error
-	if entry.Undone != Adopt {
-		entry.Rolls = Fingerprint(restored) != Fingerprint(live)
-		entry.Forward, err = between(entry.Target, live, restored)
-	}
-	return entry, err
-}
-
-// contested reports whether two states differ in what an undo must not take from others. A workload's replicas are not that.
-func contested(target Target, a, b *unstructured.Unstructured) bool {
-	if target.Group == appsv1.GroupName {
-		return Fingerprint(a) != Fingerprint(b)
-	}
-	return Trial{Before: a, After: b}.Differs()
-}
-
-// disposable reports whether an object is the one that an entry created, and takes no data with it.
-func disposable(creation Entry, live *unstructured.Unstructured) bool {
-	ours := slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == kube.FieldManager })
-	if creation.Receipt != nil {
-		ours = creation.Receipt.UID == live.GetUID()
-	}
-	claims, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-	return ours && !creation.Target.HoldsData() && claims != string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
 }
 
 // write carries an entry out, and returns the object as that leaves it.
@@ -176,7 +134,7 @@ func (l Ledger) write(ctx context.Context, entry Entry, edit Edit, live *unstruc
 	client := entry.Target.client(l.cluster)
 	switch {
 	case edit.Manifest != nil && entry.Purpose == Change:
-		if edit.Manifest, err = guarded(edit.Manifest, live); err != nil {
+		if edit.Manifest, err = onlyAtVersion(edit.Manifest, live); err != nil {
 			return nil, err
 		}
 		return edit.send(ctx, l.cluster, entry.Target)
@@ -191,7 +149,7 @@ func (l Ledger) write(ctx context.Context, entry Entry, edit Edit, live *unstruc
 			return nil, err
 		}
 	case live != nil && entry.Forward != nil:
-		data, err := guarded(entry.Forward.Data, live)
+		data, err := onlyAtVersion(entry.Forward.Data, live)
 		if err != nil {
 			return nil, err
 		}

@@ -22,7 +22,8 @@ type Seen struct {
 // else the adoption of a change that somebody else has made.
 func (h History) DueForward(seen Seen) *Operation {
 	change := h.Made(Change)
-	if change == nil && (seen.EditDiffers || h.Unfinished(Change)) {
+	needsWrite := seen.EditDiffers || h.Unfinished(Change)
+	if change == nil && needsWrite {
 		return new(h.Next(Change))
 	}
 	rolledByChange := change != nil && change.Rolls
@@ -58,7 +59,7 @@ func AwaitedRevert(target Target) string {
 }
 
 // Rewrites reports whether an operation writes to its object, and does not only record what somebody else has written.
-func (s Operation) Rewrites() bool { return s.Purpose != Adopt && s.Undone != Adopt }
+func (o Operation) Rewrites() bool { return o.Purpose != Adopt && o.Undone != Adopt }
 
 // PodVersion is what a workload's pod runs.
 type PodVersion struct {

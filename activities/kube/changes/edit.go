@@ -61,12 +61,14 @@ func DryRun(ctx context.Context, c *kube.Cluster, target Target, edit Edit) (Tri
 	return trial, fmt.Errorf("%s keeps changing during its dry run", target)
 }
 
+// send writes the edit to a target, as the kind of patch that fits both.
 func (e Edit) send(ctx context.Context, c *kube.Cluster, target Target, dryRun ...string) (*unstructured.Unstructured, error) {
 	options := metav1.PatchOptions{FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun}
 	kind, document := types.MergePatchType, e.Patch
 	switch {
 	case e.Manifest != nil:
-		kind, document, options.Force = types.ApplyPatchType, e.Manifest, new(true)
+		kind, document = types.ApplyPatchType, e.Manifest
+		options.Force = new(true)
 	case e.Patch == nil:
 		document = []byte("{}")
 	case e.isJSONPatch():
@@ -81,6 +83,8 @@ func (e Edit) send(ctx context.Context, c *kube.Cluster, target Target, dryRun .
 	}
 	return object, err
 }
+
+func (e Edit) digest() string { return digest([2][]byte{e.Patch, e.Manifest}) }
 
 func (e Edit) isJSONPatch() bool { return bytes.HasPrefix(bytes.TrimSpace(e.Patch), []byte("[")) }
 
@@ -106,7 +110,8 @@ func (t Trial) GitOps() *rollout.Failure {
 	if tool == "" {
 		return nil
 	}
-	return rollout.Fail(t.Target.String(), "%s manages %s and would undo the change; make it in Git and use expect, or set overrideGitOps: true",
+	return rollout.Fail(t.Target.String(),
+		"%s manages %s and would undo the change; make it in Git and use expect, or set overrideGitOps: true",
 		tool, rollout.Enumerate(fields, 3))
 }
 

@@ -37,9 +37,7 @@ type effectKey struct {
 type refusedKey struct{ effectKey }
 
 func (l Ledger) effectKey(target Target, live metav1.Object, edit Edit) effectKey {
-	key := effectKey{
-		rollout: l.request.Owner.ID, began: l.request.Began.UnixNano(), target: target.Key(), edit: digest([2][]byte{edit.Patch, edit.Manifest}),
-	}
+	key := effectKey{rollout: l.request.Owner.ID, began: l.request.Began.UnixNano(), target: target.Key(), edit: edit.digest()}
 	if live != nil {
 		key.uid, key.generation = live.GetUID(), live.GetGeneration()
 		key.metadata = digest([2]map[string]string{live.GetLabels(), live.GetAnnotations()})

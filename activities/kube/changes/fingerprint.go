@@ -26,18 +26,24 @@ func Fingerprint(object metav1.Object) string {
 	case *appsv1.DaemonSet:
 		return digest(&object.Spec.Template)
 	case *unstructured.Unstructured:
-		if object == nil {
-			return ""
+		if object != nil {
+			return unstructuredFingerprint(object)
 		}
-		spec, _ := object.Object["spec"].(map[string]any)
-		fields, _ := spec["template"].(map[string]any)
-		var template corev1.PodTemplateSpec
-		if object.GroupVersionKind().Group == appsv1.GroupName && runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template) == nil {
-			return digest(&template)
-		}
-		return digest(spec)
 	}
 	return ""
+}
+
+func unstructuredFingerprint(object *unstructured.Unstructured) string {
+	spec, _ := object.Object["spec"].(map[string]any)
+	if object.GroupVersionKind().Group != appsv1.GroupName {
+		return digest(spec)
+	}
+	fields, _ := spec["template"].(map[string]any)
+	var template corev1.PodTemplateSpec
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &template) != nil {
+		return digest(spec)
+	}
+	return digest(&template)
 }
 
 func digest[T any](value T) string {
@@ -53,14 +59,15 @@ func declared(object *unstructured.Unstructured) []byte {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	annotations := object.GetAnnotations()
-	for _, key := range []string{corev1.LastAppliedConfigAnnotation, "deployment.kubernetes.io/revision", appsv1.DeprecatedTemplateGeneration} {
-		delete(annotations, key)
-	}
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	delete(annotations, "deployment.kubernetes.io/revision")
+	delete(annotations, appsv1.DeprecatedTemplateGeneration)
 	// Left in place though empty, so that no patch drops the whole map, and with it what others have added since.
 	_ = unstructured.SetNestedStringMap(object.Object, annotations, "metadata", "annotations")
 	return rollout.Pack(object.Object)
 }
 
+// declaredYAML is declared for people. It gives "" for a nil object.
 func declaredYAML(object *unstructured.Unstructured) string {
 	if object == nil {
 		return ""

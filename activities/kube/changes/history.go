@@ -4,100 +4,8 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
-
-// Purpose is what an entry is for.
-type Purpose string
-
-// The purposes.
-const (
-	// Change is the plan's edit.
-	Change Purpose = "Change"
-	// Prepare is an edit that governs how pods are replaced, such as of a strategy. It is undone last, once they are.
-	Prepare Purpose = "Prepare"
-	// Adopt writes nothing. It notes a change that somebody else made and that Stagger is about to roll.
-	Adopt Purpose = "Adopt"
-	// Undo takes back earlier entries.
-	Undo Purpose = "Undo"
-)
-
-// Operation is one entry to be made. A survey takes it from a History and puts it in a move, whose start passes it to Do.
-type Operation struct {
-	Target Target `json:"target"`
-	// Index is the entry's position in the history. Only one entry can have it, which fences off late attempts.
-	Index   int     `json:"index"`
-	Purpose Purpose `json:"purpose"`
-	// Undoes holds the positions of the entries that an undo takes back, newest first, and Undone their purpose.
-	Undoes []int   `json:"undoes,omitempty"`
-	Undone Purpose `json:"undone,omitempty"`
-}
-
-// Entry is an operation with what it takes to repeat it and to undo it.
-type Entry struct {
-	Operation
-	// Tier and Began say whose entry it is. Began tells a plan from the one that replaces it.
-	Tier  string    `json:"tier"`
-	Began time.Time `json:"began"`
-	// Edit is a digest of the edit.
-	Edit    string `json:"edit,omitempty"`
-	Forward *Patch `json:"forward,omitempty"`
-	Back    *Patch `json:"back,omitempty"`
-	Creates bool   `json:"creates,omitempty"`
-	Deletes bool   `json:"deletes,omitempty"`
-	// Rolls says that the entry changes the object's Fingerprint.
-	Rolls    bool     `json:"rolls,omitempty"`
-	Outdated []string `json:"outdated,omitempty"`
-	// Receipt is nil until the write is known to have happened.
-	Receipt *Receipt `json:"-"`
-}
-
-// Receipt is the object as an operation left it.
-type Receipt struct {
-	UID         types.UID `json:"uid,omitempty"`
-	Generation  int64     `json:"generation,omitempty"`
-	Fingerprint string    `json:"fingerprint,omitempty"`
-	At          time.Time `json:"at"`
-}
-
-// Lags reports whether an object was read from a cache that doesn't show the operation yet.
-func (r *Receipt) Lags(object metav1.Object) bool {
-	return object.GetUID() == r.UID && object.GetGeneration() < r.Generation
-}
-
-// Superseded returns a failure if somebody has changed what the object is meant to run since the operation. Scaling a
-// workload is no such change.
-func (r *Receipt) Superseded(target Target, object metav1.Object) *rollout.Failure {
-	const next = "put it back and resume, or run a plan for what it has now with --replace"
-	failure := &rollout.Failure{Object: target.String(), Superseded: true}
-	switch {
-	case object.GetUID() != r.UID:
-		failure.Cause = "is superseded: it was deleted and created again; run the plan again with --replace"
-	case object.GetGeneration() <= r.Generation || Fingerprint(object) == r.Fingerprint:
-		return nil
-	default:
-		failure.Cause = "is superseded: " + editedBy(target, object) + "; " + next
-	}
-	return failure
-}
-
-func editedBy(target Target, object metav1.Object) string {
-	var path []string
-	part := "fields"
-	if target.Group == "apps" {
-		path, part = []string{"spec", "template"}, "pod template"
-	} else if kube.LastEditor(object, "spec") != "" {
-		path, part = []string{"spec"}, "spec"
-	}
-	if editor := kube.LastEditor(object, path...); editor != "" {
-		return "the field manager " + editor + " changed its " + part
-	}
-	return "somebody else changed its " + part
-}
 
 // History is what a rollout has done to one object, as one tier of its present plan sees it.
 type History struct {
@@ -126,26 +34,41 @@ func (h History) Unfinished(purpose Purpose) bool {
 // Made returns this tier's entry of a purpose, if it is finished and no undo has begun on it.
 func (h History) Made(purpose Purpose) *Entry {
 	for i, entry := range slices.Backward(h.Entries) {
-		if entry.Purpose == purpose && h.own(entry) {
-			if entry.Receipt == nil || slices.ContainsFunc(h.Entries[i:], func(e Entry) bool { return slices.Contains(e.Undoes, i) }) {
-				return nil
-			}
-			return &h.Entries[i]
+		if entry.Purpose != purpose || !h.own(entry) {
+			continue
 		}
+		undoBegun := slices.ContainsFunc(h.Entries[i:], func(later Entry) bool { return slices.Contains(later.Undoes, i) })
+		if entry.Receipt == nil || undoBegun {
+			return nil
+		}
+		return &h.Entries[i]
 	}
 	return nil
 }
 
 // Pin returns the receipt that says what the object should be running for a goal, or nil if this tier has set nothing.
 func (h History) Pin(goal rollout.Goal) *Receipt {
-	for _, entry := range slices.Backward(h.Entries) {
-		if entry.Purpose == Prepare || entry.Undone == Prepare {
-			continue
+	last := h.lastOwnWrite()
+	if last == nil {
+		return nil
+	}
+	if isUndo := last.Purpose == Undo; isUndo != goal.Undo {
+		return nil
+	}
+	return last.Receipt
+}
+
+// lastOwnWrite returns the last entry that is about what the object runs, and not about how its pods are replaced. It
+// returns nil unless that entry is this tier's.
+func (h History) lastOwnWrite() *Entry {
+	for i, entry := range slices.Backward(h.Entries) {
+		switch {
+		case entry.Purpose == Prepare, entry.Undone == Prepare:
+		case h.own(entry):
+			return &h.Entries[i]
+		default:
+			return nil
 		}
-		if h.own(entry) && goal.Undo == (entry.Purpose == Undo) {
-			return entry.Receipt
-		}
-		break
 	}
 	return nil
 }
@@ -182,14 +105,15 @@ func (h History) Spared() bool {
 		return false
 	}
 	last := h.Entries[len(h.Entries)-1]
-	return last.Receipt != nil && last.Receipt.UID != "" && !last.Deletes &&
-		slices.ContainsFunc(last.Undoes, func(i int) bool { return h.Entries[i].Creates })
+	undoesCreation := slices.ContainsFunc(last.Undoes, func(i int) bool { return h.Entries[i].Creates })
+	objectExisted := last.Receipt != nil && last.Receipt.UID != ""
+	return undoesCreation && objectExisted && !last.Deletes
 }
 
 // Touched reports whether a rollback of this tier has, or had, anything to undo.
 func (h History) Touched() bool { return slices.ContainsFunc(h.Entries, h.AnswersFor) }
 
-// NextUndo returns the next operation of a rollback, if any is left. Operation.Undone says when to take it: for a Change at once,
+// NextUndo returns the next operation of a rollback, if any is left. Its Undone says when it is due: for a Change at once,
 // for an Adopt when the change has been reverted, and for a Prepare when the pods have been replaced.
 func (h History) NextUndo() (Operation, bool) {
 	if h.Unfinished(Undo) {
@@ -198,7 +122,9 @@ func (h History) NextUndo() (Operation, bool) {
 		operation.Undoes = slices.Clone(operation.Undoes)
 		return operation, true
 	}
-	operation, notUndone := h.Next(Undo), h.NotUndone()
+	operation := h.Next(Undo)
+	notUndone := h.NotUndone()
+	// Preparations go last. Before that, one operation undoes the newest entries that have the same purpose.
 	if edits := slices.DeleteFunc(slices.Clone(notUndone), func(e Entry) bool { return e.Purpose == Prepare }); len(edits) > 0 {
 		notUndone = edits
 	}
@@ -206,7 +132,8 @@ func (h History) NextUndo() (Operation, bool) {
 		if entry.Purpose != notUndone[0].Purpose {
 			break
 		}
-		operation.Undoes, operation.Undone = append(operation.Undoes, entry.Index), entry.Purpose
+		operation.Undoes = append(operation.Undoes, entry.Index)
+		operation.Undone = entry.Purpose
 	}
 	return operation, len(operation.Undoes) > 0
 }
@@ -224,6 +151,7 @@ func (h History) Outdated() []string {
 	return nil
 }
 
+// own reports whether an entry is this tier's, under the present plan.
 func (h History) own(entry Entry) bool { return entry.Tier == h.tier && entry.Began.Equal(h.began) }
 
 // AnswersFor reports whether a rollback of this tier covers an entry. It leaves out only what another tier of the same

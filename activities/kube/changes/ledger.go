@@ -37,7 +37,7 @@ type Histories struct {
 }
 
 // Cached reads the ledger with no request. It may lack another worker's latest entries, which only makes a survey offer
-// an operation that Do finds taken. Use Read before a verdict.
+// an operation that Do finds done. Use Read before a verdict.
 func (l Ledger) Cached(ctx context.Context) (Histories, error) {
 	lines, err := l.lines.ListCached(ctx, keyPrefix)
 	return l.assemble(lines), err
@@ -55,11 +55,13 @@ func (l Ledger) Read(ctx context.Context) (Histories, error) {
 	return l.assemble(lines), err
 }
 
-func (l Ledger) history(ctx context.Context, target Target) (History, error) {
+// HistoryOf is Read for one object.
+func (l Ledger) HistoryOf(ctx context.Context, target Target) (History, error) {
 	lines, err := l.lines.List(ctx, keyPrefix+target.Key()+"/")
 	return l.assemble(lines).Of(target), err
 }
 
+// assemble gives each entry its receipt, and sorts the entries into histories.
 func (l Ledger) assemble(lines map[string]line) Histories {
 	histories := Histories{request: l.request, byKey: map[string][]Entry{}}
 	for key, stored := range lines {

@@ -20,21 +20,33 @@ type Patch struct {
 // between returns the patch that turns one state of a target into another. It prefers a strategic merge, which leaves
 // alone what others change in the same list meanwhile.
 func between(target Target, from, to *unstructured.Unstructured) (*Patch, error) {
-	before, after := declared(from), declared(to)
-	if schema, err := scheme.Scheme.New(target.kind()); err == nil {
-		// A strategic merge garbles lists whose keys repeat, such as one port over both TCP and UDP, so it is tried out.
-		if data, err := strategicpatch.CreateTwoWayMergePatch(before, after, schema); err == nil {
-			patch := &Patch{Strategic: true, Data: data}
-			if result, err := patch.onto(target, from); err == nil && jsonpatch.Equal(declared(result), after) {
-				return patch, nil
-			}
-		}
+	if patch := strategicBetween(target, from, to); patch != nil {
+		return patch, nil
 	}
-	data, err := jsonpatch.CreateMergePatch(before, after)
+	data, err := jsonpatch.CreateMergePatch(declared(from), declared(to))
 	if err != nil {
 		return nil, fmt.Errorf("compare two states of %s: %w", target, err)
 	}
 	return &Patch{Data: data}, nil
+}
+
+// strategicBetween is between as a strategic merge. It returns nil for a custom kind, or if the patch doesn't work.
+func strategicBetween(target Target, from, to *unstructured.Unstructured) *Patch {
+	schema, err := scheme.Scheme.New(target.kind())
+	if err != nil {
+		return nil
+	}
+	wanted := declared(to)
+	data, err := strategicpatch.CreateTwoWayMergePatch(declared(from), wanted, schema)
+	if err != nil {
+		return nil
+	}
+	// A strategic merge garbles lists whose keys repeat, such as one port over both TCP and UDP, so it is tried out.
+	patch := &Patch{Strategic: true, Data: data}
+	if result, err := patch.onto(target, from); err != nil || !jsonpatch.Equal(declared(result), wanted) {
+		return nil
+	}
+	return patch
 }
 
 // onto returns an object as the patch would leave it. A nil patch changes nothing.
@@ -65,8 +77,8 @@ func (p *Patch) kind() types.PatchType {
 	return types.MergePatchType
 }
 
-// guarded makes a patch or a manifest apply only to this very version of an object, if there is one.
-func guarded(document []byte, live *unstructured.Unstructured) ([]byte, error) {
+// onlyAtVersion makes a patch or a manifest apply only to this very version of an object, if there is one.
+func onlyAtVersion(document []byte, live *unstructured.Unstructured) ([]byte, error) {
 	if live == nil {
 		return document, nil
 	}

@@ -1,8 +1,3 @@
-// Package changes writes to Kubernetes objects so that each write can be undone.
-//
-// Every write is an entry in the rollback record, stored before the object is touched, and then a receipt. An object's
-// entries and receipts are its History, from which a survey tells what has been applied, whether somebody else has
-// changed the object since, and what a rollback still has to do.
 package changes
 
 import (

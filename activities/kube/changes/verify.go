@@ -27,6 +27,7 @@ func (l Ledger) StillChanged(ctx context.Context, judged func(History) bool) (*r
 	return failure, nil
 }
 
+// carrying names the objects that still have the change.
 func (l Ledger) carrying(ctx context.Context, judged func(History) bool) ([]string, error) {
 	histories, err := l.Read(ctx)
 	if err != nil {
@@ -34,19 +35,20 @@ func (l Ledger) carrying(ctx context.Context, judged func(History) bool) ([]stri
 	}
 	var carrying []string
 	for _, target := range histories.Targets() {
-		edits := histories.Of(target).toBeAbsent()
-		if len(edits) == 0 || !judged(histories.Of(target)) || slices.Contains(l.request.Skip, target.String()) {
+		history := histories.Of(target)
+		edits := history.toBeAbsent()
+		if len(edits) == 0 || !judged(history) || slices.Contains(l.request.Skip, target.String()) {
 			continue
 		}
 		live, err := target.Get(ctx, l.cluster)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", target, err)
 		}
-		carries, err := carries(live, edits)
+		has, err := carries(live, edits)
 		if err != nil {
 			return nil, err
 		}
-		if carries {
+		if has {
 			carrying = append(carrying, target.String())
 		}
 	}
@@ -60,17 +62,13 @@ func (h History) toBeAbsent() []Entry {
 	if len(notUndone) > 0 {
 		return notUndone
 	}
+	last := h.lastOwnWrite()
+	if last == nil || last.Undone != Change {
+		return nil
+	}
 	var undone []Entry
-	for _, entry := range slices.Backward(h.Entries) {
-		if entry.Purpose == Prepare || entry.Undone == Prepare {
-			continue
-		}
-		if h.own(entry) && entry.Undone == Change {
-			for _, index := range entry.Undoes {
-				undone = append(undone, h.Entries[index])
-			}
-		}
-		break
+	for _, index := range last.Undoes {
+		undone = append(undone, h.Entries[index])
 	}
 	// The undo of a creation deletes the object, or leaves it and says so.
 	if slices.ContainsFunc(undone, func(e Entry) bool { return e.Creates }) {
@@ -85,7 +83,9 @@ func carries(live *unstructured.Unstructured, newestFirst []Entry) (_ bool, err 
 	if live == nil {
 		return false, nil
 	}
-	target, restored, changed := newestFirst[0].Target, live, live
+	target := newestFirst[0].Target
+	// restored is the object with the changes taken back, newest first, and changed with them made again, oldest first.
+	restored, changed := live, live
 	for i, entry := range newestFirst {
 		if entry.Creates {
 			return true, nil
