@@ -36,7 +36,8 @@ func Relapsed(pod *corev1.Pod) bool {
 	const slack = 2 * time.Second
 	since := readinessChangedAt(pod)
 	starting := func(c corev1.ContainerStatus) bool {
-		return c.State.Running == nil || c.State.Running.StartedAt.After(since) || c.Started != nil && !*c.Started
+		awaitsStartupProbe := c.Started != nil && !*c.Started
+		return c.State.Running == nil || c.State.Running.StartedAt.After(since) || awaitsStartupProbe
 	}
 	wasReady := since.Sub(admittedAt(pod)) > slack
 	return wasReady && len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, starting)
@@ -46,7 +47,8 @@ func Relapsed(pod *corev1.Pod) bool {
 func initializing(pod *corev1.Pod) bool {
 	initialized := condition(pod, corev1.PodInitialized)
 	atWork := func(c corev1.ContainerStatus) bool { return c.State.Running != nil && c.RestartCount == 0 }
-	return initialized != nil && initialized.Status == corev1.ConditionFalse && slices.ContainsFunc(pod.Status.InitContainerStatuses, atWork)
+	waits := initialized != nil && initialized.Status == corev1.ConditionFalse
+	return waits && slices.ContainsFunc(pod.Status.InitContainerStatuses, atWork)
 }
 
 // notReadySince is when the pod stopped being Ready or, if it has never been, when its containers could start.
@@ -79,6 +81,7 @@ func startingTime(spec *corev1.PodSpec) time.Duration {
 	return sidecars + slowest
 }
 
+// probeAllowance is how long a container's probes let it take to turn ready.
 func probeAllowance(container *corev1.Container) time.Duration {
 	var seconds int32
 	if probe := container.StartupProbe; probe != nil {

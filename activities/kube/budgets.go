@@ -16,6 +16,7 @@ type Budgets struct {
 	byNamespace map[string][]budget
 }
 
+// budget is a disruption budget with its selector parsed.
 type budget struct {
 	*policyv1.PodDisruptionBudget
 	selector labels.Selector
@@ -32,7 +33,7 @@ type Allowance struct {
 	// WaitsFor is empty if the eviction would be accepted. Otherwise it reads well after "waits for".
 	WaitsFor string
 	// Never says why the eviction would be refused even with every pod healthy. It is for a preflight: during a rollout
-	// it can hold for a moment, while a replacement has not been created.
+	// it can be true for a moment, while a replacement has not been created.
 	Never string
 }
 
@@ -60,7 +61,8 @@ func (b Budgets) For(pod *corev1.Pod) Allowance {
 	var pdb budget
 	for _, candidate := range b.byNamespace[pod.Namespace] {
 		if candidate.selector.Matches(labels.Set(pod.Labels)) {
-			pdb, allowance.Covering = candidate, append(allowance.Covering, candidate.Name)
+			pdb = candidate
+			allowance.Covering = append(allowance.Covering, candidate.Name)
 		}
 	}
 	switch {
@@ -72,7 +74,8 @@ func (b Budgets) For(pod *corev1.Pod) Allowance {
 	case readyCondition(pod) == nil && pdb.letsUnreadyPodsGo():
 	default:
 		allowance.Spends = BudgetKey(pdb.Namespace, pdb.Name)
-		if allowance.Left = pdb.left(); allowance.Left == 0 {
+		allowance.Left = pdb.left()
+		if allowance.Left == 0 {
 			allowance.WaitsFor = pdb.refusal(pod)
 		}
 		if pdb.current() && pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods {
@@ -106,6 +109,7 @@ func (b Budgets) Over(pod *corev1.Pod) []Room {
 	return rooms
 }
 
+// current reports whether the budget's status is that of its present spec.
 func (b budget) current() bool { return b.Status.ObservedGeneration >= b.Generation }
 
 func (b budget) left() int {
@@ -115,10 +119,12 @@ func (b budget) left() int {
 	return max(0, int(b.Status.DisruptionsAllowed))
 }
 
+// bypassesBudgets reports whether the API server evicts a pod without asking any budget.
 func bypassesBudgets(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || Finished(pod)
 }
 
+// letsUnreadyPodsGo reports whether the eviction of a pod that is not Ready is free.
 func (b budget) letsUnreadyPodsGo() bool {
 	if policy := b.Spec.UnhealthyPodEvictionPolicy; policy != nil && *policy == policyv1.AlwaysAllow {
 		return true

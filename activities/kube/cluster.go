@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,10 +68,12 @@ type Cluster struct {
 	unpacked  *lru.Cache
 	// Foreseen holds what dry runs have shown, for package changes.
 	Foreseen *lru.Cache
-	// recording keeps this process's writers of rollback records from colliding with each other.
-	recording sync.Mutex
+	// recording keeps this process's writers of rollback records from colliding with each other. It is kept during
+	// requests, so it is no mutex: behind a slow cluster, a writer must be able to give up.
+	recording *semaphore.Weighted
 }
 
+// newCluster connects to a cluster, and reads its identity.
 func newCluster(ctx context.Context, entry config.Cluster, access access, settings config.Settings) (*Cluster, error) {
 	if entry.InCluster {
 		entry.PodAccess = cmp.Or(entry.PodAccess, config.Direct)
@@ -85,8 +87,9 @@ func newCluster(ctx context.Context, entry config.Cluster, access access, settin
 		events:        newEventQueue(),
 		unpacked:      lru.New(maxUnpacked),
 		Foreseen:      lru.New(maxForeseen),
+		recording:     semaphore.NewWeighted(1),
 	}
-	c.mirrors = cache.NewMirrors(entry.Name, source{c}, cache.IdleTimeout)
+	c.mirrors = cache.NewMirrors(entry.Name, source{c})
 	if err := c.buildClients(); err != nil {
 		return nil, fmt.Errorf("cluster %s: its credentials or address can't be used: %w", entry.Name, redact(err))
 	}
@@ -116,7 +119,9 @@ func (c *Cluster) buildClients() (err error) {
 	if err != nil {
 		return err
 	}
-	c.transport = &transport{next: next, cluster: c.Settings.Name, server: server, address: redactText(server.String()), wrote: c.mirrors.Expect}
+	c.transport = &transport{
+		next: next, cluster: c.Settings.Name, server: server, address: redactText(server.String()), wrote: c.mirrors.Expect,
+	}
 	client := &http.Client{Transport: c.transport}
 	if c.Typed, err = kubernetes.NewForConfigAndClient(c.config, client); err != nil {
 		return err
@@ -169,7 +174,7 @@ func (c *Cluster) verify(ctx context.Context) error {
 	if identity != c.identity {
 		return fmt.Errorf("cluster %s at %s: %w", c.Settings.Name, c.transport.address, errOtherCluster)
 	}
-	c.transport.settled.Store(doubts)
+	c.transport.cleared.Store(doubts)
 	return nil
 }
 

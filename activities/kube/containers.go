@@ -16,9 +16,11 @@ const (
 	// longRun is how long a container must run for a kubelet to forget its earlier exits.
 	longRun = 10 * time.Minute
 	// A container that has restarted is on probation for twice as long as its last run, within these bounds.
-	shortestProbation, longestProbation = 10 * time.Second, 2 * time.Minute
+	shortestProbation = 10 * time.Second
+	longestProbation  = 2 * time.Minute
 	// A pod that turns Ready after it has run for lateReadiness must stay so for confirmation.
-	lateReadiness, confirmation = 2 * time.Second, 5 * time.Second
+	lateReadiness = 2 * time.Second
+	confirmation  = 5 * time.Second
 	// secretPatience is how long a pod may wait for a Secret or a ConfigMap that something else is still making.
 	secretPatience = 30 * time.Second
 )
@@ -31,7 +33,12 @@ type containerTrouble struct {
 	after    time.Duration
 }
 
-const cannotPull, cannotStart, restarting = "can't pull its image", "can't be started", "is restarting"
+// The troubles of a container. They read well after its pod's name.
+const (
+	cannotPull  = "can't pull its image"
+	cannotStart = "can't be started"
+	restarting  = "is restarting"
+)
 
 func judgeContainer(status corev1.ContainerStatus) containerTrouble {
 	var waiting corev1.ContainerStateWaiting
@@ -55,6 +62,7 @@ func judgeContainer(status corev1.ContainerStatus) containerTrouble {
 	return judgeExits(status, waiting.Reason == "CrashLoopBackOff")
 }
 
+// judgePull tells an image that doesn't exist from a pull that may yet work. message is the kubelet's, in lower case.
 func judgePull(message, said string) containerTrouble {
 	faultOfTheNode := containsAny(message, "content digest", "content store", "parent snapshot")
 	switch {
@@ -68,10 +76,12 @@ func judgePull(message, said string) containerTrouble {
 	return containerTrouble{why: cannotPull}
 }
 
+// judgeExits tells a crash loop, or a program that can't be run, from a few restarts.
 func judgeExits(status corev1.ContainerStatus, backingOff bool) containerTrouble {
 	exit := lastExit(status)
 	// A kubelet may show the last exit, and not CrashLoopBackOff, for most of each back-off.
-	crashed := backingOff || status.State.Terminated != nil && exit.ExitCode != 0
+	justFailed := status.State.Terminated != nil && exit.ExitCode != 0
+	crashed := backingOff || justFailed
 	cannotRun := exit != nil && status.State.Running == nil && exit.Reason == "ContainerCannotRun" && exit.ExitCode != 128
 	switch {
 	case cannotRun:

@@ -42,11 +42,13 @@ func (c *Cluster) DialPod(ctx context.Context, pod *corev1.Pod, port int) (conn 
 		conn, err = c.config.Dial(ctx, "tcp", net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("connect to port %d of pod %s/%s (podAccess %s): %w", port, pod.Namespace, pod.Name, c.Settings.PodAccess, redact(err))
+		return nil, fmt.Errorf("connect to port %d of pod %s/%s (podAccess %s): %w",
+			port, pod.Namespace, pod.Name, c.Settings.PodAccess, redact(err))
 	}
 	return conn, nil
 }
 
+// forward opens a port-forward of its own to a pod's port.
 func (c *Cluster) forward(pod *corev1.Pod, port int) (net.Conn, error) {
 	tunnel, err := c.openTunnel(pod)
 	if err != nil {
@@ -73,20 +75,23 @@ type forwarded struct {
 	problem chan error
 }
 
+// bridge copies between a port-forward's data stream and the connection that it returns.
 func bridge(tunnel *tunnel, problems, data httpstream.Stream) net.Conn {
 	near, far := net.Pipe()
 	conn := &forwarded{Conn: near, tunnel: tunnel, problem: make(chan error, 1)}
 	reported := make(chan struct{})
-	go func() {
+	inBackground(func() {
 		defer close(reported)
 		problems.Close()
 		if message, _ := io.ReadAll(io.LimitReader(problems, maxCause)); len(message) > 0 {
 			conn.problem <- fmt.Errorf("port-forward: %s", message)
 			data.Reset() //nolint:errcheck // It only ends the copy below.
 		}
-	}()
-	go func() { _, _ = io.Copy(data, far) }()
-	go func() {
+	})
+	inBackground(func() { _, _ = io.Copy(data, far) })
+	inBackground(func() {
+		defer tunnel.Close()
+		defer far.Close()
 		// The kubelet's reason for an empty stream may arrive just after its end.
 		if copied, _ := io.Copy(far, data); copied == 0 {
 			select {
@@ -94,9 +99,7 @@ func bridge(tunnel *tunnel, problems, data httpstream.Stream) net.Conn {
 			case <-time.After(time.Second):
 			}
 		}
-		far.Close()
-		tunnel.Close()
-	}()
+	})
 	return conn
 }
 

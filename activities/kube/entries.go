@@ -31,13 +31,14 @@ type Entries[T any] struct{ record Record }
 // EntriesOf returns the entries of a record.
 func EntriesOf[T any](record Record) Entries[T] { return Entries[T]{record} }
 
+// entry is a stored value. It repeats its key, which the ConfigMap's own key may have only a part of.
 type entry[T any] struct {
 	Key   string `json:"key"`
 	Value T      `json:"value"`
 }
 
 // Put stores a value unless the key has one, and returns the value that the key then has. The first write wins, so
-// repeating it after the change that it guards, or under --replace, keeps the original.
+// repeating it after the change that it is to undo, or under --replace, keeps the original.
 func (e Entries[T]) Put(ctx context.Context, key string, value T) (T, error) {
 	return e.put(ctx, key, value, corev1.MaxSecretSize)
 }
@@ -113,7 +114,8 @@ func (e Entries[T]) list(stored *corev1.ConfigMap, prefix string) (map[string]T,
 	if err != nil {
 		return nil, err
 	}
-	values, stem := map[string]T{}, keyStem(prefix)
+	values := map[string]T{}
+	stem := keyStem(prefix)
 	for name, data := range entries {
 		if !strings.HasPrefix(name, stem) {
 			continue
@@ -136,9 +138,10 @@ type unpackedKey struct {
 	as            reflect.Type
 }
 
-// unpackOnce relies on an entry never changing.
+// unpackOnce is unpack that remembers its results, which it can since an entry never changes.
 func (e Entries[T]) unpackOnce(record types.UID, name string, data []byte) (entry[T], error) {
-	id, known := unpackedKey{record, e.record.owner.ID, name, reflect.TypeFor[T]()}, e.record.cluster.unpacked
+	id := unpackedKey{record, e.record.owner.ID, name, reflect.TypeFor[T]()}
+	known := e.record.cluster.unpacked
 	if found, ok := known.Get(id); ok {
 		return found.(entry[T]), nil
 	}
@@ -161,6 +164,7 @@ func (e Entries[T]) unpack(data []byte) (entry[T], error) {
 	return unpacked, nil
 }
 
+// storedKey is an entry's key in the ConfigMap.
 func storedKey(key string) string { return keyStem(key) + "." + digest(key) }
 
 // keyStem escapes a key into the characters that a ConfigMap allows. The stem of a prefix is a prefix of the stem.

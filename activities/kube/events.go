@@ -25,6 +25,7 @@ type eventQueue struct{ slots *semaphore.Weighted }
 
 func newEventQueue() *eventQueue { return &eventQueue{semaphore.NewWeighted(maxPendingEvents)} }
 
+// flush waits a moment for the Events that are on their way.
 func (q *eventQueue) flush() {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
@@ -53,8 +54,8 @@ func (c *Cluster) RecordEvent(owner rollout.Owner, object rollout.Object, reason
 		Source:  corev1.EventSource{Component: FieldManager}, ReportingController: FieldManager,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
-	go func() {
+	inBackground(func() {
 		defer c.events.slots.Release(1)
 		_, _ = c.Typed.CoreV1().Events(event.Namespace).Create(context.Background(), event, metav1.CreateOptions{})
-	}()
+	})
 }

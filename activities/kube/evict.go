@@ -112,7 +112,7 @@ func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) (Removal, error) {
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
-	// With retries, a budget's Retry-After would hold the call for up to 100 seconds.
+	// With retries, a budget's Retry-After would block the call for up to 100 seconds.
 	err := c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		Body(eviction).MaxRetries(0).Do(ctx).Error()
 	if refusal, refused := refusalOf(pod, err); refused {
@@ -130,6 +130,7 @@ func (c *Cluster) Delete(ctx context.Context, pod *corev1.Pod) (Removal, error) 
 	return c.removal(ctx, "delete", pod, err)
 }
 
+// refusalOf recognises the errors with which the Eviction API says "not now".
 func refusalOf(pod *corev1.Pod, err error) (Removal, bool) {
 	refusal := Removal{Result: Refused}
 	cause, byBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
@@ -151,6 +152,7 @@ func refusalOf(pod *corev1.Pod, err error) (Removal, bool) {
 	return refusal, true
 }
 
+// removal reads the answer to an eviction or a deletion. If the pod is on its way out, the caches wait to show that.
 func (c *Cluster) removal(ctx context.Context, verb string, pod *corev1.Pod, err error) (Removal, error) {
 	result := Removed
 	switch {

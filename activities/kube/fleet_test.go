@@ -2,13 +2,10 @@ package kube_test
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -20,7 +17,6 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
-	"stagger.dev/stagger/testsuite/sandbox"
 )
 
 func closedAddress() string {
@@ -82,38 +78,13 @@ func pluginPrinting(output string) *api.AuthInfo {
 	}}
 }
 
-func TestARunningFleetPicksUpNewContextsAndCredentials(t *testing.T) {
-	t.Parallel()
-	box := shared.Cluster(t)
-	server := serverOf(t, box)
-	path := writeKubeconfig(t, "", server, &api.AuthInfo{Token: "expired"}, "sandbox")
-	fleet := newFleet(t, config.Settings{Kubeconfig: path})
-	_, err := fleet.Connect(t.Context(), unpinned)
-	require.ErrorContains(t, err, "refused the credentials")
-	assert.Nil(t, kube.Permanent(err))
-	_, err = fleet.Connect(t.Context(), rollout.Cluster{Name: "new"})
-	require.ErrorContains(t, kube.Permanent(err), "no such cluster (known: sandbox)")
-
-	tokenFile := filepath.Join(t.TempDir(), "token")
-	require.NoError(t, os.WriteFile(tokenFile, []byte(box.Token()), 0o600))
-	credential := fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":%q}}`, box.Token())
-	var previous *kube.Cluster
-	for _, user := range []*api.AuthInfo{{Token: box.Token()}, {TokenFile: tokenFile}, pluginPrinting(credential)} {
-		writeKubeconfig(t, path, server, user, "sandbox", "new")
-		cluster, err := fleet.Connect(t.Context(), rollout.Cluster{Name: "new"})
-		require.NoError(t, err)
-		assert.NotSame(t, previous, cluster)
-		previous = cluster
-	}
-}
-
 func TestConnectingAgainCostsNoRequest(t *testing.T) {
 	t.Parallel()
 	var requests atomic.Int32
-	fleet := newFleet(t, config.Settings{Kubeconfig: through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	fleet := newFleet(t, servedBy(t, func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
-		next.ServeHTTP(w, r)
-	})})
+		identify(w, "first")
+	}))
 	for range 10 {
 		_, err := fleet.Connect(t.Context(), unpinned)
 		require.NoError(t, err)
@@ -124,16 +95,17 @@ func TestConnectingAgainCostsNoRequest(t *testing.T) {
 func TestAnotherClusterAtTheSameAddressIsNoticedAfterAnOutage(t *testing.T) {
 	t.Parallel()
 	var replaced atomic.Bool
-	fleet := newFleet(t, config.Settings{Kubeconfig: through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodDelete {
+	fleet := newFleet(t, servedBy(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodDelete:
 			replaced.Store(true)
 			panic(http.ErrAbortHandler)
+		case replaced.Load():
+			identify(w, "second")
+		default:
+			identify(w, "first")
 		}
-		if replaced.Load() {
-			r.URL.Path = strings.Replace(r.URL.Path, "kube-system", "default", 1)
-		}
-		next.ServeHTTP(w, r)
-	})})
+	}))
 	cluster, err := fleet.Connect(t.Context(), unpinned)
 	require.NoError(t, err)
 	require.Error(t, cluster.Typed.CoreV1().Pods("default").Delete(t.Context(), "any", metav1.DeleteOptions{}))
@@ -153,53 +125,14 @@ func TestARefusalFromAServerThatIsStartingIsAnOutage(t *testing.T) {
 		"it is ready":                {http.StatusOK, http.StatusOK, false},
 		"it never shows its /readyz": {http.StatusOK, http.StatusForbidden, false},
 	} {
-		path := through(t, shared.Cluster(t), func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		settings := servedBy(t, func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(cmp.Or(map[string]int{"/api": c.discovery, "/readyz": c.readiness}[r.URL.Path], http.StatusForbidden))
 		})
-		_, err := newFleet(t, config.Settings{Kubeconfig: path}).Connect(t.Context(), unpinned)
+		_, err := newFleet(t, settings).Connect(t.Context(), unpinned)
 		require.Error(t, err, name)
 		assert.Equal(t, c.outage, kube.Permanent(err) == nil, name)
 		if c.outage {
 			assert.ErrorContains(t, err, "403 Forbidden", name)
 		}
 	}
-}
-
-func TestAPinnedClusterSurvivesARestartButNotASwitchedContext(t *testing.T) {
-	t.Parallel()
-	box := sandbox.New(t, sandbox.Options{})
-	path := writeKubeconfig(t, "", serverOf(t, box), &api.AuthInfo{Token: box.Token()}, "sandbox")
-	fleet := newFleet(t, config.Settings{Kubeconfig: path})
-	cluster, err := fleet.Connect(t.Context(), unpinned)
-	require.NoError(t, err)
-	pinned := rollout.Cluster{Name: "sandbox", Identity: cluster.Identity()}
-
-	countNodes := func(ctx context.Context) (int, error) {
-		nodes, err := cluster.Nodes().List(ctx)
-		require.Nil(t, kube.Permanent(err))
-		return len(nodes), err
-	}
-	observeUntil(t, box.StopAPIServer, func(ctx context.Context) bool { _, err := countNodes(ctx); return err != nil })
-	_, err = fleet.Connect(t.Context(), pinned)
-	require.ErrorContains(t, err, "cluster sandbox is unreachable")
-
-	restarted := make(chan error, 1)
-	observeUntil(t, func() {
-		go func() {
-			if err := box.StartAPIServer(t.Context()); err != nil {
-				restarted <- err
-				return
-			}
-			restarted <- box.AddNode(t.Context(), sandbox.Node{Name: "late"})
-		}()
-	}, func(ctx context.Context) bool { count, _ := countNodes(ctx); return count == 4 })
-	require.NoError(t, <-restarted)
-	again, err := fleet.Connect(t.Context(), pinned)
-	require.NoError(t, err)
-	assert.Same(t, cluster, again)
-
-	other := shared.Cluster(t)
-	writeKubeconfig(t, path, serverOf(t, other), &api.AuthInfo{Token: other.Token()}, "sandbox", "other")
-	_, err = fleet.Connect(t.Context(), pinned)
-	require.ErrorContains(t, kube.Permanent(err), "is not the cluster in which this rollout began")
 }

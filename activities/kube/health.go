@@ -105,9 +105,10 @@ var (
 	rejectionReasons = []string{"UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError"}
 )
 
-// judgeFailed holds against a pod only a failure of its own, not one that its node or the scheduler brought about.
+// judgeFailed calls a pod hopeless only for a failure of its own, not one that its node or the scheduler brought about.
 func judgeFailed(pod *corev1.Pod) Health {
-	target, reason := condition(pod, corev1.DisruptionTarget), pod.Status.Reason
+	reason := pod.Status.Reason
+	target := condition(pod, corev1.DisruptionTarget)
 	disrupted := target != nil && target.Status == corev1.ConditionTrue
 	switch {
 	case disrupted, strings.HasPrefix(reason, "OutOf"), slices.Contains(evictionReasons, reason):

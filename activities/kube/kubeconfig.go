@@ -34,7 +34,9 @@ type access struct {
 
 func newKubeconfig(path string) *kubeconfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = path, nil, false
+	rules.ExplicitPath = path
+	rules.MigrationRules = nil
+	rules.WarnIfAllMissing = false
 	return &kubeconfig{rules: rules}
 }
 
@@ -63,7 +65,8 @@ func unchanged(a, b fs.FileInfo) bool {
 	return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
 }
 
-// loadProblem leaves out the parser's own words, which may quote the file and so a credential.
+// loadProblem words why a kubeconfig can't be read. It leaves out the parser's own words, which may quote the file
+// and so a credential.
 func loadProblem(err error) string {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -103,7 +106,8 @@ func (a access) restConfig() (*rest.Config, error) {
 	file.Clusters[name] = a.server.DeepCopy()
 	file.Contexts[name] = &clientcmdapi.Context{Cluster: name}
 	if a.user != nil {
-		file.AuthInfos[name], file.Contexts[name].AuthInfo = a.user.DeepCopy(), name
+		file.AuthInfos[name] = a.user.DeepCopy()
+		file.Contexts[name].AuthInfo = name
 	}
 	return clientcmd.NewNonInteractiveClientConfig(*file, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 }

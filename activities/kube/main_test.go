@@ -1,3 +1,5 @@
+//go:build servers
+
 package kube_test
 
 import (
@@ -7,7 +9,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -19,7 +20,6 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/config"
-	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -28,23 +28,6 @@ var shared sandbox.Shared
 func TestMain(m *testing.M) {
 	defer shared.Stop()
 	m.Run()
-}
-
-var unpinned = rollout.Cluster{Name: "sandbox"}
-
-func newFleet(t *testing.T, settings config.Settings) *kube.Fleet {
-	t.Helper()
-	fleet := kube.NewFleet(settings)
-	t.Cleanup(fleet.Close)
-	return fleet
-}
-
-// connect stands for one worker: each call has caches of its own.
-func connect(t *testing.T, settings config.Settings) *kube.Cluster {
-	t.Helper()
-	cluster, err := newFleet(t, settings).Connect(t.Context(), unpinned)
-	require.NoError(t, err)
-	return cluster
 }
 
 func setUp(t *testing.T) (box *sandbox.Cluster, cluster *kube.Cluster, namespace string) {
@@ -73,20 +56,6 @@ func observeUntil(t *testing.T, act func(), holds func(context.Context) bool) {
 			return
 		}
 	}
-}
-
-func writeKubeconfig(t *testing.T, path string, server *api.Cluster, user *api.AuthInfo, contexts ...string) string {
-	t.Helper()
-	if path == "" {
-		path = filepath.Join(t.TempDir(), "kubeconfig")
-	}
-	file := api.NewConfig()
-	file.Clusters["server"], file.AuthInfos["user"], file.CurrentContext = server, user, contexts[0]
-	for _, name := range contexts {
-		file.Contexts[name] = &api.Context{Cluster: "server", AuthInfo: "user"}
-	}
-	require.NoError(t, clientcmd.WriteToFile(*file, path))
-	return path
 }
 
 func serverOf(t *testing.T, box *sandbox.Cluster) *api.Cluster {

@@ -34,6 +34,7 @@ func GitOps(object metav1.Object) string {
 	return ""
 }
 
+// toolOf names the GitOps tool that a field manager belongs to, or gives "".
 func toolOf(manager string) string {
 	switch manager {
 	case "argocd-controller", "argocd-application-controller":
@@ -84,6 +85,7 @@ func LastEditor(object metav1.Object, path ...string) string {
 	return editor
 }
 
+// ownedBy returns the fields of an object that some managers own.
 func ownedBy(object metav1.Object, matches func(manager string) bool) *fieldpath.Set {
 	owned := fieldpath.NewSet()
 	for _, entry := range object.GetManagedFields() {

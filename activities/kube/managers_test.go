@@ -1,3 +1,5 @@
+//go:build servers
+
 package kube_test
 
 import (

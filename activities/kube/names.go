@@ -12,8 +12,10 @@ const RolloutAnnotation = "stagger.dev/rollout"
 // ObjectName makes a DNS label out of a short prefix and any text. It is readable, and differs whenever the text does.
 func ObjectName(prefix, text string) string {
 	const maxLength = 63
-	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
-	readable, suffix := strings.Join(append([]string{prefix}, words...), "-"), "-"+digest(text)
+	const letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !strings.ContainsRune(letters, r) })
+	readable := strings.Join(append([]string{prefix}, words...), "-")
+	suffix := "-" + digest(text)
 	return strings.TrimRight(readable[:min(len(readable), maxLength-len(suffix))], "-") + suffix
 }
 

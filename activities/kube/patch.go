@@ -6,6 +6,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
@@ -25,8 +26,10 @@ type Editor[T cache.Object] interface {
 }
 
 // PatchIfUnchanged applies an edit to the very version of an object that was judged, and fails with a conflict if there
-// is a later one. The edit gets a copy, and only what it changes is sent. So the object may come trimmed from a cache, and
-// fields that this client doesn't know survive. An object with no resourceVersion is patched whatever its version.
+// is a later one. An object with no resourceVersion is patched whatever its version.
+//
+// The edit gets a copy, and only what it changes is sent. So the object may come trimmed from a cache, and fields that this
+// client doesn't know survive. A list that changes is sent whole, so never edit one that the cache trims.
 func PatchIfUnchanged[T cache.Object](ctx context.Context, client Patcher[T], judged T, edit func(T)) error {
 	edited := judged.DeepCopyObject().(T)
 	edit(edited)
@@ -53,13 +56,36 @@ func EditLive[T cache.Object](ctx context.Context, client Editor[T], name string
 	return wrote, err
 }
 
+// sendDifference sends the merge patch between two states of an object.
 func sendDifference[T cache.Object](ctx context.Context, client Patcher[T], before, after T) error {
-	// With its version left out on one side, the patch names the version, which the API server takes as a precondition.
-	unversioned := before.DeepCopyObject().(T)
-	unversioned.SetResourceVersion("")
-	patch, err := jsonpatch.CreateMergePatch(rollout.Pack(unversioned), rollout.Pack(after))
-	if err == nil {
-		_, err = client.Patch(ctx, before.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	from, err := fieldsToCompare(before)
+	if err != nil {
+		return err
 	}
+	to, err := fieldsToCompare(after)
+	if err != nil {
+		return err
+	}
+	// With its version left out on one side, the patch names the version, which the API server takes as a precondition.
+	unstructured.RemoveNestedField(from, "metadata", "resourceVersion")
+	patch, err := jsonpatch.CreateMergePatch(rollout.Pack(from), rollout.Pack(to))
+	if err != nil {
+		return err
+	}
+	_, err = client.Patch(ctx, before.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
 	return err
+}
+
+// fieldsToCompare returns an object as JSON fields, which have labels and annotations even if those are empty. Otherwise an
+// edit that removes the last one would drop the whole map, and with it those that the caller's copy lacks.
+func fieldsToCompare(object cache.Object) (map[string]any, error) {
+	fields, err := rollout.Unpack[map[string]any](rollout.Pack(object))
+	if metadata, ok := fields["metadata"].(map[string]any); ok {
+		for _, name := range []string{"labels", "annotations"} {
+			if metadata[name] == nil {
+				metadata[name] = map[string]any{}
+			}
+		}
+	}
+	return fields, err
 }

@@ -29,7 +29,7 @@ func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) 
 	var group contain.Group
 	group.SetLimit(16)
 	for i, need := range needs {
-		if slices.Index(needs, need) < i {
+		if repeated := slices.Index(needs, need) < i; repeated {
 			continue
 		}
 		group.Go(func() (err error) {
@@ -53,7 +53,8 @@ func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) 
 		if need.Namespace != "" {
 			where = "in namespace " + need.Namespace
 		}
-		lines = append(lines, fmt.Sprintf("%s may not %s %s %s; grant that permission", user, strings.Join(denied[i], ", "), need.Resource, where))
+		verbs := strings.Join(denied[i], ", ")
+		lines = append(lines, fmt.Sprintf("%s may not %s %s %s; grant that permission", user, verbs, need.Resource, where))
 	}
 	return lines, nil
 }
@@ -78,6 +79,7 @@ func (c *Cluster) deniedVerbs(ctx context.Context, need Need) ([]string, error) 
 	return denied, nil
 }
 
+// user names whom the cluster takes Stagger for.
 func (c *Cluster) user(ctx context.Context) string {
 	review, err := c.Typed.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {

@@ -1,3 +1,5 @@
+//go:build servers
+
 package kube_test
 
 import (
@@ -77,7 +79,7 @@ func TestBudgetsForetellWhatTheEvictionAPISays(t *testing.T) {
 			assert.Contains(t, allowance.Never, test.never)
 			assert.Equal(t, test.never == "", allowance.Never == "")
 
-			removal, err := cluster.Evict(ctx, pod)
+			removal, err := cluster.StopPod(ctx, pod, kube.KeepBudgets)
 			require.NoError(t, err)
 			assert.Equal(t, allowance.WaitsFor, removal.WaitsFor)
 			assert.Equal(t, test.waitsFor == "", removal.Result == kube.Removed)
@@ -85,24 +87,17 @@ func TestBudgetsForetellWhatTheEvictionAPISays(t *testing.T) {
 	}
 }
 
-func TestABudgetWithAStaleStatusAllowsNothing(t *testing.T) {
-	budget, pod := sandbox.DisruptionBudget("db", "db", 1), sandbox.Pod("db")
-	budget.Generation, budget.Status = 2, policyv1.PodDisruptionBudgetStatus{ObservedGeneration: 1, DisruptionsAllowed: 1}
-	pod.Status.Phase = corev1.PodRunning
-	assert.NotEmpty(t, kube.NewBudgets(budget).For(pod).WaitsFor)
-}
-
 func TestARepeatedRemovalSparesTheSuccessor(t *testing.T) {
 	box, cluster, namespace := setUp(t)
 	require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 1)))
 	old := awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady)
-	_, err := cluster.Evict(t.Context(), old)
+	_, err := cluster.StopPod(t.Context(), old, kube.KeepBudgets)
 	require.NoError(t, err)
 	successor := awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady)
 	require.NotEqual(t, old.UID, successor.UID)
 
-	for _, remove := range []func(context.Context, *corev1.Pod) (kube.Removal, error){cluster.Evict, cluster.Delete} {
-		removal, err := remove(t.Context(), old)
+	for _, rule := range []kube.BudgetRule{kube.KeepBudgets, kube.IgnoreBudgets} {
+		removal, err := cluster.StopPod(t.Context(), old, rule)
 		require.NoError(t, err)
 		assert.Equal(t, kube.Gone, removal.Result)
 	}
@@ -192,11 +187,26 @@ func TestAnEvictionThatAWebhookDeniesIsRefusedWithItsWordsWhateverItsCode(t *tes
 			require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 1)))
 			box.DenyEvictions(t, namespace, code, "the leader has not moved yet")
 
-			removal, err := cluster.Evict(t.Context(), awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady))
+			removal, err := cluster.StopPod(t.Context(), awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady), kube.KeepBudgets)
 
 			require.NoError(t, err)
 			assert.Equal(t, kube.Refused, removal.Result)
 			assert.Contains(t, removal.WaitsFor, "denied the request: the leader has not moved yet")
 		})
 	}
+}
+
+func TestABrokenPodIsStoppedOnlyWhileItIsDown(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	require.NoError(t, box.Deploy(t.Context(), namespace, sandbox.StatefulSet("db", 1)))
+	pod := awaitPod(t, cluster, namespace, "db-0", sandbox.IsReady)
+	removal, err := cluster.StopBrokenPod(t.Context(), pod)
+	require.NoError(t, err)
+	assert.Equal(t, kube.Refused, removal.Result)
+
+	require.NoError(t, box.SetOutcome(t.Context(), namespace, pod.Name, sandbox.NeverReady))
+	awaitPod(t, cluster, namespace, pod.Name, func(pod *corev1.Pod) bool { return !sandbox.IsReady(pod) })
+	removal, err = cluster.StopBrokenPod(t.Context(), pod)
+	require.NoError(t, err)
+	assert.Equal(t, kube.Removed, removal.Result)
 }

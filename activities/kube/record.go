@@ -44,7 +44,8 @@ func (c *Cluster) RecordNeeds() []Need {
 }
 
 func (r Record) cache() cache.Cache[*corev1.ConfigMap] {
-	return Builtin[*corev1.ConfigMap](r.cluster, corev1.SchemeGroupVersion.WithResource("configmaps"), r.cluster.LockNamespace).Only(recordLabel)
+	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
+	return Builtin[*corev1.ConfigMap](r.cluster, resource, r.cluster.LockNamespace).Only(recordLabel)
 }
 
 // current returns the ConfigMap, or nil, with all that any worker wrote before this activity began. The cache alone may
@@ -66,6 +67,7 @@ func (r Record) current(ctx context.Context) (*corev1.ConfigMap, error) {
 	return r.cache().Get(ctx, r.name)
 }
 
+// live reads the ConfigMap from the API server. It returns nil if there is none.
 func (r Record) live(ctx context.Context) (*corev1.ConfigMap, error) {
 	stored, err := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace).Get(ctx, r.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -88,48 +90,57 @@ func (r Record) entriesIn(stored *corev1.ConfigMap) (map[string][]byte, error) {
 	return stored.BinaryData, nil
 }
 
+// replacedIn reports whether a later rollout of the same name has taken the ConfigMap over.
 func (r Record) replacedIn(stored *corev1.ConfigMap) bool {
 	return stored != nil && slices.Contains(strings.Fields(stored.Annotations[replacedAnnotation]), digest(r.owner.ID))
 }
 
 // add stores data under a key unless something is there, and returns what the key then holds.
 func (r Record) add(ctx context.Context, key string, data []byte, limit int) ([]byte, error) {
-	r.cluster.recording.Lock()
-	defer r.cluster.recording.Unlock()
-	client := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace)
-	tally := tallyOf(ctx)
+	if err := r.cluster.recording.Acquire(ctx, 1); err != nil {
+		return nil, fmt.Errorf("write the rollback record: %w", err)
+	}
+	defer r.cluster.recording.Release(1)
 	for {
-		stored, err := r.live(ctx)
-		if err == nil {
-			// Neither may a partial record take the place of a lost one, nor a closed rollout's late attempt wipe out the
-			// record of the one that followed it.
-			err = r.loss(stored, tally.Entries())
-		}
-		if err != nil {
-			return nil, err
-		}
-		entries, err := r.entriesIn(stored)
-		if first, found := entries[key]; found || err != nil {
-			tally.entries.Store(int64(r.countIn(stored)))
-			return first, err
-		}
-		next, err := r.with(stored, key, data, limit)
-		if err != nil {
-			return nil, err
-		}
-		if stored == nil {
-			_, err = client.Create(ctx, next, metav1.CreateOptions{})
-		} else {
-			_, err = client.Update(ctx, next, metav1.UpdateOptions{})
-		}
-		if err == nil {
-			tally.entries.Store(int64(r.countIn(next)))
-			return data, nil
-		}
+		stored, err := r.tryToAdd(ctx, key, data, limit)
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-			return nil, fmt.Errorf("write the rollback record: %w", err)
+			return stored, err
 		}
 	}
+}
+
+// tryToAdd is one attempt of add, which another worker's write may defeat.
+func (r Record) tryToAdd(ctx context.Context, key string, data []byte, limit int) ([]byte, error) {
+	stored, err := r.live(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Neither may a partial record take the place of a lost one, nor a closed rollout's late attempt wipe out the record of
+	// the one that followed it.
+	tally := tallyOf(ctx)
+	if err := r.loss(stored, tally.Entries()); err != nil {
+		return nil, err
+	}
+	entries, err := r.entriesIn(stored)
+	if first, found := entries[key]; found || err != nil {
+		tally.entries.Store(int64(r.countIn(stored)))
+		return first, err
+	}
+	next, err := r.with(stored, key, data, limit)
+	if err != nil {
+		return nil, err
+	}
+	client := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace)
+	if stored == nil {
+		_, err = client.Create(ctx, next, metav1.CreateOptions{})
+	} else {
+		_, err = client.Update(ctx, next, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write the rollback record: %w", err)
+	}
+	tally.entries.Store(int64(r.countIn(next)))
+	return data, nil
 }
 
 // with returns the ConfigMap that follows stored once an entry is added.
@@ -139,16 +150,7 @@ func (r Record) with(stored *corev1.ConfigMap, key string, data []byte, limit in
 		next = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: r.name}}
 	}
 	if id, marked := next.Annotations[idAnnotation]; !marked || id != r.owner.ID {
-		replaced := strings.Fields(next.Annotations[replacedAnnotation])
-		if marked {
-			replaced = append(replaced, digest(id))
-		}
-		next.Labels = map[string]string{ManagedByLabel: FieldManager, recordLabel: "true"}
-		next.Annotations = map[string]string{
-			RolloutAnnotation: r.owner.Name, idAnnotation: r.owner.ID, formatAnnotation: recordFormat,
-			replacedAnnotation: strings.Join(replaced[max(0, len(replaced)-maxReplaced):], " "),
-		}
-		next.BinaryData = nil
+		r.takeOver(next)
 	}
 	if next.BinaryData == nil {
 		next.BinaryData = map[string][]byte{}
@@ -162,6 +164,20 @@ func (r Record) with(stored *corev1.ConfigMap, key string, data []byte, limit in
 		return nil, r.fail("would outgrow its share of the 1 MiB that a ConfigMap holds: split the plan into several")
 	}
 	return next, nil
+}
+
+// takeOver empties a ConfigMap and makes it this rollout's. It notes whose it was, so that that rollout learns of its loss.
+func (r Record) takeOver(stored *corev1.ConfigMap) {
+	replaced := strings.Fields(stored.Annotations[replacedAnnotation])
+	if earlier, marked := stored.Annotations[idAnnotation]; marked {
+		replaced = append(replaced, digest(earlier))
+	}
+	stored.Labels = map[string]string{ManagedByLabel: FieldManager, recordLabel: "true"}
+	stored.Annotations = map[string]string{
+		RolloutAnnotation: r.owner.Name, idAnnotation: r.owner.ID, formatAnnotation: recordFormat,
+		replacedAnnotation: strings.Join(replaced[max(0, len(replaced)-maxReplaced):], " "),
+	}
+	stored.BinaryData = nil
 }
 
 func (r Record) fail(format string, args ...any) *rollout.Failure {

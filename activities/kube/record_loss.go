@@ -31,7 +31,7 @@ func (r Record) CountLive(ctx context.Context, seen int) (int, error) {
 	return r.countIn(stored), r.loss(stored, seen)
 }
 
-// countIn counts nothing in a ConfigMap without the label, since no cache shows that one.
+// countIn counts this rollout's entries in a ConfigMap. One without the label has none, since no cache shows it.
 func (r Record) countIn(stored *corev1.ConfigMap) int {
 	if stored == nil || stored.Annotations[idAnnotation] != r.owner.ID || stored.Labels[recordLabel] == "" {
 		return 0

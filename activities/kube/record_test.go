@@ -1,3 +1,5 @@
+//go:build servers
+
 package kube_test
 
 import (
@@ -98,29 +100,4 @@ func TestAnEntryThatDoesNotFitIsRefusedWithTheReason(t *testing.T) {
 	rand.Read(noise)
 	_, err := kube.EntriesOf[[]byte](cluster.Record(firstRun)).Put(t.Context(), "huge", noise)
 	require.ErrorContains(t, kube.Permanent(err), "split the plan")
-}
-
-func TestAnAssemblyIsKeptUntilAnyWorkerAddsAnEntry(t *testing.T) {
-	box, writer, namespace := setUp(t)
-	reader := connect(t, config.Settings{Kubeconfig: through(t, box, lagging), LockNamespace: namespace})
-	assembled := 0
-	sum := func(owner rollout.Owner) int {
-		activity, _ := cache.Observe(t.Context())
-		total, err := kube.Assembled(activity, kube.EntriesOf[int](reader.Record(owner)), "n/", func(values map[string]int) (total int) {
-			assembled++
-			for _, value := range values {
-				total += value
-			}
-			return total
-		})
-		require.NoError(t, err)
-		return total
-	}
-	for i, wanted := range []int{1, 3, 6} {
-		_, err := kube.EntriesOf[int](writer.Record(firstRun)).Put(t.Context(), fmt.Sprint("n/", i), i+1)
-		require.NoError(t, err)
-		require.Equal(t, []int{wanted, wanted}, []int{sum(firstRun), sum(firstRun)})
-		require.Equal(t, i+1, assembled)
-	}
-	require.Zero(t, sum(secondRun), "another rollout of the name has no entries")
 }

@@ -42,7 +42,9 @@ func (t *tunnel) overSPDY(config *rest.Config, address *url.URL) error {
 	if err != nil {
 		return err
 	}
-	upgrader, err := streamspdy.NewRoundTripperWithConfig(streamspdy.RoundTripperConfig{TLS: secure, Proxier: config.Proxy, PingPeriod: 5 * time.Second})
+	upgrader, err := streamspdy.NewRoundTripperWithConfig(streamspdy.RoundTripperConfig{
+		TLS: secure, Proxier: config.Proxy, PingPeriod: 5 * time.Second,
+	})
 	if err != nil {
 		return err
 	}
@@ -54,7 +56,8 @@ func (t *tunnel) overSPDY(config *rest.Config, address *url.URL) error {
 	if err != nil {
 		return err
 	}
-	dialer := spdy.NewDialerForStreaming(spdy.NewUpgraderForStreaming(upgrader), &http.Client{Transport: authenticated}, http.MethodPost, address)
+	client := &http.Client{Transport: authenticated}
+	dialer := spdy.NewDialerForStreaming(spdy.NewUpgraderForStreaming(upgrader), client, http.MethodPost, address)
 	t.Connection, _, err = dialer.Dial(portforward.PortForwardProtocolV1Name)
 	return err
 }

@@ -14,7 +14,8 @@ import (
 	"stagger.dev/stagger/activities/kube/cache"
 )
 
-// noteWrite reads the outcome of a write from its response, whichever client sent it.
+// noteWrite tells the caches of a write that has succeeded, so that their readers wait until they show it. It reads the
+// outcome from the response, here in the transport, so that no writer can forget it.
 func (t *transport) noteWrite(request *http.Request, response *http.Response) error {
 	if request.Method == http.MethodGet || response.StatusCode >= http.StatusMultipleChoices || request.URL.Query().Has("dryRun") {
 		return nil
@@ -26,7 +27,7 @@ func (t *transport) noteWrite(request *http.Request, response *http.Response) er
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	object := answeredObject(body)
-	w := cache.Write{
+	write := cache.Write{
 		Resource:  resourceOf(strings.TrimPrefix(request.URL.Path, strings.TrimSuffix(t.server.Path, "/"))),
 		Namespace: object.Namespace, Name: object.Name, Labels: object.Labels,
 		Version: cache.ParseVersion(object.ResourceVersion),
@@ -35,16 +36,16 @@ func (t *transport) noteWrite(request *http.Request, response *http.Response) er
 		if isDryRunDelete(request) {
 			return nil
 		}
-		w.Removed = object.UID
+		write.Removed = object.UID
 		if _, rest, ok := strings.Cut(request.URL.Path, "/namespaces/"); ok && strings.Contains(rest, "/") {
-			w.Namespace, _, _ = strings.Cut(rest, "/")
+			write.Namespace, _, _ = strings.Cut(rest, "/")
 		}
 	}
-	t.wrote(w)
+	t.wrote(write)
 	return nil
 }
 
-// isDryRunDelete looks in the body, where a deletion carries its options.
+// isDryRunDelete reports whether a deletion is a dry run. It looks in the body, where a deletion carries its options.
 func isDryRunDelete(request *http.Request) bool {
 	if request.GetBody == nil {
 		return false
@@ -98,6 +99,7 @@ func kindOf(body []byte) string {
 	return kind.Kind
 }
 
+// decode reads protobuf or JSON, and reports whether it could.
 func decode(body []byte, into interface{ Unmarshal([]byte) error }) bool {
 	if envelope, ok := protobufEnvelope(body); ok {
 		return into.Unmarshal(envelope.Raw) == nil

@@ -21,7 +21,7 @@ type Object interface {
 // Cache reads one resource in one namespace, or with the namespace "" in all. It is a cheap handle: the watch behind it
 // is shared, starts at the first read and stops after some minutes without one. It needs `list` and `watch`.
 //
-// A read shows every write that succeeded through the same Cluster before it, and fails while the watch is broken. Lists
+// A read shows every write that succeeded through the same connection before it, and fails while the watch is broken. Lists
 // are sorted by namespace and name. The objects are shared, so never change one. Pods, nodes and ReplicaSets are trimmed,
 // so never send one back in an update: patch it.
 type Cache[T Object] struct {
@@ -77,7 +77,8 @@ func (c Cache[T]) ByName(ctx context.Context) (map[string]T, error) {
 func (c Cache[T]) Select(ctx context.Context, selector labels.Selector) ([]T, error) {
 	var items []any
 	err := c.read(ctx, func(store toolscache.Indexer) { items = store.List() })
-	return sorted[T](slices.DeleteFunc(items, func(item any) bool { return !selector.Matches(labels.Set(item.(T).GetLabels())) })), err
+	items = slices.DeleteFunc(items, func(item any) bool { return !selector.Matches(labels.Set(item.(T).GetLabels())) })
+	return sorted[T](items), err
 }
 
 // OwnedBy returns the objects whose controller has the UID.

@@ -24,18 +24,20 @@ func derive[T Object, V any](ctx context.Context, c Cache[T], key extract, build
 		return value, err
 	}
 	err = m.read(ctx, func(store toolscache.Indexer) {
-		var kept bool
-		if value, kept = m.extracts[key].(V); !kept {
-			// No change would ever drop an extract that covers nothing, such as that of a node which has gone.
-			if value = build(store); reflect.ValueOf(value).Len() > 0 {
-				m.extracts[key] = value
-			}
+		if kept, found := m.extracts[key].(V); found {
+			value = kept
+			return
+		}
+		value = build(store)
+		// No change would ever drop an extract that covers nothing, such as that of a node which has gone.
+		if reflect.ValueOf(value).Len() > 0 {
+			m.extracts[key] = value
 		}
 	})
 	return value, err
 }
 
-// outdate drops the extracts that cover an object. The caller holds the lock.
+// outdate drops the extracts that cover an object. The caller has the lock.
 func (m *mirror) outdate(item any) {
 	delete(m.extracts, extract{index: everything})
 	delete(m.extracts, extract{index: byName})

@@ -46,11 +46,22 @@ type feed struct {
 	mirror *mirror
 }
 
-// run follows the source until the context ends, and begins again after each error.
+// run feeds the mirror until the context ends. A panic ends the mirror, and is what its readers get.
 func (f feed) run(ctx context.Context) {
+	err := contain.Call(func() error {
+		f.keepFollowing(ctx)
+		return nil
+	})
+	if err != nil {
+		f.mirror.end(err)
+	}
+}
+
+// keepFollowing follows the source, and begins again after each error.
+func (f feed) keepFollowing(ctx context.Context) {
 	for delay := firstRetry; ctx.Err() == nil; delay = min(2*delay, lastRetry) {
 		began := time.Now()
-		err := contain.Call(func() error { return f.follow(ctx) })
+		err := f.follow(ctx)
 		if time.Since(began) > steadyWatch {
 			delay = firstRetry
 		}
@@ -83,7 +94,7 @@ func (f feed) follow(ctx context.Context) error {
 	for err == nil {
 		began := time.Now()
 		version, err = f.stream(ctx, version)
-		f.mirror.suspend(false)
+		f.mirror.suspend()
 		// client-go reports a connection that broke as a watch that ended.
 		if err == nil && time.Since(began) < shortWatch {
 			f.source.Doubt()
@@ -93,9 +104,9 @@ func (f feed) follow(ctx context.Context) error {
 	return err
 }
 
-// load trims page by page, so that the whole list is never in memory untrimmed.
+// load lists the scope into the mirror. It trims page by page, so that the whole list is never in memory untrimmed.
 func (f feed) load(ctx context.Context) (version string, err error) {
-	f.mirror.suspend(true)
+	f.mirror.suspendForList()
 	var items []any
 	options := metav1.ListOptions{LabelSelector: f.mirror.scope.Selector, Limit: pageSize}
 	for {
@@ -113,7 +124,8 @@ func (f feed) load(ctx context.Context) (version string, err error) {
 		if err != nil {
 			return "", err
 		}
-		if options.Continue = list.GetContinue(); options.Continue == "" {
+		options.Continue = list.GetContinue()
+		if options.Continue == "" {
 			return list.GetResourceVersion(), f.mirror.replace(items, list.GetResourceVersion())
 		}
 	}
@@ -122,7 +134,8 @@ func (f feed) load(ctx context.Context) (version string, err error) {
 // stream applies one watch's events, and returns the version that it reached.
 func (f feed) stream(ctx context.Context, version string) (string, error) {
 	doubts := f.source.Doubts()
-	watcher, err := f.source.Watch(ctx, f.mirror.scope, metav1.ListOptions{LabelSelector: f.mirror.scope.Selector, ResourceVersion: version, Watch: true, AllowWatchBookmarks: true})
+	options := metav1.ListOptions{LabelSelector: f.mirror.scope.Selector, ResourceVersion: version, Watch: true, AllowWatchBookmarks: true}
+	watcher, err := f.source.Watch(ctx, f.mirror.scope, options)
 	if err != nil {
 		return version, err
 	}
@@ -134,6 +147,8 @@ func (f feed) stream(ctx context.Context, version string) (string, error) {
 	f.mirror.resume()
 	for {
 		select {
+		case <-ctx.Done():
+			return version, ctx.Err()
 		case <-f.mirror.relist:
 			return version, errRelist
 		case event, open := <-watcher.ResultChan():

@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
@@ -36,16 +34,18 @@ type mirror struct {
 	mu       sync.Mutex
 	store    toolscache.Indexer
 	extracts map[extract]any
-	version  uint64
+	// version is the resourceVersion that the store has reached.
+	version uint64
 	// floor and removals are the writes that the store must show before it is read.
 	floor      uint64
 	removals   map[types.UID]string
 	listWanted bool
 	// With neither live nor err, the mirror is catching up and readers wait.
-	live      bool
-	err       error
-	ended     bool
-	usedAt    time.Time
+	live   bool
+	err    error
+	ended  bool
+	usedAt time.Time
+	// changed is closed and replaced whenever the readers that wait should look again.
 	changed   chan struct{}
 	observers map[*observer]struct{}
 }
@@ -85,11 +85,7 @@ func (m *mirror) read(ctx context.Context, view func(toolscache.Indexer)) error 
 	m.mu.Lock()
 	// Only earlier writes count, or a steady stream of later ones would starve the reader.
 	floor := m.floor
-	for {
-		floor = min(floor, m.floor)
-		if m.err != nil || m.live && !m.listWanted && m.version >= floor && m.showsRemovals() {
-			break
-		}
+	for m.err == nil && !m.isFresh(floor) {
 		if m.live && lagging == nil {
 			lagging = time.After(lagTimeout)
 		}
@@ -103,9 +99,11 @@ func (m *mirror) read(ctx context.Context, view func(toolscache.Indexer)) error 
 			return fmt.Errorf("read %s: %w", m.scope, ctx.Err())
 		}
 		m.mu.Lock()
+		// A new list resets the floor.
+		floor = min(floor, m.floor)
 	}
 	defer m.mu.Unlock()
-	// Subscribing under the lock that guards the read leaves no gap for a change to fall in.
+	// Subscribing under the same lock as the read leaves no gap for a change to fall in.
 	m.subscribe(observerOf(ctx))
 	if m.err == nil {
 		view(m.store)
@@ -113,6 +111,12 @@ func (m *mirror) read(ctx context.Context, view func(toolscache.Indexer)) error 
 	return m.err
 }
 
+// isFresh reports whether the store is being watched, and shows the writes up to a version. The caller has the lock.
+func (m *mirror) isFresh(floor uint64) bool {
+	return m.live && !m.listWanted && m.version >= floor && m.showsRemovals()
+}
+
+// subscribe signals an observer, which may be nil, until its context ends. The caller has the lock.
 func (m *mirror) subscribe(o *observer) {
 	if _, known := m.observers[o]; o == nil || known {
 		return
@@ -126,9 +130,12 @@ func (m *mirror) subscribe(o *observer) {
 	})
 }
 
+// showsRemovals reports whether each object that this process has removed is terminating or gone in the store. The answer
+// to an eviction has no version to wait for. The caller has the lock.
 func (m *mirror) showsRemovals() bool {
 	for uid, key := range m.removals {
-		if item, found, _ := m.store.GetByKey(key); found && item.(Object).GetUID() == uid && item.(Object).GetDeletionTimestamp() == nil {
+		item, _, _ := m.store.GetByKey(key)
+		if stored, found := item.(Object); found && stored.GetUID() == uid && stored.GetDeletionTimestamp() == nil {
 			return false
 		}
 		delete(m.removals, uid)
@@ -136,6 +143,7 @@ func (m *mirror) showsRemovals() bool {
 	return true
 }
 
+// expect makes readers wait for a write. One that the selector doesn't match may never be sent to the watch.
 func (m *mirror) expect(w Write) {
 	if m.selector.Matches(labels.Set(w.Labels)) {
 		m.raiseFloor(w.Version)
@@ -164,90 +172,6 @@ func (m *mirror) askForList() {
 	}
 }
 
-// suspend makes readers wait. Before a list it drops what is expected, since a list shows all earlier writes.
-func (m *mirror) suspend(forList bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.live = false
-	if forList {
-		m.floor, m.listWanted = 0, false
-		clear(m.removals)
-		select {
-		case <-m.relist:
-		default:
-		}
-	}
-}
-
-func (m *mirror) replace(items []any, resourceVersion string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.version = ParseVersion(resourceVersion)
-	// A list that finds nothing new must wake nobody, or a survey that refreshes would wake itself for ever.
-	m.announce(len(items) != len(m.store.ListKeys()) || slices.ContainsFunc(items, func(item any) bool {
-		known, found, _ := m.store.Get(item)
-		return !found || known.(Object).GetResourceVersion() != item.(Object).GetResourceVersion()
-	}))
-	clear(m.extracts)
-	return m.store.Replace(items, resourceVersion)
-}
-
-// known returns the stored object in place of an equal one from a list, so that a second list doesn't double the memory.
-func (m *mirror) known(listed Object) Object {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if item, found, _ := m.store.Get(listed); found {
-		stored := item.(Object)
-		if stored.GetUID() == listed.GetUID() && stored.GetResourceVersion() == listed.GetResourceVersion() && stored.GetResourceVersion() != "" {
-			return stored
-		}
-	}
-	return listed
-}
-
-// resume lets readers in.
-func (m *mirror) resume() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.ended {
-		recovered := m.err != nil
-		m.live, m.err = true, nil
-		m.announce(recovered)
-	}
-}
-
-func (m *mirror) apply(change watch.EventType, object Object) (err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if change != watch.Bookmark {
-		// The object may have left one controller or node for another.
-		if earlier, found, _ := m.store.Get(object); found {
-			m.outdate(earlier)
-		}
-		m.outdate(object)
-	}
-	switch change {
-	case watch.Added, watch.Modified:
-		err = m.store.Update(m.trimmer.trim(object))
-	case watch.Deleted:
-		err = m.store.Delete(object)
-	default:
-	}
-	m.version = max(m.version, ParseVersion(object.GetResourceVersion()))
-	m.announce(change != watch.Bookmark)
-	return err
-}
-
-func (m *mirror) fail(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.ended {
-		news := m.err == nil
-		m.live, m.err = false, err
-		m.announce(news)
-	}
-}
-
 // end stops the mirror for good. The next read starts another.
 func (m *mirror) end(err error) {
 	m.mu.Lock()
@@ -257,16 +181,18 @@ func (m *mirror) end(err error) {
 
 func (m *mirror) endLocked(err error) {
 	if !m.ended {
-		m.live, m.ended, m.err = false, true, err
+		m.live = false
+		m.ended = true
+		m.err = err
 		m.stop()
 		m.announce(true)
 	}
 }
 
-func (m *mirror) endIfIdle(timeout time.Duration) {
+func (m *mirror) endIfIdle() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.observers) == 0 && time.Since(m.usedAt) > timeout {
+	if len(m.observers) == 0 && time.Since(m.usedAt) > idleTimeout {
 		m.endLocked(errClosed)
 	}
 }

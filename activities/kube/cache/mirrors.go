@@ -15,8 +15,8 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// IdleTimeout is how long a mirror usually outlives its last reader.
-const IdleTimeout = 5 * time.Minute
+// idleTimeout is how long a mirror outlives its last reader.
+const idleTimeout = 5 * time.Minute
 
 var errClosed = errors.New("the connection was closed")
 
@@ -38,18 +38,17 @@ func (s Scope) String() string {
 
 // Mirrors is the running mirrors of one cluster.
 type Mirrors struct {
-	cluster     string
-	source      Source
-	idleTimeout time.Duration
+	cluster string
+	source  Source
 
 	mu      sync.Mutex
 	running map[Scope]*mirror
 	closed  bool
 }
 
-// NewMirrors returns the mirrors of a named cluster. Each starts at its first read, and stops idleTimeout after its last.
-func NewMirrors(cluster string, source Source, idleTimeout time.Duration) *Mirrors {
-	return &Mirrors{cluster: cluster, source: source, idleTimeout: idleTimeout, running: map[Scope]*mirror{}}
+// NewMirrors returns the mirrors of a named cluster. Each starts at its first read, and stops some minutes after its last.
+func NewMirrors(cluster string, source Source) *Mirrors {
+	return &Mirrors{cluster: cluster, source: source, running: map[Scope]*mirror{}}
 }
 
 // open returns the mirror of a scope, which it starts if need be.
@@ -76,12 +75,12 @@ func (s *Mirrors) open(scope Scope) (*mirror, error) {
 
 // retire forgets a mirror once it is idle or has ended.
 func (s *Mirrors) retire(ctx context.Context, m *mirror) {
-	ticker := time.NewTicker(s.idleTimeout / 5)
+	ticker := time.NewTicker(idleTimeout / 5)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		select {
 		case <-ticker.C:
-			m.endIfIdle(s.idleTimeout)
+			m.endIfIdle()
 		case <-ctx.Done():
 		}
 	}
@@ -112,7 +111,7 @@ func ParseVersion(resourceVersion string) uint64 {
 	return version
 }
 
-// Expect holds back the readers of each mirror that covers a write, until it shows the write. A mirror that starts later
+// Expect makes the readers of each mirror that covers a write wait until it shows the write. A mirror that starts later
 // shows it from its first list.
 func (s *Mirrors) Expect(w Write) {
 	s.mu.Lock()
@@ -123,13 +122,6 @@ func (s *Mirrors) Expect(w Write) {
 			m.expect(w)
 		}
 	}
-}
-
-// Running counts the watches.
-func (s *Mirrors) Running() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.running)
 }
 
 // Close stops all watches. Every later read fails.

@@ -76,7 +76,7 @@ func trimPod(pod *corev1.Pod) {
 	}
 }
 
-// storageVolumes returns a new slice, so that the memory of the other volumes is freed.
+// storageVolumes keeps the volumes that may have data. It returns a new slice, so that the memory of the other volumes is freed.
 func storageVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
 	for _, volume := range volumes {
 		if volume.Ephemeral != nil {
@@ -91,7 +91,9 @@ func storageVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
 
 func trimContainers(containers []corev1.Container) []corev1.Container {
 	for i, c := range containers {
-		containers[i] = corev1.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+		containers[i] = corev1.Container{
+			Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Ports: c.Ports, RestartPolicy: c.RestartPolicy,
+		}
 	}
 	return containers
 }

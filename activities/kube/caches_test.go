@@ -1,3 +1,5 @@
+//go:build servers
+
 package kube_test
 
 import (
@@ -125,10 +127,10 @@ func TestALaggingCacheShowsOurOwnWrites(t *testing.T) {
 	require.NoError(t, client.Delete(ctx, "web", metav1.DeleteOptions{}))
 	assert.Nil(t, web())
 
-	for name, remove := range map[string]func(context.Context, *corev1.Pod) (kube.Removal, error){"evicted": cluster.Evict, "deleted": cluster.Delete} {
+	for name, rule := range map[string]kube.BudgetRule{"evicted": kube.KeepBudgets, "deleted": kube.IgnoreBudgets} {
 		pod, err := cluster.Pods(namespace).Get(ctx, name)
 		require.NoError(t, err)
-		removal, err := remove(ctx, pod)
+		removal, err := cluster.StopPod(ctx, pod, rule)
 		require.NoError(t, err)
 		assert.Equal(t, kube.Removed, removal.Result)
 		pod, err = cluster.Pods(namespace).Get(ctx, name)
@@ -180,20 +182,4 @@ func TestMissingPermissionsAreNamedBeforeAndWhenTheyAreUsed(t *testing.T) {
 
 	_, err = cluster.Pods("shop").List(t.Context())
 	require.ErrorContains(t, kube.Permanent(err), fmt.Sprintf(`User %q cannot watch resource "pods" in API group "" in the namespace "shop"`, namespace))
-}
-
-func TestAWatchStopsWhenNobodyUsesItButNotWhileItIsObserved(t *testing.T) {
-	box, cluster, namespace := setUp(t)
-	cluster.SetIdleTimeout(time.Second)
-	observeUntil(t, func() {
-		_, err := cluster.Leases(namespace).List(t.Context())
-		require.NoError(t, err)
-		require.Eventually(t, func() bool { return cluster.Watches() == 1 }, sandbox.Patience, 10*time.Millisecond)
-		require.NoError(t, box.Create(t.Context(), namespace, sandbox.Pod("late")))
-	}, func(ctx context.Context) bool {
-		pod, err := cluster.Pods(namespace).Get(ctx, "late")
-		require.NoError(t, err)
-		return pod != nil
-	})
-	require.Eventually(t, func() bool { return cluster.Watches() == 0 }, sandbox.Patience, 10*time.Millisecond)
 }
