@@ -18,6 +18,7 @@ import (
 // among those. A metric of the load falls as pods are added, and the product stays. Any other makes the incumbent grow
 // with the contender, which therefore must not grow with the incumbent.
 
+// readAutoscaler finds the incumbent's autoscaler, if it has one.
 func (s *site) readAutoscaler(ctx context.Context) error {
 	resource := autoscalingv2.SchemeGroupVersion.WithResource("horizontalpodautoscalers")
 	all, err := kube.Builtin[*autoscalingv2.HorizontalPodAutoscaler](s.cluster, resource, s.namespace).List(ctx)
@@ -31,7 +32,8 @@ func (s *site) readAutoscaler(ctx context.Context) error {
 
 // needsBasis reports whether the contender of an autoscaled incumbent has yet to be sized for the goal.
 func (s *site) needsBasis(base baseline) bool {
-	return s.autoscaler != nil && (base.SizedFor == nil || *base.SizedFor != s.Goal)
+	sized := base.SizedFor != nil && *base.SizedFor == s.Goal
+	return s.autoscaler != nil && !sized
 }
 
 // basisAfter returns what the contender's share is of, from now until the next goal. previous is zero for the first.
@@ -54,8 +56,9 @@ func inflatable(autoscaler *autoscalingv2.HorizontalPodAutoscaler) bool {
 // demand is the most replicas that an autoscaler's metrics of the load ask for, where pods counts those of both sides.
 func demand(autoscaler *autoscalingv2.HorizontalPodAutoscaler, replicas, pods int) int {
 	most := 0.0
-	for i, status := range autoscaler.Status.CurrentMetrics[:min(len(autoscaler.Status.CurrentMetrics), len(autoscaler.Spec.Metrics))] {
-		switch g := gaugeOf(autoscaler.Spec.Metrics[i], status); {
+	specs, statuses := autoscaler.Spec.Metrics, autoscaler.Status.CurrentMetrics
+	for i := range min(len(specs), len(statuses)) {
+		switch g := gaugeOf(specs[i], statuses[i]); {
 		case !g.ofLoad:
 		case g.perReplica:
 			most = max(most, g.ratio()*float64(replicas))
@@ -89,7 +92,9 @@ func gaugeOf(spec autoscalingv2.MetricSpec, status autoscalingv2.MetricStatus) (
 	case spec.External != nil:
 		g.target, g.perReplica = spec.External.Target, true
 	}
-	g.ofLoad = g.ofLoad || (g.perReplica && g.target.AverageValue != nil)
+	if g.perReplica && g.target.AverageValue != nil {
+		g.ofLoad = true
+	}
 	switch {
 	case status.Resource != nil:
 		g.current = status.Resource.Current
@@ -117,7 +122,8 @@ func (g gauge) ratio() float64 {
 }
 
 func (s *site) autoscalerWarning() string {
-	warning := fmt.Sprintf("horizontalpodautoscaler/%s scales %s, so the steps' capacity applies to its contender only", s.autoscaler.Name, s.target)
+	warning := fmt.Sprintf("horizontalpodautoscaler/%s scales %s, so the steps' capacity applies to its contender only",
+		s.autoscaler.Name, s.target)
 	if inflatable(s.autoscaler) {
 		warning += "; it has a metric that more pods don't lower, so it may add replicas while a contender stands, " +
 			"and the promotion goes within the Deployment's own surge"

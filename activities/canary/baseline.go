@@ -15,8 +15,8 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// baseline is how things stood before a canary was set up, and are to stand after it. The rollback record is
-// create-only, so it holds a series of these for each Deployment, of which the last counts.
+// baseline is how things were before a canary was set up, and are to be after it. The rollback record is
+// create-only, so it has a series of these for each Deployment, of which the last counts.
 type baseline struct {
 	Tier       string `json:"tier"`
 	Deployment string `json:"deployment"`
@@ -31,11 +31,13 @@ type baseline struct {
 	// Withdrawn is set in a closed baseline, to when its plan began, if that plan halted and may set the canary up again.
 	Withdrawn time.Time `json:"withdrawn,omitzero"`
 
+	// UID and Fingerprint are the incumbent's, by which somebody else's edit is noticed.
 	UID         types.UID `json:"uid,omitempty"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
 	// Entries is how long the Deployment's history in the ledger was.
 	Entries int `json:"entries,omitempty"`
 
+	// Services are the user's own, through which Route reaches the incumbent.
 	Route    string   `json:"route,omitempty"`
 	Services []string `json:"services,omitempty"`
 	// Hash is the pod-template-hash of the incumbent's working pods, if it was stuck in an update of its own.
@@ -57,8 +59,8 @@ func (t *tier) lastBaseline(ctx context.Context, deployment string) (baseline, i
 	return series[prefix+strconv.Itoa(len(series)-1)], len(series), err
 }
 
-// record appends a baseline. If a late attempt has taken the position, its baseline stands.
-func (s *site) record(ctx context.Context, next baseline) (err error) {
+// storeBaseline appends a baseline. If a late attempt has taken the position, its baseline is the one that counts.
+func (s *site) storeBaseline(ctx context.Context, next baseline) (err error) {
 	key := s.baselinePrefix() + s.target.Name + "/" + strconv.Itoa(s.baselineCount)
 	s.base, err = s.baselines().Put(ctx, key, next)
 	return err
@@ -69,8 +71,11 @@ func (s *site) record(ctx context.Context, next baseline) (err error) {
 func (s *site) closingBaseline() baseline {
 	closed := baseline{Tier: s.base.Tier, Deployment: s.target.Name}
 	if s.Goal.Withdraw {
-		closed.Withdrawn, closed.Basis = s.Began, s.base.Basis
-		closed.UID, closed.Fingerprint, closed.Entries = s.base.UID, s.base.Fingerprint, s.base.Entries
+		closed.Withdrawn = s.Began
+		closed.Basis = s.base.Basis
+		closed.UID = s.base.UID
+		closed.Fingerprint = s.base.Fingerprint
+		closed.Entries = s.base.Entries
 	}
 	return closed
 }
@@ -94,24 +99,35 @@ func (t *tier) recorded(ctx context.Context) ([]changes.Target, error) {
 }
 
 // draftBaseline describes the site as it would be without a canary.
-func (s *site) draftBaseline(ctx context.Context) (base baseline, err error) {
-	switch {
-	case s.base.Open:
-		base = s.base
-	case s.contender != nil:
+func (s *site) draftBaseline(ctx context.Context) (baseline, error) {
+	if s.base.Open {
+		return s.updated(s.base), nil
+	}
+	if s.contender != nil {
 		// Another rollout made it. Once this one has the lock, that one has ended without putting it away.
-		if base, err = rollout.Unpack[baseline]([]byte(s.contender.Object.GetAnnotations()[baselineAnnotation])); err != nil {
-			return base, rollout.Fail(s.contender.Target.String(), "its annotation %s can't be read: %v", baselineAnnotation, err)
+		left, err := rollout.Unpack[baseline]([]byte(s.contender.Object.GetAnnotations()[baselineAnnotation]))
+		if err != nil {
+			return left, rollout.Fail(s.contender.Target.String(), "its annotation %s can't be read: %v", baselineAnnotation, err)
 		}
-	default:
-		base.Autoscaled, base.Route = s.autoscaler != nil, s.Tier.Workloads.HTTPRoute
-		if base.Route != "" {
-			err = s.findBackends(ctx, &base)
+		return s.updated(left), nil
+	}
+	base := baseline{Autoscaled: s.autoscaler != nil, Route: s.Tier.Workloads.HTTPRoute}
+	if base.Route != "" {
+		if err := s.findBackends(ctx, &base); err != nil {
+			return base, err
 		}
 	}
+	return s.updated(base), nil
+}
+
+// updated returns a baseline that is open, and fits the incumbent and the goal as they are now.
+func (s *site) updated(base baseline) baseline {
 	if !s.base.Open {
-		base.UID, base.Fingerprint, base.Entries = s.incumbent.Object.GetUID(), changes.Fingerprint(s.incumbent.Object), len(s.history.Entries)
-		base.Hash, base.SizedFor = "", nil
+		base.UID = s.incumbent.Object.GetUID()
+		base.Fingerprint = changes.Fingerprint(s.incumbent.Object)
+		base.Entries = len(s.history.Entries)
+		base.Hash = ""
+		base.SizedFor = nil
 		// A write that a halt cut short is finished in its own entry, and is this canary's.
 		if s.history.Unfinished(changes.Change) || s.history.Unfinished(changes.Undo) {
 			base.Entries--
@@ -121,12 +137,15 @@ func (s *site) draftBaseline(ctx context.Context) (base baseline, err error) {
 		base.Basis = s.base.Basis
 	}
 	if s.needsBasis(base) {
-		base.Basis, base.SizedFor = s.basisAfter(base.Basis), new(s.Goal)
+		base.Basis = s.basisAfter(base.Basis)
+		base.SizedFor = new(s.Goal)
 	}
 	if s.needsPin(base) {
 		base.Hash = workingHash(s.incumbent)
 	}
-	base.Tier, base.Deployment, base.Open = s.Tier.Name, s.target.Name, true
+	base.Tier = s.Tier.Name
+	base.Deployment = s.target.Name
+	base.Open = true
 	base.Replicas = max(base.Replicas, s.incumbent.Desired)
-	return base, err
+	return base
 }

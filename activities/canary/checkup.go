@@ -2,7 +2,6 @@ package canary
 
 import (
 	"context"
-	"slices"
 
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/rollout"
@@ -19,7 +18,7 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup ro
 		return checkup, err
 	}
 	for _, target := range targets {
-		if slices.Contains(t.Skip, target.String()) {
+		if t.skips(target) {
 			continue
 		}
 		s, err := t.read(ctx, target)
@@ -33,6 +32,7 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup ro
 	return checkup, nil
 }
 
+// examine adds the side that has the change to a checkup.
 func (s *site) examine(ctx context.Context, checkup *rollout.Checkup) error {
 	changed, _, err := apps.InspectChanged(ctx, s.cluster, s.Request, s.history, checkup)
 	if promoted := s.history.Pin(rollout.Goal{}) != nil; !promoted && s.contender != nil {
@@ -43,9 +43,10 @@ func (s *site) examine(ctx context.Context, checkup *rollout.Checkup) error {
 	}
 	for i := range changed.Places {
 		// In a promotion, a pod that lacks room gets it from the next move, so that move can't wait for it.
-		p := &changed.Places[i]
-		if awaitsRoom := s.base.Open && !s.Goal.Partial() && unplaced(changed, p); p.Updated && !awaitsRoom {
-			changed.Examine(checkup, p, s.target.String())
+		place := &changed.Places[i]
+		awaitsRoom := s.base.Open && !s.Goal.Partial() && lacksRoom(changed, place)
+		if place.Updated && !awaitsRoom {
+			changed.Examine(checkup, place, s.target.String())
 		}
 	}
 	return nil

@@ -31,8 +31,9 @@ func newWorld(replicas int, routed, autoscaled bool) *world {
 func (w *world) due() act {
 	w.capacity, w.traffic = w.goal.Capacity, w.goal.Traffic
 	w.rewrite, w.stale = w.promoted != (w.goal == rollout.Goal{}), w.undoing != w.goal.Undo
-	if w.trial = 1; w.goal.Undo {
-		w.trial = 0
+	w.fewestTried = 1
+	if w.goal.Undo {
+		w.fewestTried = 0
 	}
 	return w.next()
 }
@@ -86,8 +87,11 @@ func (w *world) fault() error {
 		return fmt.Errorf("the autoscaler's replicas became %d", w.incumbent.replicas)
 	}
 	for _, weights := range w.inForce {
-		if weights.Incumbent > 0 && (!w.fenced || w.incumbent.available < share(w.full, weights.Incumbent)) ||
-			weights.Contender > 0 && (!w.hasServices || w.contender.available < share(w.full, weights.Contender)) {
+		incumbentCopes := w.fenced && w.incumbent.available >= share(w.full, weights.Incumbent)
+		contenderCopes := w.hasServices && w.contender.available >= share(w.full, weights.Contender)
+		incumbentOverloaded := weights.Incumbent > 0 && !incumbentCopes
+		contenderOverloaded := weights.Contender > 0 && !contenderCopes
+		if incumbentOverloaded || contenderOverloaded {
 			return fmt.Errorf("the weights %v lack pods", weights)
 		}
 	}

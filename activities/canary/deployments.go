@@ -2,20 +2,28 @@ package canary
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
+
+func (t *tier) deploymentClient() appsclient.DeploymentInterface {
+	return t.cluster.Typed.AppsV1().Deployments(t.namespace)
+}
+
+func deploymentOf(workload *apps.Workload) *appsv1.Deployment {
+	return workload.Object.(*appsv1.Deployment)
+}
 
 // version identifies the template that the contender needs. In a rollback that is the earlier one: the change may be
 // unable to start a single pod.
@@ -27,7 +35,7 @@ func (s *site) version() string {
 	return plan
 }
 
-// model returns the incumbent as it is with the template of version.
+// model returns the incumbent as it would be with the template that the contender needs.
 func (s *site) model(ctx context.Context) (*apps.Workload, error) {
 	if s.Goal.Undo {
 		undo, _ := s.history.NextUndo()
@@ -55,15 +63,18 @@ func (s *site) model(ctx context.Context) (*apps.Workload, error) {
 // and monitors go by them. The incumbent can't adopt them: they, and their ReplicaSet, have a controller.
 func (s *site) contenderOf(model *apps.Workload) *appsv1.Deployment {
 	key, name := s.sideLabel(contender)
-	spec := model.Object.(*appsv1.Deployment).Spec.DeepCopy()
-	spec.Replicas, spec.Paused, spec.RevisionHistoryLimit = new(int32(0)), false, new(int32(0))
+	spec := deploymentOf(model).Spec.DeepCopy()
+	spec.Replicas = new(int32(0))
+	spec.Paused = false
+	spec.RevisionHistoryLimit = new(int32(0))
 	spec.Selector = metav1.AddLabelToSelector(spec.Selector, key, name)
 	spec.Template.Labels = labels.Merge(spec.Template.Labels, labels.Set{key: name})
 	spec.Strategy = appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{
 		MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromString("100%")),
 	}}
 	deployment := &appsv1.Deployment{ObjectMeta: s.marked(name), Spec: *spec}
-	deployment.Annotations[versionAnnotation], deployment.Annotations[baselineAnnotation] = s.version(), string(rollout.Pack(s.base))
+	deployment.Annotations[versionAnnotation] = s.version()
+	deployment.Annotations[baselineAnnotation] = string(rollout.Pack(s.base))
 	return deployment
 }
 
@@ -75,67 +86,74 @@ func (s *site) prepare(ctx context.Context) error {
 		return err
 	}
 	model, err := s.model(ctx)
-	if err == nil && !reflect.DeepEqual(base, s.base) {
-		err = s.record(ctx, base)
+	if err != nil {
+		return err
 	}
-	if err == nil && s.contender == nil {
-		_, err = s.cluster.Typed.AppsV1().Deployments(s.namespace).Create(ctx, s.contenderOf(model), metav1.CreateOptions{})
+	if !reflect.DeepEqual(base, s.base) {
+		if err := s.storeBaseline(ctx, base); err != nil {
+			return err
+		}
+	}
+	if s.contender == nil {
+		_, err = s.deploymentClient().Create(ctx, s.contenderOf(model), metav1.CreateOptions{})
 	}
 	return err
 }
 
+// retarget gives the contender the template that the goal needs of it.
 func (s *site) retarget(ctx context.Context) error {
 	model, err := s.model(ctx)
 	if err != nil {
 		return err
 	}
-	wanted, next := s.contenderOf(model), s.contender.Object.(*appsv1.Deployment).DeepCopy()
-	next.Spec.Template, next.Annotations = wanted.Spec.Template, labels.Merge(next.Annotations, wanted.Annotations)
-	_, err = s.cluster.Typed.AppsV1().Deployments(s.namespace).Update(ctx, next, metav1.UpdateOptions{})
+	wanted := s.contenderOf(model)
+	next := deploymentOf(s.contender.Workload).DeepCopy()
+	next.Spec.Template = wanted.Spec.Template
+	next.Annotations = labels.Merge(next.Annotations, wanted.Annotations)
+	_, err = s.deploymentClient().Update(ctx, next, metav1.UpdateOptions{})
 	return err
 }
 
 func (s *site) scale(ctx context.Context, r role, replicas int) error {
-	return s.patchSpec(ctx, s.state(r), fmt.Sprintf(`{"replicas":%d}`, replicas))
+	return s.patch(ctx, r, func(deployment *appsv1.Deployment) { deployment.Spec.Replicas = new(int32(replicas)) })
 }
 
+// setPaused pauses or resumes the incumbent. Only a canary with a route does either.
 func (s *site) setPaused(ctx context.Context, paused bool) error {
-	switch {
-	case !s.routed(), s.incumbent == nil, s.incumbent.Paused() == paused:
+	if !s.routed() || s.incumbent == nil || s.incumbent.Paused() == paused {
 		return nil
-	case paused:
-		return s.patchSpec(ctx, s.incumbent, `{"paused":true}`)
 	}
-	return s.patchSpec(ctx, s.incumbent, `{"paused":null}`)
+	return s.patch(ctx, incumbent, func(deployment *appsv1.Deployment) { deployment.Spec.Paused = paused })
 }
 
-func (s *site) patchSpec(ctx context.Context, state *apps.State, spec string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":%s}`, state.Object.GetResourceVersion(), spec)
-	_, err := s.cluster.Typed.AppsV1().Deployments(s.namespace).Patch(ctx, state.Target.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
+// patch edits a side, unless it has changed since the site was read.
+func (s *site) patch(ctx context.Context, r role, edit func(*appsv1.Deployment)) error {
+	return kube.PatchIfUnchanged(ctx, s.deploymentClient(), deploymentOf(s.state(r).Workload), edit)
 }
 
+// rewrite lets the incumbent go on, and gives it the goal's template.
 func (s *site) rewrite(ctx context.Context) error {
 	if err := s.setPaused(ctx, false); err != nil {
 		return err
 	}
-	step, _ := s.nextEntry()
-	return changes.Open(s.cluster, s.Request).Do(ctx, step, s.edit())
+	return s.ledger().Do(ctx, *s.dueOperation(), s.edit())
 }
 
-// dismantle removes the contender last but for the baseline, so that whatever remains after a crash is found again.
-func (s *site) dismantle(ctx context.Context) (err error) {
+// dismantle removes what the canary added. The contender goes last but for the baseline, so that whatever remains after
+// a crash is found again.
+func (s *site) dismantle(ctx context.Context) error {
 	if s.routed() {
-		err = s.removeServices(ctx)
+		if err := s.removeServices(ctx); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = s.setPaused(ctx, false)
-	}
-	if err == nil && s.contender != nil {
-		err = remove(ctx, s.cluster.Typed.AppsV1().Deployments(s.namespace).Delete, s.contender.Object)
-	}
-	if err != nil {
+	if err := s.setPaused(ctx, false); err != nil {
 		return err
 	}
-	return s.record(ctx, s.closingBaseline())
+	if s.contender != nil {
+		if err := remove(ctx, s.deploymentClient().Delete, s.contender.Object); err != nil {
+			return err
+		}
+	}
+	return s.storeBaseline(ctx, s.closingBaseline())
 }

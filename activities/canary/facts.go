@@ -1,127 +1,104 @@
 package canary
 
-import (
-	"cmp"
-	"context"
-	"slices"
+import "stagger.dev/stagger/config/plan"
 
-	"stagger.dev/stagger/activities/kube/changes"
-	"stagger.dev/stagger/rollout"
+// role names a side of the canary.
+type role string
+
+const (
+	incumbent role = "incumbent"
+	contender role = "contender"
 )
 
-// facts reduces the site to what decides the next act. It fails if the goal can't be pursued.
-func (s *site) facts(ctx context.Context) (facts, error) {
-	f := facts{
-		open: s.base.Open, full: s.base.Replicas, routed: s.routed(),
-		rewritten: s.base.Open && len(s.history.Entries) > s.base.Entries,
-		incumbent: sideOf(s.incumbent, s.grace(), s.now), contender: sideOf(s.contender, s.grace(), s.now),
-		stale: s.contender != nil && s.contender.Object.GetAnnotations()[versionAnnotation] != s.version(),
-	}
-	// An autoscaler leaves a Deployment at zero alone, so one that came after the canary emptied it would never refill it.
-	f.autoscaled = s.incumbent == nil || (s.autoscaler != nil && (s.base.Autoscaled || f.incumbent.replicas > 0))
-	if f.autoscaled {
-		f.full = f.incumbent.replicas
-	}
-	f.basis, f.spare = f.full, spareOf(s.incumbent, f.full)
-	if f.autoscaled && s.base.SizedFor != nil {
-		f.basis, f.inflatable = s.base.Basis, inflatable(s.autoscaler)
-	}
-	if !s.Goal.Undo {
-		f.trial = 1
-	}
-	// A stalled update keeps its surge, so only pods that work can be too many.
-	if f.stalled = s.pinned(); f.stalled && s.incumbent.Observed && f.incumbent.available <= f.incumbent.replicas {
-		f.incumbent.unsettled = ""
-	}
-	// More replicas than the canary ever gives are somebody's wish, which a new baseline honours.
-	f.prepared = f.open && s.contender != nil && f.incumbent.replicas <= f.full && !s.needsBasis(s.base) && !s.needsPin(s.base)
-	if err := s.aim(ctx, &f); err != nil {
-		return f, err
-	}
-	if !f.routed {
-		return f, nil
-	}
-	if s.route != nil {
-		f.split, f.weights = s.base.weightsIn(s.route)
-		if err := s.judgeTraffic(ctx, &f); err != nil {
-			return f, err
-		}
-	} else if f.partial() {
-		return f, missingRoute(s.namespace, s.base.Route)
-	}
-	return f, s.judgeServices(ctx, &f)
+func roles() []role { return []role{incumbent, contender} }
+
+// facts is all that decides what comes next for one Deployment.
+type facts struct {
+	// capacity and traffic are those of the goal. They are zero if the goal has no canary.
+	capacity, traffic plan.Shares
+	// rewrite says that the incumbent's template is not the goal's, and rewritten that the canary has changed it.
+	rewrite, rewritten bool
+
+	// open says that there is a baseline to return to, and prepared that it is up to date and has its contender.
+	open, prepared bool
+	// abandoned says that an earlier rollout left a contender.
+	abandoned bool
+	// full is the number of replicas that is 100 percent.
+	full int
+	// basis is what the contender's share is of. It is full, unless an autoscaler has moved that since the step began.
+	basis int
+	// fewestTried is how many pods must have run the change before the incumbent gets it. A rollback needs none.
+	fewestTried int
+	// spare is how many pods the incumbent's own strategy lets it do without.
+	spare int
+	// autoscaled says that the incumbent's replicas are not Stagger's to write.
+	autoscaled bool
+	// inflatable says that the autoscaler answers each pod of the contender with more of the incumbent.
+	inflatable           bool
+	incumbent, contender side
+	// stale says that the contender has another template than the goal needs of it.
+	stale bool
+	// stalled says that the incumbent is stuck in an update of its own, and that its Service goes by the pods that work.
+	stalled bool
+
+	// routed says that an HTTPRoute shares the traffic out. Without one, the traffic follows the pods.
+	routed bool
+	// hasServices says that a side has a Service. fenced says that both have, and that each selects its side and will go
+	// on doing so.
+	hasServices, fenced bool
+	// split says that the route names the sides' Services, with these weights.
+	split   bool
+	weights plan.Shares
+	// unaccepted says what the route's present generation waits for, if anything.
+	unaccepted string
+	// untimed says that nobody has noted yet when that generation was accepted.
+	untimed bool
+	// moving is set from then until the traffic has had time to follow.
+	moving string
 }
 
-// aim fills in what the goal asks for.
-func (s *site) aim(ctx context.Context, f *facts) error {
-	if s.leaving || (s.Goal.Undo && s.incumbent == nil) {
-		return nil
-	}
-	if s.incumbent == nil {
-		return rollout.Fail(s.target.String(), "does not exist in namespace %s", s.namespace)
-	}
-	_, f.rewrite = s.nextEntry()
-	if !s.Goal.Undo {
-		if failure := s.superseded(); failure != nil {
-			return failure
-		}
-		f.abandoned = !f.open && s.contender != nil && s.contender.Object.GetDeletionTimestamp() == nil
-		if moot, err := s.moot(ctx); moot || err != nil {
-			f.rewrite = false
-			return err
-		}
-		f.capacity, f.traffic = s.Goal.Capacity, cmp.Or(s.Goal.Traffic, s.Goal.Capacity)
-	}
-	pausedByCanary := f.routed || (!f.open && s.contender != nil)
-	if s.incumbent.Paused() && !pausedByCanary && (f.rewrite || f.partial()) {
-		return rollout.Fail(s.target.String(), "is paused; let it go on with `kubectl rollout resume`")
-	}
-	return nil
+// side is one of the two Deployments. Its texts read well after "waits for".
+type side struct {
+	replicas, available, outdated int
+	// onProbation counts the pods that get traffic and are not yet available.
+	onProbation int
+	// ailing counts the pods that are not worth waiting for: hopeless ones, and those that have long been unavailable.
+	ailing int
+	// withoutRoom counts the pods that no node or quota has room for.
+	withoutRoom int
+	// crowded says that these have long been the only new pods that it lacks.
+	crowded bool
+	// unsteady is set while pods that count as available may already be on their way out.
+	unsteady string
+	// lacks is why it doesn't have all its pods updated and available, and nothing else.
+	lacks string
+	// unlisted is set while its own Service has no endpoint.
+	unlisted string
 }
 
-// nextEntry returns the write that the incumbent's template needs for the goal, if any.
-func (s *site) nextEntry() (changes.Operation, bool) {
-	undo, standing := s.history.NextUndo()
-	switch {
-	case s.Goal.Undo, s.history.Unfinished(changes.Undo):
-		return undo, standing
-	case s.Goal.Partial():
-		// What a replaced plan promoted is this plan's incumbent.
-		undo.Undoes = slices.DeleteFunc(undo.Undoes, func(i int) bool { return !s.history.Entries[i].Began.Equal(s.Began) })
-		return undo, len(undo.Undoes) > 0
+// serves reports whether any of the side's pods gets traffic.
+func (s side) serves() bool { return s.available+s.onProbation > 0 }
+
+func (f facts) side(r role) side {
+	if r == incumbent {
+		return f.incumbent
 	}
-	return s.history.Next(changes.Change), s.history.Made(changes.Change) == nil
+	return f.contender
 }
 
-func (s *site) edit() changes.Edit { return s.incumbent.Edit(s.Tier.Workloads, s.Began) }
+// partial reports whether the goal is a canary step, at which both sides have a share.
+func (f facts) partial() bool { return f.capacity != plan.Shares{} }
 
-// moot reports whether the incumbent has the change, and not from this tier.
-func (s *site) moot(ctx context.Context) (bool, error) {
-	switch edit := s.edit(); {
-	case s.history.Made(changes.Change) != nil, s.history.Unfinished(changes.Change), s.history.Unfinished(changes.Undo):
-		return false, nil
-	case edit.Patch == nil:
-		return true, nil
-	case s.Tier.Workloads.Restart, s.base.Open && s.Tier.Workloads.Patch != nil:
-		return false, nil
-	default:
-		effect, err := changes.Open(s.cluster, s.Request).Foresee(ctx, s.target, s.incumbent.Object, edit)
-		// The preflight refuses a patch that changes something and leaves the template.
-		return err == nil && !effect.Rolls, err
-	}
-}
+// needsContender reports whether the goal can only be reached with a contender.
+func (f facts) needsContender() bool { return f.rewrite || f.partial() }
 
-// superseded finds somebody else's edit of the incumbent's template. The contender is no copy of that.
-func (s *site) superseded() *rollout.Failure {
-	var pin *changes.Receipt
-	switch entries := s.history.Entries; {
-	case (s.base.Open || s.withdrawn()) && len(entries) == s.base.Entries:
-		pin = &changes.Receipt{UID: s.base.UID, Fingerprint: s.base.Fingerprint}
-	case s.base.Open, s.history.Made(changes.Change) != nil:
-		pin = entries[len(entries)-1].Receipt
-	}
-	if pin == nil {
-		return nil
-	}
-	return pin.Superseded(s.target, s.incumbent.Object)
+// promoting reports whether the incumbent has been given another template, and has no Service of its own for that one.
+func (f facts) promoting() bool { return f.rewritten && !f.fenced }
+
+// share is a percentage of the replicas, rounded up.
+func share(replicas, percent int) int { return (replicas*percent + 99) / 100 }
+
+// favoursIncumbent reports whether some weights give the incumbent a larger part of the traffic than others do.
+func favoursIncumbent(weights, than plan.Shares) bool {
+	return weights.Incumbent*than.Contender > than.Incumbent*weights.Contender
 }

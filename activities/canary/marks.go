@@ -21,8 +21,6 @@ const (
 	baselineAnnotation = "stagger.dev/baseline"
 )
 
-func roles() []role { return []role{incumbent, contender} }
-
 // sideName names a side's copy of an object. It is fit for a Service and for a label's value.
 func sideName(name string, r role) string {
 	if plain := name + "-" + string(r); len(plain) <= validation.DNS1035LabelMaxLength && !strings.Contains(plain, ".") {
@@ -41,14 +39,17 @@ func (s *site) marked(name string) metav1.ObjectMeta {
 	}
 }
 
+// owns reports whether an object belongs to this Deployment's canary.
 func (s *site) owns(object metav1.Object) bool {
 	return object.GetLabels()[contenderLabel] == sideName(s.target.Name, contender)
 }
 
+// taken refuses an object that has a name which the canary needs.
 func taken(object string) *rollout.Failure {
 	return rollout.Fail(object, "is not Stagger's, and the canary needs that name; rename or delete it")
 }
 
+// remove deletes the very version of an object that was read. One that is gone is no error.
 func remove(ctx context.Context, del func(context.Context, string, metav1.DeleteOptions) error, object metav1.Object) error {
 	preconditions := metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}
 	if err := del(ctx, object.GetName(), metav1.DeleteOptions{Preconditions: &preconditions}); !apierrors.IsNotFound(err) {

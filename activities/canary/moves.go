@@ -41,10 +41,12 @@ func (s *site) move(a act) rollout.Move {
 		move.Summary = fmt.Sprintf("Give the traffic %s to follow httproute/%s", plan.Duration(delay), s.base.Route)
 		move.Timeout = delay + s.Tier.Timeout()
 	case rewrite:
-		step, _ := s.nextEntry()
-		move.ID += fmt.Sprintf("/%d", step.Index)
-		move.Summary, move.Unit, move.Disrupts = "Promote the change to "+name, name, true
-		if step.Purpose == changes.Undo {
+		operation := s.dueOperation()
+		move.ID += fmt.Sprintf("/%d", operation.Index)
+		move.Summary = "Promote the change to " + name
+		move.Unit = name
+		move.Disrupts = true
+		if operation.Purpose == changes.Undo {
 			move.Summary = "Take the change back from " + name
 		}
 	case restore:
@@ -73,17 +75,13 @@ func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.
 func (t *tier) attempt(ctx context.Context, target changes.Target, id string) (performed bool, err error) {
 	const tries = 5
 	for range tries {
-		s, err := t.reread(ctx, target)
-		if err != nil {
+		found, err := find(ctx, target, t.reread)
+		if err != nil || !found.offers(id) {
 			return false, err
 		}
-		f, err := s.facts(ctx)
-		due := f.next()
-		if err != nil || due.verb == "" || s.move(due).ID != id {
-			return false, err
-		}
-		err = s.perform(ctx, due)
-		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, changes.ErrOvertaken) {
+		err = found.perform(ctx, found.due)
+		lostRace := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, changes.ErrOvertaken)
+		if !lostRace {
 			return true, err
 		}
 	}

@@ -35,7 +35,8 @@ func (s *site) checkPolicies(ctx context.Context) error {
 	}
 	for _, service := range s.base.Services {
 		one, other := sideName(service, incumbent), sideName(service, contender)
-		if policy := policyOf[service]; policy != "" && (policyOf[one] == "" || policyOf[other] == "") {
+		sidesHaveOne := policyOf[one] != "" && policyOf[other] != ""
+		if policy := policyOf[service]; policy != "" && !sidesHaveOne {
 			return rollout.Fail("backendtlspolicy/"+policy, "names service/%s and not its sides, which would get their traffic without TLS; "+
 				"give the Services %s and %s the same policy", service, one, other)
 		}

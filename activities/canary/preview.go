@@ -3,11 +3,9 @@ package canary
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/kube"
@@ -33,23 +31,21 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 	if len(targets) == 0 {
 		return preview, t.matchesNothing()
 	}
-	unused := maps.Clone(t.Tier.Workloads.Images)
+	var accepted []*apps.Workload
 	for _, target := range targets {
 		s, err := t.read(ctx, target)
 		if err == nil {
 			err = s.preview(ctx, &preview)
 		}
-		if failure := kube.Permanent(err); err != nil && failure != nil {
-			preview.Problems = append(preview.Problems, failure.Error())
-			unused = nil
-		} else if err != nil {
-			return preview, err
-		} else {
-			maps.DeleteFunc(unused, func(container, _ string) bool { return s.incumbent.Images()[container] != "" })
+		if err == nil {
+			accepted = append(accepted, s.incumbent.Workload)
+		} else if outage := kube.RefuseIfPermanent(&preview, err); outage != nil {
+			return preview, outage
 		}
 	}
-	for _, container := range slices.Sorted(maps.Keys(unused)) {
-		preview.Refuse("images: no Deployment of the tier has a container named %q", container)
+	// A Deployment that was refused may be the one that has a container.
+	if len(accepted) == len(targets) {
+		apps.RefuseUnknownContainers(&preview, "images", t.Tier.Workloads.Images, accepted)
 	}
 	return preview, nil
 }
@@ -69,54 +65,73 @@ func (t *tier) needs() []kube.Need {
 	)
 }
 
+// preview adds one Deployment to a preview. Its error is a refusal, or an outage.
 func (s *site) preview(ctx context.Context, preview *rollout.Preview) error {
-	name := s.target.String()
-	switch {
-	case s.incumbent == nil:
-		return rollout.Fail(name, "does not exist in namespace %s", s.namespace)
-	case s.incumbent.Strategy == apps.Recreate:
-		return rollout.Fail(name, "has the strategy Recreate, which never runs two versions at once, and a canary does; leave strategy out")
-	case s.incumbent.Paused() && s.contender == nil:
-		return rollout.Fail(name, "is paused; let it go on with `kubectl rollout resume`")
+	if refusal := s.unfitIncumbent(); refusal != nil {
+		return refusal
 	}
+	// The revision is the Deployments' fingerprints in a row. Autoroll compares it across upgrades, so that must stay.
 	edit := s.edit()
 	if edit.Patch == nil {
 		preview.Revision += changes.Fingerprint(s.incumbent.Object)
 		return nil
 	}
-	trial, err := changes.DryRun(ctx, s.cluster, s.target, edit)
-	if err != nil {
+	imagesOnly := s.Tier.Workloads.Patch == nil
+	trial, counts, err := s.ledger().Preflight(ctx, s.target, edit, imagesOnly, preview)
+	preview.Revision += changes.Fingerprint(trial.After)
+	if !counts || err != nil {
 		return err
 	}
-	if preview.Revision += changes.Fingerprint(trial.After); !trial.Differs() || s.Tier.Workloads.Patch == nil && !trial.Rolls() {
-		return nil
-	}
-	preview.Changes = append(preview.Changes, trial.Change())
-	if refusal := trial.GitOps(); refusal != nil && !edit.OverrideGitOps {
-		return refusal
-	}
-	if lacks := s.incumbent.WaitsFor(time.Time{}); lacks != "" {
-		preview.Warnings = append(preview.Warnings, "if the canary fails, "+name+" may be unable to take its share back: it waits for "+lacks)
-	}
-	if s.autoscaler != nil {
-		preview.Warnings = append(preview.Warnings, s.autoscalerWarning())
-	}
-	if warning, err := s.roomWarning(ctx); err != nil {
+	if err := s.warn(ctx, preview); err != nil {
 		return err
-	} else if warning != "" {
-		preview.Warnings = append(preview.Warnings, warning)
 	}
 	return s.previewCanary(ctx, trial)
 }
 
+// unfitIncumbent says why the Deployment can't have a canary, or returns nil.
+func (s *site) unfitIncumbent() *rollout.Failure {
+	switch {
+	case s.incumbent == nil:
+		return s.missingIncumbent()
+	case s.incumbent.Strategy == apps.Recreate:
+		return rollout.Fail(s.target.String(),
+			"has the strategy Recreate, which never runs two versions at once, and a canary does; leave strategy out")
+	case s.incumbent.Paused() && s.contender == nil:
+		return s.pausedIncumbent()
+	}
+	return nil
+}
+
+// warn adds what may make the canary go otherwise than its author expects.
+func (s *site) warn(ctx context.Context, preview *rollout.Preview) error {
+	if lacks := s.incumbent.WaitsFor(time.Time{}); lacks != "" {
+		preview.Warn("if the canary fails, %s may be unable to take its share back: it waits for %s", s.target, lacks)
+	}
+	if s.autoscaler != nil {
+		preview.Warn("%s", s.autoscalerWarning())
+	}
+	nodes, err := s.cluster.Nodes().List(ctx)
+	if err != nil {
+		return err
+	}
+	if warning := s.roomWarning(nodes); warning != "" {
+		preview.Warn("%s", warning)
+	}
+	return nil
+}
+
+// previewCanary checks that the change is one of the template, and tries to create the contender.
 func (s *site) previewCanary(ctx context.Context, trial changes.Trial) error {
 	model, err := apps.Decode(trial.After)
 	if err != nil {
 		return err
 	}
 	replicas, _ := trial.Before.Object["spec"].(fields)["replicas"].(int64)
-	if spec := model.Object.(*appsv1.Deployment).Spec; !trial.Rolls() || int64(*spec.Replicas) != replicas || (spec.Paused && !s.incumbent.Paused()) {
-		return rollout.Fail(s.target.String(), "a canary's patch must change the pod template, and neither replicas nor paused; put the rest in another tier")
+	scales := int64(*deploymentOf(model).Spec.Replicas) != replicas
+	pauses := deploymentOf(model).Spec.Paused && !s.incumbent.Paused()
+	if !trial.Rolls() || scales || pauses {
+		return rollout.Fail(s.target.String(),
+			"a canary's patch must change the pod template, and neither replicas nor paused; put the rest in another tier")
 	}
 	if s.contender != nil {
 		return nil
@@ -125,7 +140,7 @@ func (s *site) previewCanary(ctx context.Context, trial changes.Trial) error {
 		return err
 	}
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-	if _, err := s.cluster.Typed.AppsV1().Deployments(s.namespace).Create(ctx, s.contenderOf(model), dryRun); err != nil {
+	if _, err := s.deploymentClient().Create(ctx, s.contenderOf(model), dryRun); err != nil {
 		return fmt.Errorf("the contender of %s: dry run: %w", s.target, err)
 	}
 	if !s.routed() {
@@ -134,6 +149,7 @@ func (s *site) previewCanary(ctx context.Context, trial changes.Trial) error {
 	return s.previewRoute(ctx, model)
 }
 
+// previewRoute checks that the route's Services would reach the changed pods, and tries to split the route.
 func (s *site) previewRoute(ctx context.Context, model *apps.Workload) error {
 	for _, name := range s.base.Services {
 		service, err := s.services().Get(ctx, name)

@@ -1,7 +1,6 @@
 package canary
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -13,26 +12,22 @@ import (
 
 // roomWarning says so if the incumbent keeps its pods apart, and has taken every node or zone that they may have. It is
 // no refusal, since a cluster may add nodes.
-func (s *site) roomWarning(ctx context.Context) (string, error) {
-	nodes, err := s.cluster.Nodes().List(ctx)
-	if err != nil {
-		return "", err
-	}
+func (s *site) roomWarning(nodes []*corev1.Node) string {
 	template := s.incumbent.Template
 	affinity := nodeaffinity.NewRequiredNodeAffinity(template.Spec.NodeSelector, template.Spec.Affinity)
 	for _, rule := range separations(template) {
-		places := map[string]bool{}
+		domains := map[string]bool{}
 		for _, node := range nodes {
 			if fits, _ := affinity.Match(node); fits && !node.Spec.Unschedulable && node.Labels[rule.key] != "" {
-				places[node.Labels[rule.key]] = true
+				domains[node.Labels[rule.key]] = true
 			}
 		}
-		if len(places) > 0 && len(places) <= s.incumbent.Desired {
+		if len(domains) > 0 && len(domains) <= s.incumbent.Desired {
 			return fmt.Sprintf("%s has one pod for each %s by its %s, and all %d are taken, so its contender can start no pod; "+
-				"add a node, or leave strategy out", s.target, rule.key, rule.by, len(places)), nil
+				"add a node, or leave strategy out", s.target, rule.key, rule.by, len(domains))
 		}
 	}
-	return "", nil
+	return ""
 }
 
 // separation is a rule that allows one pod for each value of a node label.

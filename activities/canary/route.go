@@ -3,11 +3,9 @@ package canary
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -68,31 +66,39 @@ func (b baseline) withWeights(route *unstructured.Unstructured, weights plan.Sha
 	route = route.DeepCopy()
 	for position, rule := range listAt(route.Object, "spec", "rules") {
 		var backends []any
-		var done []string
+		var rewritten []string
 		for _, backend := range listAt(rule, "backendRefs") {
-			switch service := b.original(serviceOf(backend, route.GetNamespace())); {
+			service := b.original(serviceOf(backend, route.GetNamespace()))
+			switch {
 			case service == "":
 				backends = append(backends, backend)
-			case slices.Contains(done, service):
-			case weights == plan.Shares{}:
-				weight, had := b.Weights[position]
-				whole := renamed(backend, service, weight)
-				if !had {
-					delete(whole, "weight")
-				}
-				backends, done = append(backends, whole), append(done, service)
-			default:
-				backends, done = append(backends,
-					renamed(backend, sideName(service, incumbent), int64(weights.Incumbent)),
-					renamed(backend, sideName(service, contender), int64(weights.Contender)),
-				), append(done, service)
+			case !slices.Contains(rewritten, service):
+				// The first of a Service's two sides is rewritten for both.
+				backends = append(backends, b.backendsFor(backend, service, position, weights)...)
+				rewritten = append(rewritten, service)
 			}
 		}
-		if len(done) > 0 {
+		if len(rewritten) > 0 {
 			rule["backendRefs"] = backends
 		}
 	}
 	return route
+}
+
+// backendsFor returns what replaces a backend of one of the user's Services, in the rule at a position.
+func (b baseline) backendsFor(backend fields, service string, position int, weights plan.Shares) []any {
+	if weights != (plan.Shares{}) {
+		return []any{
+			renamed(backend, sideName(service, incumbent), int64(weights.Incumbent)),
+			renamed(backend, sideName(service, contender), int64(weights.Contender)),
+		}
+	}
+	weight, hadWeight := b.Weights[position]
+	whole := renamed(backend, service, weight)
+	if !hadWeight {
+		delete(whole, "weight")
+	}
+	return []any{whole}
 }
 
 // original names the user's Service that a Service is or stands for, or gives "".
@@ -107,7 +113,8 @@ func (b baseline) original(name string) string {
 
 func renamed(backend fields, name string, weight int64) fields {
 	backend = runtime.DeepCopyJSON(backend)
-	backend["name"], backend["weight"] = name, weight
+	backend["name"] = name
+	backend["weight"] = weight
 	return backend
 }
 
@@ -120,9 +127,11 @@ func (b baseline) weightsIn(route *unstructured.Unstructured) (split bool, weigh
 			switch service := b.original(name); {
 			case service == "", service == name:
 			case name == sideName(service, incumbent):
-				split, weights.Incumbent = true, int(weight)
+				split = true
+				weights.Incumbent = int(weight)
 			default:
-				split, weights.Contender = true, int(weight)
+				split = true
+				weights.Contender = int(weight)
 			}
 		}
 	}
@@ -136,44 +145,4 @@ func (s *site) writeRoute(ctx context.Context, weights plan.Shares) error {
 	routes := s.cluster.Dynamic.Resource(routeResource()).Namespace(s.namespace)
 	_, err := routes.Update(ctx, s.base.withWeights(s.route, weights), metav1.UpdateOptions{})
 	return err
-}
-
-type parentRef struct{ Namespace, Name, SectionName string }
-
-type parentage struct {
-	Spec   struct{ ParentRefs []parentRef }
-	Status struct {
-		Parents []struct {
-			ParentRef  parentRef
-			Conditions []metav1.Condition
-		}
-	}
-}
-
-// unaccepted says what keeps the route's present generation from being accepted by all its parents, or gives "".
-func unaccepted(route *unstructured.Unstructured) string {
-	subject := "httproute/" + route.GetName() + " to be accepted"
-	read, err := rollout.Unpack[parentage](rollout.Pack(route.Object))
-	if err != nil || len(read.Spec.ParentRefs) == 0 {
-		return subject + "; it has no parent"
-	}
-	for _, parent := range read.Spec.ParentRefs {
-		parent.Namespace = cmp.Or(parent.Namespace, route.GetNamespace())
-		var conditions []metav1.Condition
-		for _, status := range read.Status.Parents {
-			if status.ParentRef.Namespace = cmp.Or(status.ParentRef.Namespace, route.GetNamespace()); status.ParentRef == parent {
-				conditions = append(conditions, status.Conditions...)
-			}
-		}
-		conditions = slices.DeleteFunc(conditions, func(c metav1.Condition) bool { return c.ObservedGeneration < route.GetGeneration() })
-		for _, c := range conditions {
-			if (c.Type == "Accepted" || c.Type == "ResolvedRefs") && c.Status == metav1.ConditionFalse {
-				return fmt.Sprintf("%s by %s, which says %s: %s", subject, parent.Name, c.Reason, rollout.Clip(c.Message, 200))
-			}
-		}
-		if !meta.IsStatusConditionTrue(conditions, "Accepted") {
-			return subject + " by " + parent.Name
-		}
-	}
-	return ""
 }

@@ -12,82 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
 )
 
 func (t *tier) services() cache.Cache[*corev1.Service] {
 	return kube.Builtin[*corev1.Service](t.cluster, corev1.SchemeGroupVersion.WithResource("services"), t.namespace)
-}
-
-func selects(service *corev1.Service, podLabels map[string]string) bool {
-	return service != nil && len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(podLabels))
-}
-
-// findBackends notes the Services through which the route reaches the incumbent.
-func (s *site) findBackends(ctx context.Context, base *baseline) error {
-	route, err := s.routes().Get(ctx, base.Route)
-	if err != nil {
-		return err
-	}
-	if route == nil {
-		return missingRoute(s.namespace, base.Route)
-	}
-	base.Weights = map[int]int64{}
-	for position, rule := range listAt(route.Object, "spec", "rules") {
-		backends := listAt(rule, "backendRefs")
-		for _, backend := range backends {
-			service, err := s.services().Get(ctx, serviceOf(backend, s.namespace))
-			weight, weighted := backend["weight"].(int64)
-			switch {
-			case err != nil:
-				return err
-			case !selects(service, s.incumbent.Template.Labels), weighted && weight == 0 && len(backends) == 1:
-				continue
-			case len(backends) > 1:
-				return rollout.Fail("httproute/"+base.Route, "rules[%d] shares its traffic between service/%s and other backends, "+
-					"whose shares the canary's weights would upset; give the Service a rule of its own", position, service.Name)
-			case weighted:
-				base.Weights[position] = weight
-			}
-			if !slices.Contains(base.Services, service.Name) {
-				base.Services = append(base.Services, service.Name)
-				if err := s.checkDivisible(ctx, service); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	if len(base.Services) == 0 {
-		return rollout.Fail("httproute/"+base.Route, "has no backend that is a Service of the pods of %s", s.target)
-	}
-	return nil
-}
-
-// checkDivisible refuses a Service that also selects pods of neither side, which would lose their traffic.
-func (s *site) checkDivisible(ctx context.Context, service *corev1.Service) error {
-	pods, err := s.cluster.Pods(s.namespace).Select(ctx, labels.SelectorFromValidatedSet(service.Spec.Selector))
-	if err != nil {
-		return err
-	}
-	for _, pod := range pods {
-		own := slices.ContainsFunc(s.incumbent.Places, func(p apps.Place) bool { return p.Key == pod.Name })
-		if !own && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning && !s.owns(pod) {
-			return rollout.Fail("service/"+service.Name, "also selects pod/%s, which is not of %s and would get no traffic; "+
-				"narrow its selector, or leave httpRoute out", pod.Name, s.target)
-		}
-	}
-	for _, r := range roles() {
-		existing, err := s.services().Get(ctx, sideName(service.Name, r))
-		if err != nil {
-			return err
-		}
-		if existing != nil && !s.owns(existing) {
-			return taken("service/" + existing.Name)
-		}
-	}
-	return nil
 }
 
 // sideLabel tells a side's pods from the other's. The incumbent's can't be given a label without a restart, so they go by
@@ -112,40 +42,49 @@ func (s *site) needsPin(base baseline) bool {
 	return base.Route != "" && base.Hash == "" && len(s.history.Entries) == base.Entries && workingHash(s.incumbent) != ""
 }
 
-func (s *site) judgeServices(ctx context.Context, f *facts) error {
-	f.fenced = s.incumbent != nil && s.incumbent.Paused()
-	for _, name := range s.base.Services {
-		for r, side := range map[role]*side{incumbent: &f.incumbent, contender: &f.contender} {
-			service, err := s.services().Get(ctx, sideName(name, r))
-			if err != nil {
-				return err
-			}
-			key, value := s.sideLabel(r)
-			exists := service != nil && s.owns(service)
-			f.hasServices, f.fenced = f.hasServices || exists, f.fenced && exists && service.Spec.Selector[key] == value
-			listed, err := s.listed(ctx, name, sideName(name, r))
-			if err != nil {
-				return err
-			}
-			if !listed && side.available > 0 {
-				side.unlisted = "service/" + sideName(name, r) + " to have an endpoint"
-			}
-		}
+// gatherServices finds out whether each side has its Services, and whether those have endpoints.
+func (s *site) gatherServices(ctx context.Context, f *facts) error {
+	services, err := s.services().ByName(ctx)
+	if err != nil {
+		return err
 	}
+	resource := discoveryv1.SchemeGroupVersion.WithResource("endpointslices")
+	endpoints, err := kube.Builtin[*discoveryv1.EndpointSlice](s.cluster, resource, s.namespace).List(ctx)
+	if err != nil {
+		return err
+	}
+	s.judgeServices(f, services, endpoints)
 	return nil
 }
 
-// listed reports whether a side's Service has a ready endpoint. Where the user's own has none, something other than
-// EndpointSlices finds the pods, and there is nothing to wait for.
-func (s *site) listed(ctx context.Context, original, name string) (bool, error) {
-	all, err := kube.Builtin[*discoveryv1.EndpointSlice](s.cluster, discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), s.namespace).List(ctx)
-	has := func(service string) bool {
-		return slices.ContainsFunc(all, func(slice *discoveryv1.EndpointSlice) bool {
-			return slice.Labels[discoveryv1.LabelServiceName] == service &&
-				slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready })
-		})
+func (s *site) judgeServices(f *facts, services map[string]*corev1.Service, endpoints []*discoveryv1.EndpointSlice) {
+	f.fenced = s.incumbent != nil && s.incumbent.Paused()
+	for _, original := range s.base.Services {
+		for r, side := range map[role]*side{incumbent: &f.incumbent, contender: &f.contender} {
+			name := sideName(original, r)
+			key, value := s.sideLabel(r)
+			exists := services[name] != nil && s.owns(services[name])
+			if exists {
+				f.hasServices = true
+			}
+			if !exists || services[name].Spec.Selector[key] != value {
+				f.fenced = false
+			}
+			// Where the user's own Service has no endpoint, something other than EndpointSlices finds the pods, and there is
+			// nothing to wait for.
+			if side.available > 0 && !hasEndpoint(name, endpoints) && hasEndpoint(original, endpoints) {
+				side.unlisted = "service/" + name + " to have an endpoint"
+			}
+		}
 	}
-	return has(name) || !has(original), err
+}
+
+// hasEndpoint reports whether a Service has a ready endpoint.
+func hasEndpoint(service string, all []*discoveryv1.EndpointSlice) bool {
+	ready := func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }
+	return slices.ContainsFunc(all, func(slice *discoveryv1.EndpointSlice) bool {
+		return slice.Labels[discoveryv1.LabelServiceName] == service && slices.ContainsFunc(slice.Endpoints, ready)
+	})
 }
 
 // fence gives each side its Services. It pauses the incumbent first: somebody's edit would otherwise replace its pods with
@@ -171,6 +110,7 @@ func (s *site) fence(ctx context.Context) error {
 	return nil
 }
 
+// sideService copies one of the user's Services for a side.
 func (s *site) sideService(original *corev1.Service, r role) *corev1.Service {
 	from := original.Spec.DeepCopy()
 	key, value := s.sideLabel(r)
@@ -189,6 +129,7 @@ func (s *site) sideService(original *corev1.Service, r role) *corev1.Service {
 	return service
 }
 
+// putService creates a side's Service, or corrects its selector.
 func (s *site) putService(ctx context.Context, wanted *corev1.Service) error {
 	client := s.cluster.Typed.CoreV1().Services(s.namespace)
 	existing, err := s.services().Get(ctx, wanted.Name)
@@ -208,10 +149,16 @@ func (s *site) putService(ctx context.Context, wanted *corev1.Service) error {
 
 func (s *site) removeServices(ctx context.Context) error {
 	services, err := s.services().List(ctx)
+	if err != nil {
+		return err
+	}
 	for _, service := range services {
-		if err == nil && s.owns(service) {
-			err = remove(ctx, s.cluster.Typed.CoreV1().Services(s.namespace).Delete, service)
+		if !s.owns(service) {
+			continue
+		}
+		if err := remove(ctx, s.cluster.Typed.CoreV1().Services(s.namespace).Delete, service); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

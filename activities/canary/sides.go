@@ -24,38 +24,48 @@ func sideOf(state *apps.State, grace time.Duration, now time.Time) side {
 	s := side{replicas: state.Desired, lacks: state.WaitsFor(time.Time{})}
 	// A pod of a surge that a quota refuses has no place, so the refusal itself counts.
 	refusal, _ := refusedSince(state)
-	longUnplaced, starting := overQuota(state) && now.Sub(refusal) >= grace, false
+	longWithoutRoom := overQuota(state) && now.Sub(refusal) >= grace
+	starting := false
 	for i := range state.Places {
-		p := &state.Places[i]
-		if !p.Updated {
-			s.outdated++
-		}
-		if p.Available {
-			s.available++
-			continue
-		}
-		if p.Serving {
-			s.onProbation++
-		}
-		overdue := graceLeft(state, p, grace, now) <= 0
-		if overdue || p.Hopeless != "" {
-			s.ailing++
-		}
-		if unplaced(state, p) {
-			s.unplaced++
-			longUnplaced = longUnplaced || overdue
-		} else if p.Updated {
+		place := &state.Places[i]
+		overdue := graceLeft(state, place, grace, now) <= 0
+		s.count(place, overdue)
+		switch {
+		case place.Available:
+		case lacksRoom(state, place):
+			s.withoutRoom++
+			longWithoutRoom = longWithoutRoom || overdue
+		case place.Updated:
 			starting = true
 		}
 	}
-	s.crowded = longUnplaced && !starting
-	switch surplus := len(state.Places) > state.Desired; {
+	s.crowded = longWithoutRoom && !starting
+	// Pods beyond the replicas are the surge of an update, or else about to be removed.
+	surging := s.outdated > 0 && !state.Paused()
+	switch {
 	case !state.Observed:
-		s.unsettled = s.lacks
-	case surplus && (s.outdated == 0 || state.Paused()):
-		s.unsettled = state.Target.String() + " to shrink"
+		s.unsteady = s.lacks
+	case len(state.Places) > state.Desired && !surging:
+		s.unsteady = state.Target.String() + " to shrink"
 	}
 	return s
+}
+
+// count adds a place to the side. overdue says that its grace is over.
+func (s *side) count(place *apps.Place, overdue bool) {
+	if !place.Updated {
+		s.outdated++
+	}
+	if place.Available {
+		s.available++
+		return
+	}
+	if place.Serving {
+		s.onProbation++
+	}
+	if overdue || place.Hopeless != "" {
+		s.ailing++
+	}
 }
 
 // graceLeft is how much of its grace an unavailable place still has. It does not run while something is known to come:
@@ -79,7 +89,7 @@ func graceLeft(state *apps.State, p *apps.Place, grace time.Duration, now time.T
 
 // refusedSince says since when the API server has refused a Deployment's new pods, if it does.
 func refusedSince(state *apps.State) (time.Time, bool) {
-	for _, condition := range state.Object.(*appsv1.Deployment).Status.Conditions {
+	for _, condition := range deploymentOf(state.Workload).Status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
 			return condition.LastTransitionTime.Time, true
 		}
@@ -87,8 +97,8 @@ func refusedSince(state *apps.State) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// unplaced reports whether no node, or no quota, has room for a place's pod.
-func unplaced(state *apps.State, p *apps.Place) bool {
+// lacksRoom reports whether no node, or no quota, has room for a place's pod.
+func lacksRoom(state *apps.State, p *apps.Place) bool {
 	if p.Pod == nil {
 		return overQuota(state)
 	}
@@ -109,7 +119,7 @@ func spareOf(state *apps.State, replicas int) int {
 	if state == nil {
 		return 0
 	}
-	update := state.Object.(*appsv1.Deployment).Spec.Strategy.RollingUpdate
+	update := deploymentOf(state.Workload).Spec.Strategy.RollingUpdate
 	if update == nil {
 		return 0
 	}
@@ -127,19 +137,22 @@ func workingHash(state *apps.State) string {
 	var working []string
 	outdated := ""
 	for i := range state.Places {
-		if p := &state.Places[i]; p.Pod != nil {
-			hash := p.Pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-			if p.Available && !slices.Contains(working, hash) {
-				working = append(working, hash)
-			}
-			if !p.Updated {
-				outdated = hash
-			}
+		place := &state.Places[i]
+		if place.Pod == nil {
+			continue
+		}
+		hash := place.Pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		if place.Available && !slices.Contains(working, hash) {
+			working = append(working, hash)
+		}
+		if !place.Updated {
+			outdated = hash
 		}
 	}
-	_, hopeless := suspect(state)
-	switch stuck := outdated != "" && (hopeless || state.PastDeadline(time.Time{})); {
-	case !stuck, len(working) > 1:
+	_, hopeless := awaitedPod(state)
+	stuck := hopeless || state.PastDeadline(time.Time{})
+	switch {
+	case outdated == "", !stuck, len(working) > 1:
 		return ""
 	case len(working) == 0:
 		return outdated
@@ -147,8 +160,8 @@ func workingHash(state *apps.State) string {
 	return working[0]
 }
 
-// suspect returns the pod that a side waits for, a hopeless one first, or nil.
-func suspect(state *apps.State) (pod *corev1.Pod, hopeless bool) {
+// awaitedPod returns the pod that a side waits for, a hopeless one first, or nil.
+func awaitedPod(state *apps.State) (pod *corev1.Pod, hopeless bool) {
 	for i := range state.Places {
 		switch p := &state.Places[i]; {
 		case p.Updated && p.Hopeless != "":

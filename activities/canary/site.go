@@ -31,11 +31,13 @@ type site struct {
 	// settlesIn is how long the traffic still has to follow the route.
 	settlesIn time.Duration
 
+	// base is the last of the Deployment's baselines, of which it has baselineCount.
 	base          baseline
 	baselineCount int
 	history       changes.History
 }
 
+// read reads a site from the caches.
 func (t *tier) read(ctx context.Context, target changes.Target) (s *site, err error) {
 	if target.Kind != apps.Deployment {
 		return nil, rollout.Fail(target.String(), "is no Deployment, so it can't have a canary; give it a tier of its own")
@@ -44,11 +46,9 @@ func (t *tier) read(ctx context.Context, target changes.Target) (s *site, err er
 	if s.base, s.baselineCount, err = t.lastBaseline(ctx, target.Name); err != nil {
 		return nil, err
 	}
-	histories, err := changes.Open(t.cluster, t.Request).Read(ctx)
-	if err != nil {
+	if s.history, err = t.ledger().HistoryOf(ctx, target); err != nil {
 		return nil, err
 	}
-	s.history = histories.Of(target)
 	for _, read := range []func(context.Context) error{s.readSides, s.readHash, s.readAutoscaler} {
 		if err := read(ctx); err != nil {
 			return nil, err
@@ -60,8 +60,10 @@ func (t *tier) read(ctx context.Context, target changes.Target) (s *site, err er
 	return s, err
 }
 
+// routed reports whether a canary is set up whose traffic a route shares out.
 func (s *site) routed() bool { return s.base.Open && s.base.Route != "" }
 
+// readSides reads both Deployments. One that only has the contender's name is refused, or on the way out passed over.
 func (s *site) readSides(ctx context.Context) (err error) {
 	if s.incumbent, err = s.inspect(ctx, s.target); err != nil {
 		return err

@@ -1,49 +1,13 @@
 package canary
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"stagger.dev/stagger/activities/kube/changes"
-	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
-
-// memo is what one survey tells the next.
-type memo struct {
-	// Reverted is the move that halted the rollout because somebody undid it. A resume makes it again.
-	Reverted string `json:"reverted,omitempty"`
-}
-
-// finding is a site with what comes next there.
-type finding struct {
-	*site
-	f   facts
-	due act
-}
-
-func (t *tier) find(ctx context.Context, target changes.Target, read func(context.Context, changes.Target) (*site, error)) (finding, error) {
-	s, err := read(ctx, target)
-	if err != nil {
-		return finding{}, err
-	}
-	f, err := s.facts(ctx)
-	due := f.next()
-	n := finding{s, f, due}
-	// That the template has the change, whoever made it, doesn't say that its pods run.
-	if due == (act{}) && n.promoted() {
-		n.due = when(f.incumbent.lacks != "", f.waitFor(incumbent))
-	}
-	return n, err
-}
-
-// promoted reports whether the incumbent's template has the change and is to keep it.
-func (n finding) promoted() bool { return !n.Goal.Undo && !n.leaving && !n.f.rewrite && !n.f.partial() }
-
-func (n finding) offers(id string) bool { return n.due.verb != "" && n.move(n.due).ID == id }
 
 // Survey takes the Deployments one after another, and offers one move at a time.
 func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Survey, error) {
@@ -53,23 +17,25 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 		return survey, err
 	}
 	if request.Monitoring && request.Goal.Withdraw {
-		return t.guardHalfway(ctx)
+		return t.monitorHalfway(ctx)
 	}
 	targets, err := t.surveyed(ctx)
 	if err != nil {
 		return survey, err
 	}
 	if request.Monitoring {
-		return t.guard(ctx, targets)
+		return t.monitor(ctx, targets)
 	}
 	for _, target := range targets {
 		if err := t.survey(ctx, target, &survey); err != nil {
 			return rollout.Survey{}, err
 		}
 	}
+	reported := survey.ProgressByID()
 	for _, flight := range request.Flights {
-		if _, reported := survey.ProgressByID()[flight.ID]; !reported {
-			survey.Progress = append(survey.Progress, rollout.Progress{ID: flight.ID, Done: true})
+		// Its Deployment has been skipped, or has left the tier.
+		if _, found := reported[flight.ID]; !found {
+			survey.Progress = append(survey.Progress, flight.Completed())
 		}
 	}
 	if len(rollout.StillFlying(request.Flights, survey)) > 0 {
@@ -81,121 +47,76 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	return survey, nil
 }
 
+// surveyed lists the targets that are not skipped.
 func (t *tier) surveyed(ctx context.Context) ([]changes.Target, error) {
 	targets, err := t.targets(ctx)
-	if err == nil && len(targets) == 0 && !t.Goal.Undo {
-		err = t.matchesNothing()
+	if err != nil {
+		return nil, err
 	}
-	return slices.DeleteFunc(targets, func(target changes.Target) bool { return slices.Contains(t.Skip, target.String()) }), err
+	if len(targets) == 0 && !t.Goal.Undo {
+		return nil, t.matchesNothing()
+	}
+	return slices.DeleteFunc(targets, t.skips), nil
 }
 
-func (t *tier) matchesNothing() *rollout.Failure {
-	return rollout.Fail("", "the selector %q matches no Deployment in namespace %s", t.Tier.Workloads.Selector, t.namespace)
-}
-
+// survey adds one Deployment to a survey. Only the first that has not reached the goal is offered a move.
 func (t *tier) survey(ctx context.Context, target changes.Target, survey *rollout.Survey) error {
-	wave := rollout.Wave{Name: target.String(), Units: 1}
-	flying := slices.IndexFunc(t.Flights, func(f rollout.Flight) bool { return f.Wave == wave.Name })
-	n, err := t.find(ctx, target, t.read)
-	if err == nil && flying >= 0 && (t.Flights[flying].Unconfirmed || n.offers(t.Flights[flying].ID)) {
-		n, err = t.find(ctx, target, t.reread)
+	flight := t.flightOf(target)
+	found, err := find(ctx, target, t.read)
+	if err == nil && found.needsLiveState(flight) {
+		found, err = find(ctx, target, t.reread)
 	}
 	if err != nil {
 		return err
 	}
-	if flying >= 0 {
-		survey.Progress = append(survey.Progress, n.progress(ctx, t.Flights[flying], survey))
+	if flight != nil {
+		survey.Progress = append(survey.Progress, found.follow(ctx, *flight, survey))
 	}
-	survey.Recheck = n.recheck(survey.Recheck)
-	if n.f.autoscaled && n.autoscaler != nil && n.f.partial() {
-		survey.Notes = append(survey.Notes, fmt.Sprintf("%s keeps the replicas that horizontalpodautoscaler/%s gives it", target, n.autoscaler.Name))
+	found.count(survey)
+	if found.due.none() || !survey.Done {
+		return nil
 	}
-	if n.due == (act{}) {
-		wave.Done = 1
+	found.offer(survey)
+	// While a move in flight waits, its progress reports a hopeless pod.
+	if flight == nil || found.due.writes() {
+		survey.Failure = found.explainHopeless(ctx)
+	}
+	return nil
+}
+
+// flightOf returns the move in flight for a Deployment, or nil.
+func (t *tier) flightOf(target changes.Target) *rollout.Flight {
+	i := slices.IndexFunc(t.Flights, func(flight rollout.Flight) bool { return flight.Wave == target.String() })
+	if i < 0 {
+		return nil
+	}
+	return &t.Flights[i]
+}
+
+// count adds the Deployment to a survey as a wave of one unit.
+func (f finding) count(survey *rollout.Survey) {
+	survey.Recheck = rollout.Sooner(survey.Recheck, f.recheck())
+	if f.facts.autoscaled && f.autoscaler != nil && f.facts.partial() {
+		note := fmt.Sprintf("%s keeps the replicas that horizontalpodautoscaler/%s gives it", f.target, f.autoscaler.Name)
+		survey.Notes = append(survey.Notes, note)
+	}
+	wave := rollout.Wave{Name: f.target.String()}
+	if f.due.none() {
+		wave.Count(rollout.UnitDone)
 	} else {
-		wave.Outdated = 1
+		wave.Count(rollout.UnitOutdated)
 	}
 	survey.Waves = append(survey.Waves, wave)
-	if n.due == (act{}) || !survey.Done {
-		return nil
-	}
-	survey.Done, survey.Due = false, wave.Name
-	if n.due.verb != "" {
-		survey.Moves = []rollout.Move{n.move(n.due)}
-	} else {
-		// The time for the traffic to settle is fixed, and may be longer than the timeout.
-		survey.Blocker = &rollout.Blocker{WaitsFor: n.due.waitsFor, Patient: n.due.waitsFor == n.f.moving}
-	}
-	if flying < 0 || n.due.verb != "" {
-		survey.Failure = n.hopeless(ctx)
-	}
-	return nil
 }
 
-// progress holds a move in flight for as long as the course waits after it.
-func (n finding) progress(ctx context.Context, flight rollout.Flight, survey *rollout.Survey) rollout.Progress {
-	progress := rollout.Progress{ID: flight.ID}
-	known, _ := rollout.Unpack[memo](n.Memo)
-	switch again := n.offers(flight.ID); {
-	case again && flight.Unconfirmed:
-		progress.Untouched = true
-	case again && !flight.ForEarlierGoal && (flight.Failed || known.Reverted != flight.ID):
-		survey.Memo = rollout.Pack(memo{Reverted: flight.ID})
-		progress.Failure = rollout.Fail(flight.Wave, "something else has undone the move %q; stop it from doing so, then resume", flight.Summary)
-	case n.due.waitsFor == "", flight.ForEarlierGoal:
-		progress.Done = true
-	default:
-		progress.WaitsFor, progress.Failure = n.due.waitsFor, n.hopeless(ctx)
-		if progress.Failure == nil && flight.Waited >= cmp.Or(flight.Timeout, n.Tier.Timeout()) {
-			progress.Failure = n.overdue(ctx)
-		}
+// offer makes the act that is due the survey's move, or its blocker.
+func (f finding) offer(survey *rollout.Survey) {
+	survey.Done = false
+	survey.Due = f.target.String()
+	if f.due.writes() {
+		survey.Moves = []rollout.Move{f.move(f.due)}
+		return
 	}
-	return progress
-}
-
-// hopeless explains a pod that the goal needs and that will never serve. The contender is judged whatever is due, since it
-// may have traffic while a window or a freeze withholds the next move. The incumbent is judged only on the plan's account.
-func (n finding) hopeless(ctx context.Context) *rollout.Failure {
-	for _, r := range roles() {
-		judged := (n.f.rewrite || n.f.partial()) && !n.f.stale
-		if r == incumbent {
-			judged = n.due.role == incumbent && n.due.verb == "" && (n.f.rewritten || n.promoted())
-		}
-		if state := n.state(r); judged && state != nil {
-			if pod, hopeless := suspect(state); hopeless {
-				return n.cluster.Explain(ctx, pod, state.Object)
-			}
-		}
-	}
-	return nil
-}
-
-func (n finding) overdue(ctx context.Context) *rollout.Failure {
-	state := n.state(n.due.role)
-	if n.due.role == "" || state == nil {
-		return nil
-	}
-	pod, _ := suspect(state)
-	if pod == nil {
-		return nil
-	}
-	failure := n.cluster.Explain(ctx, pod, state.Object)
-	failure.Cause, failure.TimedOut = fmt.Sprintf("timed out after %s; it %s", plan.Duration(n.Tier.Timeout()), failure.Cause), true
-	return failure
-}
-
-// recheck is the sooner of a time and that at which the clock alone changes the facts.
-func (s *site) recheck(soonest time.Duration) time.Duration {
-	for _, r := range roles() {
-		if state := s.state(r); state != nil {
-			for i := range state.Places {
-				p := &state.Places[i]
-				soonest = rollout.Sooner(rollout.Sooner(soonest, p.In), graceLeft(state, p, s.grace(), s.now))
-			}
-			if since, refused := refusedSince(state); refused {
-				soonest = rollout.Sooner(soonest, since.Add(s.grace()).Sub(s.now))
-			}
-		}
-	}
-	return rollout.Sooner(soonest, s.settlesIn)
+	// The time for the traffic to settle is fixed, and may be longer than the timeout.
+	survey.Blocker = &rollout.Blocker{WaitsFor: f.due.waitsFor, Patient: f.due.waitsFor == f.facts.moving}
 }

@@ -28,9 +28,9 @@ func (c cramped) do(a act) {
 		c.incumbent.available = before
 	case a.verb != "" || a.role == "":
 		c.world.do(a)
-		c.incumbent.unplaced, c.incumbent.crowded = 0, false
+		c.incumbent.withoutRoom, c.incumbent.crowded = 0, false
 		if a.verb == scale {
-			c.contender.unplaced, c.contender.crowded, c.contender.ailing = 0, false, 0
+			c.contender.withoutRoom, c.contender.crowded, c.contender.ailing = 0, false, 0
 		}
 	default:
 		c.schedule(map[role]*side{incumbent: &c.incumbent, contender: &c.contender}[a.role])
@@ -43,8 +43,8 @@ func (c cramped) schedule(s *side) {
 		s.outdated = 0
 	}
 	s.available = min(s.replicas, s.available+free)
-	s.unplaced = max(s.replicas-s.available, min(s.outdated, 1))
-	s.crowded = s.unplaced > 0
+	s.withoutRoom = max(s.replicas-s.available, min(s.outdated, 1))
+	s.crowded = s.withoutRoom > 0
 }
 
 // reach follows the course to a goal, and requires the whole capacity on the way.
@@ -60,7 +60,7 @@ func (c cramped) reach(t *testing.T, goal rollout.Goal) {
 	}
 }
 
-func TestOneSparePlaceIsEnoughToPromoteToRollBackAndToWithdraw(t *testing.T) {
+func TestRoomForOneMorePodIsEnoughToPromoteToRollBackAndToWithdraw(t *testing.T) {
 	for _, routed := range []bool{false, true} {
 		for _, last := range []rollout.Goal{{}, {Undo: true}} {
 			for quarters := range 5 {
@@ -87,17 +87,17 @@ func TestAWithdrawnCanaryIsSetUpAgainInTheRoomThatItsStepsNeeded(t *testing.T) {
 }
 
 func TestAChangeThatNoPodHasRunIsNeverPromoted(t *testing.T) {
-	f := facts{open: true, prepared: true, rewrite: true, trial: 1, full: 3, basis: 3, incumbent: side{replicas: 3, available: 3}}
-	f.contender = side{replicas: 3, unplaced: 3, ailing: 3, crowded: true, lacks: "room"}
+	f := facts{open: true, prepared: true, rewrite: true, fewestTried: 1, full: 3, basis: 3, incumbent: side{replicas: 3, available: 3}}
+	f.contender = side{replicas: 3, withoutRoom: 3, ailing: 3, crowded: true, lacks: "room"}
 	require.Equal(t, act{role: contender, waitsFor: "room"}, f.next())
 
-	asleep := facts{open: true, prepared: true, rewrite: true, trial: 1, autoscaled: true}
+	asleep := facts{open: true, prepared: true, rewrite: true, fewestTried: 1, autoscaled: true}
 	require.Equal(t, act{verb: scale, role: contender, replicas: 1}, asleep.next())
 	asleep.rewrite, asleep.capacity = false, plan.Shares{Incumbent: 100, Contender: 25}
 	require.Equal(t, act{verb: scale, role: contender, replicas: 1}, asleep.next())
 }
 
-func TestABrokenIncumbentHoldsUpOnlyAStepThatGivesItMore(t *testing.T) {
+func TestABrokenIncumbentDelaysOnlyAStepThatGivesItMore(t *testing.T) {
 	f := facts{
 		open: true, prepared: true, full: 4, basis: 4, routed: true, split: true, fenced: true, hasServices: true,
 		weights: plan.Shares{Incumbent: 75, Contender: 25}, capacity: plan.Shares{Incumbent: 100, Contender: 50},
@@ -123,9 +123,9 @@ func TestAWithdrawalNeverMakesThingsWorse(t *testing.T) {
 		"one that is within its own strategy does":                    {side{available: 3, ailing: 1}, working, giveBack},
 		"pods that are starting are waited for":                       {side{available: 2}, dead, wait},
 		"half an incumbent is better than a dead contender":           {side{available: 2, ailing: 2}, dead, giveBack},
-		"dead pods give up their room first":                          {side{available: 2, unplaced: 2}, dead, act{verb: scale, role: contender}},
+		"dead pods give up their room first":                          {side{available: 2, withoutRoom: 2}, dead, act{verb: scale, role: contender}},
 		"working ones only as the incumbent replaces them": {
-			side{available: 3, unplaced: 1}, working, act{verb: shift, weights: plan.Shares{Incumbent: 3, Contender: 1}},
+			side{available: 3, withoutRoom: 1}, working, act{verb: shift, weights: plan.Shares{Incumbent: 3, Contender: 1}},
 		},
 	} {
 		f := facts{
@@ -147,7 +147,7 @@ func TestAContenderThatDiesInMidPromotionLosesTheTrafficToThePodsThatAreLeft(t *
 
 func TestAContenderDoesNotFollowTheAutoscalerNorTakeTrafficThatItCannotCarry(t *testing.T) {
 	f := facts{
-		open: true, prepared: true, rewrite: true, trial: 1, autoscaled: true, full: 7, basis: 4, routed: true, split: true,
+		open: true, prepared: true, rewrite: true, fewestTried: 1, autoscaled: true, full: 7, basis: 4, routed: true, split: true,
 		weights: plan.Shares{Incumbent: 50, Contender: 50}, incumbent: side{replicas: 7, available: 7}, contender: side{replicas: 2, available: 2},
 	}
 	require.Equal(t, act{verb: scale, role: contender, replicas: 4}, f.next())

@@ -1,8 +1,3 @@
-// Package canary rolls Deployments through a contender: a copy with the change, which takes a share of the capacity and
-// of the traffic beside the user's own Deployment, the incumbent.
-//
-// A survey reads a site, reduces it to facts, and asks them for the one act that comes next. Nothing remembers which way
-// the canary was going, so any goal can follow any state.
 package canary
 
 import (
@@ -36,8 +31,13 @@ type tier struct {
 
 func (k *Kind) connect(ctx context.Context, request rollout.Request) (*tier, error) {
 	cluster, err := k.fleet.Connect(ctx, request.Cluster)
-	return &tier{Request: request, cluster: cluster, namespace: cmp.Or(request.Tier.Workloads.Namespace, metav1.NamespaceDefault)}, err
+	namespace := cmp.Or(request.Tier.Workloads.Namespace, metav1.NamespaceDefault)
+	return &tier{Request: request, cluster: cluster, namespace: namespace}, err
 }
+
+func (t *tier) ledger() changes.Ledger { return changes.Open(t.cluster, t.Request) }
+
+func (t *tier) skips(target changes.Target) bool { return slices.Contains(t.Skip, target.String()) }
 
 // Targets names the Deployments and the route.
 func (k *Kind) Targets(ctx context.Context, request rollout.Request) ([]string, error) {
@@ -75,6 +75,7 @@ func (t *tier) targets(ctx context.Context) ([]changes.Target, error) {
 	return targets, err
 }
 
+// named lists the workloads that the plan names or selects. No contender is among them.
 func (t *tier) named(ctx context.Context) ([]changes.Target, error) {
 	var targets []changes.Target
 	spec := t.Tier.Workloads
@@ -93,4 +94,8 @@ func (t *tier) named(ctx context.Context) ([]changes.Target, error) {
 		targets = append(targets, workload.Target)
 	}
 	return targets, err
+}
+
+func (t *tier) matchesNothing() *rollout.Failure {
+	return rollout.Fail("", "the selector %q matches no Deployment in namespace %s", t.Tier.Workloads.Selector, t.namespace)
 }
