@@ -8,11 +8,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -27,6 +27,7 @@ const (
 	waitLapse = time.Minute
 )
 
+// waitKey names a rollout and the identity of the cluster in which it waits.
 type waitKey struct {
 	holder  Holder
 	cluster string
@@ -53,31 +54,42 @@ func (l *Locks) trace(ctx context.Context, key waitKey, blocked *obstacle, clust
 			// This process left no marks elsewhere, and it need not wait for other clusters to say so.
 			clusters = clusters[:1]
 		}
-		l.mark(ctx, key, nil, clusters)
-		return nil
+		return l.mark(ctx, key, nil, clusters)
 	}
-	mine := l.continueWait(key, blocked)
-	chains := map[string]chain{mine.Token: {mine}}
-	for _, ahead := range chainsOn(blocked.lease) {
+	chains, cycle := passOn(l.continueWait(key, blocked), chainsOn(blocked.lease))
+	if cycle != nil {
+		l.endWait(key)
+	}
+	if err := l.mark(ctx, key, chains, clusters); err != nil || cycle == nil {
+		return err
+	}
+	return deadlock(cycle)
+}
+
+// passOn returns the chains with which a rollout marks its own locks, by their tokens, given those on the lock that it waits
+// for. If the rollout must halt, it returns the cycle that its wait closes instead.
+func passOn(mine wait, onLock []chain) (chains map[string]chain, cycle chain) {
+	chains = map[string]chain{mine.Token: {mine}}
+	for _, ahead := range onLock {
 		token := ahead[len(ahead)-1].Token
 		// Of the rollouts in a cycle, all of which see it, only the last to join halts.
 		if token == mine.Token && slices.MaxFunc(ahead, compareWaits).Token == token {
-			l.endWait(key)
-			l.mark(ctx, key, nil, clusters)
-			return deadlock(ahead)
+			return nil, ahead
 		}
-		if _, known := chains[token]; !known && !slices.ContainsFunc(ahead, func(w wait) bool { return w.Holder == key.holder }) {
+		_, known := chains[token]
+		passedThroughUs := slices.ContainsFunc(ahead, func(w wait) bool { return w.Holder == mine.Holder })
+		if !known && !passedThroughUs {
 			chains[token] = append(chain{mine}, ahead...)
 		}
 	}
-	l.mark(ctx, key, chains, clusters)
-	return nil
+	return chains, nil
 }
 
 func compareWaits(a, b wait) int {
 	return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Token, b.Token))
 }
 
+// deadlock words a cycle for the rollout whose wait is its last.
 func deadlock(cycle chain) *rollout.Failure {
 	mine := cycle[len(cycle)-1]
 	story := "this rollout waits for " + mine.Target
@@ -87,6 +99,7 @@ func deadlock(cycle chain) *rollout.Failure {
 	return rollout.Fail(mine.Target, "deadlock: %s, held by this rollout; abort or roll back one of them", story)
 }
 
+// continueWait returns a rollout's wait, which begins anew if it is for another lock or another holder.
 func (l *Locks) continueWait(key waitKey, blocked *obstacle) wait {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -108,6 +121,7 @@ func (l *Locks) endWait(key waitKey) (waited bool) {
 	return waited
 }
 
+// chainsOn reads the marks on a lock.
 func chainsOn(l *lease) []chain {
 	var all []chain
 	for _, name := range slices.Sorted(maps.Keys(l.Annotations)) {
@@ -125,33 +139,39 @@ func chainsOn(l *lease) []chain {
 }
 
 // mark sets or, with no chains, clears one wait's mark on the rollout's target locks. It is best effort: the next attempt
-// makes up for a write that fails.
-func (l *Locks) mark(ctx context.Context, key waitKey, chains map[string]chain, clusters []rollout.Cluster) {
+// makes up for a write that fails, and a cluster that is slow gets markTimeout. Its only error is a panic.
+func (l *Locks) mark(ctx context.Context, key waitKey, chains map[string]chain, clusters []rollout.Cluster) error {
 	ctx, cancel := context.WithTimeout(ctx, markTimeout)
 	defer cancel()
-	name, value := markPrefix+key.cluster, ""
+	value := ""
 	if len(chains) > 0 {
 		value = string(rollout.Pack(chains))
 	}
-	var marking sync.WaitGroup
+	var marking contain.Group
 	for _, cluster := range clusters {
-		marking.Go(func() {
-			s, err := l.open(ctx, cluster)
-			if err != nil {
-				return
+		marking.Go(func() error {
+			if s, err := l.open(ctx, cluster); err == nil {
+				s.annotateTargets(ctx, key.holder, markPrefix+key.cluster, value)
 			}
-			leases, _ := s.cache.List(ctx)
-			for _, held := range leases {
-				if kindOf(held) != Target || held.Annotations[name] == value || !slices.Contains(holdersOf(held), key.holder) {
-					continue
-				}
-				next := held.DeepCopy()
-				if metav1.SetMetaDataAnnotation(&next.ObjectMeta, name, value); value == "" {
-					delete(next.Annotations, name)
-				}
-				_, _ = s.swap(ctx, held, next)
-			}
+			return nil
 		})
 	}
-	marking.Wait()
+	return marking.Wait()
+}
+
+// annotateTargets tries to set an annotation on each target lock of a holder. An empty value removes it.
+func (s store) annotateTargets(ctx context.Context, holder Holder, name, value string) {
+	leases, _ := s.cache.List(ctx)
+	for _, held := range leases {
+		if kindOf(held) != Target || held.Annotations[name] == value || !slices.Contains(holdersOf(held), holder) {
+			continue
+		}
+		next := held.DeepCopy()
+		if value == "" {
+			delete(next.Annotations, name)
+		} else {
+			metav1.SetMetaDataAnnotation(&next.ObjectMeta, name, value)
+		}
+		_, _ = s.swap(ctx, held, next)
+	}
 }

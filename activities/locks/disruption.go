@@ -10,7 +10,9 @@ import (
 const disruptionLease = "stagger-disruption"
 
 // DisruptionWait says what TryDisruption would wait for. It reads only, and from the cache.
-func (l *Locks) DisruptionWait(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, mode rollout.LockMode) (waitsFor string, err error) {
+func (l *Locks) DisruptionWait(
+	ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, mode rollout.LockMode,
+) (waitsFor string, err error) {
 	if mode == "" {
 		return "", nil
 	}
@@ -24,7 +26,9 @@ func (l *Locks) DisruptionWait(ctx context.Context, owner rollout.Owner, cluster
 
 // TryDisruption takes the cluster's disruption lock, or says what it waits for. A sole holder can go from shared to
 // exclusive, and an exclusive one stays so. Repeating it is safe.
-func (l *Locks) TryDisruption(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, mode rollout.LockMode) (waitsFor string, err error) {
+func (l *Locks) TryDisruption(
+	ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, mode rollout.LockMode,
+) (waitsFor string, err error) {
 	if mode == "" {
 		return "", nil
 	}
@@ -59,9 +63,8 @@ func (l *Locks) cachedDisruption(ctx context.Context, cluster rollout.Cluster) (
 
 // join returns the Lease with us among its holders, or as it is and what stands in the way.
 func (l *Locks) join(ctx context.Context, current *lease, me Holder, mode rollout.LockMode) (next *lease, waitsFor string, err error) {
-	holders := holdersOf(current)
-	others := slices.DeleteFunc(slices.Clone(holders), me.is)
-	if current != nil && (mode == rollout.Shared && modeOf(current) == rollout.Shared || len(others) == 0 && modeOf(current).Covers(mode)) {
+	others := slices.DeleteFunc(holdersOf(current), me.is)
+	if current != nil && admits(modeOf(current), len(others), mode) {
 		next = current.DeepCopy()
 		setHolders(next, append(others, me)...)
 		return next, "", nil
@@ -80,13 +83,21 @@ func (l *Locks) join(ctx context.Context, current *lease, me Holder, mode rollou
 		slices.Sort(blocking)
 		return current, "the disruption lock, held by " + rollout.Enumerate(blocking, 3), nil
 	}
+	// Whoever else is named has closed, so the lock is made anew.
 	next = newLease(disruptionLease, Disruption)
 	next.Annotations[modeAnnotation] = string(mode)
 	setHolders(next, me)
 	return next, "", nil
 }
 
-// modeOf takes a mode that it doesn't know for the stricter one.
+// admits reports whether a lock in one mode, with so many other holders, can be joined in another mode as it is.
+func admits(present rollout.LockMode, others int, wanted rollout.LockMode) bool {
+	bothShare := present == rollout.Shared && wanted == rollout.Shared
+	oursAlone := others == 0 && present.Covers(wanted)
+	return bothShare || oursAlone
+}
+
+// modeOf returns the mode of the disruption lock. It takes a mode that it doesn't know for the stricter one.
 func modeOf(l *lease) rollout.LockMode {
 	if rollout.LockMode(l.Annotations[modeAnnotation]) == rollout.Shared {
 		return rollout.Shared

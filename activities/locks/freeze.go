@@ -15,7 +15,7 @@ const (
 	maxReasonBytes   = 500
 )
 
-// Freeze holds the rollouts of one cluster.
+// Freeze keeps the rollouts of one cluster from starting moves.
 type Freeze struct {
 	Reason string `json:"reason,omitempty"`
 	By     string `json:"by,omitempty"`
@@ -25,7 +25,7 @@ type Freeze struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
-// freezeOf returns nil for a nil Lease. A freeze that can't be read still holds everybody.
+// freezeOf reads the freeze in a Lease, which may be nil. One that can't be read still stops everybody.
 func freezeOf(l *lease) *Freeze {
 	if l == nil {
 		return nil
@@ -63,23 +63,27 @@ func (l *Locks) setFreeze(ctx context.Context, cluster rollout.Cluster, next *le
 	return earlier, err
 }
 
-// FreezeWait describes the freeze that holds a rollout, if one does. It reads only, and from the cache.
+// FreezeWait describes the freeze that stops a rollout, if one does. It reads only, and from the cache.
 func (l *Locks) FreezeWait(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster) (waitsFor string, err error) {
 	s, err := l.open(ctx, cluster)
 	if err != nil {
 		return "", err
 	}
 	cached, err := s.cache.Get(ctx, freezeLease)
-	freeze := freezeOf(cached)
-	if freeze == nil || slices.Contains(freeze.Except, owner.Name) {
-		return "", err
+	return freezeOf(cached).waitOf(owner.Name, cluster.Name), err
+}
+
+// waitOf says what a rollout waits for under a freeze, which may be nil. It gives "" if the rollout may go on.
+func (f *Freeze) waitOf(name, cluster string) string {
+	if f == nil || slices.Contains(f.Except, name) {
+		return ""
 	}
-	waitsFor = "the end of the freeze on cluster " + cluster.Name
-	if freeze.By != "" {
-		waitsFor += ", set by " + freeze.By
+	waitsFor := "the end of the freeze on cluster " + cluster
+	if f.By != "" {
+		waitsFor += ", set by " + f.By
 	}
-	if freeze.Reason != "" {
-		waitsFor += ": " + freeze.Reason
+	if f.Reason != "" {
+		waitsFor += ": " + f.Reason
 	}
-	return rollout.Clip(rollout.Plain(waitsFor), maxReasonBytes), nil
+	return rollout.Clip(rollout.Plain(waitsFor), maxReasonBytes)
 }

@@ -20,7 +20,7 @@ const (
 	modeAnnotation    = "stagger.dev/mode"
 )
 
-// Kind is what a lock guards.
+// Kind is what a lock is for.
 type Kind string
 
 // The kinds of lock.
@@ -43,7 +43,9 @@ func holderOf(owner rollout.Owner) Holder {
 	return Holder{Installation: owner.Installation, Rollout: owner.Name}
 }
 
-// seenBy names the installation only to a rollout of another.
+func (h Holder) is(other Holder) bool { return h == other }
+
+// seenBy names a holder to another one. It names the installation only if they differ in that.
 func (h Holder) seenBy(me Holder) string {
 	if h.Installation == me.Installation {
 		return "rollout " + h.Rollout
@@ -71,7 +73,8 @@ func acquired(l *lease) time.Time {
 	return l.Spec.AcquireTime.Time
 }
 
-// holdersOf returns nobody for a nil Lease. One that can't be read is held by a stranger, whom `stagger unlock` can name.
+// holdersOf returns a new list of a Lease's holders, which is empty for a nil Lease. One that can't be read is held by a
+// stranger, whom `stagger unlock` can name.
 func holdersOf(l *lease) []Holder {
 	if l == nil {
 		return nil
@@ -83,13 +86,14 @@ func holdersOf(l *lease) []Holder {
 	return holders
 }
 
-// setHolders always changes the Lease, even if the holders stay. A name that is run again inherits its locks, and this
-// write is what defeats a takeover by someone who saw the earlier run closed.
+// setHolders names the holders of a Lease. It changes the Lease even if they stay: a name that is run again inherits its
+// locks, and this write is what defeats a takeover by someone who saw the earlier run closed.
 func setHolders(l *lease, holders ...Holder) {
 	var names []string
 	for _, holder := range holders {
 		names = append(names, holder.Rollout)
 	}
 	metav1.SetMetaDataAnnotation(&l.ObjectMeta, holdersAnnotation, string(rollout.Pack(holders)))
-	l.Spec.HolderIdentity, l.Spec.RenewTime = new(strings.Join(names, ",")), new(metav1.NowMicro())
+	l.Spec.HolderIdentity = new(strings.Join(names, ","))
+	l.Spec.RenewTime = new(metav1.NowMicro())
 }

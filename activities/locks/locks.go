@@ -4,11 +4,15 @@
 // and a freeze is a Lease too. Every write is a compare-and-swap. No method waits for a lock: it says what it would wait
 // for, in words that read well after "waits for", and under cache.Observe signals when a lock changes. A holder's
 // workflow closes without a signal, so ask again every few seconds as well.
+//
+// Begin with TryTargets and TryDisruption. store.go has the compare-and-swap below them, and deadlock.go finds rollouts
+// that wait for each other.
 package locks
 
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -28,6 +32,7 @@ type Locks struct {
 	fleet  *kube.Fleet
 	closed func(ctx context.Context, workflowID string) (bool, error)
 
+	// mu is shared by all clusters, so it is never kept during a request.
 	mu       sync.Mutex
 	seenOpen map[string]time.Time
 	waits    map[waitKey]wait
@@ -66,15 +71,7 @@ func (l *Locks) blocks(ctx context.Context, me, other Holder) (bool, error) {
 	if l.closed == nil || other.Installation != me.Installation {
 		return true, nil
 	}
-	l.mu.Lock()
-	for name, seen := range l.seenOpen {
-		if time.Since(seen) > openFor {
-			delete(l.seenOpen, name)
-		}
-	}
-	_, open := l.seenOpen[other.Rollout]
-	l.mu.Unlock()
-	if open {
+	if l.wasJustOpen(other.Rollout) {
 		return true, nil
 	}
 	closed, err := l.closed(ctx, other.Rollout)
@@ -87,4 +84,13 @@ func (l *Locks) blocks(ctx context.Context, me, other Holder) (bool, error) {
 		l.seenOpen[other.Rollout] = time.Now()
 	}
 	return !closed, nil
+}
+
+// wasJustOpen reports whether a rollout has been seen open within openFor.
+func (l *Locks) wasJustOpen(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.seenOpen, func(_ string, seen time.Time) bool { return time.Since(seen) > openFor })
+	_, open := l.seenOpen[name]
+	return open
 }

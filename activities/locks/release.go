@@ -56,6 +56,7 @@ func (s store) leave(ctx context.Context, name string, guess *lease, leaves func
 // Installation stands for any.
 func (l *Locks) Unlock(ctx context.Context, cluster rollout.Cluster, holder Holder) ([]Lock, error) {
 	return l.release(ctx, cluster, func(h Holder) bool {
-		return h.Rollout == holder.Rollout && (holder.Installation == "" || h.Installation == holder.Installation)
+		ofInstallation := holder.Installation == "" || h.Installation == holder.Installation
+		return ofInstallation && h.Rollout == holder.Rollout
 	})
 }

@@ -66,7 +66,8 @@ func (s store) swap(ctx context.Context, old, next *lease) (swapped bool, err er
 	case old == nil:
 		written, err = s.client.Create(ctx, next, metav1.CreateOptions{})
 	case next == nil:
-		err = s.client.Delete(ctx, old.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &old.UID, ResourceVersion: &old.ResourceVersion}})
+		unchanged := &metav1.Preconditions{UID: &old.UID, ResourceVersion: &old.ResourceVersion}
+		err = s.client.Delete(ctx, old.Name, metav1.DeleteOptions{Preconditions: unchanged})
 	default:
 		// Without the UID, an update would bring back a Lease that has been deleted.
 		next.UID, next.ResourceVersion = old.UID, old.ResourceVersion
@@ -95,7 +96,8 @@ func (s store) contend(ctx context.Context, attempt func() (settled bool, err er
 		case <-time.After(rand.N(time.Duration(lost+1) * 2 * time.Millisecond)):
 		}
 	}
-	return fmt.Errorf("the locks in namespace %s changed under each of %d attempts, or one has lost its label %s", s.cluster.LockNamespace, maxAttempts, kindLabel)
+	return fmt.Errorf("the locks in namespace %s changed under each of %d attempts, or one has lost its label %s",
+		s.cluster.LockNamespace, maxAttempts, kindLabel)
 }
 
 // change applies an edit to a Lease by compare-and-swap. It first tries on guess, which may be stale, and after that on
@@ -104,7 +106,9 @@ func (s store) change(ctx context.Context, name string, guess *lease, edit func(
 	current, live := guess, false
 	return s.contend(ctx, func() (bool, error) {
 		next, err := edit(current)
-		if err != nil || next == current && live {
+		// That nothing needs to change is believed only of live state.
+		nothingToDo := live && next == current
+		if err != nil || nothingToDo {
 			return true, err
 		}
 		if next != current {

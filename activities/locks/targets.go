@@ -24,7 +24,9 @@ func targetLease(target string) string { return kube.ObjectName("stagger-lock", 
 //
 // While it waits, it marks the locks that the rollout holds, here and in others. If waits form a cycle, the rollout that
 // began to wait last gets a *rollout.Failure.
-func (l *Locks) TryTargets(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, targets []string, others []rollout.Cluster) (waitsFor string, err error) {
+func (l *Locks) TryTargets(
+	ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, targets []string, others []rollout.Cluster,
+) (waitsFor string, err error) {
 	s, err := l.open(ctx, cluster)
 	if err != nil {
 		return "", err
@@ -32,33 +34,43 @@ func (l *Locks) TryTargets(ctx context.Context, owner rollout.Owner, cluster rol
 	// With one order for all, of two rollouts that want the same targets one gets them, and not each a half.
 	targets = slices.Compact(slices.Sorted(slices.Values(targets)))
 	me := holderOf(owner)
-	cached, err := s.cache.List(ctx)
+	blocked, err := l.tryToTake(ctx, s, me, targets)
 	if err != nil {
 		return "", err
 	}
-	blocked, err := l.firstObstacle(ctx, me, targets, byName(cached))
-	if blocked == nil && err == nil {
-		err = s.contend(ctx, func() (settled bool, err error) {
-			live, err := s.list(ctx)
-			if err != nil {
-				return false, err
-			}
-			leases := byName(live)
-			if blocked, err = l.firstObstacle(ctx, me, targets, leases); blocked != nil || err != nil {
-				return true, err
-			}
-			return s.takeAll(ctx, me, targets, leases)
-		})
-	}
-	if err != nil {
-		return "", err
-	}
-	if err := l.trace(ctx, waitKey{me, s.cluster.Identity()}, blocked, append([]rollout.Cluster{cluster}, others...)); err != nil || blocked == nil {
+	err = l.trace(ctx, waitKey{me, s.cluster.Identity()}, blocked, append([]rollout.Cluster{cluster}, others...))
+	if err != nil || blocked == nil {
 		return "", err
 	}
 	return fmt.Sprintf("the lock on %s, held by %s", blocked.target, blocked.holder.seenBy(me)), nil
 }
 
+// tryToTake takes the targets' locks, or returns what is in the way. It reads live only if the cache shows no obstacle.
+func (l *Locks) tryToTake(ctx context.Context, s store, me Holder, targets []string) (*obstacle, error) {
+	cached, err := s.cache.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	blocked, err := l.firstObstacle(ctx, me, targets, byName(cached))
+	if blocked != nil || err != nil {
+		return blocked, err
+	}
+	err = s.contend(ctx, func() (settled bool, err error) {
+		live, err := s.list(ctx)
+		if err != nil {
+			return false, err
+		}
+		leases := byName(live)
+		blocked, err = l.firstObstacle(ctx, me, targets, leases)
+		if blocked != nil || err != nil {
+			return true, err
+		}
+		return s.takeAll(ctx, me, targets, leases)
+	})
+	return blocked, err
+}
+
+// firstObstacle returns the first of the targets' locks that has another holder who still counts, or nil.
 func (l *Locks) firstObstacle(ctx context.Context, me Holder, targets []string, leases map[string]*lease) (*obstacle, error) {
 	passed := map[Holder]bool{me: true}
 	for _, target := range targets {
@@ -67,9 +79,11 @@ func (l *Locks) firstObstacle(ctx context.Context, me Holder, targets []string, 
 			if passed[holder] {
 				continue
 			}
-			if blocks, err := l.blocks(ctx, me, holder); err != nil {
+			blocks, err := l.blocks(ctx, me, holder)
+			if err != nil {
 				return nil, err
-			} else if blocks {
+			}
+			if blocks {
 				return &obstacle{target, holder, current}, nil
 			}
 			passed[holder] = true
@@ -100,7 +114,8 @@ func (s store) takeAll(ctx context.Context, me Holder, targets []string, leases 
 	return true, nil
 }
 
-// giveBack leaves a Lease that has been written since: another attempt of the same rollout may have reported it held.
+// giveBack deletes Leases that were just taken. It leaves one that has been written since: another attempt of the same
+// rollout may have reported it held.
 func (s store) giveBack(ctx context.Context, taken []*lease) error {
 	for _, written := range slices.Backward(taken) {
 		if _, err := s.swap(ctx, written, nil); err != nil {
@@ -109,8 +124,6 @@ func (s store) giveBack(ctx context.Context, taken []*lease) error {
 	}
 	return nil
 }
-
-func (h Holder) is(other Holder) bool { return h == other }
 
 func byName(leases []*lease) map[string]*lease {
 	named := make(map[string]*lease, len(leases))
