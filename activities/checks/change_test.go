@@ -1,3 +1,5 @@
+//go:build servers
+
 package checks_test
 
 import (

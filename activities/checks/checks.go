@@ -1,4 +1,8 @@
 // Package checks samples a plan's checks: Prometheus queries and webhooks.
+//
+// Begin with Checker.Check, which runs one slice of sampling (slice.go) and folds each sample into the check's state
+// (progress.go). A Prometheus sample (prometheus.go) counts only on evidence that it is about the change (evidence.go): its
+// ranges lie after the change, its series are fresh (freshness.go), and the changed pods are scraped (coverage.go).
 package checks
 
 import (
@@ -78,6 +82,7 @@ type probe interface {
 	take(context.Context, *endpoint.Client) sample
 }
 
+// resolve finds a check's endpoint in the settings, and the probe that samples it.
 func (c *Checker) resolve(request rollout.CheckRequest) (config.Endpoint, probe, error) {
 	check := request.Check
 	source, err := c.settings.Endpoint(cmp.Or(check.Prometheus, check.Webhook), request.Cluster.Name)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -129,4 +130,30 @@ func TestThePreflightWarnsOfARangeThatWouldBeWaitedOutForHours(t *testing.T) {
 	assert.Contains(t, advise("increase(errors[30d])"), "add `@ end()`")
 	assert.Empty(t, advise("increase(errors[30d] @ end())"))
 	assert.Empty(t, advise("rate(errors[5m])"))
+}
+
+func atMostOne(query string) rollout.CheckRequest {
+	return rollout.CheckRequest{
+		Cluster: rollout.Cluster{Name: "eu.1"},
+		Check:   plan.Check{Prometheus: "metrics", Query: query, Max: new(1.0), Interval: plan.Duration(100 * time.Millisecond)},
+		Since:   time.Now(),
+	}
+}
+
+func slice(t *testing.T, checker *checks.Checker, request *rollout.CheckRequest) rollout.Checked {
+	t.Helper()
+	checked, err := checker.Check(t.Context(), *request)
+	require.NoError(t, err)
+	request.State = checked.State
+	return checked
+}
+
+// conclude returns nil once the check has passed.
+func conclude(t *testing.T, checker *checks.Checker, request rollout.CheckRequest) *rollout.Failure {
+	t.Helper()
+	for {
+		if checked := slice(t, checker, &request); checked.Passed || checked.Failure != nil {
+			return checked.Failure
+		}
+	}
 }

@@ -16,8 +16,8 @@ import (
 const (
 	// clockSlack is how far the API server's clock may be from Temporal's.
 	clockSlack = time.Minute
-	// lookBack is how long Prometheus returns a sample.
-	lookBack = 5 * time.Minute
+	// sampleLifetime is how long Prometheus returns a sample.
+	sampleLifetime = 5 * time.Minute
 )
 
 // coverage looks for changed pods that the query should see and can't.
@@ -26,19 +26,29 @@ func (in *inquiry) coverage(ctx context.Context) (*sample, error) {
 		if s.offset > 0 && !in.followsChange(s) {
 			continue
 		}
-		end := in.now.Add(-s.offset)
-		lack, err := in.coverageAt(ctx, s, end)
-		// A pod that was found only at the end of a range has too few samples in it for a rate.
-		if length := s.window + s.subqueries; lack == nil && err == nil && length > 0 && in.followsChange(s) && !in.proven {
-			if lack, err = in.coverageAt(ctx, s, end.Add(-length/2)); lack != nil {
-				lack.verdict = early
-			}
-		}
-		if lack != nil || err != nil {
+		if lack, err := in.coverageOf(ctx, s); lack != nil || err != nil {
 			return lack, err
 		}
 	}
 	return nil, nil
+}
+
+// coverageOf is coverage for one selector.
+func (in *inquiry) coverageOf(ctx context.Context, s selector) (*sample, error) {
+	end := in.now.Add(-s.offset)
+	if lack, err := in.coverageAt(ctx, s, end); lack != nil || err != nil {
+		return lack, err
+	}
+	length := s.window + s.subqueries
+	if length <= 0 || !in.followsChange(s) || in.proven {
+		return nil, nil
+	}
+	// A pod that was found only at the end of a range has too few samples in it for a rate.
+	lack, err := in.coverageAt(ctx, s, end.Add(-length/2))
+	if lack != nil {
+		lack.verdict = early
+	}
+	return lack, err
 }
 
 // scraping is what the jobs behind a selector scraped before the rollout, and what they scrape at a later time.
@@ -53,6 +63,7 @@ type scraping struct {
 	others []source
 }
 
+// coverageAt returns a stale sample if, at a time, a selector's jobs leave out changed pods or have no target that is up.
 func (in *inquiry) coverageAt(ctx context.Context, s selector, at time.Time) (*sample, error) {
 	seen, err := in.scraping(ctx, s, at)
 	if err != nil {
@@ -67,18 +78,22 @@ func (in *inquiry) coverageAt(ctx context.Context, s selector, at time.Time) (*s
 		if missing := seen.missing(w, in.request); len(missing) > 0 {
 			return &sample{
 				verdict: stale, waitsFor: "Prometheus to scrape the changed pods of " + w.Name,
-				seen: fmt.Sprintf("Prometheus does not scrape %s, so %s says nothing about the change there", rollout.Enumerate(missing, 3), oneLine(s.series)),
+				seen: fmt.Sprintf("Prometheus does not scrape %s, so %s says nothing about the change there",
+					rollout.Enumerate(missing, 3), oneLine(s.series)),
 			}, nil
 		}
 	}
 	if len(seen.fresh) == 0 && len(seen.targetsBefore) > 0 && len(seen.up) == 0 {
-		return &sample{verdict: stale, waitsFor: in.subject().awaitingScrape(), seen: "no target that gave " + oneLine(s.series) + " is up"}, nil
+		allDown := "no target that gave " + oneLine(s.series) + " is up"
+		return &sample{verdict: stale, waitsFor: in.subject().awaitingScrape(), seen: allDown}, nil
 	}
 	return nil, nil
 }
 
 func (in *inquiry) scraping(ctx context.Context, s selector, at time.Time) (seen scraping, err error) {
-	began, ended := in.theirs(in.request.Change.Began), seconds(in.theirs(in.request.Change.Ended))
+	began := in.theirs(in.request.Change.Began)
+	ended := seconds(in.theirs(in.request.Change.Ended))
+	// ask asks nothing more after the first error.
 	ask := func(at time.Time, format string, args ...any) (found []source) {
 		if err == nil {
 			found, err = in.sources(ctx, at, format, args...)
@@ -86,7 +101,7 @@ func (in *inquiry) scraping(ctx context.Context, s selector, at time.Time) (seen
 		return found
 	}
 	// The scrape just before the rollout may have failed.
-	seen.before = ask(began, "last_over_time(%s[%s])", s.series, model.Duration(lookBack))
+	seen.before = ask(began, "last_over_time(%s[%s])", s.series, model.Duration(sampleLifetime))
 	seen.fresh = ask(at, "timestamp(%s) >= %s", s.series, ended)
 	hasSeries := len(seen.before)+len(seen.fresh) > 0
 	// A counter of errors may never have had a series. The job that it names is then all that there is to go by.
@@ -98,7 +113,8 @@ func (in *inquiry) scraping(ctx context.Context, s selector, at time.Time) (seen
 		return seen, err
 	}
 	seen.scope = jobs + s.inCluster(in.request.Cluster)
-	seen.targetsBefore, seen.targets = ask(began, "up{%s}", seen.scope), ask(at, "up{%s}", seen.scope)
+	seen.targetsBefore = ask(began, "up{%s}", seen.scope)
+	seen.targets = ask(at, "up{%s}", seen.scope)
 	seen.up = ask(at, "timestamp(up{%[1]s}) >= %[2]s and up{%[1]s} == 1", seen.scope, ended)
 	if !hasSeries {
 		seen.before, seen.fresh = seen.targetsBefore, seen.up
@@ -109,7 +125,7 @@ func (in *inquiry) scraping(ctx context.Context, s selector, at time.Time) (seen
 // otherSeries asks whether the jobs have any series at all for some pods. That is how a pod shows in a job whose targets are
 // not the pods themselves, such as the kubelets or kube-state-metrics.
 func (in *inquiry) otherSeries(ctx context.Context, seen scraping, pods []string, at time.Time) (found []source, err error) {
-	sinceChange := model.Duration(min(lookBack, at.Sub(in.theirs(in.request.Change.Ended))).Truncate(time.Millisecond))
+	sinceChange := model.Duration(min(sampleLifetime, at.Sub(in.theirs(in.request.Change.Ended))).Truncate(time.Millisecond))
 	own := slices.Concat(seen.before, seen.fresh)
 	for _, label := range podLabels() {
 		if sinceChange <= 0 || !slices.ContainsFunc(own, func(s source) bool { return s.labels[label] != "" }) {
@@ -131,9 +147,11 @@ func (s scraping) missing(w rolled.Workload, request rollout.CheckRequest) (name
 	if readsWorkload := len(podsIn(w, s.before, s.fresh)) > 0; !readsWorkload || slices.Contains(request.Change.Skip, w.Name) {
 		return nil
 	}
-	scraped, discovered := podsIn(w, s.fresh, s.up, s.others), podsIn(w, s.targets)
+	scraped := podsIn(w, s.fresh, s.up, s.others)
+	discovered := podsIn(w, s.targets)
 	// A job may scrape only some of a workload's pods, such as its leader. As many as before are then enough.
-	usual, present := cmp.Or(len(podsIn(w, s.targetsBefore)), len(podsIn(w, s.before))), 0
+	usual := cmp.Or(len(podsIn(w, s.targetsBefore)), len(podsIn(w, s.before)))
+	present := 0
 	for _, pod := range w.Pods {
 		if scraped[pod.Name] && !pod.Bystander {
 			present++
@@ -142,8 +160,10 @@ func (s scraping) missing(w rolled.Workload, request rollout.CheckRequest) (name
 	asManyAsBefore := usual > 0 && present >= usual
 	for _, pod := range w.Pods {
 		// Pods that an autoscaler adds during the hold are not waited for, since more may always follow.
-		changed := pod.Updated && pod.Created.After(request.Change.Began.Add(-clockSlack)) && pod.Created.Before(request.Since.Add(clockSlack))
-		excused := slices.Contains(request.Change.Skip, pod.Name) || asManyAsBefore && !discovered[pod.Name]
+		createdForChange := pod.Created.After(request.Change.Began.Add(-clockSlack)) && pod.Created.Before(request.Since.Add(clockSlack))
+		changed := pod.Updated && createdForChange
+		notOfTheJob := asManyAsBefore && !discovered[pod.Name]
+		excused := notOfTheJob || slices.Contains(request.Change.Skip, pod.Name)
 		if changed && !scraped[pod.Name] && !excused {
 			names = append(names, pod.Name)
 		}

@@ -30,23 +30,26 @@ func (q *query) gather(ctx context.Context, client *endpoint.Client) (found evid
 	if q.request.Throughout || len(q.selectors) == 0 {
 		return found, nil
 	}
-	if found.lack = q.rangeLack(time.Now()); found.lack != nil {
-		return found, nil
+	if lack := q.rangeLack(time.Now()); lack != nil {
+		return evidence{lack: lack}, nil
 	}
 	in := inquiry{query: q, client: client}
 	if owner := q.request.Change.Owner; owner.Name != "" {
 		if in.workloads, err = q.workloads(ctx, owner, q.request.Cluster); err != nil {
-			found.lack = &sample{verdict: stale, waitsFor: "the changed pods to be listed", seen: "the changed pods can't be listed: " + oneLine(err.Error())}
+			seen := "the changed pods can't be listed: " + oneLine(err.Error())
+			found.lack = &sample{verdict: stale, waitsFor: "the changed pods to be listed", seen: seen}
 			return found, nil
 		}
 	}
 	if err := in.readClock(ctx); err != nil {
 		return found, err
 	}
-	if found, err = in.freshness(ctx); err == nil && found.lack == nil && !q.request.Change.Ended.IsZero() {
-		found.allNew = true
-		found.lack, err = in.coverage(ctx)
+	found, err = in.freshness(ctx)
+	if err != nil || found.lack != nil || q.request.Change.Ended.IsZero() {
+		return found, err
 	}
+	found.allNew = true
+	found.lack, err = in.coverage(ctx)
 	return found, err
 }
 
@@ -65,8 +68,10 @@ func (q *query) reach() (reach time.Duration) {
 	return reach
 }
 
+// rangeLack returns an early sample while the query's ranges still cover the time before the change.
 func (q *query) rangeLack(now time.Time) *sample {
-	reach, changed := q.reach(), q.request.Change.Ended
+	reach := q.reach()
+	changed := q.request.Change.Ended
 	if reach == 0 || changed.IsZero() || now.Sub(changed) > reach {
 		return nil
 	}
@@ -134,7 +139,10 @@ func (in *inquiry) lastSamples(ctx context.Context, at time.Time, format string,
 // distinct leaves out the selectors that repeat another.
 func distinct(selectors []selector) (kept []selector) {
 	for _, s := range selectors {
-		if !slices.ContainsFunc(kept, func(k selector) bool { return k.series == s.series && k.reach() == s.reach() && k.offset == s.offset }) {
+		repeats := func(other selector) bool {
+			return other.series == s.series && other.reach() == s.reach() && other.offset == s.offset
+		}
+		if !slices.ContainsFunc(kept, repeats) {
 			kept = append(kept, s)
 		}
 	}

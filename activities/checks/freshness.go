@@ -51,7 +51,7 @@ func (in *inquiry) freshness(ctx context.Context) (found evidence, err error) {
 			anyFresh = true
 			continue
 		case in.followsChange(s):
-			// The first step of a subquery looks further back, for the last sample before it.
+			// The first evaluation of a subquery looks further back, for the last sample before it.
 			at, since = in.now.Add(-s.reach()), in.theirs(in.request.Change.Ended)
 		case s.offset > 0:
 			continue
@@ -81,7 +81,8 @@ func (in *inquiry) onlyEndedInRange(ctx context.Context) (*sample, error) {
 		if s.reach() == 0 || s.offset > 0 || in.followsChange(s) {
 			continue
 		}
-		if ended, err := in.sources(ctx, in.now, "last_over_time(%s[%s])", s.series, model.Duration(s.reach())); err != nil || len(ended) > 0 {
+		ended, err := in.sources(ctx, in.now, "last_over_time(%s[%s])", s.series, model.Duration(s.reach()))
+		if err != nil || len(ended) > 0 {
 			return in.unscraped(s, stale), err
 		}
 	}
@@ -89,7 +90,8 @@ func (in *inquiry) onlyEndedInRange(ctx context.Context) (*sample, error) {
 }
 
 func (in *inquiry) unscraped(s selector, wait verdict) *sample {
-	return &sample{verdict: wait, waitsFor: in.subject().awaitingScrape(), seen: oneLine(s.series) + " has not been scraped since the hold began"}
+	seen := oneLine(s.series) + " has not been scraped since the hold began"
+	return &sample{verdict: wait, waitsFor: in.subject().awaitingScrape(), seen: seen}
 }
 
 // ages is how old the series of a selector were at a time.
@@ -102,6 +104,7 @@ type ages struct {
 	scrapes map[target]time.Time
 }
 
+// target is what Prometheus scrapes.
 type target struct{ job, instance model.LabelValue }
 
 func (s source) target() target {
@@ -115,7 +118,8 @@ func (in *inquiry) ages(ctx context.Context, s selector, at, since time.Time) (a
 		return a, err
 	}
 	fresh, err := evaluate(ctx, in.client, fmt.Sprintf("count(timestamp(%s) >= %s)", s.series, seconds(since)), at)
-	if a.anyFresh = len(fresh) > 0; err != nil || len(a.old) == 0 {
+	a.anyFresh = len(fresh) > 0
+	if err != nil || len(a.old) == 0 {
 		return a, err
 	}
 	scrapes, err := in.lastSamples(ctx, at, "timestamp(up{%s})", jobsOf(a.old))
@@ -126,7 +130,7 @@ func (in *inquiry) ages(ctx context.Context, s selector, at, since time.Time) (a
 }
 
 // judge returns good if every old series has ended, with the time of their last sample. Otherwise it returns stale while a
-// scrape is missing, and early while only the time is that would show a series to have ended.
+// scrape is missing, and early while a series has not been silent for long enough to count as ended.
 func (a ages) judge(workloads []rolled.Workload) (last time.Time, wait verdict) {
 	wait = good
 	for _, old := range a.old {

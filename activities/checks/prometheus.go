@@ -37,7 +37,9 @@ func newQuery(request rollout.CheckRequest, workloads Workloads) (*query, error)
 	if err != nil {
 		return nil, fmt.Errorf("query %s: %w", oneLine(request.Check.Query), err)
 	}
-	return &query{check: request.Check, text: text, request: request, selectors: selectors, workloads: workloads, proven: request.State.Good > 0}, nil
+	return &query{
+		check: request.Check, text: text, request: request, selectors: selectors, workloads: workloads, proven: request.State.Good > 0,
+	}, nil
 }
 
 func oneLine(text string) string {
@@ -62,7 +64,8 @@ func (q *query) take(ctx context.Context, client *endpoint.Client) sample {
 	switch {
 	case err != nil:
 		// A fault of the query shows at once, but an outage matters only when there is something to judge.
-		if failed := q.unanswered(client, err); failed.verdict == hopeless || found.lack == nil || found.lack.verdict != early {
+		tooEarly := found.lack != nil && found.lack.verdict == early
+		if failed := q.unanswered(client, err); failed.verdict == hopeless || !tooEarly {
 			return failed
 		}
 	case evidenceErr != nil:
@@ -104,6 +107,7 @@ func evaluate(ctx context.Context, client *endpoint.Client, text string, at time
 	return nil, errNotNumbers
 }
 
+// unanswered words an error as a sample. It is hopeless if the query is at fault, and otherwise bad.
 func (q *query) unanswered(client *endpoint.Client, err error) sample {
 	name := "endpoint " + q.check.Prometheus
 	var unreachable endpoint.Error
@@ -121,6 +125,7 @@ func (q *query) unanswered(client *endpoint.Client, err error) sample {
 	return badSample(name+" to answer", "%s answered: %s", name, oneLine(client.Redact(refusal.Msg)))
 }
 
+// judge returns a good sample if there are series, and all are in range.
 func (q *query) judge(client *endpoint.Client, series model.Vector) sample {
 	about := q.subject()
 	if len(series) == 0 {
@@ -131,11 +136,11 @@ func (q *query) judge(client *endpoint.Client, series model.Vector) sample {
 		if q.inRange(float64(s.Value)) {
 			continue
 		}
-		reading := s.Value.String()
+		value := s.Value.String()
 		if len(s.Metric) > 0 {
-			reading += " for " + oneLine(client.Redact(s.Metric.String()))
+			value += " for " + oneLine(client.Redact(s.Metric.String()))
 		}
-		outside = append(outside, reading)
+		outside = append(outside, value)
 	}
 	if len(outside) == 0 {
 		return sample{verdict: good}
@@ -144,8 +149,13 @@ func (q *query) judge(client *endpoint.Client, series model.Vector) sample {
 	return badSample(about.name+" to be "+about.condition, "it must be %s, and is %s", about.condition, rollout.Enumerate(outside, 3))
 }
 
-// inRange is false for NaN and infinity, which come from dividing by no traffic.
+// inRange reports whether a value is within the check's bounds. NaN and infinity, which come from dividing by no traffic,
+// never are.
 func (q *query) inRange(value float64) bool {
-	return !math.IsNaN(value) && !math.IsInf(value, 0) &&
-		(q.check.Min == nil || value >= *q.check.Min) && (q.check.Max == nil || value <= *q.check.Max)
+	if math.IsNaN(value) || math.IsInf(value, 0) {
+		return false
+	}
+	highEnough := q.check.Min == nil || value >= *q.check.Min
+	lowEnough := q.check.Max == nil || value <= *q.check.Max
+	return highEnough && lowEnough
 }

@@ -1,3 +1,5 @@
+//go:build servers
+
 package checks_test
 
 import (
@@ -8,38 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"stagger.dev/stagger/activities/checks"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/prometheus"
 )
-
-func atMostOne(query string) rollout.CheckRequest {
-	return rollout.CheckRequest{
-		Cluster: rollout.Cluster{Name: "eu.1"},
-		Check:   plan.Check{Prometheus: "metrics", Query: query, Max: new(1.0), Interval: plan.Duration(100 * time.Millisecond)},
-		Since:   time.Now(),
-	}
-}
-
-func slice(t *testing.T, checker *checks.Checker, request *rollout.CheckRequest) rollout.Checked {
-	t.Helper()
-	checked, err := checker.Check(t.Context(), *request)
-	require.NoError(t, err)
-	request.State = checked.State
-	return checked
-}
-
-// conclude returns nil once the check has passed.
-func conclude(t *testing.T, checker *checks.Checker, request rollout.CheckRequest) *rollout.Failure {
-	t.Helper()
-	for {
-		if checked := slice(t, checker, &request); checked.Passed || checked.Failure != nil {
-			return checked.Failure
-		}
-	}
-}
 
 func TestAgainstARealPrometheus(t *testing.T) {
 	t.Parallel()

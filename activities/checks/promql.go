@@ -15,9 +15,15 @@ import (
 // servers. Tokens are enough to tell where a value stands and which series a query reads.
 
 var (
-	tokenPattern = regexp.MustCompile(`(?s)#[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|` + "`[^`]*`" + `|[A-Za-z_:][\w:]*|\.?\d[\w.]*|[=!]~|!=|\S`)
-	identifier   = regexp.MustCompile(`^[A-Za-z_:]`)
-	bareValue    = regexp.MustCompile(`^(\w+|\d+\.\d+)$`)
+	tokenPattern = regexp.MustCompile(`(?s)` + strings.Join([]string{
+		`#[^\n]*`,                                           // a comment
+		`"(?:\\.|[^"\\])*"`, `'(?:\\.|[^'\\])*'`, "`[^`]*`", // a string
+		`[A-Za-z_:][\w:]*`,  // a name
+		`\.?\d[\w.]*`,       // a number or a duration
+		`[=!]~`, `!=`, `\S`, // an operator or a bracket
+	}, "|"))
+	identifier = regexp.MustCompile(`^[A-Za-z_:]`)
+	bareValue  = regexp.MustCompile(`^(\w+|\d+\.\d+)$`)
 )
 
 // tokensBefore lists the tokens that end before an offset, comments left out, and returns the one that holds the offset.
@@ -57,7 +63,7 @@ func fillQuery(query string, cluster rollout.Cluster) (string, error) {
 // escapeMeaning escapes a value inside a regular expression or a replacement.
 func escapeMeaning(value string, before []string) string {
 	function, argument := enclosingCall(before)
-	switch previous := at(before, len(before)-1); {
+	switch previous := tokenAt(before, len(before)-1); {
 	case previous == "=~", previous == "!~", function == "label_replace" && argument == 4:
 		return regexp.QuoteMeta(value)
 	case function == "label_replace" && argument == 2:
@@ -70,13 +76,14 @@ func escapeMeaning(value string, before []string) string {
 func enclosingCall(before []string) (function string, argument int) {
 	depth := 0
 	for i, token := range slices.Backward(before) {
+		opens := token == "(" || token == "{"
 		switch {
 		case token == ")", token == "}":
 			depth++
-		case (token == "(" || token == "{") && depth > 0:
+		case opens && depth > 0:
 			depth--
 		case token == "(":
-			return at(before, i-1), argument
+			return tokenAt(before, i-1), argument
 		case token == "{":
 			return "", 0
 		case token == "," && depth == 0:
@@ -86,6 +93,7 @@ func enclosingCall(before []string) (function string, argument int) {
 	return "", 0
 }
 
+// escapeString escapes a value for a string with these quotes.
 func escapeString(value string, quote byte) (string, error) {
 	if quote == '`' {
 		if strings.Contains(value, "`") {
@@ -101,7 +109,8 @@ func escapeString(value string, quote byte) (string, error) {
 	return escaped, nil
 }
 
-func at(tokens []string, i int) string {
+// tokenAt returns a token, or "" beyond either end.
+func tokenAt(tokens []string, i int) string {
 	if i < 0 || i >= len(tokens) {
 		return ""
 	}

@@ -14,12 +14,12 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// selector is one place where a query reads a set of series.
+// selector is a part of a query that reads a set of series.
 type selector struct {
 	// series is the name and the matchers, with no range or modifier.
 	series   string
 	matchers []matcher
-	// start and end are its place in the query. For one with no window, that includes its own modifiers.
+	// start and end are its offsets in the query. For one with no window, that includes its own modifiers.
 	start, end int
 	// window is its own range. subqueries and offset are sums over all that enclose it.
 	window, subqueries, offset time.Duration
@@ -27,6 +27,7 @@ type selector struct {
 	fixed, asWritten bool
 }
 
+// matcher is one condition on a label. Its value is quoted as in the query.
 type matcher struct{ label, operator, quoted string }
 
 func (m matcher) String() string { return m.label + m.operator + m.quoted }
@@ -50,7 +51,9 @@ func (s selector) inCluster(cluster rollout.Cluster) string {
 	return s.matching(func(m matcher) bool {
 		value := strings.ReplaceAll(strings.Trim(m.quoted, "\"'`"), `\`, "")
 		clusterLabel, shared := cluster.Labels[m.label]
-		return m.label == "cluster" || value == cluster.Name && m.label != "job" || shared && value == clusterLabel
+		namesCluster := value == cluster.Name && m.label != "job"
+		matchesItsLabel := shared && value == clusterLabel
+		return m.label == "cluster" || namesCluster || matchesItsLabel
 	})
 }
 
@@ -60,7 +63,8 @@ func selectorsOf(query string) ([]selector, error) {
 	r := selectorReader{}
 	for _, span := range tokenPattern.FindAllStringIndex(query, -1) {
 		if query[span[0]] != '#' {
-			r.tokens, r.spans = append(r.tokens, query[span[0]:span[1]]), append(r.spans, span)
+			r.tokens = append(r.tokens, query[span[0]:span[1]])
+			r.spans = append(r.spans, span)
 		}
 	}
 	for r.next < len(r.tokens) {
@@ -88,9 +92,10 @@ type selectorReader struct {
 	open    []int
 }
 
+// read takes in the next token, and those that belong to it.
 func (r *selectorReader) read() error {
 	first := r.next
-	word, following := strings.ToLower(r.tokens[first]), strings.ToLower(at(r.tokens, first+1))
+	word, following := strings.ToLower(r.tokens[first]), strings.ToLower(tokenAt(r.tokens, first+1))
 	r.next++
 	switch {
 	case word == "[":
@@ -103,7 +108,8 @@ func (r *selectorReader) read() error {
 	case word == "(":
 		r.open = append(r.open, len(r.found))
 	case word == ")" && len(r.open) > 0:
-		r.operand, r.open = r.open[len(r.open)-1], r.open[:len(r.open)-1]
+		r.operand = r.open[len(r.open)-1]
+		r.open = r.open[:len(r.open)-1]
 	case word == "{", isMetricName(word, following):
 		if word == "{" || following == "{" {
 			r.skipPast("}")
@@ -117,6 +123,7 @@ func (r *selectorReader) read() error {
 	return nil
 }
 
+// readRange applies what was in square brackets to the last operand.
 func (r *selectorReader) readRange(text string) error {
 	length, _, isSubquery := strings.Cut(text, ":")
 	duration, err := parseDuration(length)
@@ -130,14 +137,17 @@ func (r *selectorReader) readRange(text string) error {
 	return err
 }
 
+// readModifier applies the offset or the @ that begins at a token to the last operand. A negative offset counts as none.
 func (r *selectorReader) readModifier(first int) (err error) {
-	sign := at(r.tokens, r.next)
+	sign := tokenAt(r.tokens, r.next)
 	if sign == "-" || sign == "+" {
 		r.next++
 	}
-	value, isAt := at(r.tokens, r.next), r.tokens[first] == "@"
+	value := tokenAt(r.tokens, r.next)
+	isAt := r.tokens[first] == "@"
 	r.next = min(r.next+1, len(r.tokens))
 	isNow := isAt && identifier.MatchString(value)
+	isFixed := isAt && !isNow
 	var offset time.Duration
 	if isNow {
 		r.skipPast(")")
@@ -146,7 +156,9 @@ func (r *selectorReader) readModifier(first int) (err error) {
 	}
 	for i := r.operand; i < len(r.found); i++ {
 		s := &r.found[i]
-		s.offset, s.fixed, s.asWritten = s.offset+offset, s.fixed || isAt && !isNow, s.asWritten || isNow
+		s.offset += offset
+		s.fixed = s.fixed || isFixed
+		s.asWritten = s.asWritten || isNow
 		if isOwn := s.end == r.spans[first-1][1]; isOwn {
 			s.end = r.spans[r.next-1][1]
 		}
@@ -170,7 +182,7 @@ func isMetricName(word, following string) bool {
 func matchersIn(tokens []string) (matchers []matcher) {
 	for i, token := range tokens {
 		if slices.Contains([]string{"=", "!=", "=~", "!~"}, token) {
-			matchers = append(matchers, matcher{label: at(tokens, i-1), operator: token, quoted: at(tokens, i+1)})
+			matchers = append(matchers, matcher{label: tokenAt(tokens, i-1), operator: token, quoted: tokenAt(tokens, i+1)})
 		}
 	}
 	return matchers
@@ -186,7 +198,8 @@ func parseDuration(text string) (time.Duration, error) {
 	}
 	duration, err := model.ParseDuration(text)
 	if err != nil {
-		return 0, fmt.Errorf("it is not clear how far back %q reaches; write a range or an offset as a plain duration, such as 5m", oneLine(text))
+		return 0, fmt.Errorf("it is not clear how far back %q reaches; write a range or an offset as a plain duration, such as 5m",
+			oneLine(text))
 	}
 	return time.Duration(duration), nil
 }

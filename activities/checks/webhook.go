@@ -8,6 +8,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// webhook is a check that passes if its endpoint answers a POST with 2xx.
 type webhook struct{ request rollout.CheckRequest }
 
 // question is the body of a webhook's POST.

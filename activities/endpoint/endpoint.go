@@ -1,5 +1,5 @@
 // Package endpoint makes HTTP requests to the endpoints in the settings. Its errors hold no address, credential or
-// response body, since they end up in workflow histories.
+// response body, since they end up in workflow histories. Begin with Open.
 package endpoint
 
 import (
@@ -56,6 +56,7 @@ func Open(e config.Endpoint) (*Client, error) {
 	return c, c.authorize(e)
 }
 
+// authorize reads the credentials, and notes all that must never be repeated.
 func (c *Client) authorize(e config.Endpoint) error {
 	token, badToken := e.Token()
 	password, badPassword := e.Password()

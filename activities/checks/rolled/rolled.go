@@ -1,5 +1,5 @@
 // Package rolled finds the pods of the workloads that a rollout has begun to roll, so that a check can ask for their samples.
-// It goes by the rollout's locks, which name the targets of every tier kind in one way.
+// It goes by the rollout's locks, which name the targets of every tier kind in one way. Begin with Finder.Workloads.
 package rolled
 
 import (
@@ -56,10 +56,11 @@ func (f Finder) Workloads(ctx context.Context, owner rollout.Owner, pinned rollo
 	if err != nil {
 		return nil, err
 	}
+	holder := locks.Holder{Installation: owner.Installation, Rollout: owner.Name}
 	var all []Workload
 	for _, lock := range listing.Locks {
 		parts := strings.Split(lock.Target, "/")
-		if len(parts) != 3 || !slices.Contains(lock.Holders, locks.Holder{Installation: owner.Installation, Rollout: owner.Name}) {
+		if len(parts) != 3 || !slices.Contains(lock.Holders, holder) {
 			continue
 		}
 		var found []Workload
@@ -91,6 +92,7 @@ func PodNames(kind, name string) *regexp.Regexp {
 	return regexp.MustCompile("^" + regexp.QuoteMeta(name) + suffix + "$")
 }
 
+// builtin describes a StatefulSet, a DaemonSet, or a Deployment together with its canary.
 func builtin(ctx context.Context, cluster *kube.Cluster, namespace, kind, name string) ([]Workload, error) {
 	w := Workload{Name: kind + "/" + name, Namespace: namespace, PodNames: PodNames(kind, name)}
 	var err error
@@ -100,7 +102,8 @@ func builtin(ctx context.Context, cluster *kube.Cluster, namespace, kind, name s
 	contenders, err := podsOf(ctx, cluster, namespace, w.Name+contenderSuffix)
 	if len(contenders) > 0 {
 		for i := range w.Pods {
-			w.Pods[i].Updated, w.Pods[i].Bystander = false, true
+			w.Pods[i].Updated = false
+			w.Pods[i].Bystander = true
 		}
 	}
 	w.Pods = append(w.Pods, contenders...)
