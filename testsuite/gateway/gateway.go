@@ -1,5 +1,5 @@
 // Package gateway simulates a Gateway API controller. It reports on HTTPRoutes as one would, and carries no traffic, but
-// tells the referee when traffic would have moved.
+// tells the referee when traffic would have moved. Begin with Start.
 package gateway
 
 import (
@@ -80,8 +80,8 @@ type Controller struct {
 	Stop func()
 
 	cluster *sandbox.Cluster
-	// held has the namespaces whose routes are not looked at.
-	held sync.Map
+	// paused has the namespaces whose routes are not looked at.
+	paused sync.Map
 }
 
 // Start installs the resources HTTPRoute and BackendTLSPolicy, and starts a controller. The context bounds only the start.
@@ -94,21 +94,22 @@ func Start(ctx context.Context, cluster *sandbox.Cluster) (*Controller, error) {
 	later := func(route any) {
 		time.AfterFunc(lag, func() { c.report(ctx, route.(*unstructured.Unstructured).DeepCopy()) })
 	}
-	// The resync is what tries again after a failed write, a missing Service or a hold.
+	// The resync is what tries again after a failed write, a missing Service or a pause.
 	informer := dynamicinformer.NewFilteredDynamicInformer(cluster.Dynamic, Routes(), "", time.Second, nil, nil).Informer()
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: later, UpdateFunc: func(_, route any) { later(route) }})
 	go informer.RunWithContext(ctx)
 	return c, err
 }
 
-// Hold leaves the status of a namespace's routes as it is, until Release.
-func (c *Controller) Hold(namespace string) { c.held.Store(namespace, true) }
+// Pause leaves the status of a namespace's routes as it is, until Resume.
+func (c *Controller) Pause(namespace string) { c.paused.Store(namespace, true) }
 
-// Release ends a Hold.
-func (c *Controller) Release(namespace string) { c.held.Delete(namespace) }
+// Resume ends a Pause.
+func (c *Controller) Resume(namespace string) { c.paused.Delete(namespace) }
 
+// report accepts a route's present generation, and says whether its Services exist.
 func (c *Controller) report(ctx context.Context, route *unstructured.Unstructured) {
-	if _, held := c.held.Load(route.GetNamespace()); held || Accepted(route) == route.GetGeneration() {
+	if _, paused := c.paused.Load(route.GetNamespace()); paused || Accepted(route) == route.GetGeneration() {
 		return
 	}
 	resolved := c.condition(route, "ResolvedRefs", "True", "ResolvedRefs")

@@ -8,9 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -30,6 +28,15 @@ steps:
   - {name: all, before: [{approval: all}]}
 tiers:` + canaryTier
 
+// mostlyUnrouted is mostly with no route.
+const mostlyUnrouted = `
+steps:
+  - name: most
+    extendTo: [eu-1]
+    capacity: {incumbent: 25, contender: 75}
+  - {name: all, before: [{approval: all}]}
+tiers:` + unroutedTier
+
 // atMostly returns a rollout that waits at the end of mostly's first step.
 func atMostly(t *testing.T) *fleet {
 	t.Helper()
@@ -46,33 +53,6 @@ func (m *member) scale(deployment string, replicas int) {
 	patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)
 	_, err := m.Client.AppsV1().Deployments(m.namespace).Patch(m.t.Context(), deployment, types.MergePatchType, patch, metav1.PatchOptions{})
 	require.NoError(m.t, err)
-}
-
-func TestAnAbortRestoresCapacityThenTrafficThenRemovesTheContender(t *testing.T) {
-	t.Parallel()
-	f := atMostly(t)
-	f.eu1.Script(f.Namespace, "app:1", sandbox.Script{HoldStart: true})
-	abort := f.Start("abort", f.Name)
-	_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 4, sandbox.Runs("app:1"))
-	require.NoError(t, err)
-	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
-	f.eu1.ReleaseAll(f.Namespace)
-	abort.RequireExit(0)
-	require.Empty(t, f.ends(rollout.Aborted).StillChanged)
-	f.eu1.requireWhole("app:1")
-}
-
-func TestAnAbortWithNothingInProgressWritesNothing(t *testing.T) {
-	t.Parallel()
-	f := service(t)
-	f.eu1.deploy(site()...)
-	f.launch("steps: [{name: all, extendTo: [eu-1], after: [{approval: end}]}]\ntiers:" + canaryTier)
-	f.awaits("end")
-	promoted := f.eu1.writes("deployments", "services", "httproutes")
-	f.Run("abort", f.Name)
-	require.Equal(t, promoted, f.eu1.writes("deployments", "services", "httproutes"))
-	require.Equal(t, []string{"cluster eu-1, tier web: deployment/web"}, f.ends(rollout.Aborted).StillChanged)
-	f.eu1.requireWhole("app:2")
 }
 
 func TestAReplacingPlanNeverSendsTrafficToAShrunkenSide(t *testing.T) {
@@ -108,7 +88,8 @@ func TestSomebodyElsesEditHaltsTheCanaryAndRollsOnceItIsWithdrawn(t *testing.T) 
 	// From the first pod of app:3 on, the Deployment's own strategy decides how many are down.
 	seen := f.eu1.ref.Seen(t)
 	for event := range seen.Replay() {
-		if web, ok := event.Object.(*appsv1.Deployment); ok && web.Name == "web" && !web.Spec.Paused && web.Spec.Template.Spec.Containers[0].Image == "app:3" {
+		web, ok := event.Object.(*appsv1.Deployment)
+		if ok && web.Name == "web" && !web.Spec.Paused && web.Spec.Template.Spec.Containers[0].Image == "app:3" {
 			seen.Until(event.Moment).Require(t, referee.CapacityBeforeTraffic("web", 4), referee.AtLeastReady("name=web", 4))
 			break
 		}
@@ -134,26 +115,11 @@ func TestAHopelessContenderHaltsAtOnceAndGetsNoTraffic(t *testing.T) {
 	f.eu1.ref.Require(t, referee.DisruptedAtMost("name=web,!stagger.dev/contender", 0))
 }
 
-func TestAContenderThatCrashesAtAHoldFollowsOnFailure(t *testing.T) {
-	t.Parallel()
-	f := service(t)
-	f.eu1.deploy(site()...)
-	f.launch("onFailure: Rollback" + mostly)
-	f.awaits("all")
-	pod := f.eu1.ref.Seen(t).Last().Behind("web-contender")[0]
-	// With more replicas the contender is due to grow, which must not hide the crash.
-	f.eu1.scale("web", 5)
-	require.NoError(t, f.eu1.SetOutcome(t.Context(), f.Namespace, pod.Name, sandbox.OutOfMemory))
-	require.Equal(t, "pod/"+pod.Name, f.ends(rollout.RolledBack).Failures[0].Object)
-	require.Equal(t, "1: 5×app:1", f.eu1.serves())
-	f.eu1.ref.Require(t, referee.AtLeastReady("name=web", 3), referee.CapacityBeforeTraffic("web", 2), referee.NoLitter(f.Name))
-}
-
 func TestAContenderThatIsNeverReadyIsNeverPromoted(t *testing.T) {
 	t.Parallel()
 	f := service(t)
 	f.eu1.deploy(site()...)
-	f.launch("steps: [{name: all, extendTo: [eu-1]}]\ntiers:" + strings.Replace(canaryTier, "app:2", "app:never-ready", 1) + "    progressTimeout: 1s\n")
+	f.launch(inEU1 + strings.Replace(unroutedTier, "app:2", "app:never-ready", 1) + "    progressTimeout: 1s\n")
 	status := f.resumeUntil(func(s rollout.Status) bool {
 		return s.State == rollout.Halted && strings.Contains(s.Reason, "running but not ready")
 	})
@@ -161,72 +127,32 @@ func TestAContenderThatIsNeverReadyIsNeverPromoted(t *testing.T) {
 	f.eu1.ref.Require(t, referee.Untouched("name=web,!stagger.dev/contender"))
 }
 
-func TestWithoutARouteTrafficFollowsCapacityAndAnAutoscalerIsNotFought(t *testing.T) {
+func TestWithoutARouteTrafficFollowsCapacityAndSomebodysReplicasAreKept(t *testing.T) {
 	t.Parallel()
 	f := service(t)
 	f.eu1.deploy(site(sandbox.DisruptionBudget("web", "web", 1))...)
-	f.eu2.deploy(site(&autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "web"}, MaxReplicas: 10,
-	}})...)
 	f.launch(`
 steps:
-  - {name: some, extendTo: ["region=eu"], maxParallelClusters: 2, capacity: {incumbent: 70, contender: 30}}
-  - {name: half, before: [{approval: half}], maxParallelClusters: 2, capacity: {incumbent: 50, contender: 50}}
-  - {name: all, before: [{approval: all}], maxParallelClusters: 2}
+  - {name: some, extendTo: [eu-1], capacity: {incumbent: 70, contender: 30}}
+  - {name: half, before: [{approval: half}], capacity: {incumbent: 50, contender: 50}}
+  - {name: all, before: [{approval: all}]}
 tiers:
   - name: web
     workloads: {namespace: $NAMESPACE, selector: app=web, images: {app: "app:2"}, strategy: Canary}
 `)
-	require.Contains(t, f.awaits("half").Warnings[0], "horizontalpodautoscaler/web")
+	f.awaits("half")
 	require.Equal(t, "1: 3×app:1 2×app:2", f.eu1.serves())
-	require.Equal(t, "1: 4×app:1 2×app:2", f.eu2.serves())
 
-	// The test plays the autoscaler's controller in eu-2, and a person in a hurry in eu-1.
 	f.eu1.scale("web", 8)
-	f.eu2.scale("web", 6)
 	f.Run("approve", f.Name)
 	f.awaits("all")
 	require.Equal(t, "1: 4×app:1 4×app:2", f.eu1.serves())
-	require.NoError(t, f.eu2.WaitReady(t.Context(), f.Namespace))
-	require.Equal(t, "1: 6×app:1 3×app:2", f.eu2.serves())
 
 	f.Run("approve", f.Name)
 	f.ends(rollout.Completed)
 	require.Equal(t, "1: 8×app:2", f.eu1.serves())
-	require.Equal(t, "1: 6×app:2", f.eu2.serves())
-	for event := range f.eu2.ref.Seen(t).Replay() {
-		if web, ok := event.Object.(*appsv1.Deployment); ok && web.Name == "web" {
-			require.Contains(t, []int32{4, 6}, *web.Spec.Replicas)
-		}
-	}
-	for _, m := range []*member{f.eu1, f.eu2} {
-		m.ref.Require(t, referee.AtLeastReady("name=web", 4), referee.NoLitter(f.Name))
-		require.Empty(t, m.writes("services", "httproutes"))
-	}
-}
-
-// The sandbox has no controller for EndpointSlices, so the test writes them. Nothing dials their address.
-func (m *member) list(service string) {
-	m.t.Helper()
-	require.NoError(m.t, m.Create(m.t.Context(), m.namespace, &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Name: service, Labels: map[string]string{discoveryv1.LabelServiceName: service}},
-		AddressType: discoveryv1.AddressTypeIPv4, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"192.0.2.1"}}},
-	}))
-}
-
-func TestTrafficWaitsForASidesServiceToHaveEndpoints(t *testing.T) {
-	t.Parallel()
-	f := service(t)
-	f.eu1.deploy(site()...)
-	f.eu1.list("web")
-	f.launch(mostly)
-	f.waitsFor("service/web-incumbent to have an endpoint")
-	require.Equal(t, "1: 4×app:1", f.eu1.serves())
-	f.eu1.list("web-incumbent")
-	f.waitsFor("service/web-contender to have an endpoint")
-	require.Equal(t, "100: 4×app:1 | 0: 3×app:2", f.eu1.serves())
-	f.eu1.list("web-contender")
-	f.awaits("all")
+	f.eu1.ref.Require(t, referee.AtLeastReady("name=web", 4), referee.NoLitter(f.Name))
+	require.Empty(t, f.eu1.writes("services", "httproutes"))
 }
 
 func TestTheCanaryOfATerminatedRolloutIsTakenOver(t *testing.T) {

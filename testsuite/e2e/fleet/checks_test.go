@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/prometheus"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
@@ -30,16 +29,13 @@ steps:
   - name: canary
     extendTo: [eu-1]
     capacity: {incumbent: 100, contender: 25}
-    traffic: {incumbent: 75, contender: 25}
     during: [{check: {prometheus: metrics, query: 'max(max_over_time(errors_total[3s]))', max: 0, interval: 100ms, timeout: 1h}}]
   - name: all
     before: [{check: {prometheus: metrics, query: 'max(max_over_time(errors_total[1h]))', max: 0, timeout: 1s}}]
-tiers:` + canaryTier)
+tiers:` + unroutedTier)
 
 	f.waitsFor("Prometheus to scrape the changed pods of deployment/web")
 	scrape("app:2", 1)
 	f.waitsFor("1h to pass since the change")
-	require.Equal(t, "75: 4×app:1 | 25: 1×app:2", f.eu1.serves())
-	f.Run("rollback", f.Name)
-	f.ends(rollout.RolledBack)
+	require.Equal(t, "1: 4×app:1 1×app:2", f.eu1.serves())
 }

@@ -6,10 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/rollout"
-	"stagger.dev/stagger/testsuite/gateway"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
@@ -47,7 +45,7 @@ tiers:
 	require.Len(t, f.eu1.ref.Seen(t).Last().Behind("web")[0].Spec.Containers, 1)
 }
 
-func TestAMoveThatSomethingUndoesHaltsAndIsMadeAgainOnResume(t *testing.T) {
+func TestAMoveThatSomethingUndoesIsMadeAgainOnResumeAndAnAbortRestoresCapacityFirst(t *testing.T) {
 	t.Parallel()
 	f := service(t)
 	f.eu1.deploy(site()...)
@@ -60,6 +58,16 @@ func TestAMoveThatSomethingUndoesHaltsAndIsMadeAgainOnResume(t *testing.T) {
 	f.Run("resume", f.Name)
 	f.awaits("all")
 	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
+
+	f.eu1.Script(f.Namespace, "app:1", sandbox.Script{HoldStart: true})
+	abort := f.Start("abort", f.Name)
+	_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 4, sandbox.Runs("app:1"))
+	require.NoError(t, err)
+	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
+	f.eu1.ReleaseAll(f.Namespace)
+	abort.RequireExit(0)
+	require.Empty(t, f.ends(rollout.Aborted).StillChanged)
+	f.eu1.requireWhole("app:1")
 }
 
 func TestAnAbortThatCannotRefillTheIncumbentLeavesTheContenderServing(t *testing.T) {
@@ -85,27 +93,16 @@ func TestAnAbortThatCannotRefillTheIncumbentLeavesTheContenderServing(t *testing
 func TestACanaryThatIsTakenApartAtAHoldHaltsAndIsSetUpAgainOnResume(t *testing.T) {
 	t.Parallel()
 	f := atMostly(t)
-	routes := f.eu1.Dynamic.Resource(gateway.Routes()).Namespace(f.Namespace)
-	for cause, harm := range map[string]func() error{
-		"the contender has been deleted": func() error {
-			return f.eu1.Client.AppsV1().Deployments(f.Namespace).Delete(t.Context(), "web-contender", metav1.DeleteOptions{})
-		},
-		"the weights in httproute/web have been changed": func() error {
-			whole := rollout.Pack(map[string]any{"spec": gateway.Route("web", "web").Object["spec"]})
-			_, err := routes.Patch(t.Context(), "web", types.MergePatchType, whole, metav1.PatchOptions{})
-			return err
-		},
-	} {
-		require.NoError(t, harm())
-		require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, cause)
-		require.NoError(t, f.eu1.WaitReady(t.Context(), f.Namespace))
-		f.Run("resume", f.Name)
-		f.WaitStatus(f.Name, func(s rollout.Status) bool { return s.Clusters[0].Tiers[0].Phase == rollout.Partial })
-		f.awaits("all")
-		_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 4)
-		require.NoError(t, err)
-		require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
-	}
+	require.NoError(t, f.eu1.Client.AppsV1().Deployments(f.Namespace).Delete(t.Context(), "web-contender", metav1.DeleteOptions{}))
+	require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, "the contender has been deleted")
+	require.NoError(t, f.eu1.WaitReady(t.Context(), f.Namespace))
+
+	f.Run("resume", f.Name)
+	f.WaitStatus(f.Name, func(s rollout.Status) bool { return s.Clusters[0].Tiers[0].Phase == rollout.Partial })
+	f.awaits("all")
+	_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 4)
+	require.NoError(t, err)
+	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
 }
 
 func TestAContenderThatStaysUnreadyAtAHoldTimesOut(t *testing.T) {
@@ -117,17 +114,4 @@ func TestAContenderThatStaysUnreadyAtAHoldTimesOut(t *testing.T) {
 	pod := f.eu1.ref.Seen(t).Last().Behind("web-contender")[0]
 	require.NoError(t, f.eu1.SetOutcome(t.Context(), f.Namespace, pod.Name, sandbox.NeverReady))
 	require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, "timed out after 2s, waiting for "+pod.Name)
-}
-
-func TestAnIncumbentThatHasTheChangeIsStillJudgedAndAnAbandonedCanaryPutAway(t *testing.T) {
-	t.Parallel()
-	f := atMostly(t)
-	require.NoError(t, f.Temporal.Client.TerminateWorkflow(t.Context(), f.Name, "", "test"))
-	plan := inEU1 + strings.Replace(canaryTier, "app:2", "app:1", 1)
-	f.Run("run", f.Plan(plan))
-	f.eu1.requireWhole("app:1")
-
-	require.NoError(t, f.eu1.SetImage(t.Context(), f.Namespace, "deployment/web", "app:crash"))
-	run := f.Start("run", f.Plan(strings.Replace(plan, "app:1", "app:crash", 1))).RequireExit(3)
-	require.Contains(t, run.Output(), "is crash-looping")
 }

@@ -212,7 +212,9 @@ func (m *member) writes(resources ...string) []sandbox.Request {
 	writes, err := m.Writes(sandbox.StaggerUser)
 	require.NoError(m.t, err)
 	return slices.DeleteFunc(writes, func(r sandbox.Request) bool {
-		return (r.Namespace != m.namespace && r.Namespace != "") || (len(resources) > 0 && !slices.Contains(resources, r.Resource))
+		otherNamespace := r.Namespace != m.namespace && r.Namespace != ""
+		otherResource := len(resources) > 0 && !slices.Contains(resources, r.Resource)
+		return otherNamespace || otherResource
 	})
 }
 
@@ -222,7 +224,8 @@ func (f *fleet) deploymentsWritten(after time.Time) []string {
 	var writes []sandbox.Request
 	for _, m := range f.all() {
 		for _, write := range m.writes("deployments") {
-			if write.Name = m.Name + "/" + strings.TrimSuffix(write.Name, "-contender"); write.Time.After(after) {
+			write.Name = m.Name + "/" + strings.TrimSuffix(write.Name, "-contender")
+			if write.Time.After(after) {
 				writes = append(writes, write)
 			}
 		}

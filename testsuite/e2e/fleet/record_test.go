@@ -15,13 +15,13 @@ func TestACanaryOfARewrittenImageRunsOnceAndIsRolledBackOnlyWithItsRecord(t *tes
 	f := service(t)
 	f.eu1.deploy(site()...)
 	f.eu1.Mutate(t, f.Namespace, sandbox.StoreAs("app:2", stored), "deployments")
-	f.launch(mostly)
+	f.launch(mostlyUnrouted)
 	f.awaits("all")
 	f.Run("approve", f.Name)
 	f.ends(rollout.Completed)
 	f.eu1.requireWhole(stored)
 
-	require.Contains(t, f.Run("run", f.Plan("steps: [{name: all, extendTo: [eu-1]}]\ntiers:"+canaryTier)).Output(), "nothing to roll")
+	require.Contains(t, f.Run("run", f.Plan(inEU1+unroutedTier)).Output(), "nothing to roll")
 
 	putBack := f.DeleteRecord()
 	f.Start("rollback", f.Name).RequireExit(3)

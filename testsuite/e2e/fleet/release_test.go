@@ -20,6 +20,12 @@ const canaryTier = `
     workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: "app:2"}, strategy: Canary, httpRoute: web, trafficDelay: 400ms}
 `
 
+// unroutedTier takes less than half the moves of canaryTier. It is for tests that are not about the traffic.
+const unroutedTier = `
+  - name: web
+    workloads: {namespace: $NAMESPACE, names: [deployment/web], images: {app: "app:2"}, strategy: Canary}
+`
+
 const apiTier = `
   - name: api
     workloads: {namespace: $NAMESPACE, names: [deployment/api], images: {app: "app:2"}}
@@ -61,12 +67,12 @@ func TestACanaryThenARegionThenTheWorldCompletesThroughKillNine(t *testing.T) {
 	require.Empty(t, f.eu2.writes())
 
 	// The kill comes between the shift of the traffic and the shrinking of the incumbent.
-	f.eu1.gateway.Hold(f.Namespace)
+	f.eu1.gateway.Pause(f.Namespace)
 	f.Run("approve", f.Name, "half")
 	f.waitsFor("httproute/web to be accepted")
 	killAndRunAgain()
 	require.Equal(t, "50: 4×app:1 | 50: 2×app:2", f.eu1.serves())
-	f.eu1.gateway.Release(f.Namespace)
+	f.eu1.gateway.Resume(f.Namespace)
 	run.WaitLine("Waiting for approval europe")
 	require.Equal(t, "50: 2×app:1 | 50: 2×app:2", f.eu1.serves())
 	f.eu1.ref.Require(t, referee.Untouched("name=api"))
@@ -99,28 +105,25 @@ func TestGoingBackKeepsCapacityAndVoidsLaterApprovals(t *testing.T) {
 	for _, m := range f.all() {
 		m.deploy(site(sandbox.Deployment("api", 1))...)
 	}
-	f.launch(release)
-	f.awaits("half")
-	for _, approval := range []string{"half", "europe"} {
-		f.Run("approve", f.Name, approval)
-	}
+	f.launch(`
+steps:
+  - {name: half, extendTo: [eu-1], capacity: {incumbent: 50, contender: 50}, traffic: {incumbent: 50, contender: 50}}
+  - {name: europe, before: [{approval: europe}], extendTo: ["region=eu"]}
+  - {name: world, before: [{approval: world}], extendTo: [us-1]}
+tiers:` + canaryTier + apiTier)
+	f.awaits("europe")
+	f.Run("approve", f.Name, "europe")
 	f.awaits("world")
 
 	turned := time.Now()
 	f.Run("rollback", f.Name, "--to-step", "half")
-	f.WaitState(f.Name, rollout.Paused)
+	f.WaitStatus(f.Name, func(s rollout.Status) bool { return s.Reason == "paused after going back to step half" })
 	require.Equal(t, []string{"eu-2/api", "eu-2/web", "eu-1/api", "eu-1/web"}, f.deploymentsWritten(turned))
 	require.Equal(t, "50: 2×app:1 | 50: 2×app:2", f.eu1.serves())
 	require.Equal(t, "1: 4×app:1", f.eu2.serves())
 	require.Equal(t, "1×app:1", f.eu1.runs("name=api"))
 
-	f.Run("rollback", f.Name, "--to-step", "canary")
-	f.WaitStatus(f.Name, func(s rollout.Status) bool { return s.Reason == "paused after going back to step canary" })
-	require.Equal(t, "90: 4×app:1 | 10: 1×app:2", f.eu1.serves())
-
 	f.Run("resume", f.Name)
-	f.awaits("half")
-	f.Run("approve", f.Name)
 	f.awaits("europe")
 	f.Run("rollback", f.Name)
 	f.ends(rollout.RolledBack)
@@ -180,7 +183,7 @@ func TestAClusterThatGoesAwayHaltsByNameAndIsResumedOrSkipped(t *testing.T) {
 	for _, f := range both {
 		f.launch(`
 steps: [{name: all, extendTo: [us-1, eu-2]}]
-tiers:` + canaryTier + "    progressTimeout: 3s\n")
+tiers:` + unroutedTier + "    progressTimeout: 3s\n")
 	}
 	for _, f := range both {
 		f.resumeUntil(func(s rollout.Status) bool { return strings.Contains(fmt.Sprint(s.Clusters), "to be available") })

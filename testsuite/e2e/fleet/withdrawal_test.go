@@ -66,17 +66,21 @@ tiers:`+canaryTier))
 
 func TestACanaryThatDiesDuringAPauseIsWithdrawn(t *testing.T) {
 	t.Parallel()
-	standing, halfway := atMostly(t), atMostly(t)
-	halfway.eu1.gateway.Hold(halfway.Namespace)
+	atStep := service(t)
+	atStep.eu1.deploy(site()...)
+	atStep.launch(mostlyUnrouted)
+	halfway := atMostly(t)
+	atStep.awaits("all")
+	halfway.eu1.gateway.Pause(halfway.Namespace)
 	halfway.Run("approve", halfway.Name)
 	halfway.waitsFor("httproute/web to be accepted")
-	for _, f := range []*fleet{standing, halfway} {
+	for _, f := range []*fleet{atStep, halfway} {
 		f.Run("pause", f.Name)
-		f.eu1.gateway.Release(f.Namespace)
+		f.eu1.gateway.Resume(f.Namespace)
 		f.WaitStatus(f.Name, func(s rollout.Status) bool { return s.State == rollout.Paused && !s.Finishing })
 		f.eu1.crash("stagger.dev/contender")
 	}
-	for _, f := range []*fleet{standing, halfway} {
+	for _, f := range []*fleet{atStep, halfway} {
 		require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, "is crash-looping")
 		require.Equal(t, "1: 4×app:1", f.eu1.serves())
 	}
@@ -87,7 +91,7 @@ func TestAFailureElsewhereWithdrawsACanaryUnlessItsIncumbentIsBroken(t *testing.
 	f := service(t)
 	f.eu1.deploy(site()...)
 	f.eu2.deploy(site()...)
-	f.launch(strings.Replace(mostly, "[eu-1]", "[eu-1, eu-2]\n    maxParallelClusters: 2", 1))
+	f.launch(strings.Replace(mostlyUnrouted, "[eu-1]", "[eu-1, eu-2]\n    maxParallelClusters: 2", 1))
 	f.awaits("all")
 	f.eu2.Script(f.Namespace, "app:1", sandbox.Script{Outcome: sandbox.CrashLoop})
 	f.eu1.crash("stagger.dev/contender")
@@ -95,22 +99,31 @@ func TestAFailureElsewhereWithdrawsACanaryUnlessItsIncumbentIsBroken(t *testing.
 	reason := f.WaitState(f.Name, rollout.Halted).Reason
 	require.Contains(t, reason, "not withdrawn in cluster eu-2, tier web: the canary of deployment/web still stands")
 	require.Equal(t, "1: 4×app:1", f.eu1.serves())
-	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu2.serves())
+	require.Equal(t, "1: 1×app:1 3×app:2", f.eu2.serves())
 }
 
-func TestACanaryMendsAnIncumbentThatIsStuckInAnUpdate(t *testing.T) {
+func TestACanaryMendsAnIncumbentThatIsStuckInAnUpdateAndAnAbortThenWritesNothing(t *testing.T) {
 	t.Parallel()
 	f := service(t)
 	f.eu1.deploy(site()...)
 	require.NoError(t, f.eu1.SetImage(t.Context(), f.Namespace, "deployment/web", "app:crash"))
 	_, err := f.eu1.WaitPods(t.Context(), f.Namespace, "name=web", 2, sandbox.Runs("app:crash"))
 	require.NoError(t, err)
-	f.launch(strings.Replace(mostly, "capacity: {incumbent: 25", "capacity: {incumbent: 100", 1))
+	f.launch(`
+steps:
+  - {name: most, extendTo: [eu-1], capacity: {incumbent: 100, contender: 75}, traffic: {incumbent: 25, contender: 75}}
+  - {name: all, before: [{approval: all}], after: [{approval: end}]}
+tiers:` + canaryTier)
 	f.awaits("all")
 	require.Equal(t, "25: 3×app:1 | 75: 3×app:2", f.eu1.serves())
 	f.Run("approve", f.Name)
-	f.ends(rollout.Completed)
+	f.awaits("end")
 	require.Equal(t, "1: 4×app:2", f.eu1.serves())
+
+	promoted := f.eu1.writes("deployments", "services", "httproutes")
+	f.Run("abort", f.Name)
+	require.Equal(t, promoted, f.eu1.writes("deployments", "services", "httproutes"))
+	require.Equal(t, []string{"cluster eu-1, tier web: deployment/web"}, f.ends(rollout.Aborted).StillChanged)
 }
 
 func TestOnePodPerNodeIsPromotedWithOneSpareNodeAndWarnedOfWithNone(t *testing.T) {
