@@ -25,6 +25,7 @@ func (s Slack) URL() (string, error) {
 	return address, err
 }
 
+// readCredential reads a file of one line. key is the setting that names the file, which errors give in place of the path.
 func readCredential(key, path string) (string, error) {
 	if path == "" {
 		return "", nil

@@ -47,9 +47,14 @@ func (e Endpoint) validate(at strict.Field) {
 	if e.Slack != nil && e.Slack.URLFile == "" {
 		at.Key("slack").Refuse("needs urlFile, a file that holds the incoming webhook's URL")
 	}
-	if _, port, err := net.SplitHostPort(e.Vtctld); e.Vtctld != "" && (err != nil || port == "" || strings.Contains(e.Vtctld, "/")) {
+	if e.Vtctld != "" && !isHostAndPort(e.Vtctld) {
 		at.Key("vtctld").Refuse("must be a host and a port, such as vtctld.example.com:15999")
 	}
+	e.validateCredentials(at)
+}
+
+// validateCredentials refuses half a pair, and whatever would be ignored and so leave the connection less safe than it looks.
+func (e Endpoint) validateCredentials(at strict.Field) {
 	if e.Vtctld != "" && e.TokenFile != "" {
 		at.Key("tokenFile").Refuse("has no effect on a vtctld; use username and passwordFile, or tls")
 	}
@@ -76,5 +81,13 @@ func checkURL(at strict.Field, address string) {
 
 func isHTTP(address string) bool {
 	parsed, err := url.Parse(address)
-	return err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != ""
+	if err != nil || parsed.Hostname() == "" {
+		return false
+	}
+	return parsed.Scheme == "http" || parsed.Scheme == "https"
+}
+
+func isHostAndPort(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	return err == nil && port != "" && !strings.Contains(address, "/")
 }

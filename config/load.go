@@ -17,6 +17,7 @@ import (
 	"stagger.dev/stagger/config/strict"
 )
 
+// tag is the struct tag that names the settings.
 const tag = "mapstructure"
 
 func defaults() Settings {
@@ -30,14 +31,14 @@ func defaults() Settings {
 
 // AddFlags declares the flags that Load reads. Any other flag that is named after a setting overrides it too.
 func AddFlags(flags *pflag.FlagSet) {
-	d := defaults()
+	usual := defaults()
 	flags.String("config", "", "settings file (STAGGER_CONFIG)")
 	flags.String("kubeconfig", "", "kubeconfig file (default: KUBECONFIG, else ~/.kube/config)")
-	flags.String("state-dir", d.StateDir, "folder for the embedded server's data")
-	flags.String("task-queue", d.TaskQueue, "Temporal task queue")
-	flags.String("lock-namespace", d.LockNamespace, "namespace of locks, freezes and rollback records")
-	flags.Int("embedded-port", d.Embedded.Port, "port of the embedded server; 0 picks a free one")
-	flags.Int("embedded-ui-port", d.Embedded.UIPort, "port of the embedded web UI; 0 picks a free one")
+	flags.String("state-dir", usual.StateDir, "folder for the embedded server's data")
+	flags.String("task-queue", usual.TaskQueue, "Temporal task queue")
+	flags.String("lock-namespace", usual.LockNamespace, "namespace of locks, freezes and rollback records")
+	flags.Int("embedded-port", usual.Embedded.Port, "port of the embedded server; 0 picks a free one")
+	flags.Int("embedded-ui-port", usual.Embedded.UIPort, "port of the embedded web UI; 0 picks a free one")
 }
 
 // Load reads the settings from flags, which may be nil, then STAGGER_* variables, then the file.
@@ -64,6 +65,7 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 	return settings, nil
 }
 
+// parseFile parses the settings file. With no file it returns an empty document.
 func parseFile(file string) (strict.Field, error) {
 	if file == "" {
 		return strict.Parse(nil)
@@ -84,11 +86,13 @@ func parseFile(file string) (strict.Field, error) {
 	return strict.Parse(text)
 }
 
+// loader lays flags and variables over the file, and remembers where each value came from.
 type loader struct {
 	viper *viper.Viper
 	flags *pflag.FlagSet
 	// sources names the flag or variable that set each overridden setting, by its path.
-	sources  map[string]string
+	sources map[string]string
+	// failures are the overrides that could not be read.
 	failures []error
 }
 
@@ -107,12 +111,12 @@ func (l *loader) override(path string) (value, source string, found bool) {
 	return l.viper.GetString(name), source, l.viper.IsSet(name)
 }
 
-// applyOverrides covers every single value that is not inside a list.
-func (l *loader) applyOverrides(at strict.Field, v reflect.Value) {
-	switch v.Kind() {
+// applyOverrides sets each setting that has a flag or a variable. It covers every single value that is not inside a list.
+func (l *loader) applyOverrides(at strict.Field, setting reflect.Value) {
+	switch setting.Kind() {
 	case reflect.Struct:
-		for _, member := range strict.Members(v.Type(), tag) {
-			l.applyOverrides(at.Key(member.Key), v.FieldByIndex(member.Index))
+		for _, member := range strict.Members(setting.Type(), tag) {
+			l.applyOverrides(at.Key(member.Key), setting.FieldByIndex(member.Index))
 		}
 	case reflect.Slice, reflect.Map, reflect.Pointer:
 	default:
@@ -121,17 +125,19 @@ func (l *loader) applyOverrides(at strict.Field, v reflect.Value) {
 			return
 		}
 		l.sources[at.Path()] = source
-		if err := strict.SetText(v, value); err != nil {
+		if err := strict.SetText(setting, value); err != nil {
 			l.failures = append(l.failures, fmt.Errorf("%s: the value %w", source, err))
 		}
 	}
 }
 
-// explain names where each problem's value came from. Those that were misread are the file's, even if overridden.
+// explain makes one error of all problems, and names where the value of each came from. misread has the problems of
+// decoding the file, which are the file's even if the setting was then overridden.
 func (l *loader) explain(file string, problems, misread strict.Problems) error {
 	failures := l.failures
 	for _, problem := range problems {
-		switch source := l.sources[problem.Path]; {
+		source := l.sources[problem.Path]
+		switch {
 		case source != "" && !slices.Contains(misread, problem):
 			failures = append(failures, fmt.Errorf("%s: %s", source, problem.Message))
 		case file == "":

@@ -36,7 +36,7 @@ type NodeJob struct {
 	ServiceAccount string `mapstructure:"serviceAccount"`
 }
 
-// NodeProof is what a node shows once it needs the action no more. All that is set must hold.
+// NodeProof is what a node shows once it needs the action no more. All that is set must be true of it.
 type NodeProof struct {
 	KubeletVersion string `mapstructure:"kubeletVersion"`
 	KernelVersion  string `mapstructure:"kernelVersion"`

@@ -13,43 +13,48 @@ import (
 )
 
 // resolvePaths makes every path absolute. One from the file is relative to the file's folder, as in a kubeconfig.
-func (l *loader) resolvePaths(at strict.Field, v reflect.Value, folder string) {
-	switch v.Kind() {
+func (l *loader) resolvePaths(at strict.Field, setting reflect.Value, folder string) {
+	switch setting.Kind() {
 	case reflect.Pointer:
-		l.resolvePaths(at, v.Elem(), folder)
+		l.resolvePaths(at, setting.Elem(), folder)
 	case reflect.Slice:
-		for i := range v.Len() {
-			l.resolvePaths(at.Index(i), v.Index(i), folder)
+		for i := range setting.Len() {
+			l.resolvePaths(at.Index(i), setting.Index(i), folder)
 		}
 	case reflect.Struct:
-		for _, member := range strict.Members(v.Type(), tag) {
-			l.resolvePaths(at.Key(member.Key), v.FieldByIndex(member.Index), folder)
+		for _, member := range strict.Members(setting.Type(), tag) {
+			l.resolvePaths(at.Key(member.Key), setting.FieldByIndex(member.Index), folder)
 		}
 	case reflect.String:
-		if !isPath(at.Path(), v.String()) {
+		if !isPath(at.Path(), setting.String()) {
 			return
 		}
 		if l.sources[at.Path()] != "" {
+			// A flag or a variable is relative to the working folder.
 			folder = "."
 		}
-		path, err := absolute(v.String(), folder)
+		path, err := absolute(setting.String(), folder)
 		if err != nil {
-			at.Refuse("%v", err)
+			at.Refuse("%setting", err)
 			return
 		}
-		v.SetString(path)
+		setting.SetString(path)
 	default:
 	}
 }
 
+// isPath reports whether the value of a setting, such as endpoints[0].tokenFile, is a path on this machine.
 func isPath(setting, value string) bool {
-	if strings.HasSuffix(setting, ".command[0]") && !strings.Contains(setting, ".job.") {
+	isLocalProgram := strings.HasSuffix(setting, ".command[0]") && !strings.Contains(setting, ".job.")
+	if isLocalProgram {
 		// A bare name is looked up on the PATH.
 		return strings.Contains(value, "/")
 	}
-	return value != "" && (setting == "kubeconfig" || strings.HasSuffix(setting, "File") || strings.HasSuffix(setting, "Dir"))
+	takesPath := setting == "kubeconfig" || strings.HasSuffix(setting, "File") || strings.HasSuffix(setting, "Dir")
+	return takesPath && value != ""
 }
 
+// absolute resolves a path against a folder. Either may begin with ~.
 func absolute(path, folder string) (string, error) {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		home, err := homeDir()

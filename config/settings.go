@@ -1,7 +1,3 @@
-// Package config reads the settings: the worker's own configuration of clusters, endpoints and node actions.
-//
-// To add a setting, give its field a mapstructure tag. Unless it is inside a list, it gets a STAGGER_* variable. One
-// whose key ends in File or Dir is a path, and is made absolute.
 package config
 
 // Settings is the configuration of one stagger process.

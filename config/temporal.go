@@ -37,7 +37,8 @@ func Temporal() (options client.Options, external bool, err error) {
 
 var tomlError = regexp.MustCompile(`toml: (line \d+)?`)
 
-// profileError drops the text of a syntax error, which quotes the file, and so perhaps an API key.
+// profileError words an error in reading the profiles. It drops the text of a syntax error, which quotes the file, and so
+// perhaps an API key.
 func profileError(err error) error {
 	if found := tomlError.FindStringSubmatch(err.Error()); found != nil {
 		file := cmp.Or(os.Getenv("TEMPORAL_CONFIG_FILE"), envconfig.DefaultConfigFilePath())

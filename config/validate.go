@@ -14,8 +14,7 @@ import (
 	"stagger.dev/stagger/config/strict"
 )
 
-// No message here repeats a value, since any may be a credential in the wrong place.
-
+// validate refuses each mistake at its field. No message repeats a value, since any may be a credential in the wrong place.
 func (s Settings) validate(root strict.Field) {
 	if s.StateDir == "" {
 		root.Key("stateDir").Refuse("is empty")
@@ -40,7 +39,9 @@ func (s Settings) validate(root strict.Field) {
 		at := root.Key("endpoints").Index(i)
 		endpoint.validate(at)
 		endpoints.add(at.Key("name"), endpoint.Name+"/"+endpoint.Cluster)
-		if _, listed := clusters[endpoint.Cluster]; endpoint.Cluster != "" && len(clusters) > 0 && !listed {
+		// With no clusters listed, the kubeconfig's contexts are the clusters, and those are not known here.
+		_, listed := clusters[endpoint.Cluster]
+		if endpoint.Cluster != "" && len(clusters) > 0 && !listed {
 			at.Key("cluster").Refuse("is not among the clusters; %s", strict.Hint(endpoint.Cluster, slices.Sorted(maps.Keys(clusters))))
 		}
 	}
@@ -51,7 +52,7 @@ func (s Settings) validate(root strict.Field) {
 	}
 }
 
-// unique holds the line on which each name was first seen.
+// unique refuses a name that is used twice. It has the line on which each name was first seen.
 type unique map[string]int
 
 func (u unique) add(at strict.Field, name string) {
@@ -69,9 +70,10 @@ func (e Embedded) validate(at strict.Field) {
 
 func isListenAddress(address string) bool {
 	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
+	if err != nil {
+		return false
 	}
+	_, err = strconv.ParseUint(port, 10, 16)
 	return err == nil
 }
 
@@ -83,7 +85,8 @@ func checkPort(at strict.Field, port int) {
 
 func (c Cluster) validate(at strict.Field) {
 	// The name may be a kubeconfig context's, such as an ARN, so it is freer than other names.
-	if c.Name == "" || plan.IsSelector(c.Name) || strings.ContainsFunc(c.Name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
+	hasBlank := strings.ContainsFunc(c.Name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	if c.Name == "" || plan.IsSelector(c.Name) || hasBlank {
 		at.Key("name").Refuse("must be given, and hold no space and none of = ! ( < >, which make a label selector")
 	}
 	c.AWS.validate(at.Key("aws"))

@@ -13,10 +13,11 @@ func (w *Workloads) validateCanary(at strict.Field) {
 			at.Key("names").Index(i).Refuse("only a Deployment can have a canary; give %s a tier of its own", strict.Quote(name))
 		}
 	}
+	hasChange := len(w.Images) > 0 || w.Patch != nil || w.Restart || w.Expect != nil
 	switch {
 	case len(w.Manifests) > 0:
 		at.Key("manifests").Refuse("can't be combined with strategy Canary; apply them in another tier, and give this one images or a patch")
-	case len(w.Images) == 0 && w.Patch == nil && !w.Restart && w.Expect == nil:
+	case !hasChange:
 		at.Key("strategy").Refuse("Canary needs a change to try out; add images, patch or restart")
 	}
 	for _, field := range []struct {
@@ -32,5 +33,20 @@ func (w *Workloads) validateCanary(at strict.Field) {
 		if field.used {
 			at.Key(field.key).Refuse("has no effect under strategy Canary, which takes one Deployment at a time and keeps its capacity")
 		}
+	}
+}
+
+// validateRoute checks httpRoute and trafficDelay, which only a canary can use.
+func (w *Workloads) validateRoute(at strict.Field) {
+	checkObjectName(at.Key("httpRoute"), w.HTTPRoute)
+	if w.HTTPRoute != "" && w.Strategy != Canary {
+		at.Key("httpRoute").Refuse("needs strategy Canary")
+	}
+	delay := at.Key("trafficDelay")
+	switch {
+	case w.TrafficDelay > 0 && w.HTTPRoute == "":
+		delay.Refuse("needs an httpRoute")
+	case delay.Written() && w.TrafficDelay == 0:
+		delay.Refuse("must be more than zero, since no gateway follows a route at once")
 	}
 }

@@ -25,15 +25,17 @@ func MatchesCluster(term, name string, labels map[string]string) (bool, error) {
 	return selector.Matches(k8slabels.Set(labels)), nil
 }
 
+// checkClusterTerms refuses a term that is neither a name nor a selector.
 func checkClusterTerms(at strict.Field, terms []string) {
 	for i, term := range terms {
 		_, err := MatchesCluster(term, "", nil)
+		isNameWithSpace := !IsSelector(term) && strings.ContainsFunc(term, unicode.IsSpace)
 		switch {
 		case strings.Contains(term, "${"):
 			at.Index(i).Refuse("${...} is not filled in here")
 		case err != nil:
 			at.Index(i).Refuse("%v", err)
-		case term == "", !IsSelector(term) && strings.ContainsFunc(term, unicode.IsSpace), strings.ContainsFunc(term, unicode.IsControl):
+		case term == "", isNameWithSpace, strings.ContainsFunc(term, unicode.IsControl):
 			at.Index(i).Refuse("%s is neither a cluster's name nor a label selector", strict.Quote(term))
 		}
 	}

@@ -15,11 +15,16 @@ const (
 	maxInterval = Duration(5 * time.Minute)
 )
 
+// validateHolds checks a list of holds, and adds the names of its approvals to those of the plan.
 func validateHolds(at strict.Field, holds []Hold, approvals unique) {
 	for i, hold := range holds {
 		at := at.Index(i)
 		approval := at.Key("approval")
-		at.ExactlyOne(strict.If("approval", approval.Written()), strict.If("soak", at.Key("soak").Written()), strict.If("check", hold.Check != nil))
+		at.ExactlyOne(
+			strict.If("approval", approval.Written()),
+			strict.If("soak", at.Key("soak").Written()),
+			strict.If("check", hold.Check != nil),
+		)
 		if approval.Written() {
 			CheckName(approval, hold.Approval)
 			approvals.add(approval, hold.Approval)
@@ -34,6 +39,7 @@ func validateHolds(at strict.Field, holds []Hold, approvals unique) {
 	}
 }
 
+// validateDuring checks the holds of a `during`, which run beside the rollout and so can only be checks.
 func validateDuring(at strict.Field, holds []Hold) {
 	for i, hold := range holds {
 		at := at.Index(i)
@@ -48,7 +54,8 @@ func validateDuring(at strict.Field, holds []Hold) {
 func (c Check) validate(at strict.Field) {
 	at.ExactlyOne(strict.If("prometheus", c.Prometheus != ""), strict.If("webhook", c.Webhook != ""))
 	checkPositive(at.Key("timeout"), c.Timeout)
-	if at.Key("interval").Written() && (c.Interval < minInterval || c.Interval > maxInterval) {
+	intervalFits := minInterval <= c.Interval && c.Interval <= maxInterval
+	if at.Key("interval").Written() && !intervalFits {
 		at.Key("interval").Refuse("must be from %s to %s", minInterval, maxInterval)
 	}
 	switch {
@@ -81,6 +88,7 @@ func (c Check) validateQuery(at strict.Field) {
 	}
 }
 
+// checkEndpoint refuses an address where the name of an endpoint belongs. Only the settings may say what a worker calls.
 func checkEndpoint(at strict.Field, name string) {
 	if strings.ContainsAny(name, ":/") {
 		at.Refuse("must name an endpoint in the settings; a plan holds no address")

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -72,28 +71,33 @@ func (p *Plan) inlineManifests(root strict.Field, read ReadFiles) {
 // manifestSet gathers the objects of one tier.
 type manifestSet struct {
 	objects []Manifest
-	seen    map[string]bool
+	// seen has the group, kind, namespace and name of each of them.
+	seen map[string]bool
+	// offered also counts the objects that were refused.
 	offered int
 }
 
+// addPath adds the objects of a file or a folder. Their problems are reported at the path in the plan.
 func (s *manifestSet) addPath(at strict.Field, path string, read ReadFiles) {
 	files, err := read(path)
 	if err != nil {
 		at.Refuse("%v", err)
 		return
 	}
-	before, sound := s.offered, true
+	offeredBefore := s.offered
+	refused := false
 	for _, file := range files {
 		for _, problem := range s.addFile(file.Text) {
 			at.Refuse("%s: %s", file.Name, problem)
-			sound = false
+			refused = true
 		}
 	}
-	if sound && s.offered == before {
+	if !refused && s.offered == offeredBefore {
 		at.Refuse("%s holds no Kubernetes objects", strict.Quote(path))
 	}
 }
 
+// addFile adds the objects of one file, and returns their problems, with the lines of that file.
 func (s *manifestSet) addFile(text []byte) (problems Problems) {
 	documents, err := strict.ParseAll(text)
 	if errors.As(err, &problems) {
@@ -119,9 +123,11 @@ func (s *manifestSet) add(at strict.Field, text Document) {
 	s.addObject(at, object)
 }
 
+// addObject adds an object, or the items of a List. A SecretList is refused whole, since its items need not name their kind.
 func (s *manifestSet) addObject(at strict.Field, object map[string]any) {
 	apiVersion, kind := textAt(object, "apiVersion"), textAt(object, "kind")
-	if items, isList := object["items"].([]any); isList && strings.HasSuffix(kind, "List") && kind != "SecretList" {
+	items, hasItems := object["items"].([]any)
+	if hasItems && strings.HasSuffix(kind, "List") && kind != "SecretList" {
 		if len(items) == 0 {
 			at.Refuse("is a List with no items")
 		}
@@ -136,7 +142,7 @@ func (s *manifestSet) addObject(at strict.Field, object map[string]any) {
 	group, _, _ := strings.Cut(apiVersion, "/")
 	identity := fmt.Sprint([]string{group, kind, textAt(metadata, "namespace"), textAt(metadata, "name")})
 	switch {
-	case isSecret(object) || holdsSecret(object):
+	case isSecret(object) || wrapsSecret(object):
 		at.Refuse("a Secret can't be in a plan, since plans are stored in the workflow's history; create it some other way")
 	case apiVersion == "" || kind == "" || textAt(metadata, "name") == "":
 		at.Refuse("a Kubernetes object needs apiVersion, kind and metadata.name")
@@ -150,26 +156,7 @@ func (s *manifestSet) addObject(at strict.Field, object map[string]any) {
 	}
 }
 
-func isSecret(object map[string]any) bool {
-	kind := strings.ToLower(textAt(object, "kind"))
-	core := !strings.Contains(strings.TrimPrefix(textAt(object, "apiVersion"), "core/"), "/")
-	return core && (kind == "secret" || kind == "secretlist")
-}
-
-// holdsSecret finds a Secret that is wrapped in another object. A mere reference to one has no data.
-func holdsSecret(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		if isSecret(value) && (value["data"] != nil || value["stringData"] != nil || value["items"] != nil) {
-			return true
-		}
-		return slices.ContainsFunc(slices.Collect(maps.Values(value)), holdsSecret)
-	case []any:
-		return slices.ContainsFunc(value, holdsSecret)
-	}
-	return false
-}
-
+// textAt returns a field of an object, or "" if that is missing or is not text.
 func textAt(object map[string]any, key string) string {
 	text, _ := object[key].(string)
 	return text

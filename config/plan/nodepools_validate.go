@@ -9,7 +9,7 @@ import (
 
 func (n *NodePools) validate(at strict.Field, _ bool) {
 	checkZones(at, n.Order, n.ZoneOrder, n.ZoneLabel)
-	if n.MaxSurge != nil && n.MaxSurge.Value == 0 && n.MaxUnavailable != nil && n.MaxUnavailable.Value == 0 {
+	if isWrittenAsZero(n.MaxSurge) && isWrittenAsZero(n.MaxUnavailable) {
 		at.Key("maxUnavailable").Refuse("can't be zero while maxSurge is, or no node could be replaced")
 	}
 	n.Drain.validate(at.Key("drain"))
@@ -34,34 +34,21 @@ func (d Drain) validate(at strict.Field) {
 
 func (p Pool) validate(at strict.Field) {
 	checkPositive(at.Key("olderThan"), p.OlderThan)
-	if p.OlderThan > 0 && p.InPlace != nil {
+	if p.OlderThan > 0 && p.keepsNodes() {
 		at.Key("olderThan").Refuse("has no effect on an inPlace pool, whose nodes keep their age; remove it")
 	}
-	at.ExactlyOne(
-		strict.If("aws", p.AWS != nil),
-		strict.If("clusterAPI", p.ClusterAPI != nil),
-		strict.If("karpenter", p.Karpenter != nil),
-		strict.If("inPlace", p.InPlace != nil),
-	)
-	if p.AWS != nil {
-		p.AWS.validate(at.Key("aws"))
-	}
-	if p.ClusterAPI != nil {
-		p.ClusterAPI.validate(at.Key("clusterAPI"))
-	}
-	if p.Karpenter != nil {
-		checkObjectName(at.Key("karpenter").Key("nodePool"), p.Karpenter.NodePool)
-	}
-	if p.InPlace != nil {
-		checkSelector(at.Key("inPlace").Key("selector"), p.InPlace.Selector)
-		CheckName(at.Key("inPlace").Key("action"), withStandIns(p.InPlace.Action))
+	providerFields.requireOne(at, p)
+	for _, set := range providerFields.setIn(p) {
+		set.option.validate(at.Key(set.key))
 	}
 }
 
 func (a *AWSPool) validate(at strict.Field) {
 	at.ExactlyOne(strict.If("autoScalingGroup", a.AutoScalingGroup != ""), strict.If("tags", len(a.Tags) > 0))
 	version := at.Key("launchTemplateVersion")
-	if number, err := strconv.Atoi(withStandIns(a.LaunchTemplateVersion)); !version.Written() || err == nil && number > 0 {
+	number, err := strconv.Atoi(withStandIns(a.LaunchTemplateVersion))
+	isNumber := err == nil && number > 0
+	if !version.Written() || isNumber {
 		return
 	}
 	word, err := strict.OneOf(a.LaunchTemplateVersion, []string{"$Latest", "$Default"})
@@ -72,7 +59,7 @@ func (a *AWSPool) validate(at strict.Field) {
 	a.LaunchTemplateVersion = word
 }
 
-func (c ClusterAPIPool) validate(at strict.Field) {
+func (c *ClusterAPIPool) validate(at strict.Field) {
 	at = at.Key("machineDeployment")
 	namespace, name, found := strings.Cut(withStandIns(c.MachineDeployment), "/")
 	if !found {
@@ -81,4 +68,11 @@ func (c ClusterAPIPool) validate(at strict.Field) {
 	}
 	checkNamespace(at, namespace)
 	checkObjectName(at, name)
+}
+
+func (k *KarpenterPool) validate(at strict.Field) { checkObjectName(at.Key("nodePool"), k.NodePool) }
+
+func (p *InPlacePool) validate(at strict.Field) {
+	checkSelector(at.Key("selector"), p.Selector)
+	CheckName(at.Key("action"), withStandIns(p.Action))
 }

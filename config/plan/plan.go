@@ -1,10 +1,3 @@
-// Package plan defines what users write: the plan's types, its strict decoding, its validation and its JSON Schema.
-// It does no I/O.
-//
-// To add a field, give it a json tag, with omitempty or omitzero unless it is required, and a comment, which becomes its
-// description in the schema. Decoding and Expand follow the types. `go test ./config/plan -update` writes the schema.
-//
-// A decoded plan is stored in workflow histories as JSON, so a field's name and meaning never change.
 package plan
 
 // APIVersion is the version of the plan format.

@@ -23,7 +23,7 @@ func CheckName(at strict.Field, name string) {
 	}
 }
 
-// unique holds the line on which each name was first seen.
+// unique refuses a name that is used twice. It has the line on which each name was first seen.
 type unique map[string]int
 
 func (u unique) add(at strict.Field, name string) {
@@ -41,6 +41,9 @@ func checkPositive[N int | Duration](at strict.Field, value N) {
 	}
 }
 
+// isWrittenAsZero tells 0 and 0% from an amount that is left to its default.
+func isWrittenAsZero(amount *Amount) bool { return amount != nil && amount.Value == 0 }
+
 // checkNamespace, like the other rules for text, passes a field that is not written.
 func checkNamespace(at strict.Field, namespace string) {
 	if at.Written() && len(validation.IsDNS1123Label(withStandIns(namespace))) > 0 {
@@ -54,6 +57,7 @@ func checkObjectName(at strict.Field, name string) {
 	}
 }
 
+// checkSelector refuses a label selector that is malformed, or that is empty and so would match everything.
 func checkSelector(at strict.Field, selector string) {
 	if !at.Written() {
 		return
@@ -96,11 +100,15 @@ func (images Images) validate(at strict.Field) {
 
 // checkPatch accepts an object to merge, or a JSON Patch.
 func checkPatch(at strict.Field, patch Document) {
+	if patch == nil {
+		return
+	}
 	var fields map[string]json.RawMessage
 	var operations []map[string]json.RawMessage
+	isObject := json.Unmarshal(patch, &fields) == nil
+	isList := json.Unmarshal(patch, &operations) == nil
 	switch {
-	case patch == nil:
-	case json.Unmarshal(patch, &fields) != nil && json.Unmarshal(patch, &operations) != nil:
+	case !isObject && !isList:
 		at.Refuse("must be an object to merge, or a list of JSON Patch operations")
 	case len(fields)+len(operations) == 0:
 		at.Refuse("is empty; leave it out to roll what is already pending")
@@ -111,7 +119,9 @@ func checkPatch(at strict.Field, patch Document) {
 	}
 }
 
+// checkOperation checks one operation of a JSON Patch.
 func checkOperation(at strict.Field, operation map[string]json.RawMessage) {
+	// operands has the field that each operation needs. Every operation needs a path, which is checked below.
 	operands := map[string]string{"add": "value", "replace": "value", "test": "value", "move": "from", "copy": "from", "remove": "path"}
 	op := strings.Trim(string(operation["op"]), `"`)
 	if operand, known := operands[op]; !known {

@@ -57,9 +57,19 @@ func generateSchema(t *testing.T) []byte {
 	schema := reflector.Reflect(plan.Plan{})
 	schema.Title = "Stagger plan"
 	schema.Properties.Value("apiVersion").Const = plan.APIVersion
+	schema.Definitions["Tier"].Description += " Exactly one of " + kindsInWords() + " is set."
 	text, err := json.MarshalIndent(schema, "", "  ")
 	require.NoError(t, err)
 	return append(text, '\n')
+}
+
+// kindsInWords lists the tier kinds, so that the description of a tier can't miss one.
+func kindsInWords() string {
+	var names []string
+	for _, field := range structFields[plan.Tier]() {
+		names = append(names, field.Name)
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " and " + names[len(names)-1]
 }
 
 // describe gives a field its own comment or else its type's, and opens it with the name that plans use.

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"reflect"
-	"sync"
 	"time"
 
 	"stagger.dev/stagger/config/strict"
@@ -33,7 +31,8 @@ type Traits struct {
 	AlwaysPending bool
 	// TakesShares says that the steps' capacity and traffic apply to the tier, and that a halt withdraws them.
 	TakesShares bool
-	// HasConfiguration says that the tier writes objects which pods read. A rollback restores those before any pod.
+	// HasConfiguration says that the tier writes objects which pods read. A rollback restores those before any pod. Ask the
+	// plan's own tier, since a Lean one has lost its manifests.
 	HasConfiguration bool
 	// MayBeIrreversible says that only a survey can tell whether the tier can be undone.
 	MayBeIrreversible bool
@@ -45,19 +44,11 @@ type Traits struct {
 const usualUnitTimeout = 10 * time.Minute
 
 // specFields lists the fields of Tier that are a Spec.
-var specFields = sync.OnceValue(func() (fields []strict.Member) {
-	tier := reflect.TypeFor[Tier]()
-	for _, member := range strict.Members(tier, "json") {
-		if tier.FieldByIndex(member.Index).Type.Implements(reflect.TypeFor[Spec]()) {
-			fields = append(fields, member)
-		}
-	}
-	return fields
-})
+var specFields = fieldsThatAre[Tier, Spec]()
 
 // Kinds lists the tier kinds that a plan may have.
 func Kinds() (kinds []Kind) {
-	for _, field := range specFields() {
+	for _, field := range specFields {
 		kinds = append(kinds, Kind(field.Key))
 	}
 	return kinds
@@ -65,23 +56,14 @@ func Kinds() (kinds []Kind) {
 
 // Spec returns the part of the tier that belongs to its kind. It is never nil.
 func (t Tier) Spec() Spec {
-	if specs := t.specs(); len(specs) > 0 {
-		return specs[0]
+	if set := specFields.setIn(t); len(set) > 0 {
+		return set[0].option
 	}
 	return unknownSpec{}
 }
 
-// specs returns the specs that are set. A valid tier has one.
-func (t Tier) specs() (specs []Spec) {
-	for _, field := range specFields() {
-		if value := reflect.ValueOf(t).FieldByIndex(field.Index); !value.IsNil() {
-			specs = append(specs, value.Interface().(Spec))
-		}
-	}
-	return specs
-}
-
-// unknownSpec is what is left of a kind from a later version, whose field was dropped when the tier was decoded.
+// unknownSpec is what is left of a kind from a later version, whose field was dropped when the tier was decoded. No
+// worker rolls it.
 type unknownSpec struct{}
 
 func (unknownSpec) Kind() Kind { return "" }

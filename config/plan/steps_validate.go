@@ -9,12 +9,13 @@ import (
 // maxWeight is the most that the Gateway API allows for a backend.
 const maxWeight = 1_000_000
 
+// validateSteps checks the steps, and that the tiers can do what their capacity and traffic ask for.
 func (p *Plan) validateSteps(at strict.Field, approvals unique) {
 	if at.Written() && len(p.Steps) == 0 {
 		at.Refuse("is empty; leave it out to roll the default cluster")
 	}
-	canary := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.Traits().TakesShares })
-	routed := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.Workloads != nil && t.Traits().TakesShares && t.Workloads.HTTPRoute != "" })
+	hasCanary := slices.ContainsFunc(p.Tiers, func(t Tier) bool { return t.Traits().TakesShares })
+	hasRoute := slices.ContainsFunc(p.Tiers, isCanaryWithRoute)
 	names := unique{}
 	for i, step := range p.Steps {
 		at := at.Index(i)
@@ -25,18 +26,22 @@ func (p *Plan) validateSteps(at strict.Field, approvals unique) {
 		}
 		checkClusterTerms(at.Key("extendTo"), step.ExtendTo)
 		checkPositive(at.Key("maxParallelClusters"), step.MaxParallelClusters)
-		step.validateCapacity(at.Key("capacity"), canary, i == len(p.Steps)-1)
-		step.validateTraffic(at.Key("traffic"), routed)
+		step.validateCapacity(at.Key("capacity"), hasCanary, i == len(p.Steps)-1)
+		step.validateTraffic(at.Key("traffic"), hasRoute)
 		validateHolds(at.Key("before"), step.Before, approvals)
 		validateDuring(at.Key("during"), step.During)
 		validateHolds(at.Key("after"), step.After, approvals)
 	}
 }
 
-func (s Step) validateCapacity(at strict.Field, canary, last bool) {
+func isCanaryWithRoute(t Tier) bool {
+	return t.Workloads != nil && t.Workloads.Strategy == Canary && t.Workloads.HTTPRoute != ""
+}
+
+func (s Step) validateCapacity(at strict.Field, hasCanary, last bool) {
 	switch {
 	case s.Capacity == nil:
-	case !canary:
+	case !hasCanary:
 		at.Refuse("applies to tiers with strategy Canary, and the plan has none")
 	case last:
 		at.Refuse("the last step rolls its clusters fully, so it has no capacity; add a step after this one")
@@ -45,12 +50,12 @@ func (s Step) validateCapacity(at strict.Field, canary, last bool) {
 	}
 }
 
-func (s Step) validateTraffic(at strict.Field, routed bool) {
+func (s Step) validateTraffic(at strict.Field, hasRoute bool) {
 	switch {
 	case s.Traffic == nil:
 	case s.Capacity == nil:
 		at.Refuse("needs capacity in the same step")
-	case !routed:
+	case !hasRoute:
 		at.Refuse("needs a Canary tier with an httpRoute; without one, traffic follows capacity")
 	case s.Traffic.Incumbent > 0 && s.Capacity.Incumbent == 0:
 		at.Key("incumbent").Refuse("sends traffic to a side that has no capacity")

@@ -2,7 +2,7 @@ package plan
 
 import "time"
 
-// Tier is one thing to roll in a cluster. Exactly one of its fields that are a Spec is set.
+// Tier is one thing to roll in a cluster.
 type Tier struct {
 	// Name is unique among the tiers.
 	Name string `json:"name"`
@@ -12,6 +12,8 @@ type Tier struct {
 	Irreversible bool `json:"irreversible,omitempty"`
 	// ProgressTimeout is the time allowed for one unit.
 	ProgressTimeout Duration `json:"progressTimeout,omitempty"`
+
+	// The tier kinds follow. Each is a Spec, and exactly one is set.
 
 	Workloads *Workloads `json:"workloads,omitempty"`
 	NodePools *NodePools `json:"nodePools,omitempty"`

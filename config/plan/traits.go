@@ -28,7 +28,7 @@ func (*NodePools) Kind() Kind { return "nodePools" }
 func (n *NodePools) Traits() Traits {
 	return Traits{
 		UnitTimeout:       30 * time.Minute,
-		AlwaysPending:     slices.ContainsFunc(n.Pools, func(pool Pool) bool { return pool.InPlace != nil }),
+		AlwaysPending:     slices.ContainsFunc(n.Pools, Pool.keepsNodes),
 		MayBeIrreversible: true,
 	}
 }
@@ -43,7 +43,7 @@ func (v *Vitess) Traits() Traits {
 		Expects:           v.Expect != nil,
 		AlwaysPending:     unrepeatable(v.Patch),
 		MayBeIrreversible: true,
-		// The gates stay held while the tablets are half rolled.
+		// The gates stay withheld while the tablets are half rolled.
 		KeepsMarksOnRenewal: true,
 	}
 }

@@ -1,13 +1,11 @@
 package plan
 
 import (
-	"slices"
-
 	"stagger.dev/stagger/config/strict"
 )
 
-// Validation walks the decoded values beside their fields. It also settles spellings that types alone can't.
-
+// validate walks the decoded values beside the fields of the document, and refuses each mistake at its field. It also
+// rewrites what has several spellings, such as 9:00 or sts/db, so that equal plans have equal digests.
 func (p *Plan) validate(root strict.Field) {
 	if p.APIVersion != APIVersion {
 		root.Key("apiVersion").Refuse("%s is not known; use %s", strict.Quote(p.APIVersion), APIVersion)
@@ -26,6 +24,7 @@ func (p *Plan) validate(root strict.Field) {
 	p.validateTiers(root.Key("tiers"), approvals)
 }
 
+// validateTiers checks the tiers. approvals has the names of the approvals so far, which are unique in the whole plan.
 func (p *Plan) validateTiers(at strict.Field, approvals unique) {
 	if len(p.Tiers) == 0 {
 		at.Refuse("needs at least one tier")
@@ -51,15 +50,11 @@ func (p *Plan) validateTiers(at strict.Field, approvals unique) {
 	}
 }
 
+// validateKind checks the part of the tier that belongs to its kind. last says that no tier follows.
 func (t Tier) validateKind(at strict.Field, last bool) {
-	var choices []strict.Choice
-	for _, kind := range Kinds() {
-		isSet := slices.ContainsFunc(t.specs(), func(spec Spec) bool { return spec.Kind() == kind })
-		choices = append(choices, strict.If(string(kind), isSet))
-	}
-	at.ExactlyOne(choices...)
+	specFields.requireOne(at, t)
 	t.checkVariables(at)
-	for _, spec := range t.specs() {
-		spec.validate(at.Key(string(spec.Kind())), last)
+	for _, spec := range specFields.setIn(t) {
+		spec.option.validate(at.Key(spec.key), last)
 	}
 }

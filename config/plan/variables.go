@@ -3,9 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -16,24 +14,29 @@ import (
 // variable matches ${...}, and an opening that is never closed. ${1} is left alone: it belongs to PromQL's label_replace.
 var variable = regexp.MustCompile(`\$\{(?:[^}\d][^}]*)?(?:\}|$)`)
 
-// Fill replaces ${cluster} and ${labels.KEY} in a text. Each value goes through place, with the offset of its variable.
-func Fill(text, cluster string, labels map[string]string, place func(value string, offset int) (string, error)) (string, error) {
+// Fill replaces ${cluster} and ${labels.KEY} in a text. Each value goes through escape, with the offset of its variable,
+// which may quote or refuse it.
+func Fill(text, cluster string, labels map[string]string, escape func(value string, offset int) (string, error)) (string, error) {
 	var out strings.Builder
-	done := 0
-	for _, span := range variable.FindAllStringIndex(text, -1) {
-		value, err := lookUp(text[span[0]:span[1]], cluster, labels)
+	copied := 0
+	for _, match := range variable.FindAllStringIndex(text, -1) {
+		start, end := match[0], match[1]
+		reference := text[start:end]
+		value, err := lookUp(reference, cluster, labels)
 		if err != nil {
 			return "", err
 		}
-		if value, err = place(value, span[0]); err != nil {
-			return "", fmt.Errorf("%s of cluster %s: %w", text[span[0]:span[1]], cluster, err)
+		escaped, err := escape(value, start)
+		if err != nil {
+			return "", fmt.Errorf("%s of cluster %s: %w", reference, cluster, err)
 		}
-		out.WriteString(text[done:span[0]] + value)
-		done = span[1]
+		out.WriteString(text[copied:start] + escaped)
+		copied = end
 	}
-	return out.String() + text[done:], nil
+	return out.String() + text[copied:], nil
 }
 
+// lookUp gives the value of one variable.
 func lookUp(reference, cluster string, labels map[string]string) (string, error) {
 	key, err := labelOf(reference)
 	if err != nil || key == "" {
@@ -59,6 +62,7 @@ func labelOf(reference string) (string, error) {
 	return key, nil
 }
 
+// checkVariables refuses each variable in a text that is not known.
 func checkVariables(at strict.Field, text string) {
 	for _, reference := range variable.FindAllString(text, -1) {
 		if _, err := labelOf(reference); err != nil {
@@ -70,6 +74,7 @@ func checkVariables(at strict.Field, text string) {
 // withStandIns fills each variable with a value that is valid in any name, so that the rest can be judged.
 func withStandIns(text string) string { return variable.ReplaceAllLiteralString(text, "1") }
 
+// checkVariables refuses the unknown variables in every text that Expand would fill in.
 func (t Tier) checkVariables(at strict.Field) {
 	t.rewritten(at, func(at strict.Field, text string) string {
 		checkVariables(at, text)
@@ -78,11 +83,11 @@ func (t Tier) checkVariables(at strict.Field) {
 }
 
 // Expand returns a copy of the tier for one cluster, with ${cluster} and ${labels.KEY} filled into the text of its
-// workloads, nodePools or vitess. Patches, manifests and holds stay as they are.
+// Spec. Patches, manifests and holds stay as they are.
 func (t Tier) Expand(cluster string, labels map[string]string) (Tier, error) {
 	var failure error
 	expanded := t.rewritten(strict.Field{}, func(_ strict.Field, text string) string {
-		filled, err := Fill(text, cluster, labels, placeInName)
+		filled, err := Fill(text, cluster, labels, requireFitForName)
 		failure = cmp.Or(failure, err)
 		return filled
 	})
@@ -92,58 +97,10 @@ func (t Tier) Expand(cluster string, labels map[string]string) (Tier, error) {
 	return expanded, nil
 }
 
-// placeInName keeps a value from changing what a selector means, or from emptying a field into its default.
-func placeInName(value string, _ int) (string, error) {
+// requireFitForName keeps a value from changing what a selector means, or from emptying a field into its default.
+func requireFitForName(value string, _ int) (string, error) {
 	if value == "" || strings.ContainsAny(value, ",=!()<> \t\r\n") {
 		return "", fmt.Errorf("%s can't stand in a name or a selector; change it in the settings", strict.Quote(value))
 	}
 	return value, nil
-}
-
-type rewriter func(at strict.Field, text string) string
-
-func (t Tier) rewritten(at strict.Field, rewrite rewriter) Tier {
-	for _, field := range specFields() {
-		rewrite.value(at.Key(field.Key), reflect.ValueOf(&t).Elem().FieldByIndex(field.Index))
-	}
-	return t
-}
-
-// value rewrites all text under v. It copies whatever v shares with others before it changes it.
-func (r rewriter) value(at strict.Field, v reflect.Value) {
-	if v.IsZero() || v.Type() == reflect.TypeFor[Document]() || v.Type() == reflect.TypeFor[[]Manifest]() {
-		return
-	}
-	switch v.Kind() {
-	case reflect.String:
-		v.SetString(r(at, v.String()))
-	case reflect.Pointer:
-		v.Set(r.copied(at, v.Elem()).Addr())
-	case reflect.Struct:
-		for _, member := range strict.Members(v.Type(), "json") {
-			r.value(at.Key(member.Key), v.FieldByIndex(member.Index))
-		}
-	case reflect.Slice:
-		items := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
-		for i := range v.Len() {
-			items.Index(i).Set(r.copied(at.Index(i), v.Index(i)))
-		}
-		v.Set(items)
-	case reflect.Map:
-		entries, keys := reflect.MakeMap(v.Type()), v.MapKeys()
-		slices.SortFunc(keys, func(a, b reflect.Value) int { return cmp.Compare(a.String(), b.String()) })
-		for _, key := range keys {
-			at := at.Key(key.String())
-			entries.SetMapIndex(r.copied(at, key), r.copied(at, v.MapIndex(key)))
-		}
-		v.Set(entries)
-	default:
-	}
-}
-
-func (r rewriter) copied(at strict.Field, v reflect.Value) reflect.Value {
-	duplicate := reflect.New(v.Type()).Elem()
-	duplicate.Set(v)
-	r.value(at, duplicate)
-	return duplicate
 }

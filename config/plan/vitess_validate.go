@@ -11,8 +11,9 @@ func (v *Vitess) validate(at strict.Field, _ bool) {
 	checkNamespace(at.Key("namespace"), v.Namespace)
 	VitessDrain{Vtctld: v.Vtctld, BufferCooldown: v.BufferCooldown, MaxReplicationLag: v.MaxReplicationLag}.validate(at)
 	checkPositive(at.Key("maxParallelShards"), v.MaxParallelShards)
-	switch plain := v.Tablets != nil || v.Gates != nil || v.Control != nil; {
-	case v.VitessCluster != "" && plain:
+	namesWorkloads := v.Tablets != nil || v.Gates != nil || v.Control != nil
+	switch {
+	case v.VitessCluster != "" && namesWorkloads:
 		at.Key("vitessCluster").Refuse("can't be combined with tablets, control or gates, which are for an installation with no operator")
 	case v.VitessCluster != "":
 		v.validateCluster(at)
@@ -23,6 +24,7 @@ func (v *Vitess) validate(at strict.Field, _ bool) {
 	}
 }
 
+// validateCluster checks a tier that rolls a VitessCluster of vitess-operator.
 func (v *Vitess) validateCluster(at strict.Field) {
 	checkObjectName(at.Key("vitessCluster"), v.VitessCluster)
 	at.AtMostOne(strict.If("images", len(v.Images) > 0), strict.If("patch", v.Patch != nil), strict.If("expect", v.Expect != nil))
@@ -33,6 +35,7 @@ func (v *Vitess) validateCluster(at strict.Field) {
 	}
 }
 
+// checkComponents checks images whose keys are a VitessCluster's components, not containers.
 func checkComponents(at strict.Field, images Images) {
 	images.validate(at)
 	components := []string{"mysqld", "mysqldExporter", "vtadmin", "vtbackup", "vtctld", "vtgate", "vtorc", "vttablet"}
@@ -43,6 +46,7 @@ func checkComponents(at strict.Field, images Images) {
 	}
 }
 
+// validatePlain checks a tier that rolls plain workloads, with no operator.
 func (v *Vitess) validatePlain(at strict.Field) {
 	for _, key := range []string{"images", "patch"} {
 		if at.Key(key).Written() {

@@ -30,21 +30,28 @@ func InWindow(windows []Window, now time.Time) (open bool, change time.Time) {
 			spans = append(spans, s)
 		}
 	}
-	openAt := func(t time.Time) bool { return slices.ContainsFunc(spans, func(s span) bool { return s.holds(t) }) }
+	openAt := func(t time.Time) bool { return slices.ContainsFunc(spans, func(s span) bool { return s.contains(t) }) }
 	open = openAt(now)
 	// Daylight saving can skip a weekly window once, so look two weeks ahead.
-	for t, horizon := now.Round(0), now.Add(15*day); t.Before(horizon); {
-		next := horizon
-		for _, s := range spans {
-			if edge := s.edgeAfter(t); edge.Before(next) {
-				next = edge
-			}
-		}
-		if t = next; openAt(t) != open {
+	horizon := now.Add(15 * day)
+	for t := now.Round(0); t.Before(horizon); {
+		t = nextEdge(spans, t, horizon)
+		if openAt(t) != open {
 			return open, t
 		}
 	}
 	return open, time.Time{}
+}
+
+// nextEdge is the first instant after t at which a span may open or close, or the horizon if that comes sooner.
+func nextEdge(spans []span, t, horizon time.Time) time.Time {
+	next := horizon
+	for _, s := range spans {
+		if edge := s.edgeAfter(t); edge.Before(next) {
+			next = edge
+		}
+	}
+	return next
 }
 
 // span is a parsed window. Its times are readings of the wall clock, counted from midnight.
@@ -61,14 +68,19 @@ func (w Window) span() (span, error) {
 	return span{days: w.Days, from: from, to: to, zone: zone}, errors.Join(badFrom, badTo, badZone)
 }
 
-func (s span) holds(t time.Time) bool {
+// contains reports whether the window is open at an instant.
+func (s span) contains(t time.Time) bool {
 	t = t.In(s.zone)
-	clock, today := wallClock(t), t.Weekday()
+	clock := wallClock(t)
+	today := t.Weekday()
+	openedToday := s.opensOn(today) && s.from <= clock
 	if s.from < s.to {
-		return s.opensOn(today) && s.from <= clock && clock < s.to
+		return openedToday && clock < s.to
 	}
+	// The window runs past midnight.
 	yesterday := (today + 6) % 7
-	return s.opensOn(today) && s.from <= clock || s.opensOn(yesterday) && clock < s.to
+	openSinceYesterday := s.opensOn(yesterday) && clock < s.to
+	return openedToday || openSinceYesterday
 }
 
 func (s span) opensOn(weekday time.Weekday) bool {
@@ -86,6 +98,7 @@ func (s span) edgeAfter(t time.Time) time.Time {
 	return edge
 }
 
+// wallClock is what a clock reads at t, counted from midnight.
 func wallClock(t time.Time) time.Duration {
 	hour, minute, second := t.Clock()
 	return time.Duration(hour*3600+minute*60+second)*time.Second + time.Duration(t.Nanosecond())
@@ -93,6 +106,7 @@ func wallClock(t time.Time) time.Duration {
 
 var timeOfDay = regexp.MustCompile(`^(\d\d?):([0-5]\d)$`)
 
+// parseClock reads a time of day from 0:00 to 24:00.
 func parseClock(text string) (time.Duration, error) {
 	if parts := timeOfDay.FindStringSubmatch(text); parts != nil {
 		hour, _ := strconv.Atoi(parts[1])

@@ -15,19 +15,11 @@ func (w *Workloads) validate(at strict.Field, lastTier bool) {
 	w.validateTargets(at)
 	w.validateChange(at)
 	checkZones(at, w.Order, w.ZoneOrder, w.ZoneLabel)
-	if w.MaxUnavailable != nil && w.MaxUnavailable.Value == 0 {
+	if isWrittenAsZero(w.MaxUnavailable) {
 		at.Key("maxUnavailable").Refuse("must be more than zero, or no pod could be replaced")
 	}
 	w.validateRequiredRollout(at.Key("requiredRollout"), lastTier)
-	checkObjectName(at.Key("httpRoute"), w.HTTPRoute)
-	if w.HTTPRoute != "" && w.Strategy != Canary {
-		at.Key("httpRoute").Refuse("needs strategy Canary")
-	}
-	if delay := at.Key("trafficDelay"); w.TrafficDelay > 0 && w.HTTPRoute == "" {
-		delay.Refuse("needs an httpRoute")
-	} else if delay.Written() && w.TrafficDelay == 0 {
-		delay.Refuse("must be more than zero, since no gateway follows a route at once")
-	}
+	w.validateRoute(at)
 	if w.Strategy == Canary {
 		w.validateCanary(at)
 	}
@@ -36,6 +28,7 @@ func (w *Workloads) validate(at strict.Field, lastTier bool) {
 	}
 }
 
+// validateTargets checks which workloads the tier names. With manifests it need name none, since those bring their own.
 func (w *Workloads) validateTargets(at strict.Field) {
 	checkNamespace(at.Key("namespace"), w.Namespace)
 	checkSelector(at.Key("selector"), w.Selector)
@@ -71,6 +64,7 @@ func checkWorkloadName(at strict.Field, text string) string {
 	return text
 }
 
+// validateChange checks that the tier has at most one change. With none it rolls what is already pending.
 func (w *Workloads) validateChange(at strict.Field) {
 	at.AtMostOne(
 		strict.If("images", len(w.Images) > 0),
@@ -93,17 +87,21 @@ func (w *Workloads) validateChange(at strict.Field) {
 	}
 }
 
+// validateRequiredRollout takes a percentage or a word, and stores it in its one spelling.
 func (w *Workloads) validateRequiredRollout(at strict.Field, lastTier bool) {
 	if !at.Written() {
 		return
 	}
 	var share Amount
-	if share.UnmarshalText([]byte(w.RequiredRollout)) == nil && share.Percent {
+	notAmount := share.UnmarshalText([]byte(w.RequiredRollout))
+	word, notWord := strict.OneOf(w.RequiredRollout, []string{"full", "none", "maxUnavailable"})
+	switch {
+	case notAmount == nil && share.Percent:
 		w.RequiredRollout = share.String()
-	} else if word, err := strict.OneOf(w.RequiredRollout, []string{"full", "none", "maxUnavailable"}); err == nil {
+	case notWord == nil:
 		w.RequiredRollout = word
-	} else {
-		at.Refuse(`%s is not a percentage such as "90%%", and %v`, strict.Quote(w.RequiredRollout), err)
+	default:
+		at.Refuse(`%s is not a percentage such as "90%%", and %v`, strict.Quote(w.RequiredRollout), notWord)
 		return
 	}
 	if !lastTier && w.RequiredRollout != "full" {
@@ -118,7 +116,8 @@ func (b BeforeStop) validate(at strict.Field, strategy Strategy) {
 	if b.Port < 1 || b.Port > 65535 {
 		at.Key("port").Refuse("must be from 1 to 65535")
 	}
-	if b.Path != "" && (!strings.HasPrefix(b.Path, "/") || strings.ContainsFunc(b.Path, func(r rune) bool { return r <= ' ' })) {
+	isPath := strings.HasPrefix(b.Path, "/") && !strings.ContainsFunc(b.Path, func(r rune) bool { return r <= ' ' })
+	if b.Path != "" && !isPath {
 		at.Key("path").Refuse("must begin with / and hold no spaces")
 	}
 	checkPositive(at.Key("timeout"), b.Timeout)

@@ -30,6 +30,7 @@ func Decode(document Field, target any, options Options) {
 	}
 }
 
+// value decodes one field. A type that can read itself does so, and any other is read by its kind.
 func (o Options) value(f Field, into reflect.Value) {
 	switch {
 	case f.node.flaw != "":
@@ -71,7 +72,7 @@ func (o Options) byKind(f Field, into reflect.Value) {
 }
 
 func (o Options) scalar(f Field, into reflect.Value) {
-	if !f.is(scalar) {
+	if !f.requireKind(scalar) {
 		return
 	}
 	text := f.node.source.Value
@@ -85,7 +86,7 @@ func (o Options) scalar(f Field, into reflect.Value) {
 }
 
 func (o Options) slice(f Field, into reflect.Value) {
-	if !f.is(list) || len(f.node.children) == 0 {
+	if !f.requireKind(list) || len(f.node.children) == 0 {
 		return
 	}
 	into.Set(reflect.MakeSlice(into.Type(), len(f.node.children), len(f.node.children)))
@@ -95,7 +96,7 @@ func (o Options) slice(f Field, into reflect.Value) {
 }
 
 func (o Options) mapping(f Field, into reflect.Value) {
-	if !f.is(object) || len(f.node.children) == 0 {
+	if !f.requireKind(object) || len(f.node.children) == 0 {
 		return
 	}
 	into.Set(reflect.MakeMap(into.Type()))
@@ -106,8 +107,9 @@ func (o Options) mapping(f Field, into reflect.Value) {
 	}
 }
 
+// structure decodes an object into a struct, and refuses unknown and missing fields.
 func (o Options) structure(f Field, into reflect.Value) {
-	if !f.is(object) {
+	if !f.requireKind(object) {
 		return
 	}
 	members := Members(into.Type(), o.Tag)
@@ -118,23 +120,25 @@ func (o Options) structure(f Field, into reflect.Value) {
 	for _, entry := range f.entries() {
 		i := slices.Index(keys, entry.key)
 		if i < 0 {
-			i = slices.Index(keys, f.misspelt(entry, keys))
+			i = slices.Index(keys, f.refuseUnknown(entry, keys))
 		}
 		if i >= 0 && entry.node.kind != null {
 			o.value(entry, into.FieldByIndex(members[i].Index))
 		}
 	}
 	for _, member := range members {
-		if missing := f.Key(member.Key); o.Require && !member.Optional && !missing.Written() {
-			missing.record("is required")
-			f.node.byKey[member.Key] = &node{line: missing.line, broken: true}
+		field := f.Key(member.Key)
+		if o.Require && !member.Optional && !field.Written() {
+			field.record("is required")
+			// A broken node keeps the caller's rules from refusing the missing field a second time.
+			f.node.byKey[member.Key] = &node{line: field.line, broken: true}
 		}
 	}
 }
 
-// misspelt refuses an unknown field. If a free key is near, the value stands in for that key, which is returned, so
-// that one slip makes one problem.
-func (f Field) misspelt(entry Field, keys []string) string {
+// refuseUnknown refuses an unknown field. If it looks like a misspelling of a key that is not written, its value is taken
+// for that key's, and the key is returned. So one slip makes one problem.
+func (f Field) refuseUnknown(entry Field, keys []string) string {
 	if f.report.overflow {
 		return ""
 	}
@@ -147,8 +151,8 @@ func (f Field) misspelt(entry Field, keys []string) string {
 	return key
 }
 
-// is rejects a value of another kind.
-func (f Field) is(want kind) bool {
+// requireKind reports whether the value is of a kind, and rejects it if not.
+func (f Field) requireKind(want kind) bool {
 	switch {
 	case f.node.kind == want:
 		return true
@@ -166,7 +170,7 @@ func (f Field) is(want kind) bool {
 func (f Field) entries() []Field {
 	entries := make([]Field, 0, len(f.node.children))
 	for _, child := range f.node.children {
-		entry := f.child(child.key, -1, child)
+		entry := f.child(child.key, notInList, child)
 		if first := f.node.byKey[child.key]; first != child {
 			entry.record("duplicate key; it is also on line %d", first.line)
 			continue
@@ -174,24 +178,4 @@ func (f Field) entries() []Field {
 		entries = append(entries, entry)
 	}
 	return entries
-}
-
-// Member is a field of a struct, as documents name it.
-type Member struct {
-	Key string
-	// Index is for reflect.Value.FieldByIndex.
-	Index    []int
-	Optional bool
-}
-
-// Members lists the fields of a struct that have the tag, with those of embedded structs.
-func Members(structure reflect.Type, tag string) []Member {
-	var members []Member
-	for _, field := range reflect.VisibleFields(structure) {
-		key, flags, _ := strings.Cut(field.Tag.Get(tag), ",")
-		if key != "" && key != "-" {
-			members = append(members, Member{Key: key, Index: field.Index, Optional: strings.Contains(flags, "omit")})
-		}
-	}
-	return members
 }

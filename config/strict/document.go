@@ -11,7 +11,7 @@ import (
 // is among the document's Problems.
 func (f Field) JSON() (text []byte, ok bool) {
 	before := len(f.report.problems)
-	value := f.generic()
+	value := f.untyped()
 	if len(f.report.problems) > before || f.report.overflow {
 		f.node.broken = true
 		return nil, false
@@ -32,7 +32,8 @@ func Marshal(value any) ([]byte, error) {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
 
-func (f Field) generic() any {
+// untyped returns the value as maps, slices and scalars.
+func (f Field) untyped() any {
 	if f.node.flaw != "" {
 		f.reject("%s", f.node.flaw)
 		return nil
@@ -41,26 +42,28 @@ func (f Field) generic() any {
 	case object:
 		values := map[string]any{}
 		for _, entry := range f.entries() {
-			values[entry.key] = entry.generic()
+			values[entry.key] = entry.untyped()
 		}
 		return values
 	case list:
 		values := make([]any, len(f.node.children))
 		for i := range values {
-			values[i] = f.Index(i).generic()
+			values[i] = f.Index(i).untyped()
 		}
 		return values
 	case scalar:
-		return f.genericScalar()
+		return f.untypedScalar()
 	default:
 		return nil
 	}
 }
 
-func (f Field) genericScalar() any {
+// untypedScalar returns text, a boolean or a number.
+func (f Field) untypedScalar() any {
 	source := f.node.source
 	// Kubernetes tools read YAML 1.1, in which these words are booleans unless quoted.
-	switch unquoted := source.Style == 0; {
+	unquoted := source.Style == 0
+	switch {
 	case unquoted && slices.Contains([]string{"y", "Y", "yes", "Yes", "YES", "on", "On", "ON"}, source.Value):
 		return true
 	case unquoted && slices.Contains([]string{"n", "N", "no", "No", "NO", "off", "Off", "OFF"}, source.Value):

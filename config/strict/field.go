@@ -8,23 +8,32 @@ import (
 	"strings"
 )
 
-const maxProblems = 100
+const (
+	// maxProblems is how many problems of one document are reported.
+	maxProblems = 100
+	// notInList is the index of a field of an object.
+	notInList = -1
+)
 
-// Field is a place in a document, whether or not anything is written there. Validation walks fields beside the decoded
+// Field is a position in a document, whether or not anything is written there. Validation walks fields beside the decoded
 // value, so that each problem gets its line and its path.
 type Field struct {
 	report *report
 	parent *Field
 	key    string
-	// index is the place in a list, or -1 in an object.
+	// index is the position in a list, or notInList.
 	index int
-	node  *node
-	line  int
+	// node is nil if the document does not have the field.
+	node *node
+	line int
 }
 
+// report collects the problems of one document. All its fields share it.
 type report struct {
 	problems Problems
+	// overflow says that there were more than maxProblems.
 	overflow bool
+	// discreet is Options.Discreet.
 	discreet bool
 }
 
@@ -36,7 +45,7 @@ func (f Field) Key(name string) Field {
 	if f.node != nil {
 		child = f.node.byKey[name]
 	}
-	return f.child(name, -1, child)
+	return f.child(name, notInList, child)
 }
 
 // Index is an item of a list.
@@ -63,7 +72,9 @@ func (f Field) Written() bool { return f.node != nil && f.node.kind != null }
 func (f Field) Line() int { return f.line }
 
 var (
-	plainKey    = regexp.MustCompile(`^[\w-]{1,63}$`)
+	// plainKey needs no quotes in a path.
+	plainKey = regexp.MustCompile(`^[\w-]{1,63}$`)
+	// harmlessKey may be shown in a discreet path. Any other key may be a credential in the wrong place.
 	harmlessKey = regexp.MustCompile(`^[\w./ -]{1,80}$`)
 )
 
@@ -72,7 +83,7 @@ func (f Field) Path() string {
 	switch {
 	case f.parent == nil:
 		return ""
-	case f.index >= 0:
+	case f.index != notInList:
 		return fmt.Sprintf("%s[%d]", f.parent.Path(), f.index)
 	case plainKey.MatchString(f.key):
 		return strings.TrimPrefix(f.parent.Path()+"."+f.key, ".")
@@ -82,7 +93,8 @@ func (f Field) Path() string {
 	return f.parent.Path() + "[" + Quote(f.key) + "]"
 }
 
-// Refuse records a problem with the field, unless it may only follow from a value that could not be decoded.
+// Refuse records a problem with the field. It keeps silent if the field, a value directly in it or a value around it could
+// not be decoded, since the problem may only follow from that one.
 func (f Field) Refuse(format string, args ...any) {
 	if f.node != nil && f.node.incomplete {
 		return
@@ -95,39 +107,6 @@ func (f Field) Refuse(format string, args ...any) {
 	f.record(format, args...)
 }
 
-// Choice is one of several fields that exclude each other.
-type Choice struct {
-	Key string
-	Set bool
-}
-
-// ExactlyOne refuses an object unless exactly one of the choices is set.
-func (f Field) ExactlyOne(choices ...Choice) {
-	if !slices.ContainsFunc(choices, func(c Choice) bool { return c.Set }) {
-		f.Refuse("needs one of %s", keysOf(choices))
-	}
-	f.AtMostOne(choices...)
-}
-
-// AtMostOne refuses an object in which more than one of the choices is set.
-func (f Field) AtMostOne(choices ...Choice) {
-	set := slices.DeleteFunc(slices.Clone(choices), func(c Choice) bool { return !c.Set })
-	if len(set) > 1 {
-		f.Key(set[1].Key).Refuse("can't be combined with %s; give only one of %s", set[0].Key, keysOf(choices))
-	}
-}
-
-// If is a Choice.
-func If(key string, set bool) Choice { return Choice{Key: key, Set: set} }
-
-func keysOf(choices []Choice) string {
-	keys := make([]string, len(choices))
-	for i, choice := range choices {
-		keys[i] = choice.Key
-	}
-	return strings.Join(keys, ", ")
-}
-
 // reject records that the field's value can't be decoded.
 func (f Field) reject(format string, args ...any) {
 	f.node.broken = true
@@ -137,6 +116,7 @@ func (f Field) reject(format string, args ...any) {
 	f.record(format, args...)
 }
 
+// record adds a problem to the report, whatever else is wrong with the field.
 func (f Field) record(format string, args ...any) {
 	if len(f.report.problems) == maxProblems {
 		f.report.overflow = true

@@ -12,8 +12,9 @@ import (
 type jsonParser struct {
 	text    []byte
 	decoder *json.Decoder
-	offset  int64
-	line    int
+	// offset is how much of the text has been read, and line is the line there.
+	offset int64
+	line   int
 }
 
 func parseJSON(text []byte) (*yaml.Node, error) {
@@ -22,6 +23,7 @@ func parseJSON(text []byte) (*yaml.Node, error) {
 	return parser.value()
 }
 
+// value reads the next value or key.
 func (p *jsonParser) value() (*yaml.Node, error) {
 	token, err := p.decoder.Token()
 	if err != nil {
@@ -43,6 +45,7 @@ func (p *jsonParser) value() (*yaml.Node, error) {
 	return value, nil
 }
 
+// collection reads the rest of an object or a list, up to and with its closing bracket.
 func (p *jsonParser) collection(into *yaml.Node, opening json.Delim) error {
 	into.Kind = yaml.SequenceNode
 	if opening == '{' {

@@ -13,6 +13,7 @@ const (
 	nodeWeight = 4
 )
 
+// kind is the shape of a value.
 type kind int
 
 const (
@@ -43,8 +44,10 @@ type node struct {
 	broken, incomplete bool
 }
 
+// expander turns syntax trees into nodes. It weighs all that it makes, since aliases let a small text grow without bound.
 type expander struct{ weight int }
 
+// expand makes the node of a value, with a copy of its own of whatever an alias refers to.
 func (e *expander) expand(source *yaml.Node, depth int) (*node, error) {
 	if depth > maxDepth {
 		return nil, problemAt(source.Line, "nested more than %d levels deep", maxDepth)
@@ -52,7 +55,8 @@ func (e *expander) expand(source *yaml.Node, depth int) (*node, error) {
 	if source.Kind == yaml.AliasNode {
 		return e.expand(source.Alias, depth+1)
 	}
-	if e.weight += nodeWeight + len(source.Value); e.weight > maxWeight {
+	e.weight += nodeWeight + len(source.Value)
+	if e.weight > maxWeight {
 		return nil, problemAt(source.Line, "too many values, counting each use of an alias")
 	}
 	n := &node{line: source.Line}
@@ -66,7 +70,8 @@ func (e *expander) expand(source *yaml.Node, depth int) (*node, error) {
 	case source.Kind == yaml.SequenceNode:
 		return n, e.list(n, source, depth)
 	case tag != "!!null":
-		n.kind, n.source = scalar, source
+		n.kind = scalar
+		n.source = source
 	}
 	return n, nil
 }
@@ -84,7 +89,8 @@ func (e *expander) list(n *node, source *yaml.Node, depth int) error {
 }
 
 func (e *expander) object(n *node, source *yaml.Node, depth int) error {
-	n.kind, n.byKey = object, map[string]*node{}
+	n.kind = object
+	n.byKey = map[string]*node{}
 	var merged *node
 	for pair := range slices.Chunk(source.Content, 2) {
 		key, err := e.expand(pair[0], depth+1)
@@ -98,7 +104,8 @@ func (e *expander) object(n *node, source *yaml.Node, depth int) error {
 		if err != nil {
 			return err
 		}
-		value.key, value.line = key.source.Value, pair[0].Line
+		value.key = key.source.Value
+		value.line = pair[0].Line
 		switch {
 		case pair[0].Tag != "!!merge":
 			n.add(value)
@@ -111,6 +118,7 @@ func (e *expander) object(n *node, source *yaml.Node, depth int) error {
 	return n.merge(merged)
 }
 
+// add appends a value to an object. Of two values with one key, byKey keeps the first.
 func (n *node) add(child *node) {
 	n.children = append(n.children, child)
 	if n.byKey[child.key] == nil {
@@ -131,7 +139,8 @@ func (n *node) merge(merged *node) error {
 		if source.kind != object {
 			return problemAt(merged.line, "<< merges objects, not %s", source.kind)
 		}
-		for _, child := range slices.DeleteFunc(source.children, func(c *node) bool { return n.byKey[c.key] != nil }) {
+		lacking := slices.DeleteFunc(source.children, func(child *node) bool { return n.byKey[child.key] != nil })
+		for _, child := range lacking {
 			n.add(child)
 		}
 	}

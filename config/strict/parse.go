@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -56,6 +53,7 @@ func ParseAll(text []byte) ([]Field, error) {
 	return documents, nil
 }
 
+// syntaxTrees returns the tree of each document in a text.
 func syntaxTrees(text []byte) ([]*yaml.Node, error) {
 	// The YAML parser knows neither JSON's \/ nor its surrogate pairs.
 	if json.Valid(text) {
@@ -63,7 +61,8 @@ func syntaxTrees(text []byte) ([]*yaml.Node, error) {
 		return []*yaml.Node{root}, err
 	}
 	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
@@ -75,40 +74,3 @@ func syntaxTrees(text []byte) ([]*yaml.Node, error) {
 		roots = append(roots, document.Content...)
 	}
 }
-
-var (
-	jsonStart    = regexp.MustCompile(`^(\s|//.*)*\{(\s|//.*)*"`)
-	yamlError    = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	bareVariable = regexp.MustCompile(`[\[{,:]\s*[\w./=-]*\$\{`)
-	fence        = regexp.MustCompile("(?m)^```")
-	// oddSpace is a no-break space where YAML needs a plain one, as text copied from a web page has.
-	oddSpace  = regexp.MustCompile(`(?m)^[ -]*([\w./-]+:)?\x{A0}`)
-	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
-)
-
-const retypeSpace = "the text has a no-break space (U+00A0); type a plain one"
-
-func syntaxProblem(text []byte, err error) Problems {
-	var syntax *json.SyntaxError
-	if jsonStart.Match(text) && errors.As(json.Unmarshal(text, new(json.RawMessage)), &syntax) {
-		return problemAt(lineOf(text, int(syntax.Offset)), "not valid JSON: %v", syntax)
-	}
-	parts := yamlError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	message := parts[2]
-	if at := tabIndent.FindIndex(text); at != nil && (strings.Contains(message, "tab") || strings.Contains(message, "any token")) {
-		return problemAt(lineOf(text, at[0]), "not valid YAML: the line is indented with a tab; use spaces")
-	}
-	if at := fence.FindIndex(text); at != nil {
-		return problemAt(lineOf(text, at[0]), "not valid YAML: remove the Markdown fence (```)")
-	}
-	if at := oddSpace.FindIndex(text); at != nil {
-		return problemAt(lineOf(text, at[0]), "not valid YAML: %s", retypeSpace)
-	}
-	if strings.Contains(message, "expected ','") && bareVariable.Match(text) {
-		message += "; inside {...} or [...], quote a value that holds ${...}"
-	}
-	return problemAt(line, "not valid YAML: %s", message)
-}
-
-func lineOf(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }

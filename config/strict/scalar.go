@@ -87,6 +87,7 @@ func parseNumber(text string) (float64, error) {
 	return unsignedZero(number), nil
 }
 
+// unsignedZero turns -0 into 0, so that a value reads the same after a round trip through JSON.
 func unsignedZero(number float64) float64 {
 	if number == 0 {
 		return 0

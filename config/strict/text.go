@@ -45,11 +45,15 @@ func normalize(text []byte) ([]byte, error) {
 
 // utf16Order recognises UTF-16 by its BOM, or by the zero byte of a first character that is ASCII.
 func utf16Order(text []byte) (order unicode.Endianness, wide bool) {
-	switch {
-	case len(text) < 2:
+	if len(text) < 2 {
 		return order, false
-	case text[0] == 0xFE && text[1] == 0xFF, text[0] == 0 && text[1] != 0:
-		return unicode.BigEndian, true
 	}
-	return unicode.LittleEndian, text[0] == 0xFF && text[1] == 0xFE || text[0] != 0 && text[1] == 0
+	first, second := text[0], text[1]
+	switch {
+	case first == 0xFE && second == 0xFF, first == 0 && second != 0:
+		return unicode.BigEndian, true
+	case first == 0xFF && second == 0xFE, first != 0 && second == 0:
+		return unicode.LittleEndian, true
+	}
+	return order, false
 }
