@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/remote"
-	"stagger.dev/stagger/starter/session"
 )
 
 func (p Program) autorollCommand() *cobra.Command {
@@ -46,53 +44,58 @@ func (p Program) autorollStartCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := requireLasting(settings, "autoroll"); err != nil {
+		if err := requireLastingWorker(settings, "autoroll"); err != nil {
 			return err
 		}
-		v, err := p.connect(cmd, settings, false)
+		c, err := p.connect(cmd, settings, false)
 		if err != nil {
 			return err
 		}
-		defer v.Close()
-		if err := v.move(); err != nil {
+		defer c.Close()
+		if err := c.ensureWorker(); err != nil {
 			return err
 		}
-		return v.startAutoroll(cmd.Context(), file, *replace)
+		return c.startAutoroll(cmd.Context(), file, *replace)
 	}
 	return cmd
 }
 
-func (v *visit) startAutoroll(ctx context.Context, file planFile, replace bool) error {
+// startAutoroll starts the autoroll of a plan. One that runs the same plan is left alone, and one that runs another is
+// stopped first if replace allows it.
+func (c *connection) startAutoroll(ctx context.Context, file planFile, replace bool) error {
 	id := rollout.AutorollID(file.Name)
-	run, err := v.rollouts.Latest(ctx, id)
+	run, err := c.rollouts.Latest(ctx, id)
 	if err != nil && !errors.Is(err, remote.ErrNotFound) {
 		return err
 	}
 	if run.Open {
-		switch status, err := v.rollouts.Autoroll(ctx, run); {
+		status, err := c.rollouts.Autoroll(ctx, run)
+		switch {
 		case err != nil:
 			return err
 		case status.PlanDigest == file.Digest():
-			v.say("%s is already running: %s", id, status.Reason)
+			c.say("%s is already running: %s", id, status.Reason)
 			return nil
 		case !replace:
 			return fmt.Errorf("%s is running with another plan: pass --replace, or `stagger autoroll stop %s`", id, file.Name)
 		}
-		if err := v.stopAutoroll(ctx, run); err != nil {
+		if err := c.stopAutoroll(ctx, run); err != nil {
 			return err
 		}
 	}
-	if err := v.rollouts.RequireWorker(ctx, v.settings.TaskQueue); err != nil {
+	if err := c.rollouts.RequireWorker(ctx, c.settings.TaskQueue); err != nil {
 		return err
 	}
-	if run, err = v.rollouts.Start(ctx, id, file.summary()+" whenever a change is pending", file.text, ""); err != nil {
-		return unsure(ctx, id, err)
+	run, err = c.rollouts.Start(ctx, id, file.summary()+" whenever a change is pending", file.text, "")
+	if err != nil {
+		return exitIfUnsure(ctx, id, err)
 	}
-	status, err := v.rollouts.Autoroll(ctx, run)
-	if err == nil {
-		v.say("%s has started: %s", id, status.Reason)
+	status, err := c.rollouts.Autoroll(ctx, run)
+	if err != nil {
+		return exitIfUnsure(ctx, id, err)
 	}
-	return unsure(ctx, id, err)
+	c.say("%s has started: %s", id, status.Reason)
+	return nil
 }
 
 func (p Program) autorollStopCommand() *cobra.Command {
@@ -104,43 +107,43 @@ func (p Program) autorollStopCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, _ := remote.Autorolled(args[0])
-			return p.visiting(cmd, rollout.AutorollID(name), func(v *visit, run remote.Run) error {
+			return p.withLatestRun(cmd, rollout.AutorollID(name), func(c *connection, run remote.Run) error {
 				if !run.Open {
-					v.say("%s has already stopped", run.Name)
+					c.say("%s has already stopped", run.Name)
 					return nil
 				}
-				if err := cmp.Or(v.requireQueue(run), v.Take(session.Answering)); err != nil {
+				if err := c.ensureAnswers(run); err != nil {
 					return err
 				}
-				return v.stopAutoroll(cmd.Context(), run)
+				return c.stopAutoroll(cmd.Context(), run)
 			})
 		},
 	}
 }
 
-func (v *visit) stopAutoroll(ctx context.Context, run remote.Run) error {
-	if err := v.rollouts.StopAutoroll(ctx, run); err != nil {
-		return unsure(ctx, run.Name, err)
+func (c *connection) stopAutoroll(ctx context.Context, run remote.Run) error {
+	if err := c.rollouts.StopAutoroll(ctx, run); err != nil {
+		return exitIfUnsure(ctx, run.Name, err)
 	}
-	v.say("%s has stopped", run.Name)
+	c.say("%s has stopped", run.Name)
 	name, _ := remote.Autorolled(run.Name)
-	if last, err := v.rollouts.Latest(ctx, name); err == nil && last.Open {
-		v.say("Its rollout is still open: stagger status %s", rollout.ShellWord(name))
+	if last, err := c.rollouts.Latest(ctx, name); err == nil && last.Open {
+		c.say("Its rollout is still open: stagger status %s", rollout.ShellWord(name))
 	}
 	return nil
 }
 
-func (v *visit) autorollStatus(ctx context.Context, run remote.Run, o statusOptions) error {
+func (c *connection) autorollStatus(ctx context.Context, run remote.Run, o statusOptions) error {
 	if o.watch {
 		return errors.New("--watch is for a rollout, or for the list: `stagger status --watch` shows each rollout that an autoroll starts")
 	}
-	status, err := v.rollouts.Autoroll(ctx, run)
+	status, err := c.rollouts.Autoroll(ctx, run)
 	switch {
 	case err != nil:
 		return err
 	case o.json != nil:
 		return printJSON(o.json, status)
 	}
-	v.say("%s has started %s: %s", run.Name, rollout.Count(status.Rollouts, "rollout"), status.Reason)
+	c.say("%s has started %s: %s", run.Name, rollout.Count(status.Rollouts, "rollout"), status.Reason)
 	return nil
 }

@@ -25,12 +25,14 @@ type clusterChoice struct {
 
 func clusterFlags(cmd *cobra.Command) *clusterChoice {
 	c := new(clusterChoice)
-	cmd.Flags().StringArrayVar(&c.terms, "cluster", nil, "a cluster's name, or a label selector; may be repeated (default: the default cluster)")
+	cmd.Flags().StringArrayVar(&c.terms, "cluster", nil,
+		"a cluster's name, or a label selector; may be repeated (default: the default cluster)")
 	cmd.Flags().BoolVarP(&c.all, "all-clusters", "A", false, "every cluster in the settings, or else in the kubeconfig")
 	cmd.MarkFlagsMutuallyExclusive("cluster", "all-clusters")
 	return c
 }
 
+// resolve returns the clusters that the flags name, or with no flag the default cluster.
 func (c *clusterChoice) resolve(fleet *kube.Fleet) ([]rollout.Cluster, error) {
 	known, err := fleet.List()
 	if err != nil {
@@ -46,7 +48,8 @@ func (c *clusterChoice) resolve(fleet *kube.Fleet) ([]rollout.Cluster, error) {
 	return matching(known, c.terms)
 }
 
-// matching refuses a term that matches nothing: a freeze with a misspelt cluster must not pass for a whole one.
+// matching returns the clusters that the terms match, each once. It refuses a term that matches nothing: a freeze with a
+// misspelt cluster must not pass for a whole one.
 func matching(known []rollout.Cluster, terms []string) ([]rollout.Cluster, error) {
 	var chosen []rollout.Cluster
 	for _, term := range terms {
@@ -63,10 +66,16 @@ func matching(known []rollout.Cluster, terms []string) ([]rollout.Cluster, error
 	return chosen, nil
 }
 
+// A clusterAction is what a command does to the locks of one cluster.
+type clusterAction[T any] func(context.Context, *locks.Locks, rollout.Cluster) (T, error)
+
 // inClusters acts in the chosen clusters at once, so that one that is down keeps none of the others waiting. It returns
 // the results of those that answered, in order, and an error that names the rest.
-func inClusters[T any](cmd *cobra.Command, choice *clusterChoice, act func(context.Context, *locks.Locks, rollout.Cluster) (T, error)) ([]T, error) {
-	const atOnce, patience = 16, 30 * time.Second
+func inClusters[T any](cmd *cobra.Command, choice *clusterChoice, act clusterAction[T]) ([]T, error) {
+	const (
+		atOnce   = 16
+		patience = 30 * time.Second
+	)
 	settings, err := config.Load(cmd.Flags())
 	if err != nil {
 		return nil, err
@@ -78,15 +87,18 @@ func inClusters[T any](cmd *cobra.Command, choice *clusterChoice, act func(conte
 	if err != nil {
 		return nil, err
 	}
-	held, results, failures := locks.New(fleet, nil), make([]T, len(clusters)), make([]error, len(clusters))
+	store := locks.New(fleet, nil)
+	results := make([]T, len(clusters))
+	failures := make([]error, len(clusters))
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for i, cluster := range clusters {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), patience)
 			defer cancel()
-			var err error
-			if results[i], err = act(ctx, held, cluster); err != nil {
+			result, err := act(ctx, store, cluster)
+			results[i] = result
+			if err != nil {
 				failures[i] = fmt.Errorf("cluster %s: %w", cluster.Name, err)
 			}
 			return failures[i]

@@ -71,18 +71,22 @@ func (p Program) controlCommand(verb rollout.Verb) (*cobra.Command, *rollout.Con
 				control.Approval = args[1]
 			}
 			control.By = sender(control.By)
-			return p.visiting(cmd, args[0], func(v *visit, run remote.Run) error { return v.control(cmd.Context(), run, verb, *control) })
+			return p.withLatestRun(cmd, args[0], func(c *connection, run remote.Run) error {
+				return c.control(cmd.Context(), run, verb, *control)
+			})
 		},
 	}
 	attributionFlags(cmd, &control.By, &control.Reason)
 	return cmd, control
 }
 
+// attributionFlags declares --by and --reason.
 func attributionFlags(cmd *cobra.Command, by, reason *string) {
 	cmd.Flags().StringVar(by, "by", "", "who to record in the audit trail (default: your user name)")
 	cmd.Flags().StringVar(reason, "reason", "", "why, for the audit trail")
 }
 
+// sender is who to record in the audit trail: by if it is given, and else the user.
 func sender(by string) string {
 	if current, err := user.Current(); err == nil {
 		return cmp.Or(by, current.Username)
@@ -90,9 +94,9 @@ func sender(by string) string {
 	return cmp.Or(by, os.Getenv("USER"))
 }
 
-// control delivers a control before anything moves, so that a suspended rollout takes no step between being woken and
+// control delivers a control before anything moves, so that a suspended rollout does nothing between being woken and
 // being paused. If nobody else would carry the control out, the command then stays to do so.
-func (v *visit) control(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) error {
+func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) error {
 	name := run.Name
 	if plan, ok := remote.Autorolled(name); ok {
 		return fmt.Errorf("%s is an autoroll: `stagger autoroll stop %s` ends it, and `stagger %s %[2]s` is for its rollout", name, plan, verb)
@@ -100,44 +104,55 @@ func (v *visit) control(ctx context.Context, run remote.Run, verb rollout.Verb, 
 	if !run.Open && verb != rollout.Rollback {
 		return fmt.Errorf("%s has ended as %s, so there is nothing to %s", name, run.State, verb)
 	}
-	if err := cmp.Or(v.requireQueue(run), v.Take(session.Answering)); err != nil {
+	if err := c.ensureAnswers(run); err != nil {
 		return err
 	}
 	// An abort is over in moments, and its result is the list of what still carries the change.
 	stay := verb == rollout.Abort || !run.Open
-	run, err := v.deliver(ctx, run, verb, control)
+	run, err := c.deliver(ctx, run, verb, control)
 	if err != nil {
-		return unsure(ctx, name, err)
+		return exitIfUnsure(ctx, name, err)
 	}
-	if !stay && v.Attended() {
+	if !stay && c.Attended() {
 		return nil
 	}
-	if err := v.Take(session.Moving); err != nil {
+	if err := c.Take(session.Moving); err != nil {
 		return err
 	}
-	show := showing{run: run, wanted: rollout.Completed}
-	if verb == rollout.Abort {
-		show.wanted = rollout.Aborted
-	}
-	if verb == rollout.Rollback {
-		show.wanted = rollout.RolledBack
-	}
-	return v.show(ctx, show)
+	return c.show(ctx, showOptions{run: run, wanted: endWantedBy(verb)})
 }
 
-func (v *visit) deliver(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) (remote.Run, error) {
-	verdict, err := rollout.Verdict{Message: "rolling back"}, error(nil)
+// endWantedBy is the state in which a rollout has to end for a control to count as a success.
+func endWantedBy(verb rollout.Verb) rollout.State {
+	switch verb {
+	case rollout.Abort:
+		return rollout.Aborted
+	case rollout.Rollback:
+		return rollout.RolledBack
+	default:
+		return rollout.Completed
+	}
+}
+
+// deliver sends a control and prints the verdict. It returns the run that carries the control out, which for the rollback of
+// a closed rollout is a new one.
+func (c *connection) deliver(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) (remote.Run, error) {
+	var verdict rollout.Verdict
+	var err error
+	hasReadPlan := run.PlanDigest != ""
 	switch {
 	case !run.Open:
-		run, err = v.rollouts.Undo(ctx, run, control)
-	case run.PlanDigest == "" && !v.Attended():
+		run, err = c.rollouts.Undo(ctx, run, control)
+		verdict.Message = "rolling back"
+	case !hasReadPlan && !c.Attended():
 		// A verdict needs the plan, and reading that needs a worker that would also move the rollout.
-		verdict.Message, err = string(verb)+" is queued, and applies before anything moves", v.rollouts.Signal(ctx, run, verb, control)
+		err = c.rollouts.Signal(ctx, run, verb, control)
+		verdict.Message = string(verb) + " is queued, and applies before anything moves"
 	default:
-		verdict, err = v.rollouts.Control(ctx, run, verb, control)
+		verdict, err = c.rollouts.Control(ctx, run, verb, control)
 	}
 	if err == nil {
-		v.say("%s: %s", run.Name, verdict.Message)
+		c.say("%s: %s", run.Name, verdict.Message)
 	}
 	return run, err
 }

@@ -9,7 +9,7 @@ import (
 	"stagger.dev/stagger/starter/remote"
 )
 
-// The exit codes.
+// The exit codes. The help of `stagger run` says what each means.
 const (
 	exitOK          = 0
 	exitIncomplete  = 1
@@ -43,8 +43,8 @@ func conclude(ctx context.Context, err error) (code int, message string) {
 	return exitRefused, "stagger: " + err.Error()
 }
 
-// unsure gives the exit for a request that may have taken effect although Temporal's answer was lost.
-func unsure(ctx context.Context, name string, err error) error {
+// exitIfUnsure gives the exit for a request that may have taken effect although Temporal's answer was lost.
+func exitIfUnsure(ctx context.Context, name string, err error) error {
 	check := "; `stagger status " + rollout.ShellWord(name) + "` tells whether the request arrived."
 	switch {
 	case err == nil:
@@ -57,9 +57,18 @@ func unsure(ctx context.Context, name string, err error) error {
 	return err
 }
 
+// exitIfLost gives the exit for a watch that has lost Temporal or the workers. An interruption is left to conclude.
+func exitIfLost(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil {
+		return exit{exitStillGoing, "stagger: " + err.Error()}
+	}
+	return err
+}
+
 // exitCode judges a closed or halted rollout, of which the command had asked that it end in the state wanted.
 func exitCode(status rollout.Status, wanted rollout.State) int {
-	hopeless := slices.ContainsFunc(status.Failures, func(failure rollout.Failure) bool { return !failure.TimedOut })
+	isNoTimeout := func(failure rollout.Failure) bool { return !failure.TimedOut }
+	onlyTimeouts := len(status.Failures) > 0 && !slices.ContainsFunc(status.Failures, isNoTimeout)
 	switch {
 	case len(status.Problems) > 0:
 		return exitRefused
@@ -69,7 +78,7 @@ func exitCode(status rollout.Status, wanted rollout.State) int {
 		return exitOK
 	case status.State.Closed():
 		return exitIncomplete
-	case len(status.Failures) > 0 && !hopeless:
+	case onlyTimeouts:
 		return exitTimedOut
 	}
 	return exitHalted

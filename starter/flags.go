@@ -38,6 +38,7 @@ func (c *choice) Set(value string) error {
 	return nil
 }
 
+// settingsFlags repeats the settings that were given as flags, each after a space and quoted for a shell.
 func settingsFlags(cmd *cobra.Command) string {
 	var given string
 	cmd.InheritedFlags().VisitAll(func(flag *pflag.Flag) {

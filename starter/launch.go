@@ -8,101 +8,122 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/remote"
-	"stagger.dev/stagger/starter/session"
 )
 
-// launch finds the rollout that the command means, or starts it.
+// launch finds the rollout that the command means, or starts it. fresh says that it was started.
 //
 // It looks before it starts a worker. A suspended rollout might otherwise finish first, and be taken for one that had
 // closed long ago and be run again; or move on although the command is then refused.
-func (v *visit) launch(ctx context.Context, file planFile, o runOptions) (run remote.Run, fresh bool, err error) {
-	run, err = v.rollouts.Latest(ctx, file.Name)
+func (c *connection) launch(ctx context.Context, file planFile, o runOptions) (run remote.Run, fresh bool, err error) {
+	run, err = c.rollouts.Latest(ctx, file.Name)
 	switch {
 	case errors.Is(err, remote.ErrNotFound):
 	case err != nil:
 		return run, false, err
 	case o.idempotencyKey != "":
-		keyed, found, err := v.findKeyed(ctx, run, file, o.idempotencyKey)
+		keyed, found, err := c.findKeyed(ctx, run, file, o.idempotencyKey)
 		if err != nil || found {
 			return keyed, false, err
 		}
 	}
 	if run.Open {
-		return run, false, v.attach(ctx, run, file, o)
+		return run, false, c.attach(ctx, run, file, o)
 	}
-	if err := v.move(); err != nil {
+	if err := c.ensureWorker(); err != nil {
 		return run, false, err
 	}
-	if err := v.rollouts.RequireWorker(ctx, v.settings.TaskQueue); err != nil {
+	if err := c.rollouts.RequireWorker(ctx, c.settings.TaskQueue); err != nil {
 		return run, false, err
 	}
-	run, err = v.rollouts.Start(ctx, file.Name, file.summary(), file.text, o.idempotencyKey)
-	return run, true, unsure(ctx, file.Name, err)
+	run, err = c.rollouts.Start(ctx, file.Name, file.summary(), file.text, o.idempotencyKey)
+	return run, true, exitIfUnsure(ctx, file.Name, err)
 }
 
 // findKeyed finds the closed rollout that had a key. One that was refused does not use its key up.
-func (v *visit) findKeyed(ctx context.Context, latest remote.Run, file planFile, key string) (remote.Run, bool, error) {
-	run, found, err := v.rollouts.Find(ctx, latest, func(run remote.Run) bool { return run.IdempotencyKey == key && !run.Refused() })
+func (c *connection) findKeyed(ctx context.Context, latest remote.Run, file planFile, key string) (remote.Run, bool, error) {
+	hadKey := func(run remote.Run) bool { return run.IdempotencyKey == key && !run.Refused() }
+	run, found, err := c.rollouts.Find(ctx, latest, hadKey)
 	if err != nil || !found || run.Open {
 		return run, false, err
 	}
 	if run.PlanDigest != file.Digest() {
 		return run, false, fmt.Errorf("%s has already run with the idempotency key %q, and with another plan: use a new key", file.Name, key)
 	}
-	v.notice("%s has already run with this idempotency key. Nothing is started.", file.Name)
+	c.notice("%s has already run with this idempotency key. Nothing is started.", file.Name)
 	return run, true, nil
 }
 
-func (v *visit) attach(ctx context.Context, run remote.Run, file planFile, o runOptions) error {
-	if err := v.requireQueue(run); err != nil {
+// attach joins an open rollout that runs the command's plan. One that runs another is replaced, or else refused.
+func (c *connection) attach(ctx context.Context, run remote.Run, file planFile, o runOptions) error {
+	if err := c.requireQueue(run); err != nil {
 		return err
 	}
-	// The same plan is another rollout once somebody has edited its targets.
-	superseded := false
-	differs := func() bool { return superseded || run.PlanDigest != "" && run.PlanDigest != file.Digest() }
-	if !differs() || o.replace {
-		if err := v.move(); err != nil {
-			return err
-		}
-		status, err := v.rollouts.Loaded(ctx, run)
-		if err != nil {
-			return err
-		}
-		run.PlanDigest = status.PlanDigest
-		superseded = o.replace && status.State == rollout.Halted &&
-			slices.ContainsFunc(status.Failures, func(f rollout.Failure) bool { return f.Superseded })
+	// This refusal needs no worker, so it leaves a suspended rollout as it is.
+	if hasOtherPlan(run.PlanDigest, file) && !o.replace {
+		return otherPlanError(run)
 	}
-	switch {
-	case !differs():
-		v.notice("Reattaching to %s.", run.Name)
-		if o.idempotencyKey != "" && o.idempotencyKey != run.IdempotencyKey {
-			v.notice("Warning: it was started without the idempotency key %q, so once it has closed this command would start another.", o.idempotencyKey)
-		}
-		return nil
-	case !o.replace:
-		return fmt.Errorf("%s is open (%s) with another plan: pass --replace to supersede it, or first end it with `stagger rollback %[3]s` or `stagger abort %[3]s`",
-			run.Name, run.State, rollout.ShellWord(run.Name))
+	if err := c.ensureWorker(); err != nil {
+		return err
 	}
-	verdict, err := v.rollouts.Replace(ctx, run, rollout.Replacement{Plan: file.text, By: sender(o.by), Reason: o.reason, IdempotencyKey: o.idempotencyKey})
-	if err == nil {
-		v.notice("%s: %s.", run.Name, verdict.Message)
+	status, err := c.rollouts.Loaded(ctx, run)
+	if err != nil {
+		return err
 	}
-	return unsure(ctx, run.Name, err)
+	run.PlanDigest = status.PlanDigest
+	switch attachmentTo(status, file, o.replace) {
+	case refuseToAttach:
+		return otherPlanError(run)
+	case replacePlan:
+		return c.replace(ctx, run, file, o)
+	case reattach:
+	}
+	c.notice("Reattaching to %s.", run.Name)
+	if o.idempotencyKey != "" && o.idempotencyKey != run.IdempotencyKey {
+		c.notice("Warning: it was started without the idempotency key %q, so once it has closed this command would start another.",
+			o.idempotencyKey)
+	}
+	return nil
 }
 
-// move sees to it that the embedded server's rollouts move. Another command's worker may be the one to do that, but
-// not if this command was pointed at other clusters: the plan would land on that worker's.
-func (v *visit) move() error {
-	if err := v.Take(session.Moving); err != nil {
-		return err
+// An attachment is what `stagger run` does with an open rollout of its plan's name.
+type attachment int
+
+const (
+	reattach attachment = iota
+	replacePlan
+	refuseToAttach
+)
+
+// attachmentTo decides what to do with an open rollout. mayReplace is --replace.
+func attachmentTo(status rollout.Status, file planFile, mayReplace bool) attachment {
+	otherPlan := hasOtherPlan(status.PlanDigest, file)
+	// The same plan is another rollout once somebody has edited its targets.
+	superseded := status.State == rollout.Halted &&
+		slices.ContainsFunc(status.Failures, func(f rollout.Failure) bool { return f.Superseded })
+	switch {
+	case otherPlan && !mayReplace:
+		return refuseToAttach
+	case otherPlan, superseded && mayReplace:
+		return replacePlan
 	}
-	holder, elsewhere := v.Worker()
-	if !elsewhere {
-		return nil
+	return reattach
+}
+
+// hasOtherPlan reports whether a rollout is known to run another plan. Its digest is empty until it has read its plan.
+func hasOtherPlan(digest string, file planFile) bool { return digest != "" && digest != file.Digest() }
+
+func otherPlanError(run remote.Run) error {
+	return fmt.Errorf("%s is open (%s) with another plan: pass --replace to supersede it, "+
+		"or first end it with `stagger rollback %[3]s` or `stagger abort %[3]s`", run.Name, run.State, rollout.ShellWord(run.Name))
+}
+
+// replace gives an open rollout the command's plan.
+func (c *connection) replace(ctx context.Context, run remote.Run, file planFile, o runOptions) error {
+	replacement := rollout.Replacement{Plan: file.text, By: sender(o.by), Reason: o.reason, IdempotencyKey: o.idempotencyKey}
+	verdict, err := c.rollouts.Replace(ctx, run, replacement)
+	if err != nil {
+		return exitIfUnsure(ctx, run.Name, err)
 	}
-	if err := holder.Suits(v.settings); err != nil {
-		return err
-	}
-	v.notice("Process %d runs the worker, with its own settings.", holder.PID)
+	c.notice("%s: %s.", run.Name, verdict.Message)
 	return nil
 }

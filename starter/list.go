@@ -10,50 +10,74 @@ import (
 	"stagger.dev/stagger/starter/remote"
 )
 
-// listedClosed is how many closed rollouts are listed beside the open ones.
-const listedClosed = 100
+const (
+	// listedClosed is how many closed rollouts are listed beside the open ones.
+	listedClosed = 100
+	// listPoll is how often a watch reads the list again.
+	listPoll = 2 * time.Second
+)
 
-func (v *visit) list(ctx context.Context, o statusOptions) error {
-	runs, err := v.rollouts.List(ctx, listedClosed)
+// list is `stagger status` with no name.
+func (c *connection) list(ctx context.Context, o statusOptions) error {
+	runs, err := c.rollouts.List(ctx, listedClosed)
 	if err != nil {
 		return err
 	}
-	if len(runs) > 0 && runs[0].Open && !v.Attended() {
-		v.notice("Open rollouts are suspended: nothing moves until `stagger run` or `stagger serve`.")
+	// The open rollouts come first.
+	anyOpen := len(runs) > 0 && runs[0].Open
+	if anyOpen && !c.Attended() {
+		c.notice("Open rollouts are suspended: nothing moves until `stagger run` or `stagger serve`.")
 	}
-	if err := o.printList(v.screen, runs); err != nil || !o.watch {
+	if err := o.printList(c.screen, runs); err != nil || !o.watch {
 		return err
 	}
+	return c.watchList(ctx, runs, o)
+}
+
+// watchList prints a line for each rollout that appears or changes, until the command is interrupted.
+func (c *connection) watchList(ctx context.Context, shown []remote.Run, o statusOptions) error {
 	for {
-		known := map[string]rollout.Summary{}
-		for _, run := range runs {
-			known[run.Name] = run.Summary
-		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(2 * time.Second):
+		case <-time.After(listPoll):
 		}
-		if runs, err = v.rollouts.List(ctx, listedClosed); err != nil {
-			return lostWatch(ctx, err)
+		runs, err := c.rollouts.List(ctx, listedClosed)
+		if err != nil {
+			return exitIfLost(ctx, err)
 		}
-		for _, run := range runs {
-			switch {
-			case known[run.Name] == run.Summary:
-			case o.json != nil:
+		for _, run := range changedRuns(shown, runs) {
+			if o.json != nil {
 				_ = json.NewEncoder(o.json).Encode(run)
-			default:
-				v.screen.Print(display.Change(run, time.Now()))
+			} else {
+				c.screen.Print(display.Change(run, time.Now()))
 			}
 		}
+		shown = runs
 	}
 }
 
+// changedRuns returns the runs that are new, or whose summary is not what it was.
+func changedRuns(before, now []remote.Run) (changed []remote.Run) {
+	known := map[string]rollout.Summary{}
+	for _, run := range before {
+		known[run.Name] = run.Summary
+	}
+	for _, run := range now {
+		if known[run.Name] != run.Summary {
+			changed = append(changed, run)
+		}
+	}
+	return changed
+}
+
+// printList prints a table or a JSON array. For a watch the JSON is one run a line, as the changes that follow are.
 func (o statusOptions) printList(screen display.Screen, runs []remote.Run) error {
 	switch {
 	case o.json == nil:
 		screen.Print(display.List(runs, time.Now()))
 	case !o.watch:
+		// No rollouts must read [], not null.
 		return printJSON(o.json, append([]remote.Run{}, runs...))
 	default:
 		for _, run := range runs {

@@ -14,11 +14,11 @@ import (
 )
 
 // clusterCommand completes a command that does one thing in each chosen cluster, and prints a line about it.
-func clusterCommand(cmd *cobra.Command, act func(context.Context, *locks.Locks, rollout.Cluster) (string, error)) *cobra.Command {
+func clusterCommand(cmd *cobra.Command, act clusterAction[string]) *cobra.Command {
 	choice := clusterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		lines, err := inClusters(cmd, choice, func(ctx context.Context, held *locks.Locks, cluster rollout.Cluster) (string, error) {
-			line, err := act(ctx, held, cluster)
+		lines, err := inClusters(cmd, choice, func(ctx context.Context, store *locks.Locks, cluster rollout.Cluster) (string, error) {
+			line, err := act(ctx, store, cluster)
 			return cluster.Name + ": " + line, err
 		})
 		for _, line := range lines {
@@ -41,8 +41,8 @@ func freezeCommand() *cobra.Command {
 	}
 	attributionFlags(cmd, &freeze.By, &freeze.Reason)
 	cmd.Flags().StringSliceVar(&freeze.Except, "except", nil, "a rollout that may go on; may be repeated")
-	return clusterCommand(cmd, func(ctx context.Context, held *locks.Locks, cluster rollout.Cluster) (string, error) {
-		earlier, err := held.Freeze(ctx, cluster, freeze)
+	return clusterCommand(cmd, func(ctx context.Context, store *locks.Locks, cluster rollout.Cluster) (string, error) {
+		earlier, err := store.Freeze(ctx, cluster, freeze)
 		line := "frozen " + display.Freeze(freeze)
 		if earlier != nil {
 			line += "; this replaces the freeze " + display.Freeze(*earlier)
@@ -52,9 +52,14 @@ func freezeCommand() *cobra.Command {
 }
 
 func unfreezeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "unfreeze", Short: "Lift a cluster's freeze", Example: "  stagger unfreeze --cluster region=eu", Args: takes(0)}
-	return clusterCommand(cmd, func(ctx context.Context, held *locks.Locks, cluster rollout.Cluster) (string, error) {
-		lifted, err := held.Unfreeze(ctx, cluster)
+	cmd := &cobra.Command{
+		Use:     "unfreeze",
+		Short:   "Lift a cluster's freeze",
+		Example: "  stagger unfreeze --cluster region=eu",
+		Args:    takes(0),
+	}
+	return clusterCommand(cmd, func(ctx context.Context, store *locks.Locks, cluster rollout.Cluster) (string, error) {
+		lifted, err := store.Unfreeze(ctx, cluster)
 		if lifted == nil {
 			return "was not frozen", err
 		}
@@ -76,8 +81,8 @@ end one that still exists with stagger abort, which frees its locks too.`,
 		PreRun:  func(_ *cobra.Command, args []string) { holder.Rollout = args[0] },
 	}
 	cmd.Flags().StringVar(&holder.Installation, "installation", "", "only the rollout of this installation, as stagger locks shows it")
-	return clusterCommand(cmd, func(ctx context.Context, held *locks.Locks, cluster rollout.Cluster) (string, error) {
-		released, err := held.Unlock(ctx, cluster, holder)
+	return clusterCommand(cmd, func(ctx context.Context, store *locks.Locks, cluster rollout.Cluster) (string, error) {
+		released, err := store.Unlock(ctx, cluster, holder)
 		if len(released) == 0 {
 			return holder.Rollout + " holds no lock", err
 		}
@@ -90,13 +95,17 @@ end one that still exists with stagger abort, which frees its locks too.`,
 }
 
 func locksCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "locks", Short: "List a cluster's locks and its freeze", Example: "  stagger locks --all-clusters", Args: takes(0)}
-	choice, format := clusterFlags(cmd), outputFlag(cmd)
+	cmd := &cobra.Command{
+		Use:     "locks",
+		Short:   "List a cluster's locks and its freeze",
+		Example: "  stagger locks --all-clusters",
+		Args:    takes(0),
+	}
+	choice := clusterFlags(cmd)
+	format := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		listings, err := inClusters(cmd, choice, func(ctx context.Context, held *locks.Locks, cluster rollout.Cluster) (display.ClusterLocks, error) {
-			listing, err := held.List(ctx, cluster)
-			return display.ClusterLocks{Cluster: cluster.Name, Listing: listing}, err
-		})
+		// The clusters that have answered are listed even if others have not.
+		listings, err := inClusters(cmd, choice, listLocks)
 		switch {
 		case len(listings) == 0:
 		case *format == "json":
@@ -107,4 +116,9 @@ func locksCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+func listLocks(ctx context.Context, store *locks.Locks, cluster rollout.Cluster) (display.ClusterLocks, error) {
+	listing, err := store.List(ctx, cluster)
+	return display.ClusterLocks{Cluster: cluster.Name, Listing: listing}, err
 }

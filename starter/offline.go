@@ -29,7 +29,8 @@ func validateCommand() *cobra.Command {
 					failures = append(failures, err)
 					continue
 				}
-				fmt.Fprintln(cmd.OutOrStdout(), rollout.Plain(fmt.Sprintf("%s is valid: %s, %s", path, file.Name, rollout.Count(len(file.Tiers), "tier"))))
+				verdict := fmt.Sprintf("%s is valid: %s, %s", path, file.Name, rollout.Count(len(file.Tiers), "tier"))
+				fmt.Fprintln(cmd.OutOrStdout(), rollout.Plain(verdict))
 			}
 			return errors.Join(failures...)
 		},

@@ -47,7 +47,8 @@ func readPlan(cmd *cobra.Command, path string) (planFile, error) {
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		return planFile{}, fmt.Errorf("%s has %s:\n%w", path, rollout.Count(len(problems), "problem"), err)
 	}
-	if err == nil && (inlined || !utf8.Valid(text)) {
+	mustEncode := inlined || !utf8.Valid(text)
+	if err == nil && mustEncode {
 		text, err = decoded.Encode()
 	}
 	return planFile{decoded, string(text)}, err
@@ -97,7 +98,8 @@ func readManifests(path string) ([]plan.File, error) {
 	return files, nil
 }
 
-// isManifest passes over the files that macOS and Emacs put beside a file, with its extension.
+// isManifest reports whether a file's name is that of YAML or JSON. It passes over the files that macOS and Emacs put beside
+// a file, with the same extension.
 func isManifest(name string) bool {
 	companion := strings.HasPrefix(name, "._") || strings.HasPrefix(name, ".#")
 	return !companion && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))

@@ -1,4 +1,3 @@
-// Package starter is the stagger command line.
 package starter
 
 import (
@@ -38,6 +37,7 @@ func (p Program) Main() int {
 	return p.execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
+// execute is Main for given arguments and streams.
 func (p Program) execute(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
 	root := p.root()
 	root.SetArgs(args)
@@ -84,6 +84,7 @@ commands use that service. Otherwise they use an embedded server on the state fo
 	return root
 }
 
+// usageError adds the usage of a command to an error in calling it.
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nUsage: %s\nSee `%s --help`.", err, cmd.UseLine(), cmd.CommandPath()) //nolint:staticcheck // Only people read it.
 }

@@ -13,6 +13,7 @@ import (
 	"stagger.dev/stagger/starter/session"
 )
 
+// runOptions are the flags of `stagger run`.
 type runOptions struct {
 	detach, replace bool
 	waitTimeout     time.Duration
@@ -67,24 +68,27 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 		return err
 	}
 	if o.detach {
-		if err := requireLasting(settings, "--detach"); err != nil {
+		if err := requireLastingWorker(settings, "--detach"); err != nil {
 			return err
 		}
 	}
-	v, err := p.connect(cmd, settings, true)
+	c, err := p.connect(cmd, settings, true)
 	if err != nil {
 		return err
 	}
-	defer v.Close()
-	show := showing{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: o.again(path)}
-	// The loser of a race to start the name comes round again, and finds it open.
-	for err = remote.ErrOpen; errors.Is(err, remote.ErrOpen); {
-		show.run, show.fresh, err = v.launch(cmd.Context(), file, o)
+	defer c.Close()
+	show := showOptions{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: o.again(path)}
+	for {
+		show.run, show.fresh, err = c.launch(cmd.Context(), file, o)
+		switch {
+		case errors.Is(err, remote.ErrOpen):
+			// The loser of a race to start the name comes round again, and finds it open.
+		case err != nil:
+			return err
+		default:
+			return c.show(cmd.Context(), show)
+		}
 	}
-	if err != nil {
-		return err
-	}
-	return v.show(cmd.Context(), show)
 }
 
 // again is the command that reattaches. There is none for a plan that came from standard input.
@@ -98,10 +102,14 @@ func (o runOptions) again(path string) string {
 	return "stagger run " + rollout.ShellWord(path)
 }
 
-// requireLasting refuses what would come to a stop with this command.
-func requireLasting(settings config.Settings, what string) error {
-	if _, external, err := config.Temporal(); err != nil || external || session.Served(settings) {
+// requireLastingWorker refuses an option whose work would come to a stop with this command. what names the option.
+func requireLastingWorker(settings config.Settings, what string) error {
+	_, external, err := config.Temporal()
+	if err != nil {
 		return err
+	}
+	if external || session.Served(settings) {
+		return nil
 	}
 	return fmt.Errorf("%s needs something that goes on after this command: start `stagger serve`, or set TEMPORAL_ADDRESS", what)
 }

@@ -22,7 +22,8 @@ Open rollouts go on, and other commands on the same state folder use this server
 	newLogger := serviceFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, external, _ := config.Temporal(); external {
-			return errors.New("a Temporal service is set, so commands would not use the embedded server: run `stagger worker` instead, or unset TEMPORAL_ADDRESS and the Temporal profile")
+			return errors.New("a Temporal service is set, so commands would not use the embedded server: " +
+				"run `stagger worker` instead, or unset TEMPORAL_ADDRESS and the Temporal profile")
 		}
 		logger := newLogger()
 		opened, err := openService(cmd, p.Embedded, logger)

@@ -43,10 +43,12 @@ func openService(cmd *cobra.Command, embedded session.Embedded, logger *slog.Log
 	return s, nil
 }
 
+// ready tells the monitor that the service has begun to work.
 func (s *service) ready() {
 	s.monitor.Working(monitor.Service{Client: s.Client, Namespace: s.Namespace, TaskQueue: s.settings.TaskQueue})
 }
 
+// close stops the service. The monitor goes last, so that it answers probes meanwhile.
 func (s *service) close() {
 	s.monitor.Stopping()
 	s.Close()

@@ -19,103 +19,109 @@ import (
 // recentEvents is how much of its past a rollout tells to a command that joins it.
 const recentEvents = 10
 
-// showing is how a command stays with a rollout.
-type showing struct {
+// showOptions say how a command stays with a rollout.
+type showOptions struct {
 	run remote.Run
 	// fresh says that this command started it.
 	fresh bool
 	// wanted is the end that counts as success.
-	wanted  rollout.State
+	wanted rollout.State
+	// timeout is --wait-timeout. Zero means none.
 	timeout time.Duration
-	detach  bool
+	// detach leaves the rollout as soon as it is under way.
+	detach bool
 	// again is the command that continues the rollout, if this command knows its plan.
 	again string
 }
 
 // show follows a rollout until it closes or halts, and ends the command as it did.
-func (v *visit) show(ctx context.Context, s showing) error {
+func (c *connection) show(ctx context.Context, o showOptions) error {
 	waiting := ctx
-	if s.timeout > 0 {
+	if o.timeout > 0 {
 		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, s.timeout)
+		waiting, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 	}
 	backlog := recentEvents
-	if s.fresh {
+	if o.fresh {
 		backlog = math.MaxInt32
 	}
-	watcher := v.screen.Watch(backlog, func() string { return v.Link(s.run.Name) })
-	status, err := v.rollouts.Follow(waiting, s.run, watcher, func(status rollout.Status) bool {
-		return status.State == rollout.Halted || s.detach && underWay(status)
+	watcher := c.screen.Watch(backlog, func() string { return c.Link(o.run.Name) })
+	status, err := c.rollouts.Follow(waiting, o.run, watcher, func(status rollout.Status) bool {
+		mayDetach := o.detach && underWay(status)
+		return status.State == rollout.Halted || mayDetach
 	})
 	watcher.Close()
+	hasStopped := status.State.Closed() || status.State == rollout.Halted
 	switch {
-	case err == nil && (status.State.Closed() || status.State == rollout.Halted):
-		v.screen.Print("\n" + v.report(status))
-		if status.Finishing && v.RunsWorker() && v.finish(waiting, s.run) {
-			s.fresh = false
-			return v.show(ctx, s)
+	case err == nil && hasStopped:
+		c.screen.Print("\n" + c.report(status))
+		if status.Finishing && c.RunsWorker() {
+			if goesOn := c.finishMoves(waiting, o.run); goesOn {
+				o.fresh = false
+				return c.show(ctx, o)
+			}
 		}
-		return exit{code: exitCode(status, s.wanted)}
+		return exit{code: exitCode(status, o.wanted)}
 	case err == nil:
-		return exit{exitOK, v.part(s)}
+		return exit{exitOK, c.leave(o)}
 	case ctx.Err() != nil:
-		return exit{exitInterrupted, v.part(s)}
+		return exit{exitInterrupted, c.leave(o)}
 	case errors.Is(waiting.Err(), context.DeadlineExceeded):
-		return exit{exitStillGoing, fmt.Sprintf("--wait-timeout has passed. %s", v.part(s))}
+		return exit{exitStillGoing, fmt.Sprintf("--wait-timeout has passed. %s", c.leave(o))}
 	}
 	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch%s",
-		err, rollout.ShellWord(s.run.Name), v.flags)}
+		err, rollout.ShellWord(o.run.Name), c.flags)}
 }
 
-// finish keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks
+// finishMoves keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks
 // and their half-drained nodes. It reports whether a control has ended the halt meanwhile.
-func (v *visit) finish(ctx context.Context, run remote.Run) (goesOn bool) {
+func (c *connection) finishMoves(ctx context.Context, run remote.Run) (goesOn bool) {
 	const limit = 2 * time.Minute
-	v.notice("Staying for up to %s, so that the moves in flight can finish. Ctrl-C suspends them.", plan.Duration(limit))
+	c.notice("Staying for up to %s, so that the moves in flight can finish. Ctrl-C suspends them.", plan.Duration(limit))
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	status, err := v.rollouts.Follow(ctx, run, unseen{}, func(status rollout.Status) bool {
+	status, err := c.rollouts.Follow(ctx, run, silentFollower{}, func(status rollout.Status) bool {
 		return !status.Finishing || status.State != rollout.Halted
 	})
 	if err != nil {
-		v.notice("Moves are still in flight. They go on with the next control, or with `stagger serve%s`.", v.flags)
+		c.notice("Moves are still in flight. They go on with the next control, or with `stagger serve%s`.", c.flags)
 	}
 	return err == nil && status.State != rollout.Halted
 }
 
-// unseen follows a rollout in silence.
-type unseen struct{}
+// silentFollower shows nothing.
+type silentFollower struct{}
 
-func (unseen) Show(rollout.Status) {}
-func (unseen) Trouble(error)       {}
+func (silentFollower) Show(rollout.Status) {}
+func (silentFollower) Trouble(error)       {}
 
 // underWay reports whether a rollout is past the point at which it could be refused.
 func underWay(status rollout.Status) bool {
 	if len(status.Problems) > 0 {
 		return false
 	}
-	return status.Changed || len(status.Holds) > 0 || status.State == rollout.Paused ||
-		slices.ContainsFunc(status.Clusters, func(cluster rollout.ClusterStatus) bool {
-			return slices.ContainsFunc(cluster.Tiers, func(tier rollout.TierStatus) bool { return tier.Phase != rollout.Pending })
-		})
+	hasBegun := func(cluster rollout.ClusterStatus) bool {
+		return slices.ContainsFunc(cluster.Tiers, func(tier rollout.TierStatus) bool { return tier.Phase != rollout.Pending })
+	}
+	return status.Changed || len(status.Holds) > 0 || status.State == rollout.Paused || slices.ContainsFunc(status.Clusters, hasBegun)
 }
 
-// report leaves out the link to a web UI that ends with this command.
-func (v *visit) report(status rollout.Status) string {
-	frame := display.Frame{Width: v.screen.Width(), Now: time.Now()}
-	if session.Served(v.settings) {
-		frame.Link = v.Link(status.Name)
+// report renders a whole status. It leaves out the link to a web UI that ends with this command.
+func (c *connection) report(status rollout.Status) string {
+	frame := display.Frame{Width: c.screen.Width(), Now: time.Now()}
+	if session.Served(c.settings) {
+		frame.Link = c.Link(status.Name)
 	}
 	return display.Report(status, frame)
 }
 
-// part leaves an open rollout, and says what becomes of it.
-func (v *visit) part(s showing) string {
-	v.Close()
-	name := rollout.ShellWord(s.run.Name)
-	if v.Attended() {
-		return fmt.Sprintf("%s goes on, detached from this command. To watch it: stagger status %s --watch%s", s.run.Name, name, v.flags)
+// leave disconnects from an open rollout, and says what becomes of it.
+func (c *connection) leave(o showOptions) string {
+	c.Close()
+	name := rollout.ShellWord(o.run.Name)
+	if c.Attended() {
+		return fmt.Sprintf("%s goes on, detached from this command. To watch it: stagger status %s --watch%s", o.run.Name, name, c.flags)
 	}
-	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", s.run.Name, cmp.Or(s.again, "stagger serve")+v.flags)
+	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", o.run.Name, cmp.Or(o.again, "stagger serve")+c.flags)
 }

@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"stagger.dev/stagger/starter/session"
 )
 
+// statusOptions are the flags of `stagger status`.
 type statusOptions struct {
 	watch bool
 	// json is where JSON goes, or nil for text.
@@ -42,13 +42,15 @@ func (p Program) statusCommand() *cobra.Command {
 			o.json = cmd.OutOrStdout()
 		}
 		if len(args) > 0 {
-			return p.visiting(cmd, args[0], func(v *visit, run remote.Run) error { return v.status(cmd.Context(), run, o) })
+			return p.withLatestRun(cmd, args[0], func(c *connection, run remote.Run) error {
+				return c.status(cmd.Context(), run, o)
+			})
 		}
 		settings, err := config.Load(cmd.Flags())
 		if err != nil {
 			return err
 		}
-		v, err := p.connect(cmd, settings, false)
+		c, err := p.connect(cmd, settings, false)
 		switch {
 		case errors.Is(err, session.ErrNoState):
 			fmt.Fprintf(cmd.ErrOrStderr(), "Using the embedded server: %s.\n", err)
@@ -56,67 +58,62 @@ func (p Program) statusCommand() *cobra.Command {
 		case err != nil:
 			return err
 		}
-		defer v.Close()
-		return v.list(cmd.Context(), o)
+		defer c.Close()
+		return c.list(cmd.Context(), o)
 	}
 	return cmd
 }
 
-func (v *visit) status(ctx context.Context, run remote.Run, o statusOptions) error {
+// status is `stagger status NAME`.
+func (c *connection) status(ctx context.Context, run remote.Run, o statusOptions) error {
 	name := run.Name
 	if run.Open {
-		if err := cmp.Or(v.requireQueue(run), v.Take(session.Answering)); err != nil {
+		if err := c.ensureAnswers(run); err != nil {
 			return err
 		}
 	}
 	if _, ok := remote.Autorolled(name); ok {
-		return v.autorollStatus(ctx, run, o)
+		return c.autorollStatus(ctx, run, o)
 	}
-	status, err := v.rollouts.Status(ctx, run)
+	status, err := c.rollouts.Status(ctx, run)
 	if err != nil {
 		return err
 	}
-	if run.Open && !v.Attended() {
-		v.notice("%s is suspended: nothing moves until `stagger run` with its plan, or `stagger serve`.", name)
+	if run.Open && !c.Attended() {
+		c.notice("%s is suspended: nothing moves until `stagger run` with its plan, or `stagger serve`.", name)
 	}
 	switch {
 	case o.watch && o.json != nil:
-		_, err = v.rollouts.Follow(ctx, run, jsonLines{json.NewEncoder(o.json), v}, never)
-		return lostWatch(ctx, err)
+		_, err = c.rollouts.Follow(ctx, run, jsonLines{json.NewEncoder(o.json), c}, never)
+		return exitIfLost(ctx, err)
 	case o.json != nil:
 		return printJSON(o.json, status)
 	case o.watch && run.Open:
-		watcher := v.screen.Watch(recentEvents, func() string { return v.Link(name) })
-		status, err = v.rollouts.Follow(ctx, run, watcher, never)
+		watcher := c.screen.Watch(recentEvents, func() string { return c.Link(name) })
+		status, err = c.rollouts.Follow(ctx, run, watcher, never)
 		watcher.Close()
 		if err != nil {
-			return lostWatch(ctx, err)
+			return exitIfLost(ctx, err)
 		}
-		v.screen.Print("\n")
+		c.screen.Print("\n")
 	}
-	v.screen.Print(v.report(status))
+	c.screen.Print(c.report(status))
 	return nil
 }
 
+// never has a follower stay until the rollout closes.
 func never(rollout.Status) bool { return false }
-
-func lostWatch(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() == nil {
-		return exit{exitStillGoing, "stagger: " + err.Error()}
-	}
-	return err
-}
 
 // jsonLines writes each status as a line of JSON.
 type jsonLines struct {
-	encoder *json.Encoder
-	visit   *visit
+	encoder    *json.Encoder
+	connection *connection
 }
 
 func (j jsonLines) Show(status rollout.Status) { _ = j.encoder.Encode(status) }
 
 func (j jsonLines) Trouble(err error) {
 	if err != nil {
-		j.visit.notice("Retrying: %v", err)
+		j.connection.notice("Retrying: %v", err)
 	}
 }

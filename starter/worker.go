@@ -26,7 +26,8 @@ On SIGTERM or Ctrl-C it hands its work back, and other workers carry on.`,
 	newLogger := serviceFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, external, err := config.Temporal(); err == nil && !external {
-			return errors.New("a worker needs a Temporal service: set TEMPORAL_ADDRESS or a Temporal profile, or run `stagger serve` for the embedded server")
+			return errors.New("a worker needs a Temporal service: set TEMPORAL_ADDRESS or a Temporal profile, " +
+				"or run `stagger serve` for the embedded server")
 		}
 		logger := newLogger()
 		opened, err := openService(cmd, nil, logger)
@@ -39,6 +40,7 @@ On SIGTERM or Ctrl-C it hands its work back, and other workers carry on.`,
 	return cmd
 }
 
+// work runs a worker until the command is stopped, or Temporal refuses it.
 func (s *service) work(ctx context.Context, logger *slog.Logger, version string) error {
 	running := worker.New(s.Client, s.settings, worker.Options{Namespace: s.Namespace})
 	if err := running.Start(); err != nil {

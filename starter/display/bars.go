@@ -24,8 +24,12 @@ type detail struct {
 // details lists the levels of detail, fullest first.
 func details() []detail {
 	levels := []detail{
-		{true, 12, math.MaxInt, activeLimit}, {true, 5, 4, activeLimit},
-		{false, 12, math.MaxInt, activeLimit}, {false, 5, 4, activeLimit}, {false, 3, 2, activeLimit}, {false, 0, 1, activeLimit},
+		{resting: true, waves: 12, moves: math.MaxInt, active: activeLimit},
+		{resting: true, waves: 5, moves: 4, active: activeLimit},
+		{waves: 12, moves: math.MaxInt, active: activeLimit},
+		{waves: 5, moves: 4, active: activeLimit},
+		{waves: 3, moves: 2, active: activeLimit},
+		{moves: 1, active: activeLimit},
 	}
 	for active := activeLimit; active > 0; active-- {
 		levels = append(levels, detail{active: active})
@@ -36,7 +40,8 @@ func details() []detail {
 // clustersWithin draws the clusters in the fullest detail that fits into some lines, or else in the least.
 func clustersWithin(status rollout.Status, width, lines int) (body page) {
 	for _, level := range details() {
-		if body = level.clusters(status, width); len(body) <= lines {
+		body = level.clusters(status, width)
+		if len(body) <= lines {
 			break
 		}
 	}
@@ -50,24 +55,30 @@ type row struct {
 	note        string
 }
 
+// clusters draws each cluster, or counts it in a group if this level of detail has no room for it.
 func (d detail) clusters(status rollout.Status, width int) page {
+	hasRoomForResting := d.resting && len(status.Clusters) <= restingLimit
+	drawsResting := hasRoomForResting || len(status.Clusters) == 1
 	var rows []row
-	counted, active := census{}, 0
+	counted := clusterGroups{}
+	active := 0
 	for _, cluster := range status.Clusters {
-		switch standing := standingOf(cluster); {
-		case standing == "" && active == d.active:
-			counted.add(crowdedOut(cluster), cluster)
-		case standing == "":
-			rows, active = append(rows, d.cluster(cluster)...), active+1
-		case len(status.Clusters) > 1 && (!d.resting || len(status.Clusters) > restingLimit):
-			counted.add(standing, cluster)
-		default:
+		switch {
+		case isAtWork(cluster) && active == d.active:
+			counted.add(activeGroup(cluster), cluster)
+		case isAtWork(cluster):
 			rows = append(rows, d.cluster(cluster)...)
+			active++
+		case drawsResting:
+			rows = append(rows, d.cluster(cluster)...)
+		default:
+			counted.add(restingGroup(cluster), cluster)
 		}
 	}
 	return draw(slices.Concat(totals(status), counted.rows(), rows), width)
 }
 
+// cluster draws the tiers of one cluster: under its name, or if no waves are drawn, each with the name in front.
 func (d detail) cluster(cluster rollout.ClusterStatus) []row {
 	name := rollout.Plain(cluster.Name)
 	if cluster.Skipped {
@@ -76,12 +87,13 @@ func (d detail) cluster(cluster rollout.ClusterStatus) []row {
 	var rows []row
 	prefix := name + "/"
 	if d.waves > 0 {
-		rows, prefix = []row{{note: strong.of(name)}}, ""
+		rows = []row{{note: strong.of(name)}}
+		prefix = ""
 	}
 	for _, tier := range cluster.Tiers {
 		active := tier.Phase == rollout.Active
-		if active || d.resting || standingOf(cluster) != "" {
-			rows = append(rows, row{label: mark(tier.Phase) + " " + prefix + rollout.Plain(tier.Name), done: tier.Done, units: tier.Units})
+		if active || d.resting || !isAtWork(cluster) {
+			rows = append(rows, row{label: symbol(tier.Phase) + " " + prefix + rollout.Plain(tier.Name), done: tier.Done, units: tier.Units})
 		}
 		if active {
 			rows = append(rows, d.inside(tier)...)
@@ -94,23 +106,30 @@ func (d detail) cluster(cluster rollout.ClusterStatus) []row {
 func (d detail) inside(tier rollout.TierStatus) []row {
 	var rows []row
 	if d.waves > 0 {
-		current := slices.IndexFunc(tier.Waves, func(wave rollout.WaveStatus) bool { return wave.Name == tier.Wave })
-		first := max(0, min(current-d.waves/2, len(tier.Waves)-d.waves))
-		end := min(first+d.waves, len(tier.Waves))
-		if first > 0 {
-			rows = append(rows, row{note: "    " + faint.of(rollout.Count(first, "earlier wave"))})
-		}
-		for _, wave := range tier.Waves[first:end] {
-			rows = append(rows, row{label: "    " + rollout.Plain(wave.Name), done: wave.Done, units: wave.Units})
-		}
-		if end < len(tier.Waves) {
-			rows = append(rows, row{note: "    " + faint.of(rollout.Count(len(tier.Waves)-end, "later wave"))})
-		}
+		rows = waveRows(tier, d.waves)
 	}
 	if d.moves > 0 {
 		for _, wait := range tierWaits(tier, d.moves) {
 			rows = append(rows, row{note: "    " + busy.of("›") + " " + wait})
 		}
+	}
+	return rows
+}
+
+// waveRows draws up to limit waves, with the current one in the middle, and counts the others.
+func waveRows(tier rollout.TierStatus, limit int) []row {
+	current := slices.IndexFunc(tier.Waves, func(wave rollout.WaveStatus) bool { return wave.Name == tier.Wave })
+	first := max(0, min(current-limit/2, len(tier.Waves)-limit))
+	end := min(first+limit, len(tier.Waves))
+	var rows []row
+	if first > 0 {
+		rows = append(rows, row{note: "    " + faint.of(rollout.Count(first, "earlier wave"))})
+	}
+	for _, wave := range tier.Waves[first:end] {
+		rows = append(rows, row{label: "    " + rollout.Plain(wave.Name), done: wave.Done, units: wave.Units})
+	}
+	if end < len(tier.Waves) {
+		rows = append(rows, row{note: "    " + faint.of(rollout.Count(len(tier.Waves)-end, "later wave"))})
 	}
 	return rows
 }
@@ -121,31 +140,35 @@ func draw(rows []row, width int) page {
 	if width <= 0 {
 		width = 100
 	}
-	var labels, counts int
+	var labelWidth, countWidth int
 	for _, r := range rows {
-		labels, counts = max(labels, ansi.StringWidth(r.label)), max(counts, len(r.count()))
+		labelWidth = max(labelWidth, ansi.StringWidth(r.label))
+		countWidth = max(countWidth, len(r.count()))
 	}
-	labels = max(8, min(labels, width-counts-shortestBar-3))
-	length := max(0, min(longestBar, width-labels-counts-3))
+	const spaces = 3
+	room := width - countWidth - spaces
+	labelWidth = max(8, min(labelWidth, room-shortestBar))
+	barWidth := max(0, min(longestBar, room-labelWidth))
 	var lines page
 	for _, r := range rows {
 		if r.label == "" {
 			lines.add("%s", r.note)
 			continue
 		}
-		lines.add("%s  %s %s", pad(ansi.Truncate(r.label, labels, "…"), labels), r.bar(length), r.count())
+		lines.add("%s  %s %s", pad(ansi.Truncate(r.label, labelWidth, "…"), labelWidth), r.bar(barWidth), r.count())
 	}
 	return lines
 }
 
 func (r row) count() string { return fmt.Sprintf("%d/%d", r.done, r.units) }
 
-// bar rounds down, so that only what is finished looks it.
+// bar draws how much is done. It rounds down, so that only what is finished looks it.
 func (r row) bar(length int) string {
-	filled, colour := 0, busy
+	filled := 0
 	if r.units > 0 {
 		filled = length * max(0, min(r.done, r.units)) / r.units
 	}
+	colour := busy
 	if filled == length {
 		colour = good
 	}

@@ -203,8 +203,8 @@ func TestTextFromAPlanOrAClusterStaysText(t *testing.T) {
 	texts := []string{forecast, List(runs, now), Change(runs[0], now), Locks(held, now), Report(statuses[0], Frame{Now: now})}
 	for _, status := range statuses {
 		status.Problems = nil
-		told := story{backlog: 10}
-		texts = append(texts, Report(status, Frame{Now: now}), append(told.news(status), awaited(status, now)...).String(), standingLine(status))
+		told := eventLog{backlog: 10}
+		texts = append(texts, Report(status, Frame{Now: now}), append(told.news(status), awaited(status, now)...).String(), stateLine(status))
 	}
 	for _, text := range texts {
 		require.Contains(t, text, "forged")

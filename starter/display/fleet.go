@@ -14,50 +14,67 @@ const (
 	activeLimit = 10
 )
 
-// census has the names of the clusters that are not drawn, by how they stand.
-type census map[string][]string
+// A group is how the clusters that are counted together are described: "3 clusters not begun".
+type group string
 
-func (c census) add(standing string, cluster rollout.ClusterStatus) {
-	c[standing] = append(c[standing], rollout.Plain(cluster.Name))
+const (
+	groupDone    group = "done"
+	groupPartial group = "part of the way"
+	groupUndone  group = "undone"
+	groupSkipped group = "skipped"
+	groupUnbegun group = "not begun"
+	groupWaiting group = "also waiting"
+	groupAtWork  group = "also at work"
+)
+
+// clusterGroups has the names of the clusters that are not drawn.
+type clusterGroups map[group][]string
+
+func (c clusterGroups) add(to group, cluster rollout.ClusterStatus) {
+	c[to] = append(c[to], rollout.Plain(cluster.Name))
 }
 
-func (c census) rows() []row {
+func (c clusterGroups) rows() []row {
 	var rows []row
-	for _, standing := range []string{"done", "part of the way", "undone", "skipped", "not begun", "also waiting", "also at work"} {
-		if names := c[standing]; len(names) > 0 {
-			rows = append(rows, row{note: fmt.Sprintf("%s %s: %s", rollout.Count(len(names), "cluster"), standing, faint.of(rollout.Enumerate(names, 3)))})
+	for _, group := range []group{groupDone, groupPartial, groupUndone, groupSkipped, groupUnbegun, groupWaiting, groupAtWork} {
+		if names := c[group]; len(names) > 0 {
+			note := fmt.Sprintf("%s %s: %s", rollout.Count(len(names), "cluster"), group, faint.of(rollout.Enumerate(names, 3)))
+			rows = append(rows, row{note: note})
 		}
 	}
 	return rows
 }
 
-// standingOf sums up a cluster at rest. It is empty for one with an active tier.
-func standingOf(cluster rollout.ClusterStatus) string {
+// isAtWork reports whether a cluster has an active tier, and is not skipped. Any other cluster is at rest.
+func isAtWork(cluster rollout.ClusterStatus) bool {
+	return !cluster.Skipped && slices.ContainsFunc(cluster.Tiers, func(tier rollout.TierStatus) bool { return tier.Phase == rollout.Active })
+}
+
+// restingGroup sums up a cluster at rest.
+func restingGroup(cluster rollout.ClusterStatus) group {
 	phases := map[rollout.Phase]int{}
 	for _, tier := range cluster.Tiers {
 		phases[tier.Phase]++
 	}
 	switch {
 	case cluster.Skipped:
-		return "skipped"
-	case phases[rollout.Active] > 0:
-		return ""
+		return groupSkipped
 	case phases[rollout.Done] == len(cluster.Tiers):
-		return "done"
+		return groupDone
 	case phases[rollout.Done]+phases[rollout.Partial] > 0:
-		return "part of the way"
+		return groupPartial
 	case phases[rollout.Undone] > 0:
-		return "undone"
+		return groupUndone
 	}
-	return "not begun"
+	return groupUnbegun
 }
 
-// crowdedOut sums up a cluster at work for which there is no room.
-func crowdedOut(cluster rollout.ClusterStatus) string {
+// activeGroup sums up a cluster at work for which there is no room.
+func activeGroup(cluster rollout.ClusterStatus) group {
 	if slices.ContainsFunc(cluster.Tiers, func(tier rollout.TierStatus) bool { return tier.WaitsFor != "" }) {
-		return "also waiting"
+		return groupWaiting
 	}
-	return "also at work"
+	return groupAtWork
 }
 
 // totals sums each tier up over a large fleet. A rollback has none, since its tiers count toward two goals.
@@ -77,7 +94,8 @@ func totals(status rollout.Status) []row {
 			label := "All " + rollout.Plain(tier.Name)
 			i := slices.IndexFunc(rows, func(r row) bool { return r.label == label })
 			if i < 0 {
-				i, rows = len(rows), append(rows, row{label: label})
+				i = len(rows)
+				rows = append(rows, row{label: label})
 			}
 			rows[i].done += tier.Done
 			rows[i].units += tier.Units

@@ -18,7 +18,8 @@ type forecast struct {
 	// diffs remembers where each diff was first shown, since a fleet's clusters mostly have the same one.
 	diffs        map[string]string
 	units, waves int
-	work         bool
+	// hasWork says that some tier is not done. It may still have no unit to replace.
+	hasWork bool
 }
 
 // Forecast says what a plan would do, given one preflight for each of its clusters, and whether it would be refused.
@@ -36,14 +37,16 @@ func Forecast(loaded rollout.Loaded, preflights []rollout.Preflight) (text strin
 	switch {
 	case len(f.problems) > 0:
 		f.lines.add("%s", bad.of("The plan would be refused."))
-	case !f.work:
+	case !f.hasWork:
 		f.lines.add("Nothing to roll.")
 	default:
-		f.lines.add("%s to replace, in %s and %s.", rollout.Count(f.units, "unit"), rollout.Count(f.waves, "wave"), rollout.Count(len(preflights), "cluster"))
+		f.lines.add("%s to replace, in %s and %s.",
+			rollout.Count(f.units, "unit"), rollout.Count(f.waves, "wave"), rollout.Count(len(preflights), "cluster"))
 	}
 	return f.lines.String(), len(f.problems) > 0
 }
 
+// cluster adds what the preflight has found for each tier of one cluster.
 func (f *forecast) cluster(p plan.Plan, itinerary rollout.Itinerary, preflight rollout.Preflight) {
 	name := itinerary.Cluster.Name
 	f.problems = append(f.problems, prefixed("cluster "+name, preflight.Problems)...)
@@ -71,6 +74,7 @@ func prefixed(where string, findings []string) []string {
 	return lines
 }
 
+// changes adds the diff of each change, or says where the same diff has been shown.
 func (f *forecast) changes(where string, changes []rollout.Change) {
 	for _, change := range changes {
 		target := rollout.Plain(change.Target)
@@ -102,6 +106,7 @@ func diffLine(line string) string {
 	return line
 }
 
+// survey adds a tier's waves in order, with its holds.
 func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
 	for _, note := range survey.Notes {
 		f.lines.add("  Note: %s", rollout.Plain(note))
@@ -110,7 +115,7 @@ func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
 		f.lines.add("  Nothing to roll")
 		return
 	}
-	f.work = true
+	f.hasWork = true
 	f.holds("Before", tier.Before)
 	f.holds("Throughout", tier.During)
 	for _, move := range survey.Moves {
@@ -120,7 +125,8 @@ func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
 	}
 	waves := rollout.Forecast(survey.Waves)
 	for i, wave := range waves {
-		f.units, f.waves = f.units+wave.Outdated, f.waves+1
+		f.units += wave.Outdated
+		f.waves++
 		f.lines.add("  Wave %d: %s", i+1, waveText(wave))
 		if i == 0 && len(waves) > 1 {
 			f.holds("After the first wave", tier.AfterFirstWave)
@@ -134,6 +140,7 @@ func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
 	f.obstacles(tier, survey)
 }
 
+// obstacles adds what would stop the tier, or its rollback.
 func (f *forecast) obstacles(tier plan.Tier, survey rollout.Survey) {
 	if survey.Blocker != nil {
 		f.lines.add("  %s %s", caution.of("Would wait for"), rollout.Plain(survey.Blocker.WaitsFor))

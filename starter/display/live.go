@@ -17,12 +17,13 @@ type live struct {
 	program *tea.Program
 	done    chan struct{}
 	link    func() string
-	story   story
-	warned  []string
+	events  eventLog
+	// warned are the warnings that have been printed.
+	warned []string
 }
 
-func newLive(screen Screen, story story, link func() string) *live {
-	l := &live{done: make(chan struct{}), link: link, story: story}
+func newLive(screen Screen, events eventLog, link func() string) *live {
+	l := &live{done: make(chan struct{}), link: link, events: events}
 	l.program = tea.NewProgram(model{}, tea.WithOutput(screen.terminal), tea.WithEnvironment(environment()),
 		tea.WithInput(nil), tea.WithoutSignalHandler(), tea.WithFPS(10))
 	go func() {
@@ -41,52 +42,56 @@ func (l *live) Show(status rollout.Status) {
 		}
 	}
 	l.warned = status.Warnings
-	for _, line := range append(lines, l.story.news(status)...) {
+	for _, line := range append(lines, l.events.news(status)...) {
 		// Unlike Println, Send does not block once the program has ended.
 		l.program.Send(tea.Println(line)())
 	}
-	l.program.Send(shown{status, l.link()})
+	l.program.Send(statusMessage{status, l.link()})
 }
 
-func (l *live) Trouble(err error) { l.program.Send(troubled{err}) }
+func (l *live) Trouble(err error) { l.program.Send(troubleMessage{err}) }
 
 func (l *live) Close() {
-	l.program.Send(closing{})
+	l.program.Send(closeMessage{})
 	<-l.done
 }
 
+// The messages to the model. The tick redraws the times each second.
 type (
-	shown struct {
+	statusMessage struct {
 		status rollout.Status
 		link   string
 	}
-	troubled struct{ err error }
-	closing  struct{}
-	tick     struct{}
+	troubleMessage struct{ err error }
+	closeMessage   struct{}
+	tickMessage    struct{}
 )
 
+// model is the state from which Bubble Tea draws.
 type model struct {
-	shown
+	statusMessage
 	trouble       error
 	width, height int
 	closed        bool
 }
 
-func nextTick() tea.Cmd { return tea.Tick(time.Second, func(time.Time) tea.Msg { return tick{} }) }
+func nextTick() tea.Cmd {
+	return tea.Tick(time.Second, func(time.Time) tea.Msg { return tickMessage{} })
+}
 
 func (model) Init() tea.Cmd { return nextTick() }
 
 func (m model) Update(message tea.Msg) (tea.Model, tea.Cmd) {
 	switch message := message.(type) {
-	case shown:
-		m.shown = message
-	case troubled:
+	case statusMessage:
+		m.statusMessage = message
+	case troubleMessage:
 		m.trouble = message.err
 	case tea.WindowSizeMsg:
 		m.width, m.height = message.Width, message.Height
-	case tick:
+	case tickMessage:
 		return m, nextTick()
-	case closing:
+	case closeMessage:
 		m.closed = true
 		return m, tea.Quit
 	}

@@ -24,11 +24,12 @@ func Locks(clusters []ClusterLocks, now time.Time) string {
 		name := rollout.Plain(cluster.Cluster)
 		names = append(names, name)
 		if freeze := cluster.Freeze; freeze != nil {
-			lines.add("%s: %s for %s, %s", name, caution.of("frozen"), span(now.Sub(freeze.Since)), Freeze(*freeze))
+			lines.add("%s: %s for %s, %s", name, caution.of("frozen"), roughly(now.Sub(freeze.Since)), Freeze(*freeze))
 		}
 		for _, lock := range cluster.Locks {
 			for _, holder := range lock.Holders {
-				rows = append(rows, []string{name, LockName(lock), rollout.Plain(holder.Rollout), rollout.Plain(holder.Installation), span(now.Sub(lock.Since))})
+				age := roughly(now.Sub(lock.Since))
+				rows = append(rows, []string{name, LockName(lock), rollout.Plain(holder.Rollout), rollout.Plain(holder.Installation), age})
 			}
 		}
 	}
@@ -39,7 +40,7 @@ func Locks(clusters []ClusterLocks, now time.Time) string {
 	return append(lines, table(rows)...).String()
 }
 
-// LockName says what a lock guards.
+// LockName says what a lock is for.
 func LockName(lock locks.Lock) string {
 	if lock.Kind == locks.Disruption {
 		return rollout.Plain("disruption (" + strings.ToLower(string(lock.Mode)) + ")")

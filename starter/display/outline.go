@@ -10,7 +10,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// outline describes what holds for the whole plan: its windows, its steps by its clusters, and the steps' holds.
+// outline describes what applies to the whole plan: its windows, its steps by its clusters, and the steps' holds.
 func outline(loaded rollout.Loaded) page {
 	var lines page
 	if loaded.Plan.OnFailure == plan.Rollback {
@@ -48,12 +48,15 @@ func stepTable(loaded rollout.Loaded) page {
 	}
 	var names []string
 	for _, itinerary := range loaded.Clusters {
-		tiers, row := loaded.TiersOf(itinerary), []string{""}
+		tiers := loaded.TiersOf(itinerary)
+		row := []string{""}
 		for step := range loaded.Route {
 			row = append(row, stepCell(loaded.Route.Goals(step, itinerary.Cluster.Name, tiers)))
 		}
-		if len(rows) == 1 || !slices.Equal(rows[len(rows)-1][1:], row[1:]) {
-			rows, names = append(rows, row), nil
+		goesLikeTheLast := len(rows) > 1 && slices.Equal(rows[len(rows)-1][1:], row[1:])
+		if !goesLikeTheLast {
+			rows = append(rows, row)
+			names = nil
 		}
 		names = append(names, rollout.Plain(itinerary.Cluster.Name))
 		rows[len(rows)-1][0] = rollout.Enumerate(names, 3)
@@ -61,6 +64,7 @@ func stepTable(loaded rollout.Loaded) page {
 	return table(rows)
 }
 
+// stepCell sums up the goals of a cluster's tiers at the end of a step.
 func stepCell(goals []rollout.Goal) string {
 	if i := slices.IndexFunc(goals, rollout.Goal.Partial); i >= 0 {
 		cell := fmt.Sprintf("capacity %d/%d", goals[i].Capacity.Incumbent, goals[i].Capacity.Contender)

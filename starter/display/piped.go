@@ -18,15 +18,15 @@ type piped struct {
 	screen Screen
 
 	mu       sync.Mutex
-	story    story
+	events   eventLog
 	status   rollout.Status
 	trouble  error
 	reminder *time.Timer
 	closed   bool
 }
 
-func newPiped(screen Screen, story story) *piped {
-	p := &piped{screen: screen, story: story}
+func newPiped(screen Screen, events eventLog) *piped {
+	p := &piped{screen: screen, events: events}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reminder = time.AfterFunc(reminderEvery, p.remind)
@@ -42,15 +42,18 @@ func (p *piped) Show(status rollout.Status) {
 			lines.add("%s Warning: %s", clock(time.Now()), rollout.Plain(warning))
 		}
 	}
-	lines = append(lines, p.story.news(status)...)
-	if standing := status.State == rollout.Waiting || status.State == rollout.Paused; standing && (status.State != p.status.State || !slices.Equal(status.Next, p.status.Next)) {
-		lines.add("%s %s", clock(time.Now()), standingLine(status))
+	lines = append(lines, p.events.news(status)...)
+	mayNeedAPerson := status.State == rollout.Waiting || status.State == rollout.Paused
+	isNews := status.State != p.status.State || !slices.Equal(status.Next, p.status.Next)
+	if mayNeedAPerson && isNews {
+		lines.add("%s %s", clock(time.Now()), stateLine(status))
 	}
 	p.status = status
 	p.print(lines)
 }
 
-func standingLine(status rollout.Status) string {
+// stateLine gives the state, its reason and the commands that could follow.
+func stateLine(status rollout.Status) string {
 	line := joined(": ", string(status.State), status.Reason)
 	if len(status.Next) > 0 {
 		line += ". Next: " + joined(" | ", status.Next[:min(len(status.Next), reminderLines)]...)
@@ -74,6 +77,7 @@ func troubleText(err error) string {
 	return "Out of touch, and retrying: " + rollout.Plain(err.Error())
 }
 
+// remind says what is still awaited.
 func (p *piped) remind() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -85,7 +89,7 @@ func (p *piped) remind() {
 	case p.status.State == "":
 		p.print(page{clock(now) + " Still waiting for the first status"})
 	default:
-		lines := page{clock(now) + " Still " + standingLine(p.status)}
+		lines := page{clock(now) + " Still " + stateLine(p.status)}
 		for _, wait := range capped(awaited(p.status, now), reminderLines) {
 			lines.add("%s   %s", clock(now), wait)
 		}
@@ -93,6 +97,7 @@ func (p *piped) remind() {
 	}
 }
 
+// print writes lines, and puts the next reminder off.
 func (p *piped) print(lines page) {
 	if len(lines) > 0 {
 		p.screen.Print(lines.String())

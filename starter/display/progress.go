@@ -44,6 +44,7 @@ func (f Frame) wrap(lines page) page {
 	return strings.Split(ansi.Wrap(strings.Join(lines, "\n"), f.Width, ""), "\n")
 }
 
+// cut shortens the lines that are too wide.
 func (f Frame) cut(lines page) page {
 	if f.Width > 0 {
 		for i, line := range lines {
@@ -53,19 +54,21 @@ func (f Frame) cut(lines page) page {
 	return lines
 }
 
+// heading gives the name, the state, the times and the steps.
 func heading(status rollout.Status, now time.Time) page {
 	timing := ""
 	switch {
 	case status.StartedAt.IsZero():
 	case !status.EndedAt.IsZero():
-		timing = "after " + span(status.EndedAt.Sub(status.StartedAt))
+		timing = "after " + roughly(status.EndedAt.Sub(status.StartedAt))
 	default:
-		timing = span(now.Sub(status.StartedAt)) + " so far"
+		timing = roughly(now.Sub(status.StartedAt)) + " so far"
 		if left, ok := timeLeft(status, now); ok {
-			timing += ", about " + span(left) + " left"
+			timing += ", about " + roughly(left) + " left"
 		}
 	}
-	title := strong.of(rollout.Plain(status.Name)) + "  " + toneOf(status.State).of(rollout.Plain(string(status.State))) + "  " + faint.of(timing)
+	state := toneOf(status.State).of(rollout.Plain(string(status.State)))
+	title := strong.of(rollout.Plain(status.Name)) + "  " + state + "  " + faint.of(timing)
 	lines := page{strings.TrimRight(title, " ")}
 	if status.Reason != "" {
 		lines.add("%s", rollout.Plain(status.Reason))
@@ -73,13 +76,14 @@ func heading(status rollout.Status, now time.Time) page {
 	if len(status.Steps) > 1 {
 		var steps []string
 		for _, step := range status.Steps {
-			steps = append(steps, mark(step.Phase)+" "+rollout.Plain(step.Name))
+			steps = append(steps, symbol(step.Phase)+" "+rollout.Plain(step.Name))
 		}
 		lines.add("Steps  %s", strings.Join(steps, "  "))
 	}
 	return lines
 }
 
+// footing gives the holds, the commands that could follow, and the link.
 func footing(status rollout.Status, frame Frame) page {
 	limit := math.MaxInt
 	if frame.Height > 0 {
@@ -100,8 +104,8 @@ func footing(status rollout.Status, frame Frame) page {
 	return lines
 }
 
-// mark tells phases apart without colour.
-func mark(phase rollout.Phase) string {
+// symbol tells phases apart without colour.
+func symbol(phase rollout.Phase) string {
 	switch phase {
 	case rollout.Done:
 		return good.of("✓")

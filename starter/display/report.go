@@ -83,7 +83,7 @@ func List(runs []remote.Run, now time.Time) string {
 	for _, run := range runs {
 		ended := "-"
 		if !run.EndedAt.IsZero() {
-			ended = span(now.Sub(run.EndedAt)) + " ago"
+			ended = roughly(now.Sub(run.EndedAt)) + " ago"
 		}
 		state := toneOf(run.State).of(rollout.Plain(string(run.State)))
 		rows = append(rows, []string{rollout.Plain(run.Name), state, ended, rollout.Clip(rollout.Plain(run.Reason), 200)})

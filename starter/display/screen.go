@@ -57,9 +57,9 @@ type Watcher interface {
 // Watch begins a display: a live one on a terminal, and else a plain line for each event. Of the events that precede
 // the first status it tells up to backlog. link gives the rollout's page in the web UI, or nothing.
 func (s Screen) Watch(backlog int, link func() string) Watcher {
-	story := story{backlog: backlog}
+	events := eventLog{backlog: backlog}
 	if s.terminal != nil {
-		return newLive(s, story, link)
+		return newLive(s, events, link)
 	}
-	return newPiped(s, story)
+	return newPiped(s, events)
 }

@@ -1,5 +1,3 @@
-// Package display renders rollouts, plans and locks for people: live on a terminal, and line by line elsewhere.
-// Whatever comes from a plan or a cluster goes through rollout.Plain. Colour is always written; Screen removes it.
 package display
 
 import (
@@ -93,8 +91,8 @@ func table(rows [][]string) page {
 	return lines
 }
 
-// span words a duration no more exactly than a reader cares for.
-func span(d time.Duration) string {
+// roughly words a duration no more exactly than a reader cares for.
+func roughly(d time.Duration) string {
 	switch {
 	case d >= 48*time.Hour:
 		return fmt.Sprintf("%dd", d/(24*time.Hour))

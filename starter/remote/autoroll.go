@@ -40,7 +40,8 @@ func (c *Client) Autoroll(ctx context.Context, run Run) (rollout.AutorollStatus,
 		if !sleep(ctx, briskPoll/2) {
 			return status, ctx.Err()
 		}
-		if run, err = c.Latest(ctx, run.Name); err != nil {
+		run, err = c.Latest(ctx, run.Name)
+		if err != nil {
 			return status, err
 		}
 	}

@@ -1,4 +1,7 @@
 // Package remote starts, reads, controls and follows rollouts through a Temporal client.
+//
+// Begin with [Client] and [Run]. [Client.Start] and [Client.Latest] each give a Run, which [Client.Status], [Client.Control]
+// and [Client.Follow] take. An error says whether Temporal or the workers are missing, and what to do about it.
 package remote
 
 import (
@@ -15,10 +18,13 @@ import (
 
 // The errors that commands tell apart.
 var (
+	// ErrNotFound says that Temporal knows no rollout of the name.
 	ErrNotFound = errors.New("no rollout")
-	ErrLost     = errors.New("lost")
+	// ErrLost says that no answer came, so a request may or may not have taken effect.
+	ErrLost = errors.New("lost")
 )
 
+// errNoWorker says that Temporal answers, but no worker does.
 var errNoWorker = errors.New("no worker")
 
 const (
@@ -41,6 +47,7 @@ type Client struct {
 	OwnWorker bool
 }
 
+// patience is how long one call may take.
 func (c *Client) patience() time.Duration {
 	if c.OwnWorker {
 		return time.Minute
@@ -55,7 +62,8 @@ func (c *Client) RequireWorker(ctx context.Context, queue string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
-	for deadline := time.Now().Add(startGrace); ; {
+	deadline := time.Now().Add(startGrace)
+	for {
 		description, err := c.Temporal.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
 		if err != nil {
 			return c.failed("describe task queue "+queue, err)
@@ -81,14 +89,15 @@ func (c *Client) noWorker(queue string) error {
 
 // failed words the error of a call, and marks an outage as ErrLost.
 func (c *Client) failed(action string, err error) error {
-	if outage(err) {
+	if isOutage(err) {
 		return fmt.Errorf("%w %s: %s: %w", ErrLost, c.Name, action, err)
 	}
 	return fmt.Errorf("%s: %s: %w", c.Name, action, err)
 }
 
-func outage(err error) bool {
-	switch code(err) {
+// isOutage reports whether an error says that Temporal could not be reached or was too busy, not that it refused.
+func isOutage(err error) bool {
+	switch grpcCode(err) {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.ResourceExhausted, codes.Aborted:
 		return true
 	default:
@@ -96,7 +105,7 @@ func outage(err error) bool {
 	}
 }
 
-func code(err error) codes.Code {
+func grpcCode(err error) codes.Code {
 	if service, ok := errors.AsType[serviceerror.ServiceError](err); ok {
 		return service.Status().Code()
 	}
@@ -106,12 +115,13 @@ func code(err error) codes.Code {
 	return serviceerror.ToStatus(err).Code()
 }
 
+// is reports whether an error wraps one of the type E.
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
 }
 
-// sleep reports false if the context ended first.
+// sleep waits, and reports false if the context ended first.
 func sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -35,6 +35,8 @@ func (c *Client) Replace(ctx context.Context, run Run, replacement rollout.Repla
 	return c.update(ctx, run, 15*time.Minute, client.UpdateWorkflowOptions{UpdateName: rollout.UpdateReplace, Args: []any{replacement}})
 }
 
+// update sends an update until it has a verdict, or limit has passed. Every attempt has the same ID, by which Temporal
+// tells a repeat.
 func (c *Client) update(ctx context.Context, run Run, limit time.Duration, options client.UpdateWorkflowOptions) (rollout.Verdict, error) {
 	// An update that no worker takes stays with Temporal, and might apply long after this command has reported failure.
 	if _, err := c.Status(ctx, run); err != nil {
@@ -42,23 +44,29 @@ func (c *Client) update(ctx context.Context, run Run, limit time.Duration, optio
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	options.WorkflowID, options.UpdateID, options.WaitForStage = run.Name, rand.Text(), client.WorkflowUpdateStageCompleted
+	options.WorkflowID = run.Name
+	options.UpdateID = rand.Text()
+	options.WaitForStage = client.WorkflowUpdateStageCompleted
 	for {
 		verdict, err := c.send(ctx, options)
-		refusal, refused := errors.AsType[*temporal.ApplicationError](err)
-		switch {
-		case err == nil:
+		if err == nil {
 			return verdict, nil
-		case refused && refusal.Type() != cutOff:
+		}
+		refusal, fromWorkflow := errors.AsType[*temporal.ApplicationError](err)
+		wasCutOff := fromWorkflow && refusal.Type() == cutOff
+		lacksVerdict := wasCutOff || isOutage(err) || is[*serviceerror.NotFound](err) || ctx.Err() != nil
+		switch {
+		case fromWorkflow && !wasCutOff:
 			return verdict, fmt.Errorf("%s refused %s: %s", run.Name, options.UpdateName, refusal.Message())
-		case !refused && !outage(err) && !is[*serviceerror.NotFound](err) && ctx.Err() == nil:
+		case !lacksVerdict:
 			return verdict, c.failed(options.UpdateName+" "+run.Name, err)
 		}
 		if latest, err := c.Latest(ctx, run.Name); err == nil && !latest.Open {
 			return verdict, fmt.Errorf("%s has ended as %s", run.Name, latest.State)
 		}
 		if !sleep(ctx, 100*time.Millisecond) {
-			return verdict, fmt.Errorf("%w the verdict on %s, which may yet apply: see `stagger status %s`", ErrLost, options.UpdateName, rollout.ShellWord(run.Name))
+			return verdict, fmt.Errorf("%w the verdict on %s, which may yet apply: see `stagger status %s`",
+				ErrLost, options.UpdateName, rollout.ShellWord(run.Name))
 		}
 	}
 }

@@ -25,7 +25,8 @@ type Follower interface {
 	Trouble(error)
 }
 
-type reading struct {
+// An answer is the outcome of one attempt to read the status.
+type answer struct {
 	status rollout.Status
 	err    error
 }
@@ -34,25 +35,26 @@ type reading struct {
 func (c *Client) Follow(ctx context.Context, run Run, follower Follower, enough func(rollout.Status) bool) (rollout.Status, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	readings := make(chan reading)
-	go c.awaitResult(ctx, run, readings)
+	answers := make(chan answer)
+	go c.awaitResult(ctx, run, answers)
 	if run.Open {
-		go c.poll(ctx, run, readings)
+		go c.poll(ctx, run, answers)
 	}
 	var last rollout.Status
 	var troubledSince time.Time
 	for {
-		var next reading
+		var next answer
 		select {
 		case <-ctx.Done():
 			return last, ctx.Err()
-		case next = <-readings:
+		case next = <-answers:
 		}
 		if next.err != nil {
 			if troubledSince.IsZero() {
 				troubledSince = time.Now()
 			}
-			if !errors.Is(next.err, ErrLost) && !errors.Is(next.err, errNoWorker) || time.Since(troubledSince) > outageLimit {
+			mayPass := errors.Is(next.err, ErrLost) || errors.Is(next.err, errNoWorker)
+			if !mayPass || time.Since(troubledSince) > outageLimit {
 				return last, next.err
 			}
 			follower.Trouble(next.err)
@@ -71,11 +73,11 @@ func (c *Client) Follow(ctx context.Context, run Run, follower Follower, enough 
 }
 
 // awaitResult learns of the end at once, without a worker. While the rollout is open, poll reports any trouble.
-func (c *Client) awaitResult(ctx context.Context, run Run, readings chan<- reading) {
+func (c *Client) awaitResult(ctx context.Context, run Run, answers chan<- answer) {
 	for {
 		status, err := c.result(ctx, run)
 		if err == nil || !run.Open {
-			deliver(ctx, readings, reading{status, err})
+			deliver(ctx, answers, answer{status, err})
 		}
 		if err == nil || !sleep(ctx, briskPoll) {
 			return
@@ -83,9 +85,11 @@ func (c *Client) awaitResult(ctx context.Context, run Run, readings chan<- readi
 	}
 }
 
-func (c *Client) poll(ctx context.Context, run Run, readings chan<- reading) {
-	var last reading
-	for pause := briskPoll; ; {
+// poll queries an open rollout, and passes on each error and each status that differs from the last.
+func (c *Client) poll(ctx context.Context, run Run, answers chan<- answer) {
+	var last answer
+	pause := briskPoll
+	for {
 		status, err := c.queryStatus(ctx, run)
 		switch {
 		case status.State.Closed():
@@ -93,8 +97,9 @@ func (c *Client) poll(ctx context.Context, run Run, readings chan<- reading) {
 		case err == nil && last.err == nil && reflect.DeepEqual(status, last.status):
 			pause = min(pause*5/4, slowPoll)
 		default:
-			last, pause = reading{status, err}, briskPoll
-			deliver(ctx, readings, last)
+			last = answer{status, err}
+			pause = briskPoll
+			deliver(ctx, answers, last)
 		}
 		if !sleep(ctx, pause) {
 			return
@@ -102,12 +107,13 @@ func (c *Client) poll(ctx context.Context, run Run, readings chan<- reading) {
 	}
 }
 
-func deliver(ctx context.Context, readings chan<- reading, next reading) {
+// deliver passes an answer on, unless the context has ended. Such an answer would only be the context's own error.
+func deliver(ctx context.Context, answers chan<- answer, next answer) {
 	if ctx.Err() != nil {
 		return
 	}
 	select {
-	case readings <- next:
+	case answers <- next:
 	case <-ctx.Done():
 	}
 }

@@ -34,24 +34,28 @@ type Run struct {
 // Refused reports whether the rollout ended before it changed anything, without completing.
 func (r Run) Refused() bool { return r.State == rollout.Aborted && !r.Changed }
 
+// runOf reads a Run from what Temporal lists of a workflow.
 func runOf(info *workflow.WorkflowExecutionInfo) Run {
+	status := info.GetStatus()
 	run := Run{
 		Name: info.GetExecution().GetWorkflowId(), ID: info.GetExecution().GetRunId(), TaskQueue: info.GetTaskQueue(),
 		Summary:   rollout.Summary{State: rollout.Running, Reason: "waiting for a worker"},
 		StartedAt: info.GetStartTime().AsTime(),
-		Open:      info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
+		Open:      status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
 	}
 	if plan, ok := Autorolled(run.Name); ok {
 		run.Reason = "runs " + plan + " whenever its targets have a pending change"
 	}
 	// A memo that is missing or unreadable leaves the values above.
-	memo, decoder := info.GetMemo().GetFields(), converter.GetDefaultDataConverter()
+	memo := info.GetMemo().GetFields()
+	decoder := converter.GetDefaultDataConverter()
 	_ = decoder.FromPayload(memo[rollout.MemoSummary], &run.Summary)
 	_ = decoder.FromPayload(memo[rollout.MemoIdempotencyKey], &run.IdempotencyKey)
 	if !run.Open {
 		run.EndedAt = info.GetCloseTime().AsTime()
 		if !run.State.Closed() {
-			run.State, run.Reason = rollout.Aborted, "the workflow was ended from outside ("+info.GetStatus().String()+"), with no cleanup"
+			run.State = rollout.Aborted
+			run.Reason = "the workflow was ended from outside (" + status.String() + "), with no cleanup"
 		}
 	}
 	return run
@@ -62,6 +66,7 @@ func (c *Client) Latest(ctx context.Context, name string) (Run, error) {
 	return c.describe(ctx, name, "")
 }
 
+// describe reads one run, or with no ID the newest. Unlike a list, it never lags.
 func (c *Client) describe(ctx context.Context, name, runID string) (Run, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.patience())
 	defer cancel()
@@ -83,7 +88,7 @@ func (c *Client) describe(ctx context.Context, name, runID string) (Run, error) 
 	return run, nil
 }
 
-// Find returns the first that matches of a rollout and the closed ones of its name before it, newest first.
+// Find returns the newest run that matches: the latest itself, or else a closed one of its name.
 func (c *Client) Find(ctx context.Context, latest Run, matches func(Run) bool) (Run, bool, error) {
 	if matches(latest) {
 		return latest, true, nil
@@ -94,8 +99,11 @@ func (c *Client) Find(ctx context.Context, latest Run, matches func(Run) bool) (
 			// The list lags: it has yet to hear that this run has closed, and with what memo.
 			run, err = c.describe(ctx, run.Name, run.ID)
 		}
-		if err != nil || !run.Open && matches(run) {
-			return run, err == nil, err
+		if err != nil {
+			return run, false, err
+		}
+		if !run.Open && matches(run) {
+			return run, true, nil
 		}
 	}
 	return Run{}, false, nil
@@ -118,6 +126,7 @@ func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 		case run.Open:
 			open = append(open, run)
 		case workflowType(run.Name) == rollout.WorkflowAutoroll:
+			// An autoroll that has stopped is not listed.
 		case len(closed) == closedLimit:
 			return slices.Concat(open, closed), nil
 		default:
@@ -128,6 +137,7 @@ func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 	return slices.Concat(open, closed), nil
 }
 
+// The filters of a search.
 const (
 	rollouts  = "WorkflowType = '" + rollout.WorkflowRollout + "' AND ExecutionStatus != 'ContinuedAsNew'"
 	autorolls = "WorkflowType = '" + rollout.WorkflowAutoroll + "' AND ExecutionStatus = 'Running'"
@@ -150,7 +160,8 @@ func (c *Client) search(ctx context.Context, filter string) iter.Seq2[Run, error
 					return
 				}
 			}
-			if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			request.NextPageToken = page.GetNextPageToken()
+			if len(request.NextPageToken) == 0 {
 				return
 			}
 		}

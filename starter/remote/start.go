@@ -46,6 +46,7 @@ func (c *Client) Undo(ctx context.Context, latest Run, control rollout.Control) 
 	return c.start(ctx, changed, "Roll back "+rollout.Markdown(changed.Name), nil, checkpoint)
 }
 
+// start starts a workflow with the name, the task queue and the idempotency key of like.
 func (c *Client) start(ctx context.Context, like Run, summary string, args ...any) (Run, error) {
 	options := client.StartWorkflowOptions{
 		ID: like.Name, TaskQueue: like.TaskQueue, StaticSummary: rollout.Clip(summary, 200), WorkflowExecutionErrorWhenAlreadyStarted: true,
@@ -88,14 +89,16 @@ func (c *Client) confirm(ctx context.Context, run Run) error {
 	return c.noWorker(run.TaskQueue)
 }
 
+// pickUpWait is how long a worker may take to pick a new rollout up.
 const pickUpWait = 10 * time.Second
 
+// pickedUp reports whether a worker has begun a task of the run. With wait, it waits for that until the context ends.
 func (c *Client) pickedUp(ctx context.Context, run Run, wait bool) bool {
 	events := c.Temporal.GetWorkflowHistory(ctx, run.Name, run.ID, wait, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for events.HasNext() {
 		event, err := events.Next()
 		if err != nil {
-			// Without the history nothing shows that it was not picked up.
+			// A wait that has run out is a no. But if the last look fails, nothing shows that the run was not picked up.
 			return !wait
 		}
 		if event.GetEventType() == enums.EVENT_TYPE_WORKFLOW_TASK_STARTED {

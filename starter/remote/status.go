@@ -38,6 +38,7 @@ func (c *Client) queryStatus(ctx context.Context, run Run) (rollout.Status, erro
 	return status, err
 }
 
+// query asks a workflow, and tells the silence of its workers from that of Temporal.
 func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (converter.EncodedValue, error) {
 	call, cancel := context.WithTimeout(ctx, c.patience())
 	defer cancel()
@@ -62,7 +63,8 @@ func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (
 	return nil, c.noWorker(run.TaskQueue)
 }
 
-func unanswered(err error) bool { return outage(err) || is[*serviceerror.FailedPrecondition](err) }
+// unanswered reports whether a query has reached no worker.
+func unanswered(err error) bool { return isOutage(err) || is[*serviceerror.FailedPrecondition](err) }
 
 // result waits for a rollout to end, and gives its last status however it ended.
 func (c *Client) result(ctx context.Context, run Run) (rollout.Status, error) {
@@ -78,11 +80,11 @@ func (c *Client) result(ctx context.Context, run Run) (rollout.Status, error) {
 	if status, ok := statusIn(ended.Unwrap()); ok {
 		return status, nil
 	}
-	return c.cutShort(ctx, run, ended.Unwrap()), nil
+	return c.statusOfTerminated(ctx, run, ended.Unwrap()), nil
 }
 
-// cutShort makes up the status of a rollout that was ended from outside, and so left none.
-func (c *Client) cutShort(ctx context.Context, run Run, cause error) rollout.Status {
+// statusOfTerminated makes up the status of a rollout that was ended from outside, and so left none.
+func (c *Client) statusOfTerminated(ctx context.Context, run Run, cause error) rollout.Status {
 	if closed, err := c.Latest(ctx, run.Name); err == nil && run.Open && !closed.Open {
 		run = closed
 	}

@@ -22,6 +22,7 @@ type Holder struct {
 	Settings string `json:"settings"`
 }
 
+// holderWith describes this process as it would be with some settings and a role.
 func holderWith(settings config.Settings, role Role) Holder {
 	home, _ := os.UserHomeDir()
 	paths := filepath.SplitList(cmp.Or(givenKubeconfig(settings), filepath.Join(home, ".kube", "config")))
@@ -35,10 +36,12 @@ func holderWith(settings config.Settings, role Role) Holder {
 	}
 	return Holder{
 		PID: os.Getpid(), Serving: role == Serving,
-		Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)), Settings: fmt.Sprintf("%x", sha256.Sum256(rollout.Pack(meaning))),
+		Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)),
+		Settings:   fmt.Sprintf("%x", sha256.Sum256(rollout.Pack(meaning))),
 	}
 }
 
+// givenKubeconfig is the kubeconfig that was asked for by name, or "" for the default.
 func givenKubeconfig(settings config.Settings) string {
 	return cmp.Or(settings.Kubeconfig, os.Getenv("KUBECONFIG"))
 }
@@ -47,9 +50,10 @@ func givenKubeconfig(settings config.Settings) string {
 // `stagger serve` means its settings to count, so only a kubeconfig that was asked for by name overrules it.
 func (h Holder) Suits(settings config.Settings) error {
 	own := holderWith(settings, Moving)
+	kubeconfigCounts := !h.Serving || givenKubeconfig(settings) != ""
 	var difference string
 	switch {
-	case own.Kubeconfig != h.Kubeconfig && (!h.Serving || givenKubeconfig(settings) != ""):
+	case own.Kubeconfig != h.Kubeconfig && kubeconfigCounts:
 		difference = fmt.Sprintf("the kubeconfig %s, and this command has %s", h.Kubeconfig, own.Kubeconfig)
 	case own.Settings != h.Settings && !h.Serving:
 		difference = "other clusters, endpoints, node actions, lock namespace or omitLogs than this command's settings"

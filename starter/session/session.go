@@ -1,5 +1,8 @@
 // Package session connects one command to Temporal: to the user's service, or to the embedded server of the state
 // folder, whose commands agree among themselves on who runs the worker.
+//
+// Begin with [Open]. A command then says with [Session.Take] which [Role] it needs, and election.go starts and stops its
+// worker to match.
 package session
 
 import (
@@ -65,9 +68,10 @@ type Session struct {
 	// Name is how messages refer to this Temporal.
 	Name string
 
-	server Server
-	duty   *duty
-	closed sync.Once
+	// server and election are nil with a Temporal service.
+	server   Server
+	election *election
+	closed   sync.Once
 }
 
 // Open connects to the user's Temporal service if one is configured, and else to the embedded server.
@@ -87,7 +91,8 @@ func Open(ctx context.Context, o Options) (*Session, error) {
 }
 
 func openService(ctx context.Context, options client.Options, o Options) (*Session, error) {
-	options.Logger, options.MetricsHandler = log.NewStructuredLogger(o.Logger), o.Metrics
+	options.Logger = log.NewStructuredLogger(o.Logger)
+	options.MetricsHandler = o.Metrics
 	s := &Session{
 		Name:      "Temporal at " + cmp.Or(options.HostPort, client.DefaultHostPort),
 		Namespace: cmp.Or(options.Namespace, client.DefaultNamespace),
@@ -95,7 +100,8 @@ func openService(ctx context.Context, options client.Options, o Options) (*Sessi
 	fmt.Fprintf(o.Notices, "Using %s, namespace %s, task queue %s.\n", s.Name, s.Namespace, o.Settings.TaskQueue)
 	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions, reconnectWithin(2*time.Second))
 	var err error
-	if s.Client, err = client.DialContext(ctx, options); err != nil {
+	s.Client, err = client.DialContext(ctx, options)
+	if err != nil {
 		return nil, fmt.Errorf("%s can't be reached: %w; check TEMPORAL_ADDRESS or the Temporal profile", s.Name, err)
 	}
 	return s, nil
@@ -120,11 +126,12 @@ func openEmbedded(ctx context.Context, o Options) (*Session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s can't be reached: %w; see %s", s.Name, err, filepath.Join(o.Settings.StateDir, logName))
 	}
-	s.duty = newDuty(s.Client, o.Settings, o.Logger)
+	s.election = newElection(s.Client, o.Settings, o.Logger)
 	s.announce(o)
 	return s, nil
 }
 
+// reconnectWithin caps the pause between attempts to reconnect, which gRPC would let grow to two minutes.
 func reconnectWithin(limit time.Duration) grpc.DialOption {
 	return grpc.WithConnectParams(grpc.ConnectParams{
 		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: limit},
@@ -132,6 +139,7 @@ func reconnectWithin(limit time.Duration) grpc.DialOption {
 	})
 }
 
+// announce says where the embedded server runs.
 func (s *Session) announce(o Options) {
 	address, ui, pid := s.server.Where()
 	switch pid {
@@ -165,31 +173,31 @@ func (s *Session) Link(name string) string {
 
 // Take gives this command a role until Close. With a Temporal service it does nothing, since the workers are the user's.
 func (s *Session) Take(role Role) error {
-	if s.duty == nil {
+	if s.election == nil {
 		return nil
 	}
-	return s.duty.take(role)
+	return s.election.take(role)
 }
 
 // Attended reports whether rollouts go on without this command. Ask before taking the role Moving, or after Close.
-func (s *Session) Attended() bool { return s.duty == nil || held(s.duty.movers.Path()) }
+func (s *Session) Attended() bool { return s.election == nil || isLocked(s.election.moversLock.Path()) }
 
 // RunsWorker reports whether this command's worker is the one that moves rollouts.
-func (s *Session) RunsWorker() bool { return s.duty != nil && s.duty.holder.Locked() }
+func (s *Session) RunsWorker() bool { return s.election != nil && s.election.workerLock.Locked() }
 
-// Worker describes the other process whose worker runs the embedded server's rollouts, if there is one.
-func (s *Session) Worker() (Holder, bool) {
-	if s.duty == nil {
+// OtherWorker describes the other process whose worker runs the embedded server's rollouts, if there is one.
+func (s *Session) OtherWorker() (Holder, bool) {
+	if s.election == nil {
 		return Holder{}, false
 	}
-	return s.duty.other()
+	return s.election.otherHolder()
 }
 
 // Close stops this command's worker and disconnects. It may be called twice.
 func (s *Session) Close() {
 	s.closed.Do(func() {
-		if s.duty != nil {
-			s.duty.leave()
+		if s.election != nil {
+			s.election.leave()
 		}
 		s.Client.Close()
 	})

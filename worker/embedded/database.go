@@ -35,6 +35,7 @@ func openDatabase(path string) (*sql.DB, error) {
 	return sql.Open("sqlite", "file:"+uriPath(path)+"?"+query.Encode())
 }
 
+// touch creates a file that only its owner can read, unless it exists.
 func touch(path string) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
@@ -56,6 +57,7 @@ func prepareDatabase(dir string) error {
 	return nil
 }
 
+// upgrade brings a database to the current schema. It keeps a copy of an older one, and refuses a newer or a foreign one.
 func upgrade(db *sql.DB, path string) error {
 	var tables int
 	if err := db.QueryRow(`SELECT count(*) FROM sqlite_schema`).Scan(&tables); err != nil {
@@ -72,11 +74,15 @@ func upgrade(db *sql.DB, path string) error {
 	if err := db.QueryRow(`SELECT version FROM stagger_schema`).Scan(&found); err != nil {
 		return fmt.Errorf("it records no schema version (%w); use another state folder", err)
 	}
-	switch order, err := compareVersions(found, sqlite.Version); {
-	case err != nil || order == 0:
+	order, err := compareVersions(found, sqlite.Version)
+	switch {
+	case err != nil:
 		return err
+	case order == 0:
+		return nil
 	case order > 0:
-		return fmt.Errorf("its schema version is %s, and this stagger knows only up to %s; use the newer stagger that wrote it", found, sqlite.Version)
+		return fmt.Errorf("its schema version is %s, and this stagger knows only up to %s; use the newer stagger that wrote it",
+			found, sqlite.Version)
 	}
 	scripts, err := migration(found)
 	if err != nil {
@@ -107,6 +113,7 @@ func apply(db *sql.DB, scripts []string) error {
 	return tx.Commit()
 }
 
+// copyDatabase writes a copy, which gets its name only once it is whole and on the disk.
 func copyDatabase(db *sql.DB, path string) error {
 	partial := path + ".partial"
 	file, err := os.OpenFile(partial, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)

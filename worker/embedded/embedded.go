@@ -3,6 +3,9 @@
 // The processes that use one state folder share one server. The one that holds the folder's lock hosts it, and the
 // others stand by to take over. A server is never shut down: it ends with its process, which frees the lock. It has to
 // survive kill -9 anyway, and so every exit takes that one tested path and none waits for a drain.
+//
+// Begin with [Join], and then start, which is what the host does: it prepares the database (database.go), takes its ports
+// (ports.go), and starts Temporal (temporal.go) and the web UI (ui.go).
 package embedded
 
 import (
@@ -43,13 +46,15 @@ type addresses struct {
 
 // Server is the embedded server of a state folder, in whichever process it runs. Keep it for the life of the process.
 type Server struct {
-	dir         string
-	ports       config.Embedded
-	logger      *slog.Logger
+	dir    string
+	ports  config.Embedded
+	logger *slog.Logger
+	// host is hostLock, and ready is readyLock.
 	host, ready *flock.Flock
 
 	// mu is held during a takeover.
-	mu      sync.Mutex
+	mu sync.Mutex
+	// failure is why this process could not start the server.
 	failure error
 }
 
@@ -97,6 +102,7 @@ func (s *Server) Where() (address, ui string, pid int) {
 	return at.Address, at.UI, at.PID
 }
 
+// standBy takes the server over once its host has gone.
 func (s *Server) standBy(ctx context.Context) {
 	for !s.host.Locked() {
 		select {
@@ -111,6 +117,7 @@ func (s *Server) standBy(ctx context.Context) {
 	}
 }
 
+// locate waits until the server runs, and starts it here if no process hosts it.
 func (s *Server) locate(ctx context.Context) (addresses, error) {
 	for {
 		if at, ok := s.published(); ok {
@@ -130,6 +137,7 @@ func (s *Server) locate(ctx context.Context) (addresses, error) {
 	}
 }
 
+// published returns the addresses of the server, if a live host has written them.
 func (s *Server) published() (addresses, bool) {
 	probe := flock.New(s.ready.Path())
 	free, err := probe.TryRLock()
@@ -139,7 +147,10 @@ func (s *Server) published() (addresses, bool) {
 	}
 	var at addresses
 	data, err := os.ReadFile(filepath.Join(s.dir, addressFile))
-	return at, err == nil && json.Unmarshal(data, &at) == nil
+	if err == nil {
+		err = json.Unmarshal(data, &at)
+	}
+	return at, err == nil
 }
 
 // takeOver starts the server unless a process hosts it. After a failure the lock stays held, because a part of the
@@ -160,6 +171,7 @@ func (s *Server) takeOver() error {
 	return s.failure
 }
 
+// start runs the server in this process.
 func (s *Server) start() error {
 	if err := prepareDatabase(s.dir); err != nil {
 		return err
@@ -178,9 +190,12 @@ func (s *Server) start() error {
 	}
 	go forward(public, frontend)
 	go serveUI(web, frontend, s.logger)
-	return s.publish(addresses{PID: os.Getpid(), Address: public.Addr().String(), Frontend: frontend, UI: "http://" + web.Addr().String()})
+	return s.publish(addresses{
+		PID: os.Getpid(), Address: public.Addr().String(), Frontend: frontend, UI: "http://" + web.Addr().String(),
+	})
 }
 
+// publish writes the addresses, and only then takes readyLock, so that nobody reads half a file.
 func (s *Server) publish(at addresses) error {
 	data, err := json.Marshal(at)
 	if err == nil {

@@ -61,6 +61,7 @@ func forward(listener net.Listener, frontend string) {
 	}
 }
 
+// relay copies between one connection and the frontend, until either side closes.
 func relay(outer net.Conn, frontend string) {
 	defer outer.Close()
 	inner, err := net.Dial("tcp", frontend)

@@ -22,7 +22,7 @@ func creation() ([]string, error) { return readScripts(executionSchema, visibili
 
 // migration returns Temporal's own scripts from an older schema version to the current one.
 func migration(from string) ([]string, error) {
-	type step struct {
+	type versioned struct {
 		version []int
 		files   []string
 	}
@@ -34,27 +34,28 @@ func migration(from string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var steps []step
+	var upgrades []versioned
 	for _, name := range manifests {
 		version, files, err := readManifest(name)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", name, err)
 		}
 		if slices.Compare(version, start) > 0 {
-			steps = append(steps, step{version, files})
+			upgrades = append(upgrades, versioned{version, files})
 		}
 	}
-	if len(steps) == 0 {
+	if len(upgrades) == 0 {
 		return nil, fmt.Errorf("no migration leads from schema version %s to %s", from, sqlite.Version)
 	}
-	slices.SortFunc(steps, func(a, b step) int { return slices.Compare(a.version, b.version) })
+	slices.SortFunc(upgrades, func(a, b versioned) int { return slices.Compare(a.version, b.version) })
 	var files []string
-	for _, step := range steps {
-		files = append(files, step.files...)
+	for _, next := range upgrades {
+		files = append(files, next.files...)
 	}
 	return readScripts(files...)
 }
 
+// readManifest returns the schema version that one of Temporal's migrations leads to, and the files of its scripts.
 func readManifest(name string) (version []int, files []string, err error) {
 	var manifest struct {
 		CurrVersion          string
@@ -86,6 +87,7 @@ func readScripts(names ...string) ([]string, error) {
 	return scripts, nil
 }
 
+// parseVersion returns the major and the minor number, in a form that slices.Compare can order.
 func parseVersion(text string) ([]int, error) {
 	var major, minor int
 	if _, err := fmt.Sscanf(text, "%d.%d", &major, &minor); err != nil {

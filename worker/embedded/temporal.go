@@ -77,6 +77,7 @@ func createNamespace(store *config.SQL) error {
 	return sqlite.CreateNamespaces(store, created)
 }
 
+// serverConfig describes one Temporal cluster with one history shard, all in one database.
 func serverConfig(store *config.SQL, services map[string]config.Service, frontend string) *config.Config {
 	const storeName = "sqlite"
 	return &config.Config{

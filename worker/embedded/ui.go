@@ -67,7 +67,11 @@ func uiRoutes(frontend string) (http.Handler, error) {
 	}
 	const secureCookie = false
 	router := echo.New()
-	router.Use(middleware.Secure(), csrf.EnsureTokenCookie(secureCookie), middleware.CSRFWithConfig(csrf.MiddlewareConfig(settings, secureCookie)))
+	router.Use(
+		middleware.Secure(),
+		csrf.EnsureTokenCookie(secureCookie),
+		middleware.CSRFWithConfig(csrf.MiddlewareConfig(settings, secureCookie)),
+	)
 	if err := route.SetAPIRoutes(router, settings, nil); err != nil {
 		return nil, err
 	}

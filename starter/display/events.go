@@ -6,31 +6,35 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// story turns a series of statuses into lines, and tells each event once.
-type story struct {
+// eventLog turns a series of statuses into lines, and tells each event once.
+type eventLog struct {
+	// backlog is how many of the events in the first status are told.
 	backlog int
 	begun   bool
-	told    int
+	// told is the number of the last event that has been told or passed over.
+	told int
 }
 
-func (s *story) news(status rollout.Status) page {
+// news returns a line for each event that has not been told. A status keeps only its latest events, so some may be missed.
+func (l *eventLog) news(status rollout.Status) page {
 	events := status.Events
 	if len(events) == 0 {
 		return nil
 	}
-	if !s.begun {
-		s.begun, s.told = true, max(events[0].Seq-1, events[len(events)-1].Seq-s.backlog)
+	if !l.begun {
+		l.begun = true
+		l.told = max(events[0].Seq-1, events[len(events)-1].Seq-l.backlog)
 	}
 	var lines page
 	for _, event := range events {
-		if event.Seq <= s.told {
+		if event.Seq <= l.told {
 			continue
 		}
-		if missed := event.Seq - s.told - 1; missed > 0 {
+		if missed := event.Seq - l.told - 1; missed > 0 {
 			lines.add("%s (%s went by unseen; the workflow's history has the moves)", clock(event.At), rollout.Count(missed, "event"))
 		}
 		lines.add("%s %s", clock(event.At), joined(": ", joined("/", event.Cluster, event.Tier), event.Text))
-		s.told = event.Seq
+		l.told = event.Seq
 	}
 	return lines
 }
@@ -56,7 +60,7 @@ func awaited(status rollout.Status, now time.Time) []string {
 func holdText(hold rollout.HoldStatus, now time.Time) string {
 	text := joined(": ", joined("/", hold.Step, hold.Cluster, hold.Tier), "waits for "+hold.WaitsFor)
 	if !hold.Until.IsZero() {
-		text += " (" + span(hold.Until.Sub(now)) + " left)"
+		text += " (" + roughly(hold.Until.Sub(now)) + " left)"
 	}
 	return text
 }
