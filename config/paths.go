@@ -35,7 +35,7 @@ func (l *loader) resolvePaths(at strict.Field, setting reflect.Value, folder str
 		}
 		path, err := absolute(setting.String(), folder)
 		if err != nil {
-			at.Refuse("%setting", err)
+			at.Refuse("%v", err)
 			return
 		}
 		setting.SetString(path)
