@@ -51,19 +51,16 @@ type outage struct {
 // shows its own last write, before each batch. So an outage that it did not cause is left out of the count for the
 // one batch that may have raced with it: the next limit removals in each workload. After that it counts in full.
 func withinBudget(t tier, limit int, removed removals) referee.Rule {
-	return referee.Rule{Name: fmt.Sprintf("%s keeps to one wave and %d down", t.name, limit), Judge: func(timeline referee.Timeline) (string, error) {
-		outages, relapsed, judged := map[string]*outage{}, map[types.UID]bool{}, 0
+	name := fmt.Sprintf("%s keeps to one wave and %d down", t.name, limit)
+	return referee.Rule{Name: name, Judge: func(timeline referee.Timeline) (string, error) {
+		outages, relapsed, judged := map[string]*outage{}, relapses{}, 0
 		for event, state := range timeline.Replay() {
 			// A place that has never had a pod comes of scaling up, and counts from when its pod is created.
 			down := slices.DeleteFunc(state.Down(t.selector()), func(o referee.Outage) bool { return o.Pod == "" })
 			maps.DeleteFunc(outages, func(pod string, _ *outage) bool { return indexOf(down, pod) < 0 })
 			request, asked := removed.of(event)
-			before, _ := event.Previous.(*corev1.Pod)
-			// A repair is a delete of a pod that was seen broken, which may recover before the request lands.
-			asked = asked && sandbox.IsReady(before) && (request.evicted || !relapsed[before.UID])
-			if before != nil && sandbox.IsReady(before) && !sandbox.IsReady(event.Object.(*corev1.Pod)) {
-				relapsed[before.UID] = true
-			}
+			asked = asked && relapsed.tookReadyPod(request, event)
+			relapsed.note(event)
 			for _, o := range down {
 				if outages[o.Pod] == nil {
 					outages[o.Pod] = &outage{asked: asked && o.Pod == request.pod, since: map[string]int{}}
@@ -80,6 +77,24 @@ func withinBudget(t tier, limit int, removed removals) referee.Rule {
 	}}
 }
 
+// relapses are the pods that have been Ready and then not.
+type relapses map[types.UID]bool
+
+func (r relapses) note(event referee.Event) {
+	before, isPod := event.Previous.(*corev1.Pod)
+	if isPod && sandbox.IsReady(before) && !sandbox.IsReady(event.Object.(*corev1.Pod)) {
+		r[before.UID] = true
+	}
+}
+
+// tookReadyPod reports whether a removal counts against the budget. A repair does not: it is a delete of a pod that was seen
+// broken, which may recover before the request lands.
+func (r relapses) tookReadyPod(request removal, event referee.Event) bool {
+	pod := event.Disrupted()
+	mayBeRepair := !request.evicted && r[pod.UID]
+	return sandbox.IsReady(pod) && !mayBeRepair
+}
+
 func indexOf(down []referee.Outage, pod string) int {
 	return slices.IndexFunc(down, func(o referee.Outage) bool { return o.Pod == pod })
 }
@@ -88,10 +103,13 @@ func (t tier) judgeRemoval(taken referee.Outage, down []referee.Outage, outages 
 	var own []string
 	for _, other := range down {
 		o := outages[other.Pod]
-		if o.since[taken.Workload]++; !o.asked && o.since[taken.Workload] <= limit {
+		o.since[taken.Workload]++
+		if !o.asked && o.since[taken.Workload] <= limit {
 			continue
 		}
-		if t.order == byZone && other.Zone != "" && other.Zone != taken.Zone || t.order == sequential && other.Workload != taken.Workload {
+		inOtherZone := t.order == byZone && other.Zone != "" && other.Zone != taken.Zone
+		inOtherWorkload := t.order == sequential && other.Workload != taken.Workload
+		if inOtherZone || inOtherWorkload {
 			return fmt.Errorf("%s was removed while %s was down in another wave", taken.Pod, other.Pod)
 		}
 		if other.Workload == taken.Workload {

@@ -48,7 +48,8 @@ func (c *canary) String() string {
 func (c *canary) plan() string {
 	text := "steps:\n"
 	for i, share := range c.shares {
-		text += fmt.Sprintf("  - {name: s%d, extendTo: [sandbox], capacity: {incumbent: %d, contender: %d}, after: [{%s}]}\n", i, 100-share, share, c.holds[i])
+		text += fmt.Sprintf("  - {name: s%d, extendTo: [sandbox], capacity: {incumbent: %d, contender: %d}, after: [{%s}]}\n",
+			i, 100-share, share, c.holds[i])
 	}
 	return text + fmt.Sprintf(`  - {name: all, after: [{approval: %s}]}
 tiers:
@@ -68,17 +69,20 @@ func (c *canary) deploy(r *run) *referee.Referee {
 	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { c.asked.Add(1) }))
 	r.t.Cleanup(webhook.Close)
 	r.Settings(fmt.Sprintf("endpoints: [{name: smoke, webhook: %q}]", webhook.URL))
-	require.NoError(r.t, r.Cluster.AddNode(ctx, sandbox.Node{Name: r.nodeIn("a"), Zone: "a", Labels: map[string]string{clouds.SiteLabel: r.Name}}))
+	node := sandbox.Node{Name: r.nodeIn("a"), Zone: "a", Labels: map[string]string{clouds.SiteLabel: r.Name}}
+	require.NoError(r.t, r.Cluster.AddNode(ctx, node))
 	require.NoError(r.t, r.Cluster.Deploy(ctx, r.Namespace,
-		sandbox.Deployment("web", int32(c.replicas), sandbox.OnNodes(clouds.SiteLabel, r.Name)), gateway.Service("web"), gateway.Route("web", "web")))
+		sandbox.Deployment("web", int32(c.replicas), sandbox.OnNodes(clouds.SiteLabel, r.Name)),
+		gateway.Service("web"), gateway.Route("web", "web")))
 	r.Cluster.Script(r.Namespace, "", sandbox.Script{Start: sandbox.Span{Min: 100 * time.Millisecond, Max: 700 * time.Millisecond}})
 	return referee.Watch(r.t, r.Cluster, r.Namespace, gateway.Routes())
 }
 
 func (c *canary) startsMove(_ *run, event referee.Event) bool {
 	_, isDeployment := event.Object.(*appsv1.Deployment)
-	return (isDeployment || event.Resource == gateway.Routes().Resource) &&
-		(event.Previous == nil || event.Previous.GetGeneration() != event.Object.GetGeneration())
+	isOurs := isDeployment || event.Resource == gateway.Routes().Resource
+	hasNewSpec := event.Previous == nil || event.Previous.GetGeneration() != event.Object.GetGeneration()
+	return isOurs && hasNewSpec
 }
 
 func (c *canary) rules(r *run, status rollout.Status) []referee.Rule {
@@ -103,7 +107,9 @@ func (c *canary) putAway() referee.Rule {
 			return "", errors.New("the route is not as it was")
 		}
 		for _, object := range last.Objects("deployments") {
-			if d := object.(*appsv1.Deployment); d.DeletionTimestamp == nil && (d.Name != "web" || d.Spec.Paused || int(*d.Spec.Replicas) != c.replicas) {
+			d := object.(*appsv1.Deployment)
+			isIncumbentAsItWas := d.Name == "web" && !d.Spec.Paused && int(*d.Spec.Replicas) == c.replicas
+			if d.DeletionTimestamp == nil && !isIncumbentAsItWas {
 				return "", fmt.Errorf("%s is left with %d replicas, paused %t", d.Name, *d.Spec.Replicas, d.Spec.Paused)
 			}
 		}

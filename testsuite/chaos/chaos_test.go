@@ -14,20 +14,24 @@ import (
 
 var seeds = flag.String("seeds", "2,10,14,17", "the seeds to run: numbers and ranges such as 1..200, separated by commas")
 
+// Each company has a site of its own, so that none waits for another.
 func TestThePromisesHoldUnderFaults(t *testing.T) {
-	chosen := parseSeeds(t, *seeds)
-	site := chaos.NewSite(t)
-	for _, company := range []chaos.Company{chaos.OwnNodes, chaos.AnyNode, chaos.Alone} {
+	companies := map[chaos.Company][]uint64{}
+	for _, seed := range parseSeeds(t, *seeds) {
+		company := chaos.Draw(seed).Company()
+		companies[company] = append(companies[company], seed)
+	}
+	for company, members := range companies {
 		t.Run(string(company), func(t *testing.T) {
-			for _, seed := range chosen {
-				if scenario := chaos.Draw(seed); scenario.Company() == company {
-					t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-						if company != chaos.Alone {
-							t.Parallel()
-						}
-						site.Run(t, scenario)
-					})
-				}
+			t.Parallel()
+			site := chaos.NewSite(t)
+			for _, seed := range members {
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					if company != chaos.Alone {
+						t.Parallel()
+					}
+					site.Run(t, chaos.Draw(seed))
+				})
 			}
 		})
 	}

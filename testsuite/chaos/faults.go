@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"syscall"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -89,6 +90,9 @@ func (r *run) hitWorker(f fault, last func()) {
 	r.mu.Unlock()
 	worker.Signal(syscall.SIGSTOP)
 	last()
+	r.mu.Lock()
+	r.thaws = append(r.thaws, time.Now())
+	r.mu.Unlock()
 	worker.Signal(syscall.SIGCONT)
 }
 
@@ -184,7 +188,8 @@ func (r *run) scale(ctx context.Context, f fault) error {
 	r.harmed(func(h *harm) { h.grown = map[string]int{t.name: max(by, 0)} })
 	return insist(ctx, func(ctx context.Context) error {
 		_, err := r.Cluster.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource(resource)).Namespace(r.Namespace).Patch(
-			ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, t.replicas+by), metav1.PatchOptions{FieldManager: "autoscaler"})
+			ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, t.replicas+by),
+			metav1.PatchOptions{FieldManager: "autoscaler"})
 		return err
 	})
 }

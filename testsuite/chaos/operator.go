@@ -37,27 +37,41 @@ func (r *run) operate() rollout.Status {
 		if r.clock.idle() > sandbox.Patience {
 			r.t.Fatalf("the rollout is stuck: %s\n%s", rollout.Pack(status), r.seen())
 		}
-		approval, due := awaitedApproval(status), false
+		approval := awaitedApproval(status)
 		if approval == lastApproval {
 			r.clock.runOut()
 		}
-		if len(controls) > 0 {
-			due, _ = r.clock.due(controls[0])
-			due = due && (controls[0].kind != rival || status.Changed)
-		}
 		switch {
-		case due:
+		case len(controls) > 0 && r.isDue(controls[0], status):
 			r.control(controls[0])
 			controls = controls[1:]
 		case status.State == rollout.Halted:
 			r.answerHalt(status)
-		case approval != "" && r.endings[0] == rollout.Completed && (approval != lastApproval || len(controls) == 0 && r.unmended.Load() == 0):
+		case r.mayApprove(approval, controls):
 			r.standStill("approval "+approval, glance/2)
 			r.approve(approval)
 		default:
 			linger(r.t.Context(), glance)
 		}
 	}
+}
+
+// isDue reports whether it is time for a control. A rival waits until the rollout has changed something, and so has its locks.
+func (r *run) isDue(control fault, status rollout.Status) bool {
+	if control.kind == rival && !status.Changed {
+		return false
+	}
+	due, _ := r.clock.due(control)
+	return due
+}
+
+// mayApprove reports whether to give an approval now, with these controls yet to be sent.
+func (r *run) mayApprove(approval string, controls []fault) bool {
+	if approval == "" || r.endings[0] != rollout.Completed {
+		return false
+	}
+	faultsAreOver := len(controls) == 0 && r.unmended.Load() == 0
+	return approval != lastApproval || faultsAreOver
 }
 
 func awaitedApproval(status rollout.Status) string {
@@ -98,7 +112,9 @@ func (r *run) pause(f fault, bySignal bool) {
 	// A Vitess move in flight may stop its tablet in a later stage, which the cluster does not tell from a new move.
 	_, staged := r.subject.(*shards)
 	status := r.await(r.Name, func(s rollout.Status) bool {
-		return s.State == rollout.Paused && (!staged || !s.Finishing) || s.State == rollout.Halted || s.State.Closed()
+		mayStopTablet := staged && s.Finishing
+		isStill := s.State == rollout.Paused && !mayStopTablet
+		return isStill || s.State == rollout.Halted || s.State.Closed()
 	})
 	if status.State == rollout.Paused {
 		r.note(pause, "")
@@ -126,7 +142,8 @@ func (r *run) answerHalt(status rollout.Status) {
 	report := string(rollout.Pack(status.Failures))
 	require.NotEmpty(r.t, status.Next, "the halt names no next command: %s", report)
 	crashed := slices.ContainsFunc(r.harmSoFar().crashed, func(pod string) bool { return strings.Contains(report, pod) })
-	if crashed || r.decoy != nil && strings.Contains(report, otherCluster) {
+	switched := r.decoy != nil && strings.Contains(report, otherCluster)
+	if crashed || switched {
 		r.note("halt", report)
 		linger(r.t.Context(), 2*glance)
 		r.send(r.Name, rollout.Resume, rollout.Control{}, false)

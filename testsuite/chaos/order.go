@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -36,33 +37,47 @@ func imageChange(event referee.Event) string {
 // restored only after every workload of the later tiers had been so again. A pod may die once its tier is complete.
 func tiersInOrder(tiers []tier, harm harm) referee.Rule {
 	return referee.Rule{Name: "tiers in order", Judge: func(timeline referee.Timeline) (string, error) {
-		// Workloads that have not changed are in neither map.
-		images, unfinished := map[string]string{}, map[string]tier{}
+		changed := changedWorkloads{images: map[string]string{}, unfinished: map[string]tier{}}
 		for event, state := range timeline.Replay() {
 			if image, name := imageChange(event), event.Object.GetName(); image != "" {
 				at := slices.IndexFunc(tiers, func(t tier) bool { return slices.Contains(t.workloads(), name) })
-				undo, ahead := image == oldImage, tiers[:at]
-				if undo {
-					ahead = tiers[at+1:]
+				if other := changed.overtaken(tiers, at, image == oldImage); other != "" {
+					return "", fmt.Errorf("at %d, %s was given %s before %s was complete", event.Moment, name, image, other)
 				}
-				for _, t := range ahead {
-					for _, other := range t.workloads() {
-						_, open := unfinished[other]
-						if restored := images[other] == "" || images[other] == oldImage; open || restored != undo {
-							return "", fmt.Errorf("at %d, %s was given %s before %s was complete", event.Moment, name, image, other)
-						}
-					}
-				}
-				images[name], unfinished[name] = image, tiers[at]
+				changed.images[name], changed.unfinished[name] = image, tiers[at]
 			}
-			for name, t := range unfinished {
-				if t.lag(state, "name="+name, images[name], harm) == nil {
-					delete(unfinished, name)
-				}
+			maps.DeleteFunc(changed.unfinished, func(name string, t tier) bool {
+				return t.lag(state, "name="+name, changed.images[name], harm) == nil
+			})
+		}
+		return fmt.Sprint(len(changed.images), " workloads changed"), nil
+	}}
+}
+
+// changedWorkloads has the latest image of each workload whose template has changed, and those of them whose pods have not
+// all followed yet.
+type changedWorkloads struct {
+	images     map[string]string
+	unfinished map[string]tier
+}
+
+// overtaken names a workload that should have been complete before the tier at an index changed, or returns "". Those are
+// the earlier tiers', or in a rollback the later ones'.
+func (c changedWorkloads) overtaken(tiers []tier, at int, undo bool) string {
+	ahead := tiers[:at]
+	if undo {
+		ahead = tiers[at+1:]
+	}
+	for _, t := range ahead {
+		for _, name := range t.workloads() {
+			_, open := c.unfinished[name]
+			hasOldImage := c.images[name] == "" || c.images[name] == oldImage
+			if open || hasOldImage != undo {
+				return name
 			}
 		}
-		return fmt.Sprint(len(images), " workloads changed"), nil
-	}}
+	}
+	return ""
 }
 
 // lag says why the selected pods of a tier are not all Ready with an image.
@@ -70,7 +85,8 @@ func (t tier) lag(state *referee.State, selector, image string, harm harm) error
 	// A DaemonSet is complete without a node that is down.
 	excused := func(zone string) bool { return t.shape == daemonSet && zone != "" && zone == harm.lostZone }
 	for _, o := range state.Down(selector) {
-		if !excused(o.Zone) && (o.Pod != "" || harm.grown[t.name] == 0) {
+		isNewReplica := o.Pod == "" && harm.grown[t.name] != 0
+		if !excused(o.Zone) && !isNewReplica {
 			return fmt.Errorf("%v is down", o)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
@@ -41,6 +42,7 @@ type proxy struct {
 	owed, hits map[faultKind]int
 	watches    map[*http.Request]context.CancelFunc
 	removed    removals
+	stale      []staleEviction
 	// overtaking runs before the next removal is passed on.
 	overtaking func(ctx context.Context, pod string)
 }
@@ -72,7 +74,8 @@ func startProxy(tb testing.TB, cluster *sandbox.Cluster, ref *referee.Referee, w
 	config, err := clientcmd.LoadFromFile(cluster.Kubeconfig)
 	require.NoError(tb, err)
 	entry := config.Clusters[cluster.Name]
-	entry.Server, entry.CertificateAuthorityData = server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	entry.Server = server.URL
+	entry.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	require.NoError(tb, clientcmd.WriteToFile(*config, p.kubeconfig))
 	return p
 }
@@ -163,19 +166,27 @@ func (p *proxy) watch(request *http.Request) (*http.Response, error) {
 	return p.upstream.RoundTrip(request.WithContext(ctx))
 }
 
+// write passes on a request that changes something, and notes it if it removes a pod.
 func (p *proxy) write(request *http.Request) (*http.Response, error) {
 	match := podPath.FindStringSubmatch(request.URL.Path)
-	if match == nil || match[2] == "" && request.Method != http.MethodDelete {
+	if match == nil {
+		return p.upstream.RoundTrip(request)
+	}
+	pod, evicts := match[1], match[2] != ""
+	if !evicts && request.Method != http.MethodDelete {
 		return p.upstream.RoundTrip(request)
 	}
 	if p.strikes(overtake) {
-		p.overtaking(request.Context(), match[1])
+		p.overtaking(request.Context(), pod)
 	}
 	from, err := p.ref.Now(request.Context())
 	if err != nil {
 		return nil, err
 	}
 	response, err := p.upstream.RoundTrip(request)
+	if err == nil && evicts && isForAnotherUID(response) {
+		p.noteStale(pod)
+	}
 	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
 		return response, nil
 	}
@@ -186,8 +197,20 @@ func (p *proxy) write(request *http.Request) (*http.Response, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.removed = append(p.removed, removal{pod: match[1], evicted: match[2] != "", span: span{from, to}})
+	p.removed = append(p.removed, removal{pod: pod, evicted: evicts, span: span{from, to}})
 	return response, err
+}
+
+func (p *proxy) noteStale(pod string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stale = append(p.stale, staleEviction{pod: pod, at: time.Now()})
+}
+
+func (p *proxy) staleEvictions() []staleEviction {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.stale)
 }
 
 func (p *proxy) removals() removals {

@@ -75,6 +75,8 @@ type run struct {
 	harm              harm
 	story             []string
 	applied           []faultKind
+	// thaws are the moments at which a frozen worker went on.
+	thaws []time.Time
 }
 
 // Run runs a scenario, and fails the test if a promise is broken. It logs one line that says what really happened.
@@ -82,7 +84,7 @@ func (s *Site) Run(t *testing.T, scenario Scenario) {
 	r := &run{Scenario: scenario, t: t, clock: newClock(), endings: []rollout.State{rollout.Completed}}
 	t.Cleanup(r.explain)
 	r.Stagger = s.suite.On(t, s.cluster).Use(s.temporal)
-	s.cluster.HastenRefunds(t, r.Namespace)
+	refunds := s.cluster.HastenRefunds(t, r.Namespace)
 	t.Cleanup(r.removeNodes)
 	if r.has(switchContext) {
 		r.decoy = s.decoy.Cluster(t)
@@ -98,7 +100,11 @@ func (s *Site) Run(t *testing.T, scenario Scenario) {
 	status := r.underFaults(r.operate)
 	require.Contains(t, r.endings, status.State, "%s %v %v", status.Reason, status.Problems, status.Failures)
 
-	rules := append(r.subject.rules(r, status), r.standsStill(), r.noLitter(status))
+	applied := slices.Compact(slices.Sorted(slices.Values(append(r.proxy.struck(), r.applied...))))
+	rules := r.subject.rules(r, status)
+	rules = append(rules, r.standsStill(), r.noLitter(status), refundsExplained(refundFacts{
+		refunded: refunds.Pods(), stale: r.proxy.staleEvictions(), applied: applied, thaws: r.thaws,
+	}))
 	if r.decoy != nil {
 		rules = append(rules, r.rightCluster())
 	}
@@ -110,7 +116,6 @@ func (s *Site) Run(t *testing.T, scenario Scenario) {
 	for _, worker := range slices.Concat(r.processes, r.killed) {
 		assert.NotContains(t, worker.Output(), r.Cluster.Token(), "a worker has logged its credential")
 	}
-	applied := slices.Compact(slices.Sorted(slices.Values(append(r.proxy.struck(), r.applied...))))
 	t.Logf("seed %d: %s; %s; continued as new %d times; under %v", r.seed, r.subject, status.State, continued, applied)
 }
 

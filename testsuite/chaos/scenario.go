@@ -1,4 +1,7 @@
 // Package chaos draws a plan and faults from a seed, runs them against the real binary, and judges the outcome.
+//
+// Begin with [Draw], and then [Site.Run]. faults.go and proxy.go inflict the faults, and operator.go plays the person on call.
+// Each kind of plan is a subject, with a file of its own and the rules that it must keep.
 package chaos
 
 import (
@@ -111,7 +114,8 @@ func Draw(seed uint64) Scenario {
 	default:
 		s.subject = drawWorkloads(d)
 	}
-	kinds := append([]faultKind{killWorker, freezeWorker, throttle, serverErrors, loseResponses, expireWatches, pause, pause}, s.subject.suffers()...)
+	kinds := []faultKind{killWorker, freezeWorker, throttle, serverErrors, loseResponses, expireWatches, pause, pause}
+	kinds = append(kinds, s.subject.suffers()...)
 	// An abort cuts the other faults short, so it is rarer than they are.
 	if !d.oneIn(3) {
 		kinds = slices.DeleteFunc(kinds, func(k faultKind) bool { return k == abort })

@@ -38,12 +38,15 @@ func (s *shards) String() string {
 }
 
 func (s *shards) plan() string {
-	change := fmt.Sprintf("vitessCluster: %s, images: {vttablet: %q, vtgate: %[2]q, vtctld: %[2]q, vtorc: %[2]q}", vitess.ClusterName, nextVitess)
+	change := fmt.Sprintf("vitessCluster: %s, images: {vttablet: %q, vtgate: %[2]q, vtctld: %[2]q, vtorc: %[2]q}",
+		vitess.ClusterName, nextVitess)
 	if !s.layout.Operator {
 		change = fmt.Sprintf("tablets: {selector: component=vttablet, images: {vttablet: %q}}, "+
-			"control: {selector: component=vtctld, images: {vtctld: %[1]q}}, gates: {selector: component=vtgate, images: {vtgate: %[1]q}}", nextVitess)
+			"control: {selector: component=vtctld, images: {vtctld: %[1]q}}, "+
+			"gates: {selector: component=vtgate, images: {vtgate: %[1]q}}", nextVitess)
 	}
-	return fmt.Sprintf("tiers:\n  - name: db\n    vitess: {namespace: $NAMESPACE, maxParallelShards: %d, %s}\n%s", s.maxParallel, change, s.holds)
+	return fmt.Sprintf("tiers:\n  - name: db\n    vitess: {namespace: $NAMESPACE, maxParallelShards: %d, %s}\n%s",
+		s.maxParallel, change, s.holds)
 }
 
 func (s *shards) writes() int { return s.layout.TabletCount() + 2*s.layout.Shards + 6 }
@@ -105,7 +108,8 @@ func (s *shards) endsOn(image string) referee.Rule {
 	return referee.Rule{Name: "tablets and gates end on " + image, Judge: func(timeline referee.Timeline) (string, error) {
 		pods := timeline.Last().Pods(s.layout.Label("component") + " in (vttablet, vtgate)")
 		for _, pod := range pods {
-			if !sandbox.IsTerminating(pod) && (!sandbox.IsReady(pod) || vitess.Server(pod).Image != image) {
+			servesWithIt := sandbox.IsReady(pod) && vitess.Server(pod).Image == image
+			if !sandbox.IsTerminating(pod) && !servesWithIt {
 				return "", fmt.Errorf("%s is not Ready with it", pod.Name)
 			}
 		}

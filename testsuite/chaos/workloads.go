@@ -116,7 +116,8 @@ func (t tier) entry(image string) string {
 	if t.shape != deployment {
 		pace = fmt.Sprintf(", order: %s, maxUnavailable: %q, ignoreDisruptionBudgets: %t", t.order, t.maxUnavailable, t.deletes)
 	}
-	return fmt.Sprintf("  - name: %s\n    workloads: {namespace: $NAMESPACE, selector: %s, images: {app: %q}%s}\n", t.name, t.selector(), image, pace)
+	return fmt.Sprintf("  - name: %s\n    workloads: {namespace: $NAMESPACE, selector: %s, images: {app: %q}%s}\n",
+		t.name, t.selector(), image, pace)
 }
 
 func (w *workloads) writes() (count int) {
