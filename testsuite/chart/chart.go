@@ -72,7 +72,8 @@ func Confine(ctx context.Context, cluster *sandbox.Cluster, namespace string, va
 		return err
 	}
 	// The probe is a right that the chart never grants.
-	if err := await(ctx, cluster, sandbox.StaggerUser, authorizationv1.ResourceAttributes{Verb: "escalate", Resource: "*"}, false); err != nil {
+	probe := authorizationv1.ResourceAttributes{Verb: "escalate", Resource: "*"}
+	if err := await(ctx, cluster, sandbox.StaggerUser, probe, false); err != nil {
 		return err
 	}
 	return Install(ctx, cluster, sandbox.StaggerUser, objects)

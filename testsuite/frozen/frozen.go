@@ -1,4 +1,4 @@
-// Package frozen guards what a release has recorded. A set is a folder under a package's testdata. Each but Unreleased
+// Package frozen protects what a release has recorded. A set is a folder under a package's testdata. Each but Unreleased
 // stands for data that users have, so it is written once and never changed.
 package frozen
 

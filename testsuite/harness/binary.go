@@ -1,4 +1,6 @@
 // Package harness runs the real stagger binary, against a sandbox and a Temporal server, for end-to-end tests.
+//
+// Begin with [Suite]. It gives each test a [Stagger], which writes plans and starts each [Command].
 package harness
 
 import (
@@ -9,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,12 +20,17 @@ import (
 	"stagger.dev/stagger/testsuite/programs"
 )
 
-// Binary returns STAGGER_TEST_BINARY, or else builds this checkout's stagger. Each checkout builds to one path in
-// the cache, so Go links again only when the source has changed.
+// Binary returns STAGGER_TEST_BINARY, or else builds this checkout's stagger.
 func Binary(ctx context.Context) (string, error) {
 	if path := os.Getenv("STAGGER_TEST_BINARY"); path != "" {
 		return filepath.Abs(path)
 	}
+	return Build(ctx, "stagger", "-ldflags=-s -w")
+}
+
+// Build builds this checkout's stagger with some flags of `go build`, and returns its path. Each checkout builds each name to
+// one path in the cache, so Go links again only when the source has changed.
+func Build(ctx context.Context, name string, flags ...string) (string, error) {
 	root, err := programs.Checkout()
 	if err != nil {
 		return "", err
@@ -38,8 +46,8 @@ func Binary(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("wait for another process to build stagger: %w", err)
 	}
 	defer lock.Close()
-	path := filepath.Join(dir, "stagger")
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", path, ".")
+	path := filepath.Join(dir, name)
+	build := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", path}, flags, []string{"."})...)
 	build.Dir = root
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build stagger: %w\n%s", err, output)

@@ -21,7 +21,7 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-// Stagger is one test's installation of the binary.
+// Stagger is the binary, as one test has set it up.
 type Stagger struct {
 	Binary string
 	// Dir is the home and working directory of its commands.

@@ -20,7 +20,7 @@ func (t *Temporal) standstill(ctx context.Context, queue string) string {
 	})
 	var lines []string
 	for _, info := range open.GetExecutions() {
-		lines = append(lines, t.standing(ctx, info.GetExecution())...)
+		lines = append(lines, t.describeRun(ctx, info.GetExecution())...)
 	}
 	if err != nil {
 		lines = append(lines, "Temporal lists no workflow: "+err.Error())
@@ -28,7 +28,8 @@ func (t *Temporal) standstill(ctx context.Context, queue string) string {
 	return strings.Join(lines, "\n")
 }
 
-func (t *Temporal) standing(ctx context.Context, run *common.WorkflowExecution) []string {
+// describeRun lists the last events of a workflow, and its pending activities.
+func (t *Temporal) describeRun(ctx context.Context, run *common.WorkflowExecution) []string {
 	const lastEvents = 12
 	var events []string
 	history := t.Client.GetWorkflowHistory(ctx, run.GetWorkflowId(), run.GetRunId(), false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)

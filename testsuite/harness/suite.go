@@ -39,9 +39,13 @@ type lazy[T any] struct {
 	err   error
 }
 
+func (l *lazy[T]) fill(create func() (T, error)) {
+	l.once.Do(func() { l.value, l.err = create() })
+}
+
 func (l *lazy[T]) get(tb testing.TB, create func() (T, error)) T {
 	tb.Helper()
-	l.once.Do(func() { l.value, l.err = create() })
+	l.fill(create)
 	require.NoError(tb, l.err)
 	return l.value
 }
@@ -64,6 +68,10 @@ func (s *Suite) Temporal(tb testing.TB) *Temporal {
 // This is the cheap way to run a rollout. The test starts a Worker when it has made its settings.
 func (s *Suite) Service(tb testing.TB) *Stagger {
 	tb.Helper()
+	// For the first test, Temporal starts while the sandbox does.
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	starting.Go(func() { s.temporal.fill(func() (*Temporal, error) { return StartTemporal(tb.Context()) }) })
 	return s.Embedded(tb).Use(s.Temporal(tb))
 }
 
@@ -98,7 +106,8 @@ func (s *Suite) confine(ctx context.Context, cluster *sandbox.Cluster, release, 
 		cluster *sandbox.Cluster
 		values  string
 	}
-	once, _ := s.confined.LoadOrStore(grant{cluster, values}, sync.OnceValue(func() error { return chart.Confine(ctx, cluster, release, values) }))
+	apply := func() error { return chart.Confine(ctx, cluster, release, values) }
+	once, _ := s.confined.LoadOrStore(grant{cluster, values}, sync.OnceValue(apply))
 	return once.(func() error)()
 }
 

@@ -1,4 +1,6 @@
 // Package process runs the child processes of tests, and reserves ports and addresses for them.
+//
+// Begin with [Start] and [ReservePort].
 package process
 
 import (

@@ -59,7 +59,11 @@ func Reachable(tree, spare string) (string, error) {
 
 func openToAll(dir string) bool {
 	info, err := os.Stat(dir)
-	return err == nil && info.Mode()&0o001 != 0 && (dir == filepath.Dir(dir) || openToAll(filepath.Dir(dir)))
+	if err != nil || info.Mode()&0o001 == 0 {
+		return false
+	}
+	parent := filepath.Dir(dir)
+	return parent == dir || openToAll(parent)
 }
 
 func copyFile(from, to string) error {

@@ -66,8 +66,9 @@ func (p *pods) edit(tb testing.TB, change func(map[string]Pod)) {
 	groups := []group{}
 	for key, pod := range p.byName {
 		groups = append(groups, group{[]string{p.address}, model.LabelSet{
-			model.MetricsPathLabel: model.LabelValue("/pods/" + key), model.InstanceLabel: model.LabelValue(pod.Name + "." + pod.Namespace + ":9090"),
-			"namespace": model.LabelValue(pod.Namespace), "pod": model.LabelValue(pod.Name),
+			model.MetricsPathLabel: model.LabelValue("/pods/" + key),
+			model.InstanceLabel:    model.LabelValue(pod.Name + "." + pod.Namespace + ":9090"),
+			"namespace":            model.LabelValue(pod.Namespace), "pod": model.LabelValue(pod.Name),
 		}})
 	}
 	text, err := json.Marshal(groups)

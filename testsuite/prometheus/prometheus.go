@@ -77,7 +77,8 @@ func Start(tb testing.TB) *Server {
 	s.pods.address, s.pods.file, s.pods.byName = exporter.Listener.Addr().String(), filepath.Join(dir, "pods.json"), map[string]Pod{}
 	file := filepath.Join(dir, "prometheus.yaml")
 	require.NoError(tb, os.WriteFile(file, fmt.Appendf(nil, configuration, s.pods.address, s.pods.file), 0o600))
-	cmd := exec.Command(program, "--config.file", file, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", port.Address())
+	cmd := exec.Command(program,
+		"--config.file", file, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", port.Address())
 	s.process, err = process.StartLogged(cmd, filepath.Join(dir, "prometheus.log"))
 	require.NoError(tb, err)
 	tb.Cleanup(s.Kill)

@@ -31,12 +31,13 @@ func LooksBack(selector string, goesOn func(Event) bool, held ...Moment) Rule {
 			down := t.Until(moment).newPodsDown(selector)
 			awaited += len(down)
 			for event := range t.Since(moment).Replay() {
-				if pod, ok := event.Object.(*corev1.Pod); ok && (sandbox.IsReady(pod) || event.Disrupted() != nil) {
-					delete(down, pod.UID)
+				if event.endsWaitForPod() {
+					delete(down, event.Object.GetUID())
 				}
 				for _, name := range down {
 					if goesOn(event) {
-						return "", fmt.Errorf("at %d, %s/%s %s while the changed pod %s was down", event.Moment, event.Resource, event.Object.GetName(), event.describe(), name)
+						return "", fmt.Errorf("at %d, %s/%s %s while the changed pod %s was down",
+							event.Moment, event.Resource, event.Object.GetName(), event.describe(), name)
 					}
 				}
 			}
@@ -73,7 +74,8 @@ func OutlastsRestarts(selector string, while time.Duration) Rule {
 			}
 			for _, pod := range state.Pods(selector) {
 				if restarted := lastRestart(pod); pod.UID != taken.UID && event.Time.Sub(restarted) < while {
-					return "", fmt.Errorf("at %d, %s was disrupted %s after %s had restarted", event.Moment, taken.Name, event.Time.Sub(restarted), pod.Name)
+					return "", fmt.Errorf("at %d, %s was disrupted %s after %s had restarted",
+						event.Moment, taken.Name, event.Time.Sub(restarted), pod.Name)
 				}
 			}
 			judged++
@@ -90,4 +92,13 @@ func lastRestart(pod *corev1.Pod) (last time.Time) {
 		}
 	}
 	return last
+}
+
+// endsWaitForPod reports whether an event leaves a pod Ready, or takes it away.
+func (e Event) endsWaitForPod() bool {
+	pod, isPod := e.Object.(*corev1.Pod)
+	if !isPod {
+		return false
+	}
+	return sandbox.IsReady(pod) || e.Disrupted() != nil
 }

@@ -101,7 +101,10 @@ func DrainedFirst(selector string) Rule {
 		gone := 0
 		for event, state := range t.Replay() {
 			before, ok := event.Previous.(*corev1.Node)
-			if !ok || !event.Deleted && before.Status.NodeInfo.BootID == event.Object.(*corev1.Node).Status.NodeInfo.BootID {
+			if !ok {
+				continue
+			}
+			if !event.Deleted && before.Status.NodeInfo.BootID == event.Object.(*corev1.Node).Status.NodeInfo.BootID {
 				continue
 			}
 			if !before.Spec.Unschedulable {
@@ -135,7 +138,8 @@ func NodesAndPodsApart(selector string) Rule {
 			}
 			cordoned := state.newlyCordoned(first)
 			drained := slices.ContainsFunc(cordoned, func(n *corev1.Node) bool { return n.Name == pod.Spec.NodeName })
-			if !drained && (len(cordoned) > 0 || state.Serving("")[""] < first.Serving("")[""]) {
+			nodeIsOut := len(cordoned) > 0 || state.Serving("")[""] < first.Serving("")[""]
+			if !drained && nodeIsOut {
 				return "", fmt.Errorf("%s was disrupted while a node was out of service", pod.Name)
 			}
 		}

@@ -1,4 +1,6 @@
 // Package referee watches a cluster during a rollout and judges what happened. It shares no code with the product.
+//
+// Begin with [Watch], which records a [Timeline], and [Rule], which judges one. The other files have rules by their subject.
 package referee
 
 import (

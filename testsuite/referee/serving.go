@@ -44,12 +44,7 @@ func CapacityBeforeTraffic(route string, replicas int) Rule {
 			if now := state.Route(route); event.Resource == gateway.Routes().Resource && now != nil {
 				inForce[now.GetGeneration()], followedAt[gateway.Accepted(now)] = gateway.Backends(now), gateway.FollowedAt(now)
 			}
-			// An event is seen after it happens, so a slow referee may miss a fault but makes none up.
-			for followed, at := range followedAt {
-				if !event.Time.Before(at) {
-					maps.DeleteFunc(inForce, func(generation int64, _ [][]gateway.Backend) bool { return generation < followed })
-				}
-			}
+			dropSuperseded(inForce, followedAt, event.Time)
 			for _, rule := range slices.Concat(slices.Collect(maps.Values(inForce))...) {
 				if err := state.carries(rule, replicas); err != nil {
 					return "", fmt.Errorf("at %d, %w", event.Moment, err)
@@ -58,6 +53,16 @@ func CapacityBeforeTraffic(route string, replicas int) Rule {
 		}
 		return "every backend had pods for its share", nil
 	}}
+}
+
+// dropSuperseded removes each version of a route that the traffic has left by now. An event is seen after it happens, so a
+// slow referee may miss a fault but makes none up.
+func dropSuperseded(inForce map[int64][][]gateway.Backend, followedAt map[int64]time.Time, now time.Time) {
+	for followed, at := range followedAt {
+		if !now.Before(at) {
+			maps.DeleteFunc(inForce, func(generation int64, _ [][]gateway.Backend) bool { return generation < followed })
+		}
+	}
 }
 
 func (s *State) carries(rule []gateway.Backend, replicas int) error {

@@ -40,7 +40,10 @@ type Event struct {
 // Disrupted returns the pod, as it was before, if this event is the start of its deletion or eviction.
 func (e Event) Disrupted() *corev1.Pod {
 	pod, ok := e.Previous.(*corev1.Pod)
-	if ok && !e.Initial && pod.DeletionTimestamp == nil && (e.Deleted || e.Object.GetDeletionTimestamp() != nil) {
+	if !ok || e.Initial || pod.DeletionTimestamp != nil {
+		return nil
+	}
+	if e.Deleted || e.Object.GetDeletionTimestamp() != nil {
 		return pod
 	}
 	return nil

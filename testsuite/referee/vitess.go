@@ -19,7 +19,8 @@ func RolledBefore(first, second string) Rule {
 	return podRule(fmt.Sprintf("no pod of %s changed while one of %s was outdated or down", second, first), func(t Timeline) (string, error) {
 		final, selects, changes := slices.DeleteFunc(t.Last().Pods(first), sandbox.IsTerminating), parse(second), 0
 		for event, state := range t.Replay() {
-			if event.Created() == nil && event.Disrupted() == nil || !selects(event.Object.GetLabels()) {
+			comesOrGoes := event.Created() != nil || event.Disrupted() != nil
+			if !comesOrGoes || !selects(event.Object.GetLabels()) {
 				continue
 			}
 			changes++

@@ -102,9 +102,16 @@ func (w *workload) observe(pod *corev1.Pod, zone string, deleted bool) {
 		w.lost = append(w.lost, lostPod{pod.Name, before.zone, true})
 	case i >= 0 && !w.lost[i].wasReady && zone != "":
 		w.lost[i].zone = zone
-	case i < 0 && !deleted && (w.namesPods() || w.spec != nil && len(w.lost) < w.spec.replicas-len(w.ready)):
+	case i < 0 && !deleted && w.missesNewPod():
 		w.lost = append(w.lost, lostPod{pod.Name, zone, false})
 	}
+}
+
+// missesNewPod reports whether a pod that has never been Ready counts as down. It does not if it is surplus: if it has no
+// fixed name, and every replica is already Ready or counted as down.
+func (w *workload) missesNewPod() bool {
+	hasUncountedGap := w.spec != nil && len(w.lost) < w.spec.replicas-len(w.ready)
+	return w.namesPods() || hasUncountedGap
 }
 
 // recover ends the outage that a newly Ready pod makes good: its own or, where successors have new names, the oldest,

@@ -1,4 +1,7 @@
 // Package sandbox runs a real Kubernetes control plane on loopback, with a node agent in place of the kubelets.
+//
+// Begin with [New], or [Shared] for the tests of a package. [Cluster.Deploy] creates fixtures such as [StatefulSet], and a
+// [Script] says how their pods behave. course.go decides each state that a pod goes through, and lifecycle.go reports it.
 package sandbox
 
 import (

@@ -287,7 +287,8 @@ func (s podState) withExit(how exit, now time.Time) podState {
 // afterKubeletRestart is what a new kubelet makes of a pod: it remembers no back-off, and no result of a probe.
 func (s podState) afterKubeletRestart(hasProbe bool, now time.Time) podState {
 	s.setbacks = 0
-	if s.stage == running && (hasProbe || !s.ready) {
+	goesBlind := hasProbe || !s.ready
+	if s.stage == running && goesBlind {
 		s.ready, s.blindUntil = true, now.Add(blindSpell)
 	}
 	if s.stage == backingOff {

@@ -43,7 +43,8 @@ func (a *agent) sync(ctx context.Context, key string) error {
 	}
 	pod, _ := cached.(*corev1.Pod)
 	l := a.life(key)
-	if l != nil && (!exists || l.uid != pod.UID) {
+	isSamePod := l != nil && exists && l.uid == pod.UID
+	if l != nil && !isSamePod {
 		a.forget(key, l)
 		l = nil
 	}
@@ -168,14 +169,18 @@ func (a *agent) terminate(ctx context.Context, key string, pod *corev1.Pod, l *l
 		l.stopping = time.Now()
 	}
 	held := o.script.HoldStop && !o.mayStop
-	mayEnd := finished(pod) || !held && a.due(key, l.stopping.Add(o.script.Stop.draw(a.seed, "stop "+pod.Name)))
+	mayEnd := finished(pod)
+	if !mayEnd && !held {
+		mayEnd = a.due(key, l.stopping.Add(o.script.Stop.draw(a.seed, "stop "+pod.Name)))
+	}
 	if mayEnd {
 		l.container.stop()
 	}
 	hasStopped := mayEnd && !l.container.state().alive
 	if !finished(pod) && l.state.stage != unseen {
 		// A probe may also fail in the instant between a container's exit and the kubelet's next look.
-		l.state = l.state.stopping(o.script.UnreadyWhileTerminating || hasStopped && hasProbe(pod))
+		probedAfterExit := hasStopped && hasProbe(pod)
+		l.state = l.state.stopping(o.script.UnreadyWhileTerminating || probedAfterExit)
 		if err := a.report(ctx, pod, l, l.state); err != nil {
 			return err
 		}

@@ -68,7 +68,9 @@ func (c *Cluster) Pods(ctx context.Context, namespace, selector string, conditio
 }
 
 // WaitPods waits until Pods returns exactly count pods, and returns them.
-func (c *Cluster) WaitPods(ctx context.Context, namespace, selector string, count int, conditions ...func(*corev1.Pod) bool) ([]corev1.Pod, error) {
+func (c *Cluster) WaitPods(
+	ctx context.Context, namespace, selector string, count int, conditions ...func(*corev1.Pod) bool,
+) ([]corev1.Pod, error) {
 	var pods []corev1.Pod
 	err := Until(ctx, func(ctx context.Context) (err error) {
 		if pods, err = c.Pods(ctx, namespace, selector, conditions...); err == nil && len(pods) != count {

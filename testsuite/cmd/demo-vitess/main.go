@@ -138,7 +138,8 @@ func showVerdict(ctx context.Context, ref *referee.Referee, clients *load.Load) 
 	}
 	verdict := timeline.Judge(referee.OneDownPerShard(tablets, "shard"), referee.ReplacedOnce(tablets),
 		referee.RolledBefore(tablets, gates), referee.KeepsCapacity(gates), referee.NoLitter("commerce"))
-	fmt.Printf("\n%s. %d acknowledged rows were lost.\n\nThe referee watched the API server throughout. Its verdict:\n%s", count(tally), lost, verdict)
+	fmt.Printf("\n%s. %d acknowledged rows were lost.\n\nThe referee watched the API server throughout. Its verdict:\n%s",
+		count(tally), lost, verdict)
 	if !verdict.Passed() || tally.Failed+lost > 0 {
 		return errors.Join(errors.New("a promise was broken"), tally.FirstError)
 	}

@@ -62,7 +62,9 @@ func work(fleet *simulation.Fleet) error {
 		return errors.New("set TEMPORAL_ADDRESS and STAGGER_TASK_QUEUE")
 	}
 	var requests atomic.Int64
-	count := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	count := func(
+		ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
 		requests.Add(1)
 		return invoke(ctx, method, request, reply, conn, options...)
 	}

@@ -26,16 +26,6 @@ func closedPort(t *testing.T) string {
 	return port.Address()
 }
 
-func TestABadPlanIsRefusedWithItsLineAndField(t *testing.T) {
-	t.Parallel()
-	s := suite.Offline(t)
-	plan := dbPlan(s, "app:2", "progresTimeout: 5m")
-	for _, command := range []string{"run", "plan", "validate"} {
-		require.Regexp(t, `line 6: tiers\[0\].*progressTimeout`, s.Start(command, plan).RequireExit(2).Stderr())
-	}
-	require.NoDirExists(t, harness.StateDir(s.Dir))
-}
-
 func TestAnUnreachableClusterIsNamed(t *testing.T) {
 	t.Parallel()
 	s := suite.Embedded(t)

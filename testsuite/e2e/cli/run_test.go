@@ -10,6 +10,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
 )
 
 func TestAnIdempotencyKeyReportsItsRolloutInsteadOfRepeatingIt(t *testing.T) {
@@ -47,6 +48,12 @@ func TestAHaltIsReportedUntilAnotherPlanReplacesIt(t *testing.T) {
 	require.Contains(t, s.Start("run", unknown, "--replace").RequireExit(2).Stderr(), "atlantis")
 
 	s.Start("run", dbPlan(s, "app:never-ready", "progressTimeout: 2s"), "--replace").RequireExit(70)
+	// The slow pod comes up after all. Otherwise the next plan would give it half a minute more before repairing it.
+	slow, err := s.Cluster.Pods(t.Context(), s.Namespace, pods, sandbox.Runs("app:never-ready"))
+	require.NoError(t, err)
+	for _, pod := range slow {
+		require.NoError(t, s.Cluster.SetOutcome(t.Context(), s.Namespace, pod.Name, sandbox.Ready))
+	}
 	s.Run("run", dbPlan(s, "app:2", ""), "--replace", "--idempotency-key", "fix")
 	require.Contains(t, s.Run("run", dbPlan(s, "app:2", ""), "--idempotency-key", "fix").Stderr(), "Nothing is started")
 	require.Equal(t, map[string]int{"app:2": 2}, images(t, s))

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/programs"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
@@ -39,8 +40,9 @@ func TestARolloutPausedUnderOneBuildResumesUnderAnother(t *testing.T) {
 	// Unless an earlier release is named, the other build is the image's.
 	earlier := os.Getenv("STAGGER_TEST_EARLIER_BINARY")
 	if earlier == "" {
-		earlier = filepath.Join(t.TempDir(), "stagger")
-		inCheckout(t, "go", "build", "-tags", "noembedded", "-ldflags=-s -w -X main.version=v0.0.1", "-o", earlier, ".")
+		var err error
+		earlier, err = harness.Build(t.Context(), "stagger-noembedded", "-tags=noembedded", "-ldflags=-s -w -X main.version=v0.0.1")
+		require.NoError(t, err)
 	}
 	s := suite.Service(t)
 	ref := deploy(s, 3)

@@ -42,8 +42,8 @@ func temporalProxy(s *harness.Stagger) *httputil.ReverseProxy {
 	return proxyTo(&url.URL{Scheme: "http", Host: s.Temporal.Address}, &http.Transport{Protocols: plainHTTP2()})
 }
 
-// guarded serves TLS, and passes on only the requests whose bearer token is the one that is valid now.
-func guarded(t *testing.T, next http.Handler, valid func() string, config *tls.Config) (front *httptest.Server, authority []byte) {
+// behindToken serves TLS, and passes on only the requests whose bearer token is the one that is valid now.
+func behindToken(t *testing.T, next http.Handler, valid func() string, config *tls.Config) (front *httptest.Server, authority []byte) {
 	front = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+valid() {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -66,7 +66,7 @@ func TestAClientCertificateAndAnAPIKeyReachTemporal(t *testing.T) {
 	borrowed, clients := s.Cluster.Config, x509.NewCertPool()
 	require.True(t, clients.AppendCertsFromPEM(borrowed.CAData))
 	const key = "planted-api-key"
-	front, authority := guarded(t, temporalProxy(s), func() string { return key }, &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients})
+	front, authority := behindToken(t, temporalProxy(s), func() string { return key }, &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients})
 	s.Setenv("TEMPORAL_ADDRESS", front.Listener.Addr().String())
 	s.Setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", s.File("ca.crt", string(authority)))
 
@@ -87,6 +87,7 @@ func TestAClientCertificateAndAnAPIKeyReachTemporal(t *testing.T) {
 }
 
 func TestATokenExpiresAndIsRotatedInTheMiddleOfARollout(t *testing.T) {
+	t.Parallel()
 	const planted, revoked = "planted-token-", "none is valid"
 	for name, userWith := range map[string]func(s *harness.Stagger, token string) *api.AuthInfo{
 		"in the kubeconfig": func(_ *harness.Stagger, token string) *api.AuthInfo { return &api.AuthInfo{Token: token} },
@@ -105,7 +106,7 @@ func TestATokenExpiresAndIsRotatedInTheMiddleOfARollout(t *testing.T) {
 			holdStarts(s)
 			var valid atomic.Pointer[string]
 			var refused atomic.Int32
-			front, authority := guarded(t, clusterProxy(t, s), func() string {
+			front, authority := behindToken(t, clusterProxy(t, s), func() string {
 				token := *valid.Load()
 				if token == revoked {
 					refused.Add(1)
