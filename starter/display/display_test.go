@@ -113,7 +113,10 @@ func inspected() (rollout.Loaded, []rollout.Preflight) {
 		Plan: plan.Plan{
 			Name: "shop-v42", Steps: steps, Windows: []plan.Window{{Days: []plan.Day{"Mon", "Tue"}, From: "09:00", To: "16:00", TimeZone: "Europe/Berlin"}},
 			Tiers: []plan.Tier{
-				{Name: "ingesters", AfterFirstWave: []plan.Hold{{Approval: "first-zone"}}, BetweenWaves: []plan.Hold{{Soak: plan.Duration(time.Minute)}}},
+				{
+					Name: "ingesters", Workloads: &plan.Workloads{},
+					AfterFirstWave: []plan.Hold{{Approval: "first-zone"}}, BetweenWaves: []plan.Hold{{Soak: plan.Duration(time.Minute)}},
+				},
 				{Name: "web", Workloads: &plan.Workloads{Strategy: plan.Canary}},
 			},
 		},
