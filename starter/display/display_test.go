@@ -113,7 +113,10 @@ func inspected() (rollout.Loaded, []rollout.Preflight) {
 		Plan: plan.Plan{
 			Name: "shop-v42", Steps: steps, Windows: []plan.Window{{Days: []plan.Day{"Mon", "Tue"}, From: "09:00", To: "16:00", TimeZone: "Europe/Berlin"}},
 			Tiers: []plan.Tier{
-				{Name: "ingesters", AfterFirstWave: []plan.Hold{{Approval: "first-zone"}}, BetweenWaves: []plan.Hold{{Soak: plan.Duration(time.Minute)}}},
+				{
+					Name: "ingesters", Workloads: &plan.Workloads{},
+					AfterFirstWave: []plan.Hold{{Approval: "first-zone"}}, BetweenWaves: []plan.Hold{{Soak: plan.Duration(time.Minute)}},
+				},
 				{Name: "web", Workloads: &plan.Workloads{Strategy: plan.Canary}},
 			},
 		},
@@ -203,8 +206,8 @@ func TestTextFromAPlanOrAClusterStaysText(t *testing.T) {
 	texts := []string{forecast, List(runs, now), Change(runs[0], now), Locks(held, now), Report(statuses[0], Frame{Now: now})}
 	for _, status := range statuses {
 		status.Problems = nil
-		told := story{backlog: 10}
-		texts = append(texts, Report(status, Frame{Now: now}), append(told.news(status), awaited(status, now)...).String(), standingLine(status))
+		told := eventLog{backlog: 10}
+		texts = append(texts, Report(status, Frame{Now: now}), append(told.news(status), awaited(status, now)...).String(), stateLine(status))
 	}
 	for _, text := range texts {
 		require.Contains(t, text, "forged")
