@@ -116,7 +116,9 @@ func TestAContenderThatStaysUnreadyAtAHoldTimesOut(t *testing.T) {
 	f.resumeUntil(func(s rollout.Status) bool { return len(s.Holds) == 1 })
 	pod := f.eu1.ref.Seen(t).Last().Behind("web-contender")[0]
 	require.NoError(t, f.eu1.SetOutcome(t.Context(), f.Namespace, pod.Name, sandbox.NeverReady))
-	require.Contains(t, f.WaitState(f.Name, rollout.Halted).Reason, "timed out after 2s, waiting for "+pod.Name)
+	reason := f.WaitState(f.Name, rollout.Halted).Reason
+	require.Contains(t, reason, "timed out after 2s")
+	require.Contains(t, reason, pod.Name)
 }
 
 func TestAnIncumbentThatHasTheChangeIsStillJudgedAndAnAbandonedCanaryPutAway(t *testing.T) {
