@@ -43,7 +43,7 @@ tiers:
   - name: nodes
     nodePools: {pools: [`+strings.Join(r.pools, ", ")+`]}`))
 
-	r.Run("rollback", r.Name)
+	r.Start("rollback", r.Name).RequireExit(1)
 
 	live, err := settings.Get(t.Context(), "settings", metav1.GetOptions{})
 	require.NoError(t, err)

@@ -56,7 +56,7 @@ tiers:
   - {name: web, workloads: {namespace: $NAMESPACE, selector: app=web, restart: true}}`))
 	require.Equal(t, [][]string{{"second", "second"}, {"third", "third"}}, [][]string{runOn(db), runOn(web)})
 
-	s.Run("rollback", s.Name)
+	s.Start("rollback", s.Name).RequireExit(1)
 
 	require.Equal(t, [][]string{{"first", "first"}, {"first", "first"}}, [][]string{runOn(db), runOn(web)})
 	require.Equal(t, []string{"first", "absent", "new", "kept"},
