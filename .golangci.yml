@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [record, realnodes, realvitess]
+  build-tags: [record, realnodes, realvitess, servers]
 
 linters:
   default: standard

@@ -23,10 +23,15 @@ DIST ?= dist
 dist: ## Write an archive for each of PLATFORMS to DIST, with VERSION stamped in
 	sh deploy/dist.sh '$(DIST)' '$(VERSION)' $(PLATFORMS)
 
+# The embedded server is left to `make test`: its build with -race alone takes longer than all these tests.
+.PHONY: unit
+unit: ## Run the tests that need no server, with the race detector
+	go test -race -short -vet=off ./activities/... ./config/... ./rollout/... ./starter/... ./worker ./worker/monitor ./workflows/... ./testsuite/histories
+
 .PHONY: test
 test: build ## Install what the tests need, then run the unit and end-to-end tests
 	$(PROGRAMS)
-	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 $(TESTFLAGS) $(PACKAGES)
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags servers $(TESTFLAGS) $(PACKAGES)
 
 RUN ?= .
 
@@ -38,7 +43,7 @@ test-real: ## Install what they need, then run the tests on real kubelets; needs
 
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and workflowcheck
-	go vet -tags record,realnodes,realvitess $(PACKAGES)
+	go vet -tags record,realnodes,realvitess,servers $(PACKAGES)
 	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
 	check=$$($(PROGRAMS) workflowcheck) && "$$check" -config .workflowcheck.yaml -test=false ./workflows/...
 

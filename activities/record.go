@@ -113,7 +113,7 @@ func (a *Activities) verifiedCleanup(ctx context.Context, kind Kind, request rol
 	if err != nil {
 		return rollout.Leftovers{}, err
 	}
-	ctx, _ = kube.WithTally(ctx, request.Recorded)
+	ctx, _ = kube.WithEntryCount(ctx, request.Recorded)
 	leftovers, err := kind.Cleanup(ctx, request)
 	if err != nil {
 		return leftovers, err

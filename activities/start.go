@@ -36,7 +36,7 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 		return started, nil
 	}
 	admitted := sighting.Startable(request.Flights)
-	ctx, tally := kube.WithTally(ctx, max(request.Recorded, sighting.Recorded))
+	ctx, count := kube.WithEntryCount(ctx, max(request.Recorded, sighting.Recorded))
 	var group contain.Group
 	group.SetLimit(startsAtOnce)
 	for i, asked := range request.Moves {
@@ -49,7 +49,7 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 		}
 	}
 	err := group.Wait()
-	started.Recorded = tally.Entries()
+	started.Recorded = count.Entries()
 	return started, err
 }
 

@@ -52,13 +52,13 @@ func (c *Cursor) absorbBlind(survey Survey) {
 	}
 }
 
-// countLanded returns the moves that have done their work. One that was withdrawn, or was started for an earlier goal,
+// countLanded returns the moves that have done their work. One that was dropped, or was started for an earlier goal,
 // has brought the tier no nearer to this one.
 func (c *Cursor) countLanded(progress map[string]Progress) []Move {
 	var landed []Move
 	for _, flight := range c.Flights {
 		seen := progress[flight.ID]
-		if !seen.Done || seen.Withdrawn || flight.ForEarlierGoal {
+		if !seen.Done || seen.Dropped || flight.ForEarlierGoal {
 			continue
 		}
 		landed = append(landed, flight.Move)

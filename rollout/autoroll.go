@@ -63,9 +63,6 @@ type Overview struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
-// Standing is the name by which testsuite/e2e/fleet knows Overview.
-type Standing = Overview
-
 // Digest changes with whatever an Autoroll would act on.
 func (o Overview) Digest() string {
 	o.Run = ""

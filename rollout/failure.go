@@ -36,10 +36,14 @@ func TimedOutWaiting(after time.Duration, waitsFor string) *Failure {
 	return &Failure{TimedOut: true, Cause: fmt.Sprintf("timed out after %s, waiting for %s", plan.Duration(after), waitsFor)}
 }
 
-// IsFault reports whether the failure is a panic, as package contain words one. A nil failure is none.
-func (f *Failure) IsFault() bool {
-	return f != nil && strings.Contains(f.Cause, "a fault in Stagger itself")
-}
+// faultCause begins the cause of a failure that is a panic.
+const faultCause = "a fault in Stagger itself; please report it: "
+
+// Fault returns the failure for a panic.
+func Fault(panicked string) *Failure { return &Failure{Cause: faultCause + panicked} }
+
+// IsFault reports whether the failure comes from Fault. A nil failure does not.
+func (f *Failure) IsFault() bool { return f != nil && strings.Contains(f.Cause, faultCause) }
 
 func (f *Failure) Error() string {
 	if f.Object == "" {

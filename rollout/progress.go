@@ -53,12 +53,12 @@ func (f Flight) NotSeen(waitsFor string) Progress {
 	return Progress{ID: f.ID, WaitsFor: waitsFor, Untouched: f.Unconfirmed}
 }
 
-// Withdrawn ends a move that has achieved nothing and never will. It counts for nothing, and may be offered again.
-func (f Flight) Withdrawn() Progress {
+// Dropped ends a move that has achieved nothing and never will. It counts for nothing, and may be offered again.
+func (f Flight) Dropped() Progress {
 	if f.Unconfirmed {
 		return Progress{ID: f.ID, Untouched: true}
 	}
-	return Progress{ID: f.ID, Done: true, Withdrawn: true}
+	return Progress{ID: f.ID, Done: true, Dropped: true}
 }
 
 // InFlight reports whether the move goes on.

@@ -31,8 +31,8 @@ func TestWhatTheCursorMakesOfEachReportOnAMove(t *testing.T) {
 		"a move that waits keeps its claims":               {report: waits, flies: true},
 		"a started move that doesn't show keeps them":      {report: notSeen, flies: true},
 		"an unanswered move that doesn't show never began": {report: notSeen, unconfirmed: true},
-		"a withdrawn move ends, and counts for nothing":    {report: flight.Withdrawn},
-		"so does one whose start went unanswered, too":     {report: flight.Withdrawn, unconfirmed: true},
+		"a dropped move ends, and counts for nothing":    {report: flight.Dropped},
+		"so does one whose start went unanswered, too":     {report: flight.Dropped, unconfirmed: true},
 		"a failed move keeps its claims": {
 			report: func(f flight) rollout.Progress { return f.Fails(rollout.Fail("", "hopeless")) }, flies: true, fails: true,
 		},
@@ -55,9 +55,9 @@ func TestWhatTheCursorMakesOfEachReportOnAMove(t *testing.T) {
 	}
 }
 
-func TestAWithdrawnMoveEndsAnAwait(t *testing.T) {
+func TestADroppedMoveEndsAnAwait(t *testing.T) {
 	flights := flying(replace("a-0", "a", 1))
-	require.True(t, seen(flights[0].Withdrawn()).Settles(flights))
+	require.True(t, seen(flights[0].Dropped()).Settles(flights))
 }
 
 func TestTheNextStageOfAMoveIsStartableUnlessTheMoveHasFailed(t *testing.T) {

@@ -110,8 +110,8 @@ type Progress struct {
 	// Untouched says that nothing shows that an unconfirmed move began. The engine forgets the move, and it may be
 	// offered again.
 	Untouched bool `json:"untouched,omitempty"`
-	// Withdrawn goes with Done, for a move that ended with nothing achieved.
-	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Dropped goes with Done, for a move that ended with nothing achieved.
+	Dropped bool `json:"dropped,omitempty"`
 	// WaitsFor reads well after "waits for": "the new pod to be ready". It holds no clock time or countdown, since each
 	// change of it is recorded in the history.
 	WaitsFor string `json:"waitsFor,omitempty"`

@@ -62,12 +62,12 @@ func TestTimePausedCountsAgainstNoTimeout(t *testing.T) {
 	}
 }
 
-func TestAWithdrawnMoveIsNeitherCountedNorLoggedAsDone(t *testing.T) {
+func TestADroppedMoveIsNeitherCountedNorLoggedAsDone(t *testing.T) {
 	s := simulate(t, 1)
 	var reports atomic.Int32
 	s.followMoves(func(flight rollout.Flight) rollout.Progress {
 		if reports.Add(1) == 1 {
-			return flight.Withdrawn()
+			return flight.Dropped()
 		}
 		return flight.Completed()
 	})

@@ -5,6 +5,7 @@
 package contain
 
 import (
+	"fmt"
 	"runtime/debug"
 	"strings"
 
@@ -19,7 +20,7 @@ const maxStack = 4000
 // Panic recovers from a panic, and stores it in err as a *rollout.Failure. Use it as `defer contain.Panic(&err)`.
 func Panic(err *error) {
 	if cause := recover(); cause != nil {
-		failure := rollout.Fail("", "a fault in Stagger itself; please report it: %v", cause)
+		failure := rollout.Fault(fmt.Sprint(cause))
 		failure.Evidence = strings.Split(rollout.Clip(string(debug.Stack()), maxStack), "\n")
 		*err = failure
 	}

@@ -117,13 +117,17 @@ func (r Record) tryToAdd(ctx context.Context, key string, data []byte, limit int
 	}
 	// Neither may a partial record take the place of a lost one, nor a closed rollout's late attempt wipe out the record of
 	// the one that followed it.
-	tally := tallyOf(ctx)
-	if err := r.loss(stored, tally.Entries()); err != nil {
+	count := entryCountOf(ctx)
+	if err := r.loss(stored, count.Entries()); err != nil {
 		return nil, err
 	}
 	entries, err := r.entriesIn(stored)
 	if first, found := entries[key]; found || err != nil {
-		tally.entries.Store(int64(r.countIn(stored)))
+		count.entries.Store(int64(r.countIn(stored)))
+		if err == nil && cache.Observed(ctx) {
+			// Another attempt came first, so the caller's next read must show what else has been stored since.
+			err = r.cache().AwaitVersion(ctx, stored.ResourceVersion)
+		}
 		return first, err
 	}
 	next, err := r.with(stored, key, data, limit)
@@ -139,7 +143,7 @@ func (r Record) tryToAdd(ctx context.Context, key string, data []byte, limit int
 	if err != nil {
 		return nil, fmt.Errorf("write the rollback record: %w", err)
 	}
-	tally.entries.Store(int64(r.countIn(next)))
+	count.entries.Store(int64(r.countIn(next)))
 	return data, nil
 }
 

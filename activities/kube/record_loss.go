@@ -63,25 +63,25 @@ func (r Record) loss(stored *corev1.ConfigMap, seen int) error {
 		"or abort and run a plan for the version that you want", fate)}
 }
 
-type tallyKey struct{}
+type entryCountKey struct{}
 
-// Tally is how many entries a rollback record is known to have had.
-type Tally struct{ entries atomic.Int64 }
+// EntryCount is how many entries a rollback record is known to have had.
+type EntryCount struct{ entries atomic.Int64 }
 
-// WithTally returns a context under which a write to a rollback record fails if that has lost entries: those that were
-// seen, or those that an earlier write under the context added. The tally follows the writes.
-func WithTally(ctx context.Context, seen int) (context.Context, *Tally) {
-	tally := &Tally{}
-	tally.entries.Store(int64(seen))
-	return context.WithValue(ctx, tallyKey{}, tally), tally
+// WithEntryCount returns a context under which a write to a rollback record fails if that has lost entries: those that were
+// seen, or those that an earlier write under the context added. The count follows the writes.
+func WithEntryCount(ctx context.Context, seen int) (context.Context, *EntryCount) {
+	count := &EntryCount{}
+	count.entries.Store(int64(seen))
+	return context.WithValue(ctx, entryCountKey{}, count), count
 }
 
 // Entries returns the count.
-func (t *Tally) Entries() int { return int(t.entries.Load()) }
+func (t *EntryCount) Entries() int { return int(t.entries.Load()) }
 
-func tallyOf(ctx context.Context) *Tally {
-	if tally, ok := ctx.Value(tallyKey{}).(*Tally); ok {
-		return tally
+func entryCountOf(ctx context.Context) *EntryCount {
+	if count, ok := ctx.Value(entryCountKey{}).(*EntryCount); ok {
+		return count
 	}
-	return &Tally{}
+	return &EntryCount{}
 }

@@ -38,8 +38,8 @@ func (f follower) completedUnless(waitsFor string) report {
 	return report{Progress: f.CompletedUnless(waitsFor)}
 }
 
-// withdrawn ends a move of which nothing shows, so that it can be offered again.
-func (f follower) withdrawn() report { return report{Progress: f.Withdrawn(), needsLiveState: true} }
+// dropped ends a move of which nothing shows, so that it can be offered again.
+func (f follower) dropped() report { return report{Progress: f.Dropped(), needsLiveState: true} }
 
 // continuesWith asks for the move's next stage.
 func (f follower) continuesWith(stage act, waitsFor string) report {
@@ -70,7 +70,7 @@ func (f follower) follow() report {
 	case f.ForEarlierGoal:
 		return f.completed()
 	case g != nil && g.unopened():
-		return f.withdrawn()
+		return f.dropped()
 	case g != nil:
 		return f.completedUnless(g.settling)
 	}
@@ -92,7 +92,7 @@ func (f follower) follow() report {
 // completedIf judges a move that is a single write.
 func (f follower) completedIf(written bool) report {
 	if !written {
-		return f.withdrawn()
+		return f.dropped()
 	}
 	return f.completed()
 }
@@ -100,7 +100,7 @@ func (f follower) completedIf(written bool) report {
 func (f follower) followHandshake() report {
 	// A release that has been consumed looks like one that was never made.
 	if f.Unconfirmed {
-		return f.withdrawn()
+		return f.dropped()
 	}
 	if unsettled := firstUnsettled(f.snap.hierarchy.of(f.Own.Name)); unsettled != nil {
 		return f.waits("vitess-operator to update " + unsettled.GetName())
@@ -114,7 +114,7 @@ func (f follower) followRoll() report {
 	case c == nil:
 		return f.completed()
 	case c.unopened(), c.diverged:
-		return f.withdrawn()
+		return f.dropped()
 	case c.settling != "":
 		return f.waits(c.settling)
 	case c.pausedBehind():

@@ -42,7 +42,7 @@ func (f follower) followReplacement(g *group) report {
 // the pod become the primary meanwhile, the operator would reparent by rules of its own.
 func (f follower) followRelease(g *group, object *corev1.Pod) report {
 	if !has(object, released) {
-		return f.withdrawn()
+		return f.dropped()
 	}
 	if f.health == nil {
 		return report{needsShard: true}

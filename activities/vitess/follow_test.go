@@ -26,8 +26,8 @@ func verdictOf(r report) string {
 		return "fails: " + cause
 	case r.Untouched:
 		return "never began"
-	case r.Withdrawn:
-		return "withdrawn"
+	case r.Dropped:
+		return "dropped"
 	case r.Done:
 		return "completed"
 	case r.Next != nil:
@@ -60,7 +60,7 @@ func TestFollowingAnOldPod(t *testing.T) {
 	release := func(s *scene) { annotate(s.snap.tabletPods["a1"], released) }
 	checkFollows(t, detail{Act: actReplace, Shard: shardA, Name: "a1", UID: "a1-old"}, map[string]followCase{
 		"an eviction whose answer was lost never began":   {func(_ *scene, _ *testShard, f *flight) { f.Unconfirmed = true }, "never began"},
-		"a release that was taken back is no replacement": {func(_ *scene, _ *testShard, f *flight) { f.Own.Act = actWithdraw }, "withdrawn"},
+		"a release that was taken back is no replacement": {func(_ *scene, _ *testShard, f *flight) { f.Own.Act = actWithdraw }, "dropped"},
 		"a release is awaited":                            {func(s *scene, _ *testShard, _ *flight) { release(s) }, "waits for vitess-operator to drain the old pod"},
 		"it is taken back from a new primary":             {func(s *scene, a *testShard, _ *flight) { release(s); a.promote("a1") }, "continues with withdraw"},
 		"or when another tablet goes down": {
@@ -138,24 +138,24 @@ func TestFollowingAReparent(t *testing.T) {
 func TestFollowingTheOtherMoves(t *testing.T) {
 	opened := func(s *scene) *component { s.gates().writes = nil; return s.gates() }
 	checkFollows(t, detail{Act: actRoll, Name: "vtgate"}, map[string]followCase{
-		"a roll with no write is withdrawn": {func(*scene, *testShard, *flight) {}, "withdrawn"},
-		"and so is one to a wrong template": {func(s *scene, _ *testShard, _ *flight) { opened(s).diverged = true }, "withdrawn"},
+		"a roll with no write is dropped": {func(*scene, *testShard, *flight) {}, "dropped"},
+		"and so is one to a wrong template": {func(s *scene, _ *testShard, _ *flight) { opened(s).diverged = true }, "dropped"},
 		"paused gates are resumed":          {func(s *scene, _ *testShard, _ *flight) { opened(s).Places[0].Updated = false }, "continues with roll"},
 		"a roll ends with its pods":         {func(s *scene, _ *testShard, _ *flight) { opened(s) }, "completed"},
 		"a hopeless gate fails it": {
 			func(s *scene, _ *testShard, _ *flight) { opened(s).Places[0].Health = kube.Health{Hopeless: "crashes"} }, "hopeless: vtgate-0",
 		},
-		"a pause that does not show is withdrawn": {
+		"a pause that does not show is dropped": {
 			func(s *scene, _ *testShard, f *flight) {
 				f.Own = detail{Act: actPauseGates}
 				resume(deploymentOf(s.gates()))
-			}, "withdrawn",
+			}, "dropped",
 		},
-		"and so is a change": {func(s *scene, _ *testShard, f *flight) { f.Own, s.snap.change = detail{Act: actChange}, someWrite }, "withdrawn"},
+		"and so is a change": {func(s *scene, _ *testShard, f *flight) { f.Own, s.snap.change = detail{Act: actChange}, someWrite }, "dropped"},
 		"and an opening": {
 			func(_ *scene, a *testShard, f *flight) {
 				f.Own, a.writes = detail{Act: actOpen, Shard: shardA}, someWrite
-			}, "withdrawn",
+			}, "dropped",
 		},
 		"a handshake whose answer was lost proves nothing": {
 			func(_ *scene, _ *testShard, f *flight) {
@@ -165,7 +165,7 @@ func TestFollowingTheOtherMoves(t *testing.T) {
 	})
 }
 
-func TestAWithdrawnMoveSettlesNoFirstWaveAndNeedsLiveState(t *testing.T) {
+func TestADroppedMoveSettlesNoFirstWaveAndNeedsLiveState(t *testing.T) {
 	s := newScene("a")
 	s.fly(detail{Act: actReplace, Shard: shardA, Name: "a1", UID: "a1-old"})
 	p, err := s.plan()

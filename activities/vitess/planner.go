@@ -56,7 +56,7 @@ func (p *planner) noteFlight(f flight, r report) {
 		p.flying = append(p.flying, f.Own)
 		p.survey.Recheck = pollInterval
 	}
-	if r.Untouched || r.Withdrawn || f.ForEarlierGoal {
+	if r.Untouched || r.Dropped || f.ForEarlierGoal {
 		return
 	}
 	if f.Own.Act == actHandshake && r.Done {
@@ -65,7 +65,7 @@ func (p *planner) noteFlight(f flight, r report) {
 		}
 		p.memo.Handshakes[f.Own.Name] = f.Own.Generation
 	}
-	// The first disruption settles which shard is the first wave. A replacement with a further stage may yet be withdrawn.
+	// The first disruption settles which shard is the first wave. A replacement with a further stage may yet be dropped.
 	replacing := f.Own.Act == actReplace && r.Next == nil
 	disrupting := replacing || f.Own.Act == actReparent
 	if disrupting && !p.Goal.Undo && p.snap.group(p.memo.First) == nil {

@@ -168,7 +168,7 @@ func (s *survey) followPreparation(f *flight, m *member) progress {
 		return progress{Progress: f.Continues(f.Move, "what was interrupted to be finished")}
 	case said.First != "":
 		// Nothing has been done. Another try needs a new admission, which a pause withholds.
-		return progress{Progress: f.Withdrawn()}
+		return progress{Progress: f.Dropped()}
 	case f.ForEarlierGoal:
 		return f.completed()
 	}

@@ -19,8 +19,9 @@ var ErrOvertaken = errors.New("the rollback record has moved on")
 
 // Do carries an operation out: it stores the entry, writes the object and stores the receipt. Adopt and Undo need no edit.
 //
-// It is safe to repeat: the first entry at a position wins, and what it writes can be written twice. An attempt gives up if
-// a later entry follows its own. Otherwise it reads the object, and writes only if that has not changed since.
+// It is safe to repeat: the first entry at a position wins, and what it writes can be written twice. An attempt reads the
+// object, checks that its entry is still the last, and then writes with that resourceVersion. One that comes late, for
+// example after a rollback, fails one of the two.
 func (l Ledger) Do(ctx context.Context, operation Operation, edit Edit) (err error) {
 	for range tries {
 		if err = l.attempt(ctx, operation, edit); !apierrors.IsConflict(err) {
@@ -58,6 +59,9 @@ func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) err
 	if entry.Purpose != operation.Purpose || !history.own(entry) {
 		return ErrOvertaken
 	}
+	if err := l.requireLast(ctx, operation); err != nil {
+		return err
+	}
 	if live, err = l.write(ctx, entry, edit, live); err != nil {
 		return fmt.Errorf("write %s: %w", operation.Target, err)
 	}
@@ -68,6 +72,15 @@ func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) err
 		receipt.Fingerprint = Fingerprint(live)
 	}
 	_, err = l.lines.Put(ctx, receiptKey(entryKey(operation)), line{Receipt: &receipt})
+	return err
+}
+
+// requireLast returns ErrOvertaken if the history has an entry after an operation's.
+func (l Ledger) requireLast(ctx context.Context, operation Operation) error {
+	history, err := l.HistoryOf(ctx, operation.Target)
+	if err == nil && len(history.Entries) > operation.Index+1 {
+		return ErrOvertaken
+	}
 	return err
 }
 

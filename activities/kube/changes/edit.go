@@ -101,8 +101,8 @@ func (t Trial) Change() rollout.Change {
 	return rollout.Change{Target: t.Target.String(), Before: declaredYAML(t.Before), After: declaredYAML(t.After)}
 }
 
-// GitOps returns the refusal of an edit that writes fields which Argo CD or Flux manages, or nil.
-func (t Trial) GitOps() *rollout.Failure {
+// gitOpsRefusal returns the refusal of an edit that writes fields which Argo CD or Flux manages, or nil.
+func (t Trial) gitOpsRefusal() *rollout.Failure {
 	if t.Before == nil {
 		return nil
 	}

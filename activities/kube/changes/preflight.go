@@ -29,7 +29,7 @@ func (e Effect) Counts(imagesOnly bool) bool {
 
 // RefuseForGitOps returns a failure if a GitOps tool would undo the edit that was tried, and the edit doesn't override that.
 func (t Trial) RefuseForGitOps(edit Edit) error {
-	if refusal := t.GitOps(); refusal != nil && !edit.OverrideGitOps {
+	if refusal := t.gitOpsRefusal(); refusal != nil && !edit.OverrideGitOps {
 		return refusal
 	}
 	return nil

@@ -26,8 +26,8 @@ func autorollLargePlan(t *testing.T, clusters int) (client.WorkflowRun, func() i
 	w := worker.New(s.Temporal.Client, s.Name, worker.Options{Interceptors: []interceptor.WorkerInterceptor{workflows.Interceptor()}})
 	workflows.Register(w)
 	(&simulation.Fleet{Clusters: clusters}).Register(w)
-	w.RegisterActivityWithOptions(func(context.Context, rollout.FollowRequest) (rollout.Standing, error) {
-		return rollout.Standing{}, nil
+	w.RegisterActivityWithOptions(func(context.Context, rollout.FollowRequest) (rollout.Overview, error) {
+		return rollout.Overview{}, nil
 	}, activity.RegisterOptions{Name: rollout.ActivityFollow})
 	var mu sync.Mutex
 	watched := map[string]bool{}
