@@ -7,36 +7,42 @@ import (
 )
 
 // Checkup judges the nodes that have come, or have had their action, since the tier began to replace those of their group.
-func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup rollout.Checkup, err error) {
-	v, err := k.look(ctx, request)
+func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (rollout.Checkup, error) {
+	s, err := k.open(ctx, request)
 	if err != nil {
-		return checkup, err
+		return rollout.Checkup{}, err
 	}
+	return s.checkup(), nil
+}
+
+func (v *view) checkup() rollout.Checkup {
+	checkup := rollout.Checkup{Recheck: v.recheck}
 	for _, g := range v.groups {
 		if g.baseline != nil {
 			g.examine(&checkup)
 		}
 	}
-	checkup.Recheck = v.recheck
-	return checkup, nil
+	return checkup
 }
 
+// examine adds a group's new units to a checkup, and the machines that it lacks since it lost an old one.
 func (g *group) examine(checkup *rollout.Checkup) {
+	toRecover := g.name + " to recover: "
 	for _, u := range g.units {
 		// A node that is due is the survey's to replace, even a new one.
-		if u.original || u.waiting() || !g.counts(u) {
+		if u.original || u.waiting() || !u.hasPlace() {
 			continue
 		}
 		checkup.Units++
-		if g.isDown(u) {
-			checkup.Ailing = append(checkup.Ailing, rollout.Ailment{Unit: u.name, Hopeless: u.Hopeless, WaitsFor: g.name + " to recover: " + u.whyDown()})
+		if u.down() {
+			checkup.Ailing = append(checkup.Ailing, rollout.Ailment{Unit: u.name, Hopeless: u.Hopeless, WaitsFor: toRecover + u.whyDown()})
 		}
 	}
 	// What a surge has asked for on top is not missed.
 	if lacking := g.Missing - g.Surplus; lacking > 0 && g.replaced > 0 {
 		checkup.Units += lacking
 		for range lacking {
-			checkup.Ailing = append(checkup.Ailing, rollout.Ailment{WaitsFor: g.name + " to recover: " + g.whyShort()})
+			checkup.Ailing = append(checkup.Ailing, rollout.Ailment{WaitsFor: toRecover + g.whyShort()})
 		}
 	}
 }

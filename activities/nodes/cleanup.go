@@ -17,56 +17,51 @@ import (
 func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Leftovers, error) {
 	request.Flights, request.Skip = nil, nil
 	var leftovers rollout.Leftovers
-	// What needs no provider comes first, so that a cloud's outage doesn't hold it up.
+	// What needs no provider comes first, so that a cloud's outage doesn't delay it.
 	unfinished, err := k.guards.Cleanup(ctx, request)
 	if err != nil {
 		return leftovers, err
 	}
-	left, err := k.restartStopped(ctx, request)
+	stillStopped, err := k.restartStopped(ctx, request)
 	if err != nil {
 		return leftovers, err
 	}
-	v, unread, err := k.settle(ctx, request)
+	s, unread, err := k.settle(ctx, request)
 	if err != nil {
 		return leftovers, err
 	}
-	leftovers.Left = slices.Concat(unfinished, left, unread)
-	for _, g := range v.groups {
-		if g.replaced > 0 && (!request.Goal.Undo || g.Revert+g.Irreversible != "" || g.unasked() > 0) {
-			leftovers.Changed = append(leftovers.Changed, fmt.Sprintf("%s (%d of %d nodes)", g.name, g.replaced, len(g.baseline.Outdated)))
-		} else if g.Changed && !request.Goal.Undo {
-			leftovers.Changed = append(leftovers.Changed, fmt.Sprintf("%s (launches %s)", g.name, g.Version))
-		}
-		if err := v.giveBackSurplus(ctx, g); err != nil {
+	leftovers.Left = slices.Concat(unfinished, stillStopped, unread)
+	leftovers.Changed = s.changed()
+	for _, g := range s.groups {
+		if err := s.giveBackSurplus(ctx, g); err != nil {
 			return leftovers, err
 		}
 	}
-	if left, err = v.unmark(ctx); err != nil {
+	stillMarked, err := s.unmark(ctx)
+	if err != nil {
 		return leftovers, err
 	}
-	leftovers.Left = append(leftovers.Left, left...)
-	left, err = v.cleanProviders(ctx)
-	leftovers.Left = append(leftovers.Left, left...)
+	atProviders, err := s.cleanProviders(ctx)
+	leftovers.Left = slices.Concat(leftovers.Left, stillMarked, atProviders)
 	return leftovers, err
 }
 
-// restartStopped waits out the grace period of each pod that is being stopped first, and scales its Deployment back.
+// restartStopped waits out the grace period of each pod that is being stopped first, and scales its Deployment back. It
+// describes the Deployments that it gives up on.
 func (k *Kind) restartStopped(ctx context.Context, request rollout.Request) (left []string, err error) {
 	deadline := time.Now().Add(min(10*time.Minute, request.Tier.Timeout()+time.Minute))
 	for {
-		v, err := k.lookAtCluster(ctx, request)
-		if err == nil {
-			err = errors.Join(v.restart(ctx, func(drain.Stopped) bool { return true }), v.drain.RestoreCosts(ctx))
-		}
+		s, err := k.openCluster(ctx, request)
 		if err != nil {
 			return nil, err
 		}
-		stopping := slices.DeleteFunc(v.stopped, func(s drain.Stopped) bool { return s.Due })
-		if time.Now().After(deadline) || !slices.ContainsFunc(stopping, func(s drain.Stopped) bool { return !s.Overdue }) {
-			for _, stopped := range stopping {
-				left = append(left, stopped.Advice())
-			}
-			return left, nil
+		all := func(drain.Stopped) bool { return true }
+		if err := errors.Join(s.restart(ctx, all), s.drain.RestoreCosts(ctx)); err != nil {
+			return nil, err
+		}
+		worthWaiting := slices.ContainsFunc(s.stopped, func(stopped drain.Stopped) bool { return !stopped.Due && !stopped.Overdue })
+		if !worthWaiting || time.Now().After(deadline) {
+			return s.stillStopped(), nil
 		}
 		if err := pause(ctx); err != nil {
 			return nil, err
@@ -74,26 +69,31 @@ func (k *Kind) restartStopped(ctx context.Context, request rollout.Request) (lef
 	}
 }
 
+// stillStopped describes the Deployments that can't be scaled back yet.
+func (v *view) stillStopped() (advice []string) {
+	for _, stopped := range v.stopped {
+		if !stopped.Due {
+			advice = append(advice, stopped.Advice())
+		}
+	}
+	return advice
+}
+
 // settle waits for the requests to providers whose outcome is not yet known. It describes the pools that can't be read.
-func (k *Kind) settle(ctx context.Context, request rollout.Request) (v *view, unread []string, err error) {
+func (k *Kind) settle(ctx context.Context, request rollout.Request) (*session, []string, error) {
 	launchBy := time.Now().Add(min(time.Minute, request.Tier.Timeout()))
 	for {
-		if v, err = k.lookAtCluster(ctx, request); err != nil {
+		s, err := k.openCluster(ctx, request)
+		if err != nil {
 			return nil, nil, err
 		}
-		unread = nil
-		for rank := range v.spec.Pools {
-			if err := v.readPool(ctx, rank); kube.Permanent(err) != nil {
-				unread = append(unread, "not cleaned up at its provider: "+err.Error())
-			} else if err != nil {
-				return nil, nil, errors.Join(err, v.removeHints(ctx))
-			}
+		unread, err := s.readReadablePools(ctx)
+		if err != nil {
+			// The hints can go without a provider.
+			return nil, nil, errors.Join(err, s.removeHints(ctx))
 		}
-		if !slices.ContainsFunc(v.groups, func(g *group) bool {
-			launching := g.Surplus > 0 && g.Missing > 0 && g.Trouble == "" && time.Now().Before(launchBy)
-			return launching || g.count(func(u *unit) bool { return v.underWay(g, u) }) > 0
-		}) {
-			return v, unread, nil
+		if !s.outcomeUnknown(launchBy) {
+			return s, unread, nil
 		}
 		if err := pause(ctx); err != nil {
 			return nil, nil, err
@@ -101,32 +101,33 @@ func (k *Kind) settle(ctx context.Context, request rollout.Request) (v *view, un
 	}
 }
 
-func (v *view) underWay(g *group, u *unit) bool {
-	switch {
-	case u.Leaving, u.Hopeless:
-		return false
-	case !g.InPlace:
-		// The provider stops saying Asked once it knows.
-		return u.asked()
-	case u.mark == nil || u.mark.By != v.owner:
-		return false
+// readReadablePools is readPools, but goes on past a pool that can never be read, and describes it.
+func (s *session) readReadablePools(ctx context.Context) (unread []string, err error) {
+	for rank := range s.spec.Pools {
+		err := s.readPool(ctx, rank)
+		if kube.Permanent(err) != nil {
+			unread = append(unread, "not cleaned up at its provider: "+err.Error())
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	return u.asked() && time.Since(u.Asked) < v.actionPatience()
+	return unread, nil
 }
 
-func (v *view) cleanProviders(ctx context.Context) (left []string, err error) {
-	if v.nodes, err = pool.ReadNodes(ctx, v.cluster); err != nil {
+// cleanProviders has the providers of the pools that could be read remove their own marks. They see the nodes unmarked.
+func (s *session) cleanProviders(ctx context.Context) (left []string, err error) {
+	if err := s.readNodes(ctx); err != nil {
 		return nil, err
 	}
-	for rank := range v.spec.Pools {
-		provider, scope, _ := v.scope(rank)
-		cleaner, cleans := provider.(pool.Cleaner)
-		if !cleans || !slices.ContainsFunc(v.groups, func(g *group) bool { return g.rank == rank }) {
+	for rank, spec := range s.spec.Pools {
+		cleaner, cleans := providerAs[pool.Cleaner](s, rank)
+		wasRead := slices.ContainsFunc(s.groups, func(g *group) bool { return g.rank == rank })
+		if !cleans || !wasRead {
 			continue
 		}
-		own, err := cleaner.Cleanup(ctx, scope)
+		own, err := cleaner.Cleanup(ctx, s.scope(rank))
 		if failure := kube.Permanent(err); failure != nil {
-			own = append(own, fmt.Sprintf("pool %s is not cleaned up at its provider: %v", scope.Pool.Name, failure))
+			own = append(own, fmt.Sprintf("pool %s is not cleaned up at its provider: %v", spec.Name, failure))
 		} else if err != nil {
 			return nil, err
 		}
@@ -135,6 +136,7 @@ func (v *view) cleanProviders(ctx context.Context) (left []string, err error) {
 	return left, nil
 }
 
+// pause is the wait between two looks of a cleanup.
 func pause(ctx context.Context) error {
 	select {
 	case <-ctx.Done():

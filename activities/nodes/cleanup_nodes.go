@@ -3,8 +3,6 @@ package nodes
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,89 +13,80 @@ import (
 )
 
 // giveBackSurplus removes machines that a surge has added, or that have been drained, if no pod would miss them.
-func (v *view) giveBackSurplus(ctx context.Context, g *group) error {
-	surplus := g.freeSurplus() - g.Missing
-	// Nodes with a mark go first: the others are likelier to be up to date.
-	units := slices.Clone(g.units)
-	slices.SortStableFunc(units, func(a, b *unit) int { return falseFirst(a.mark == nil, b.mark == nil) })
-	for _, u := range units {
-		if surplus <= 0 || g.baseline != nil && g.baseline.UID != g.UID {
-			return nil
+func (s *session) giveBackSurplus(ctx context.Context, g *group) error {
+	surplus, candidates := g.removable()
+	for _, u := range candidates {
+		if surplus <= 0 {
+			break
 		}
-		if u.asked() || u.original && u.mark == nil || u.Traffic == pool.Draining {
-			continue
-		}
-		gone, err := v.removeIfIdle(ctx, g, u)
+		removed, err := s.removeIfIdle(ctx, g, u)
 		if err != nil {
 			return err
 		}
-		if gone {
+		if removed {
+			// This keeps unmark from uncordoning its node.
+			u.Leaving = true
 			surplus--
 		}
 	}
 	return nil
 }
 
-func (v *view) removeIfIdle(ctx context.Context, g *group, u *unit) (gone bool, err error) {
+func (s *session) removeIfIdle(ctx context.Context, g *group, u *unit) (removed bool, err error) {
 	if u.Node != nil {
-		if idle, err := v.drain.Idle(ctx, u.name); !idle {
-			return false, err
-		}
-		if err := v.cordon(ctx, u.name, u.ID); err != nil {
-			return false, err
-		}
-		if waitsFor, err := v.drain.Confirm(ctx, drain.Target{Node: u.Node}); waitsFor != "" || err != nil {
+		if idle, err := s.cordonIfIdle(ctx, u); !idle {
 			return false, err
 		}
 	}
-	err = g.provider.Replace(ctx, g.scope, pool.Order{Group: g.ID, Member: u.ID, Shrink: true})
-	u.Leaving = err == nil
+	err = s.askProvider(ctx, g, pool.Order{Group: g.ID, Member: u.ID, Shrink: true})
 	if kube.Permanent(err) != nil {
 		// The provider's cleanup lists the surplus that is left.
 		return false, nil
 	}
-	return u.Leaving, err
+	return err == nil, err
 }
 
-// unmark removes the tier's marks from every node, in its pools or not.
-func (v *view) unmark(ctx context.Context) (left []string, err error) {
-	units := map[string]*unit{}
-	inPlace := map[string]bool{}
-	for _, g := range v.groups {
-		for _, u := range g.units {
-			units[u.name], inPlace[u.name] = u, g.InPlace
-		}
+// cordonIfIdle cordons a node that has no pod to lose, and reports whether it still has none after the cordon.
+func (s *session) cordonIfIdle(ctx context.Context, u *unit) (idle bool, err error) {
+	if idle, err := s.drain.Idle(ctx, u.name); !idle {
+		return false, err
 	}
-	if v.nodes, err = pool.ReadNodes(ctx, v.cluster); err != nil {
+	if err := s.cordon(ctx, u.name, u.ID); err != nil {
+		return false, err
+	}
+	waitsFor, err := s.drain.Confirm(ctx, drain.Target{Node: u.Node})
+	return waitsFor == "" && err == nil, err
+}
+
+// unmark removes the tier's marks from every node, in its pools or not. It describes those that have to stay.
+func (s *session) unmark(ctx context.Context) (left []string, err error) {
+	if err := s.readNodes(ctx); err != nil {
 		return nil, err
 	}
-	for _, node := range v.nodes.All {
-		if m := markOn(node); m == nil || m.By != v.owner {
+	for _, node := range s.nodes.All {
+		if !s.ours(markOn(node)) {
 			continue
 		}
-		edit := handBack
-		switch u := units[node.Name]; {
-		case u == nil && !kube.NodeReady(node), u != nil && u.Leaving:
-			edit = forget
-		case u != nil && inPlace[node.Name] && u.asked() && (!u.Hopeless || !kube.NodeReady(node)):
-			left = append(left, fmt.Sprintf("node %s stays cordoned, since its action may still be under way; "+
-				"the next rollout of its pool takes it from there, or uncordon it and remove its label %s and its stagger.dev/ annotations",
-				node.Name, corev1.LabelNodeExcludeBalancers))
-			continue
+		switch s.releaseOf(node) {
+		case uncordon:
+			err = errors.Join(err, s.edit(ctx, node, handBack))
+		case unmarkOnly:
+			err = errors.Join(err, s.edit(ctx, node, forget))
+		case keepMarked:
+			left = append(left, staysCordoned(node.Name))
 		}
-		err = errors.Join(err, v.edit(ctx, node, edit))
 	}
-	return left, errors.Join(err, v.removeHints(ctx))
+	return left, errors.Join(err, s.removeHints(ctx))
 }
 
-func (v *view) removeHints(ctx context.Context) error {
-	const atOnce = 10
+func (s *session) removeHints(ctx context.Context) error {
+	var none hints
 	var writes contain.Group
-	writes.SetLimit(atOnce)
-	for _, node := range v.nodes.All {
-		if (hints{}).lackedBy(node, v.owner) {
+	writes.SetLimit(editsAtOnce)
+	for _, node := range s.nodes.All {
+		if none.wouldChange(node, s.owner) {
 			writes.Go(func() error {
-				return v.edit(ctx, node, func(node *corev1.Node) { hints{}.apply(node, v.owner) })
+				return s.edit(ctx, node, func(live *corev1.Node) { none.apply(live, s.owner) })
 			})
 		}
 	}

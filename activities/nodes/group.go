@@ -3,11 +3,7 @@ package nodes
 import (
 	"cmp"
 	"slices"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -16,12 +12,14 @@ import (
 type group struct {
 	pool.Group
 	// name is for people: "pool TestA".
-	name     string
-	rank     int
-	provider pool.Provider
-	scope    pool.Scope
-	// baseline is nil until the group is prepared.
+	name string
+	// rank is the index of its pool in the plan.
+	rank int
+	// baseline is nil until the group is prepared. It is shared, so never change it.
 	baseline *pool.Baseline
+
+	// The rest is set by view.add.
+
 	// units are in the order in which they would be replaced.
 	units []*unit
 	byID  map[string]*unit
@@ -31,37 +29,9 @@ type group struct {
 	replaced int
 }
 
-// A unit is a member, judged against the goal.
-type unit struct {
-	pool.Member
-	// name is the node's, if there is one.
-	name, zone string
-	slot       rollout.Slot
-	mark       *mark
-	flight     *flight
-	// due says that it is to be replaced. A unit that is not outdated is due if a surge has left one too many.
-	due                            bool
-	original, skipped, hostsWorker bool
-	// mayRecover says that a node to be replaced has not been unready for long, so it is waited for and not replaced as broken.
-	mayRecover bool
-}
-
-func (u *unit) ready() bool { return joined(u.Node) && kube.NodeReady(u.Node) && !u.Starting }
-
-// asked reports whether the provider is, or may be, replacing it.
-func (u *unit) asked() bool { return u.Leaving || !u.Asked.IsZero() }
-
-// stray reports whether the unit is marked as being replaced though no move is in flight for it.
-func (u *unit) stray() bool { return u.mark != nil && u.flight == nil && !u.Leaving }
-
-// waiting reports whether a move has yet to be started for it.
-func (u *unit) waiting() bool { return u.flight == nil && !u.skipped && (u.due || u.stray()) }
-
-func joined(node *corev1.Node) bool {
-	return node != nil && !hasTaint(node, "node.cloudprovider.kubernetes.io/uninitialized")
-}
-
-func (v *view) judge(g *group) {
+// add judges a group as it was read, and adds it to the view.
+func (v *view) add(g *group) {
+	v.recheckIn(g.Recheck)
 	for _, f := range v.flights {
 		if f.Group == g.ID && f.Member != "" {
 			g.flights = append(g.flights, f)
@@ -71,81 +41,70 @@ func (v *view) judge(g *group) {
 	for _, member := range g.Members {
 		if v.only == "" || member.ID == v.only {
 			u := v.unitOf(g, member)
-			g.units, g.byID[u.ID] = append(g.units, u), u
+			g.units = append(g.units, u)
+			g.byID[u.ID] = u
 		}
 	}
-	slices.SortFunc(g.units, func(a, b *unit) int {
-		return cmp.Or(a.slot.Compare(b.slot), falseFirst(a.ready(), b.ready()), falseFirst(a.hostsWorker, b.hostsWorker), cmp.Compare(a.name, b.name))
-	})
-	g.compareWithBaseline()
+	slices.SortFunc(g.units, inTurn)
+	if g.baseline == nil {
+		g.refuseIfElsewhere(v.request.Cluster.Name)
+	} else {
+		g.compareWithBaseline()
+	}
 	if v.request.Goal.Undo {
 		g.limitUndo()
 	}
 	g.retireSurplus()
+	v.groups = append(v.groups, g)
 }
 
-func (v *view) unitOf(g *group, member pool.Member) *unit {
-	u := &unit{Member: member, name: member.ID, zone: v.zoneOf(g, member), mark: markOn(member.Node)}
-	u.slot, u.original = v.slot(g, u.zone), g.baseline == nil || g.baseline.Has(member.ID)
-	aged := false
-	if node := member.Node; node != nil {
-		u.name, u.hostsWorker = node.Name, v.workers[node.Name]
-		u.Leaving = u.Leaving || node.DeletionTimestamp != nil || hasTaint(node, "ToBeDeletedByClusterAutoscaler")
-		if isOld := u.original || v.request.Goal.Undo; isOld && !kube.NodeReady(node) {
-			left := kube.NodeBrokenIn(node, v.request.Tier.Timeout(), time.Now())
-			u.mayRecover = left > 0
-			v.recheckIn(left)
-		}
-		age := time.Duration(g.scope.Pool.OlderThan)
-		aged = age > 0 && u.original && v.request.Began.Sub(node.CreationTimestamp.Time) > age
+// refuseIfElsewhere refuses a group that has no node in the cluster. A drain is only worth anything where the machines'
+// pods are.
+func (g *group) refuseIfElsewhere(cluster string) {
+	hasNode := func(u *unit) bool { return u.Node != nil }
+	if len(g.units) > 0 && g.Mode.CountsUnjoined() && !g.has(hasNode) {
+		g.Refusal = cmp.Or(g.Refusal, "none of its machines is a node of cluster "+cluster+"; check that it is this cluster's")
 	}
-	if i := slices.IndexFunc(g.flights, func(f *flight) bool { return f.Member == member.ID || f.Node == u.name }); i >= 0 {
-		u.flight = g.flights[i]
-	}
-	u.skipped = slices.Contains(v.request.Skip, u.name)
-	// Whoever asks for machines in an elastic group also gives up on them.
-	u.due = (member.Outdated || aged) && !u.skipped && !u.Leaving && (member.Node != nil || !g.Elastic)
-	return u
 }
 
 func (g *group) compareWithBaseline() {
-	if g.baseline == nil {
-		// Draining is only worth anything in the cluster where the machines' pods are.
-		if len(g.units) > 0 && !g.Elastic && !slices.ContainsFunc(g.units, func(u *unit) bool { return u.Node != nil }) {
-			g.Refusal = cmp.Or(g.Refusal, "none of its machines is a node of cluster "+g.scope.Request.Cluster.Name+"; check that it is this cluster's")
-		}
-		return
+	if g.madeAnew() {
+		g.Refusal = "it is not the one that this rollout began with: it has been made anew, or the settings now lead elsewhere; " +
+			"abort, and run the plan again"
 	}
-	if g.baseline.UID != g.UID {
-		g.Refusal = "it is not the one that this rollout began with: it has been made anew, or the settings now lead elsewhere; abort, and run the plan again"
-	}
-	g.replaced = len(g.baseline.Outdated)
-	for _, u := range g.units {
-		if _, was := slices.BinarySearch(g.baseline.Outdated, u.ID); was && !u.Leaving {
-			g.replaced--
-		}
-	}
+	remaining := g.count(func(u *unit) bool { return g.baseline.WasOutdated(u.ID) && !u.Leaving })
+	g.replaced = len(g.baseline.Outdated) - remaining
 }
+
+// madeAnew reports whether the group is another than the one that the rollout began with.
+func (g *group) madeAnew() bool { return g.baseline != nil && g.baseline.UID != g.UID }
 
 // limitUndo keeps a rollback to what the rollout has brought about.
 func (g *group) limitUndo() {
 	if g.baseline == nil {
-		g.Group = pool.Group{ID: g.ID, Elastic: true}
+		// The rollout never came to this group, so it is taken for one that is empty and owes no machine.
+		g.Group = pool.Group{ID: g.ID, Mode: pool.Elastic}
 		g.units, g.byID = nil, nil
 		return
 	}
-	if g.replaced == 0 && (g.Elastic || !slices.ContainsFunc(g.units, func(u *unit) bool { return !u.original })) {
+	launchedAny := !g.Mode.FollowsDemand() && g.has(func(u *unit) bool { return !u.original })
+	touched := g.replaced > 0 || launchedAny
+	if !touched {
 		g.Revert, g.Irreversible = "", ""
-		for _, u := range g.units {
-			u.due = false
-		}
 	}
 	for _, u := range g.units {
-		u.due = u.due && !u.original && g.Revert == "" && g.Irreversible == ""
+		if !touched || u.original || !g.reversible() {
+			u.due = false
+		}
 		// An action that failed or never ended must not halt the rollback as well. Cleanup sees to its node.
-		u.skipped = u.skipped || g.InPlace && u.mark != nil
+		if g.Mode.RunsAction() && u.mark != nil {
+			u.skipped = true
+		}
 	}
 }
+
+// reversible reports whether a rollback could replace the group's new members now.
+func (g *group) reversible() bool { return g.Revert == "" && g.Irreversible == "" }
 
 // retireSurplus makes units due if a surge added more than there are due units left to give back, for example because
 // an outdated node was skipped. Lowering the group's size instead would let the provider pick a victim, undrained.
@@ -154,9 +113,10 @@ func (g *group) retireSurplus() {
 	if excess <= 0 {
 		return
 	}
-	candidates := slices.DeleteFunc(slices.Clone(g.units), func(u *unit) bool { return u.due || u.skipped || u.asked() || u.original })
-	slices.SortStableFunc(candidates, func(a, b *unit) int { return falseFirst(a.flight == nil, b.flight == nil) })
-	for _, u := range candidates[:min(excess, len(candidates))] {
+	spares := g.where(func(u *unit) bool { return !u.original && !u.due && !u.skipped && !u.asked() })
+	// Those in flight go first, so that every survey picks the same ones.
+	slices.SortStableFunc(spares, func(a, b *unit) int { return falseFirst(a.flight == nil, b.flight == nil) })
+	for _, u := range spares[:min(excess, len(spares))] {
 		u.due = true
 	}
 }
@@ -169,31 +129,68 @@ func (g *group) freeSurplus() int {
 // unasked counts the due units that the provider has yet to hear of.
 func (g *group) unasked() int { return g.count(func(u *unit) bool { return u.due && !u.asked() }) }
 
-func (g *group) count(holds func(*unit) bool) (n int) {
+// owed returns the flights whose member has gone or is going, and that expect another in its place.
+func (g *group) owed() (flights []*flight) {
+	for _, f := range g.flights {
+		u := g.byID[f.Member]
+		gone := u == nil || u.Leaving
+		if gone && !f.Shrink {
+			flights = append(flights, f)
+		}
+	}
+	return flights
+}
+
+// joining returns the units that are up to date but not in service, less those that a flight takes care of.
+func (g *group) joining() []*unit {
+	return g.where(func(u *unit) bool { return u.down() && !u.due && u.flight == nil })
+}
+
+// zoneSizes counts, in each zone, the units that are not leaving.
+func (g *group) zoneSizes() map[string]int {
+	sizes := map[string]int{}
 	for _, u := range g.units {
-		if holds(u) {
+		if !u.Leaving {
+			sizes[u.zone]++
+		}
+	}
+	return sizes
+}
+
+func (g *group) whyShort() string {
+	return withReason(g.name+" lacks "+rollout.Count(g.Missing, "machine"), g.Trouble)
+}
+
+// shortfall describes what keeps the group from its full strength: its missing machines, or one of the units that are
+// down. It prefers whichever the provider has a reason for.
+func (g *group) shortfall(down []*unit) string {
+	missingForAReason := g.Missing > 0 && g.Trouble != ""
+	if len(down) == 0 || missingForAReason {
+		return g.whyShort()
+	}
+	troubled := slices.IndexFunc(down, func(u *unit) bool { return u.Trouble != "" })
+	return down[max(0, troubled)].whyDown()
+}
+
+func (g *group) has(matches func(*unit) bool) bool { return slices.ContainsFunc(g.units, matches) }
+
+// first returns the first unit that matches, or nil.
+func (g *group) first(matches func(*unit) bool) *unit {
+	if i := slices.IndexFunc(g.units, matches); i >= 0 {
+		return g.units[i]
+	}
+	return nil
+}
+
+func (g *group) where(matches func(*unit) bool) []*unit {
+	return slices.DeleteFunc(slices.Clone(g.units), func(u *unit) bool { return !matches(u) })
+}
+
+func (g *group) count(matches func(*unit) bool) (n int) {
+	for _, u := range g.units {
+		if matches(u) {
 			n++
 		}
 	}
 	return n
-}
-
-func (g *group) unit(member string) *unit { return g.byID[member] }
-
-// owed returns the flights whose member has gone or is going, and that expect another in its place.
-func (g *group) owed() []*flight {
-	return slices.DeleteFunc(slices.Clone(g.flights), func(f *flight) bool {
-		u := g.unit(f.Member)
-		return f.Shrink || u != nil && !u.Leaving
-	})
-}
-
-func falseFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	}
-	return 1
 }

@@ -23,7 +23,9 @@ const (
 
 // A mark is the value of pool.ReplacingAnnotation. It is written with the cordon, in one request.
 type mark struct {
-	By     string    `json:"by"`
+	// By is the view's owner.
+	By string `json:"by"`
+	// Member is the one that the node was when it was cordoned, at the time Since.
 	Member string    `json:"member"`
 	Since  time.Time `json:"since"`
 	// Cordoned and Excluded say that the cordon, and the label that load balancers heed, are ours to remove.
@@ -32,7 +34,7 @@ type mark struct {
 	drain.Before
 }
 
-// markOn returns nil for a node that has no mark, or one that can't be read.
+// markOn returns a node's mark. That is nil for a node that has none, or one that can't be read.
 func markOn(node *corev1.Node) *mark {
 	if node == nil || node.Annotations[pool.ReplacingAnnotation] == "" {
 		return nil
@@ -44,14 +46,17 @@ func markOn(node *corev1.Node) *mark {
 	return &m
 }
 
-// cordon takes over a mark that is already there, since that alone knows how the node was before.
+// cordon keeps new pods and load balancers off a node, and marks it. It takes over a mark that is already there, since
+// that alone knows how the node was before.
 func cordon(node *corev1.Node, fresh mark) {
 	m := fresh
 	if earlier := markOn(node); earlier != nil {
-		m, m.By = *earlier, fresh.By
+		m = *earlier
+		m.By = fresh.By
 	}
 	if !node.Spec.Unschedulable {
-		node.Spec.Unschedulable, m.Cordoned = true, true
+		node.Spec.Unschedulable = true
+		m.Cordoned = true
 	}
 	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
@@ -81,32 +86,58 @@ func forget(node *corev1.Node) {
 	delete(node.Annotations, pool.ActionAnnotation)
 }
 
-// hints are the marks that steer the scheduler and the cluster autoscaler.
-type hints struct{ tainted, kept bool }
-
-// lackedBy reports whether apply would change the node. A hint that somebody else has set will do, and stays.
-func (h hints) lackedBy(node *corev1.Node, owner string) bool {
-	taint := slices.IndexFunc(node.Spec.Taints, isOutdatedTaint)
-	return h.tainted && taint < 0 || !h.tainted && taint >= 0 && node.Spec.Taints[taint].Value == owner ||
-		h.kept && node.Annotations[scaleDownAnnotation] == "" || !h.kept && node.Annotations[keptAnnotation] == owner
+// hints are the marks that steer the scheduler and the cluster autoscaler. The zero value is to have none.
+type hints struct {
+	// tainted asks for outdatedTaint.
+	tainted bool
+	// kept asks for scaleDownAnnotation.
+	kept bool
 }
 
-func (h hints) apply(node *corev1.Node, owner string) {
-	if !h.tainted {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return isOutdatedTaint(t) && t.Value == owner })
-	} else if !slices.ContainsFunc(node.Spec.Taints, isOutdatedTaint) {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: outdatedTaint, Value: owner, Effect: corev1.TaintEffectPreferNoSchedule})
+// wouldChange reports whether apply would change the node. A hint that somebody else has set will do, and stays.
+func (h hints) wouldChange(node *corev1.Node, owner string) bool {
+	return h.taintDiffers(node, owner) || h.keepDiffers(node, owner)
+}
+
+func (h hints) taintDiffers(node *corev1.Node, owner string) bool {
+	if h.tainted {
+		return !hasTaint(node, outdatedTaint)
 	}
-	if !h.kept && node.Annotations[keptAnnotation] == owner {
-		delete(node.Annotations, keptAnnotation)
-		delete(node.Annotations, scaleDownAnnotation)
-	} else if h.kept && node.Annotations[scaleDownAnnotation] == "" {
+	return slices.ContainsFunc(node.Spec.Taints, taintOf(owner))
+}
+
+func (h hints) keepDiffers(node *corev1.Node, owner string) bool {
+	if h.kept {
+		return node.Annotations[scaleDownAnnotation] == ""
+	}
+	return node.Annotations[keptAnnotation] == owner
+}
+
+// apply gives the node the hints that it lacks, and takes the owner's others away.
+func (h hints) apply(node *corev1.Node, owner string) {
+	switch {
+	case !h.taintDiffers(node, owner):
+	case h.tainted:
+		taint := corev1.Taint{Key: outdatedTaint, Value: owner, Effect: corev1.TaintEffectPreferNoSchedule}
+		node.Spec.Taints = append(node.Spec.Taints, taint)
+	default:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, taintOf(owner))
+	}
+	switch {
+	case !h.keepDiffers(node, owner):
+	case h.kept:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, keptAnnotation, owner)
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownAnnotation, "true")
+	default:
+		delete(node.Annotations, keptAnnotation)
+		delete(node.Annotations, scaleDownAnnotation)
 	}
 }
 
-func isOutdatedTaint(taint corev1.Taint) bool { return taint.Key == outdatedTaint }
+// taintOf matches an owner's outdatedTaint.
+func taintOf(owner string) func(corev1.Taint) bool {
+	return func(taint corev1.Taint) bool { return taint.Key == outdatedTaint && taint.Value == owner }
+}
 
 func hasTaint(node *corev1.Node, key string) bool {
 	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })

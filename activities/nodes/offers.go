@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -20,24 +18,27 @@ func (v *view) offers() []rollout.Move {
 		}
 	}
 	if len(moves) == 0 && v.untidy() {
-		moves = append(moves, rollout.Move{
-			ID: string(tidyStage), Summary: "Taint the outdated nodes, and no others", Detail: rollout.Pack(detail{Stage: tidyStage}),
-		})
+		moves = append(moves, tidyMove())
 	}
 	if len(moves) == 0 {
 		for _, g := range v.groups {
 			moves = append(moves, v.offersIn(g)...)
 		}
 	}
-	return slices.DeleteFunc(moves, func(m rollout.Move) bool { return v.flying(m.ID) })
+	return slices.DeleteFunc(moves, func(move rollout.Move) bool { return v.flying(move.ID) })
 }
 
 func (v *view) flying(id string) bool {
 	return slices.ContainsFunc(v.flights, func(f *flight) bool { return f.ID == id })
 }
 
+// unprepared reports whether the group has a change to get, or a node to replace and something to do before that.
 func (g *group) unprepared() bool {
-	return g.Change != nil || (g.baseline == nil || g.Unprepared) && g.count((*unit).waiting) > 0
+	if g.Change != nil {
+		return true
+	}
+	lacksPreparation := g.baseline == nil || g.Unprepared
+	return lacksPreparation && g.has((*unit).waiting)
 }
 
 func (g *group) prepareMove() rollout.Move {
@@ -48,6 +49,20 @@ func (g *group) prepareMove() rollout.Move {
 	return rollout.Move{ID: "prepare/" + g.ID, Summary: summary, Detail: rollout.Pack(detail{Stage: prepareStage, Group: g.ID})}
 }
 
+// A share is one of a group's two budgets in one wave: that of its healthy nodes, or that of its repairs.
+type share struct {
+	slot    rollout.Slot
+	repairs bool
+}
+
+func (v *view) claimOn(g *group, budget share) rollout.Claim {
+	if budget.repairs {
+		return rollout.Claim{Of: "repairs in " + g.name, Count: 1, Limit: v.repairLimit(g, budget.slot)}
+	}
+	return rollout.Claim{Of: g.name, Count: 1, Limit: v.limit(g, budget.slot)}
+}
+
+// offersIn lists the moves of one group. Of each wave it lists no more than the budgets could admit.
 func (v *view) offersIn(g *group) []rollout.Move {
 	var moves []rollout.Move
 	surge, surgeDue := v.surgeMove(g)
@@ -55,123 +70,123 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		moves = append(moves, surge)
 	}
 	surging := surgeDue || v.flying(surge.ID)
-	// offered keeps each wave's moves to as many as its budgets could admit.
-	type share struct {
-		slot rollout.Slot
-		of   string
-	}
-	limits, offered, zoneSizes := map[share]int{}, map[share]int{}, g.zoneSizes()
-	for _, u := range g.units {
-		if !u.waiting() || u.Hold != "" && !u.stray() {
+	zoneSizes := g.zoneSizes()
+	claims := map[share]rollout.Claim{}
+	offered := map[share]int{}
+	for _, u := range g.where((*unit).waiting) {
+		if u.interrupted() {
+			// It is out of service already, so it takes its share of the budget whether or not that has room.
+			claim := rollout.Claim{Of: g.name, Count: 1, Limit: rollout.MaxFlights}
+			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], claim))
 			continue
 		}
-		of, limit := g.name, v.limit
-		switch {
-		case u.stray():
-			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], rollout.Claim{Of: of, Count: 1, Limit: rollout.MaxFlights}))
-			continue
-		case u.mayRecover:
-			continue
-		case g.isDown(u):
-			of, limit = "repairs in "+g.name, v.repairLimit
-		case surging, u.hostsWorker && v.othersRemain(u):
+		if v.mustWait(u, surging) {
 			continue
 		}
-		key := share{u.slot, of}
-		if _, known := limits[key]; !known {
-			limits[key] = limit(g, u.slot)
+		budget := share{slot: u.slot, repairs: u.down()}
+		if _, known := claims[budget]; !known {
+			claims[budget] = v.claimOn(g, budget)
 		}
-		if offered[key] < limits[key] {
-			offered[key]++
-			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], rollout.Claim{Of: of, Count: 1, Limit: limits[key]}))
+		if offered[budget] < claims[budget].Limit {
+			offered[budget]++
+			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], claims[budget]))
 		}
 	}
 	return moves
 }
 
-// othersRemain reports whether the unit's wave has work left on nodes that host no worker.
-func (v *view) othersRemain(host *unit) bool {
-	return slices.ContainsFunc(v.flights, func(f *flight) bool { return f.Wave == host.slot.Name }) ||
-		slices.ContainsFunc(v.groups, func(g *group) bool {
-			return g.count(func(u *unit) bool { return u.waiting() && !u.hostsWorker && u.slot == host.slot }) > 0
-		})
+// mustWait reports whether a unit may not go now, whatever room its budget has.
+func (v *view) mustWait(u *unit, surging bool) bool {
+	switch {
+	case u.BlockedBy != "", u.mayRecover:
+		return true
+	case u.down():
+		return false
+	case surging:
+		return true
+	}
+	return u.hostsWorker && v.othersRemain(u.slot)
 }
 
-// surgeMove grows the group once, ahead of its first drain. The nodes that go last give the growth back.
+// othersRemain reports whether a wave has a move in flight, or work left on a node that hosts no worker.
+func (v *view) othersRemain(slot rollout.Slot) bool {
+	if slices.ContainsFunc(v.flights, func(f *flight) bool { return f.Wave == slot.Name }) {
+		return true
+	}
+	other := func(u *unit) bool { return u.slot == slot && u.waiting() && !u.hostsWorker }
+	return slices.ContainsFunc(v.groups, func(g *group) bool { return g.has(other) })
+}
+
+// surgeMove grows the group once, ahead of its first drain. The nodes that go last give the growth back. The move has
+// its ID even if it is not due.
 func (v *view) surgeMove(g *group) (move rollout.Move, due bool) {
 	move.ID = "surge/" + g.ID
-	healthy := func(u *unit) bool { return u.waiting() && u.due && u.ready() && !u.asked() }
-	surplus := min(v.maxSurge(g), g.count(healthy))
-	if surplus <= g.Surplus || len(g.flights) > 0 || g.Missing > 0 || g.count(g.isDown) > 0 {
+	needsCover := func(u *unit) bool { return u.waiting() && u.wouldDisrupt() }
+	surplus := min(v.maxSurge(g), g.count(needsCover))
+	atRest := len(g.flights) == 0 && g.Missing <= 0 && !g.has((*unit).down)
+	if surplus <= g.Surplus || !atRest {
 		return move, false
 	}
-	move.Wave = g.units[slices.IndexFunc(g.units, healthy)].slot.Name
+	move.Wave = g.first(needsCover).slot.Name
 	move.Summary = fmt.Sprintf("Add %s to %s", rollout.Count(surplus-g.Surplus, "node"), g.name)
 	move.Detail = rollout.Pack(detail{Stage: surgeStage, Group: g.ID, Surplus: surplus})
 	return move, true
 }
 
+// wouldDisrupt reports whether the unit's move would take a healthy node out of service.
+func (u *unit) wouldDisrupt() bool { return u.due && u.ready() && !u.asked() }
+
+// replaceMove returns the move that replaces a unit, at its first stage. inZone is how many members its zone has.
 func (v *view) replaceMove(g *group, u *unit, inZone int, claim rollout.Claim) rollout.Move {
-	now := time.Now()
-	d := detail{
-		Stage: cordonStage, Group: g.ID, Member: u.ID, Zone: u.zone, Size: len(g.units), Began: now, Since: now,
-		Repair: g.isDown(u) && !u.stray(),
+	own := detail{
+		Stage:  cordonStage,
+		Group:  g.ID,
+		Member: u.ID,
+		Zone:   u.zone,
+		Repair: u.down() && !u.interrupted(),
+		Size:   len(g.units),
+		Began:  v.now,
+		Since:  v.now,
 	}
 	if u.zone != unknownZone {
-		d.InZone = inZone
-	}
-	move := rollout.Move{
-		Wave: u.slot.Name, Unit: u.name, Disrupts: u.due && u.ready() && !u.asked(), Lock: rollout.Exclusive,
-		Summary: v.summary(g, u), Claims: []rollout.Claim{claim}, Mends: u.stray() || g.isDown(u),
-	}
-	if u.slot.Name == rollout.NoZone && !u.stray() {
-		move.Claims = append(move.Claims, rollout.NoZoneClaim())
+		own.InZone = inZone
 	}
 	if u.mark != nil {
-		d.Member = u.mark.Member
+		// The move goes on for the member that was cordoned, of which this one may be the successor.
+		own.Member = u.mark.Member
+	}
+	move := rollout.Move{
+		ID:       "replace/" + own.Member,
+		Summary:  g.summary(u),
+		Wave:     u.slot.Name,
+		Unit:     u.name,
+		Disrupts: u.wouldDisrupt(),
+		Mends:    u.interrupted() || u.down(),
+		Claims:   []rollout.Claim{claim},
+		Lock:     rollout.Exclusive,
+	}
+	if u.slot.HasNoZone() && !u.interrupted() {
+		move.Claims = append(move.Claims, rollout.NoZoneClaim())
 	}
 	if u.Node != nil {
-		d.Node = u.Node.Name
+		own.Node = u.Node.Name
 		move.Object = rollout.Object{APIVersion: "v1", Kind: "Node", Name: u.Node.Name, UID: string(u.Node.UID)}
 	}
-	move.ID, move.Detail = "replace/"+d.Member, rollout.Pack(d)
+	move.Detail = rollout.Pack(own)
 	return move
 }
 
-func (v *view) summary(g *group, u *unit) string {
+func (g *group) summary(u *unit) string {
 	summary := "Replace " + u.name
 	switch {
-	case g.InPlace:
+	case g.Mode.RunsAction():
 		summary = fmt.Sprintf("Run %s on %s", g.Version, u.name)
 	case u.due && !u.Outdated && !u.original:
 		summary = "Remove the spare node " + u.name
 	}
-	if summary += " of " + g.name; strings.HasPrefix(u.slot.Name, "zone ") {
+	summary += " of " + g.name
+	if strings.HasPrefix(u.slot.Name, "zone ") {
 		summary += " in " + u.slot.Name
 	}
 	return summary
-}
-
-// hintsFor keeps the autoscaler from removing the idle nodes that a surge has added.
-func (g *group) hintsFor(u *unit) hints {
-	return hints{tainted: u.due, kept: g.Autoscaled && g.Surplus > 0 && !u.original && !u.due}
-}
-
-// messy reports whether tidying would change the unit's node.
-func (v *view) messy(g *group, u *unit) bool {
-	if u.Node == nil || u.Leaving || u.flight != nil {
-		return false
-	}
-	return g.hintsFor(u).lackedBy(u.Node, v.owner) || v.abandoned(u)
-}
-
-// abandoned reports whether a unit was skipped in the middle of its drain.
-func (v *view) abandoned(u *unit) bool {
-	return u.skipped && u.mark != nil && u.mark.By == v.owner && !u.asked() && kube.NodeReady(u.Node)
-}
-
-func (v *view) untidy() bool {
-	return len(v.orphanedStops()) > 0 || slices.ContainsFunc(v.groups, func(g *group) bool {
-		return g.count(func(u *unit) bool { return v.messy(g, u) }) > 0
-	})
 }

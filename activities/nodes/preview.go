@@ -1,8 +1,8 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -18,62 +18,68 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 		return preview, err
 	}
 	needs := slices.Concat(drain.Needs(request), cluster.RecordNeeds(), []kube.Need{{Verbs: "get list watch patch", Resource: "nodes"}})
-	if preview.Problems, err = cluster.Missing(ctx, needs...); err != nil || len(preview.Problems) > 0 {
+	preview.Problems, err = cluster.Missing(ctx, needs...)
+	if err != nil || len(preview.Problems) > 0 {
 		return preview, err
 	}
-	v, err := k.lookAtCluster(ctx, request)
+	s, err := k.openCluster(ctx, request)
 	if err != nil {
 		return preview, err
 	}
-	for rank := range v.spec.Pools {
-		problems, err := v.checkPool(ctx, rank)
-		if failure := kube.Permanent(err); failure != nil {
-			problems = append(problems, failure.Error())
-		} else if err != nil {
+	for rank := range s.spec.Pools {
+		if err := kube.RefuseIfPermanent(&preview, s.checkPool(ctx, rank, &preview)); err != nil {
 			return preview, err
 		}
-		preview.Problems = append(preview.Problems, problems...)
 	}
-	revision := sha256.New()
-	for _, g := range v.groups {
-		v.previewGroup(g, &preview)
-		fmt.Fprintln(revision, g.ID, g.Version)
-	}
-	preview.Revision = fmt.Sprintf("%x", revision.Sum(nil)[:8])
-	return preview, v.drain.Inspect(ctx, v.claimNodes(&preview), &preview)
+	due := s.previewGroups(&preview)
+	err = s.drain.Inspect(ctx, due, &preview)
+	return preview, err
 }
 
-func (v *view) checkPool(ctx context.Context, rank int) ([]string, error) {
-	provider, scope, err := v.scope(rank)
+// checkPool adds the problems that a pool's provider finds to a preview. If there are none, it reads the pool.
+func (s *session) checkPool(ctx context.Context, rank int, preview *rollout.Preview) error {
+	provider, err := s.provider(rank)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if problems, err := provider.Check(ctx, scope); err != nil || len(problems) > 0 {
-		return problems, err
+	problems, err := provider.Check(ctx, s.scope(rank))
+	preview.Problems = append(preview.Problems, problems...)
+	if err != nil || len(problems) > 0 {
+		return err
 	}
-	return nil, v.readPool(ctx, rank)
+	return s.readPool(ctx, rank)
 }
 
-func (v *view) previewGroup(g *group, preview *rollout.Preview) {
-	warn := func(format string, args ...any) {
-		preview.Warnings = append(preview.Warnings, g.name+": "+fmt.Sprintf(format, args...))
+// previewGroups adds what the view shows to a preview, and returns the nodes that are due.
+func (v *view) previewGroups(preview *rollout.Preview) (due []string) {
+	var revision rollout.RevisionDigest
+	for _, g := range v.groups {
+		revision.Add(g.ID, g.Version)
+		if g.Refusal != "" {
+			preview.Refuse("%s", g.refused().Error())
+		}
+		if g.Change != nil {
+			preview.Changes = append(preview.Changes, *g.Change)
+		}
+		for _, warning := range v.warnings(g) {
+			preview.Warnings = append(preview.Warnings, g.name+": "+warning)
+		}
 	}
-	if g.Refusal != "" {
-		preview.Problems = append(preview.Problems, g.refused().Error())
-	}
-	if g.Change != nil {
-		preview.Changes = append(preview.Changes, *g.Change)
-	}
-	for _, warning := range g.Warnings {
-		warn("%s", warning)
-	}
-	surge, unavailable := v.spec.MaxSurge, v.spec.MaxUnavailable
-	if g.NoSurge != "" && g.unasked() > 0 && (surge != nil && surge.Value > 0 || unavailable != nil && unavailable.Value == 0) {
-		warn("%s, so it can't surge, and a node is unavailable while it is replaced", g.NoSurge)
+	preview.Revision = revision.String()
+	return v.dueNodes(preview)
+}
+
+// warnings lists the provider's own, and where the group will be rolled otherwise than the plan may lead one to expect.
+func (v *view) warnings(g *group) []string {
+	const named = 5
+	warnings := slices.Clone(g.Warnings)
+	if !g.CanSurge && g.unasked() > 0 && v.asksForSurge() {
+		why := cmp.Or(g.WhyNoSurge, "its provider adds no nodes")
+		warnings = append(warnings, fmt.Sprintf("%s, so it can't surge, and a node is unavailable while it is replaced", why))
 	}
 	var zoneless, cordoned []string
 	for _, u := range g.units {
-		if u.due && u.slot.Name == rollout.NoZone {
+		if u.due && u.slot.HasNoZone() {
 			zoneless = append(zoneless, u.name)
 		}
 		if u.due && u.mark == nil && u.Node != nil && u.Node.Spec.Unschedulable {
@@ -81,23 +87,33 @@ func (v *view) previewGroup(g *group, preview *rollout.Preview) {
 		}
 	}
 	if len(zoneless) > 0 {
-		warn("nodes with no zone label go last, one at a time: %s", rollout.Enumerate(zoneless, 5))
+		warnings = append(warnings, "nodes with no zone label go last, one at a time: "+rollout.Enumerate(zoneless, named))
 	}
 	if len(cordoned) > 0 {
-		warn("nodes that somebody else has cordoned are rolled in their turn, and never uncordoned: %s", rollout.Enumerate(cordoned, 5))
+		warnings = append(warnings,
+			"nodes that somebody else has cordoned are rolled in their turn, and never uncordoned: "+rollout.Enumerate(cordoned, named))
 	}
+	return warnings
 }
 
-// claimNodes returns the nodes that are due, and refuses pools that overlap.
-func (v *view) claimNodes(preview *rollout.Preview) (due []string) {
+// asksForSurge reports whether the plan spells out a budget that only a surge can keep to.
+func (v *view) asksForSurge() bool {
+	surges := v.spec.MaxSurge != nil && v.spec.MaxSurge.Value > 0
+	sparesNone := v.spec.MaxUnavailable != nil && v.spec.MaxUnavailable.Value == 0
+	return surges || sparesNone
+}
+
+// dueNodes returns the nodes that are due, and refuses once each group that overlaps an earlier one.
+func (v *view) dueNodes(preview *rollout.Preview) (due []string) {
 	owners := map[string]*group{}
 	for _, g := range v.groups {
-		overlaps := false
+		refused := false
 		for _, u := range g.units {
-			if other := owners[u.name]; other != nil && !overlaps {
-				overlaps = true
+			switch other := owners[u.name]; {
+			case other != nil && !refused:
+				refused = true
 				preview.Refuse("%s is in both %s and %s; a node must be in one pool only", u.name, other.name, g.name)
-			} else if other == nil && u.due && u.Node != nil {
+			case other == nil && u.due && u.Node != nil:
 				due = append(due, u.name)
 			}
 			owners[u.name] = g

@@ -1,145 +1,115 @@
 package nodes
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/rollout"
 )
 
 // Survey implements activities.Kind.
 func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Survey, error) {
-	v, err := k.look(ctx, request)
+	s, err := k.open(ctx, request)
 	if err != nil {
 		return rollout.Survey{}, err
 	}
-	var survey rollout.Survey
-	if survey.Progress, err = v.progress(ctx); err != nil {
+	progress, err := s.followFlights(ctx)
+	if err != nil {
 		return rollout.Survey{}, err
 	}
-	v.land(survey.ProgressByID())
-	survey.Waves = v.waves()
-	switch refusal, unsettled := v.refusal(), v.unsettled(); {
-	case refusal != nil && len(v.flights) == 0:
-		survey.Failure = refusal
-	case refusal != nil:
-	case unsettled != "":
-		survey.Blocker = &rollout.Blocker{WaitsFor: unsettled}
-	default:
-		survey.Moves = v.offers()
-		if err := v.weigh(ctx, survey.Moves); err != nil {
-			return rollout.Survey{}, err
-		}
-		survey.Blocker = v.blocker()
-		survey.Done = survey.Blocker == nil && len(survey.Moves) == 0 && len(v.flights) == 0
+	survey := s.survey(progress)
+	if err := s.weigh(ctx, survey.Moves); err != nil {
+		return rollout.Survey{}, err
 	}
-	if len(survey.Moves) > 0 || len(v.flights) > 0 {
-		survey.Blocker = nil
-	}
-	if survey.Done && request.Goal.Undo || request.Goal.Configuration {
-		survey.Irreversible = v.irreversible()
-	}
-	survey.Recheck = v.recheck
 	return survey, nil
 }
 
+// followFlights returns the progress of every move in flight. A permanent error fails only the move that met it.
+func (s *session) followFlights(ctx context.Context) ([]rollout.Progress, error) {
+	for _, f := range s.flights {
+		if f.Node == "" {
+			continue
+		}
+		if err := s.drain.Reserve(ctx, f.Node); err != nil {
+			return nil, err
+		}
+	}
+	all := make([]rollout.Progress, len(s.flights))
+	for i, f := range s.flights {
+		progress, err := s.followFlight(ctx, f)
+		if failure := kube.Permanent(err); failure != nil {
+			progress = f.Fails(failure)
+		} else if err != nil {
+			return nil, err
+		}
+		all[i] = progress
+	}
+	return all, nil
+}
+
+// followFlight asks the view about a flight, and reads whatever the view needs to know beyond itself.
+func (s *session) followFlight(ctx context.Context, f *flight) (rollout.Progress, error) {
+	switch found := s.follow(f); found.needs {
+	case liveNode:
+		return s.readLiveNode(ctx, f)
+	case drainStatus:
+		return s.readDrain(ctx, f)
+	case workloadRecovery:
+		return s.readRecovery(ctx, f)
+	default:
+		return found.progress, nil
+	}
+}
+
+func (s *session) readLiveNode(ctx context.Context, f *flight) (rollout.Progress, error) {
+	_, u := s.subjectOf(f)
+	live, err := s.cluster.Typed.CoreV1().Nodes().Get(ctx, u.name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return rollout.Progress{}, fmt.Errorf("read node %s: %w", u.name, err)
+	}
+	return s.followLiveNode(f, live), nil
+}
+
+func (s *session) readDrain(ctx context.Context, f *flight) (rollout.Progress, error) {
+	_, u := s.subjectOf(f)
+	status, err := s.drain.Next(ctx, drain.Target{Node: u.Node, Clinging: u.mark.Clinging})
+	if err != nil {
+		return rollout.Progress{}, err
+	}
+	// A guard may have taken seconds to answer.
+	s.now = time.Now()
+	return s.followDrain(f, status), nil
+}
+
+func (s *session) readRecovery(ctx context.Context, f *flight) (rollout.Progress, error) {
+	recovery, err := s.drain.Recovered(ctx, f.Workloads, f.Since)
+	if err != nil {
+		return rollout.Progress{}, err
+	}
+	progress, culprit := s.followRecovery(f, recovery)
+	if culprit != nil {
+		return f.Fails(s.cluster.Explain(ctx, culprit)), nil
+	}
+	return progress, nil
+}
+
 // weigh keeps room in each node's move for the workloads that it will carry.
-func (v *view) weigh(ctx context.Context, moves []rollout.Move) error {
+func (s *session) weigh(ctx context.Context, moves []rollout.Move) error {
 	for i, move := range moves {
 		if move.Object.Name == "" {
 			continue
 		}
-		bulk, err := v.drain.Bulk(ctx, move.Object.Name)
+		bulk, err := s.drain.Bulk(ctx, move.Object.Name)
 		if err != nil {
 			return err
 		}
 		moves[i].Bulk = len(move.Detail) + bulk
 	}
 	return nil
-}
-
-// land forgets the flights that are complete, so that the survey which ends one can offer the next.
-func (v *view) land(progress map[string]rollout.Progress) {
-	landed := func(f *flight) bool { return f != nil && progress[f.ID].Done }
-	v.flights = slices.DeleteFunc(v.flights, landed)
-	for _, g := range v.groups {
-		g.flights = slices.DeleteFunc(g.flights, landed)
-		for _, u := range g.units {
-			if landed(u.flight) {
-				u.flight = nil
-			}
-		}
-	}
-}
-
-func (v *view) refusal() *rollout.Failure {
-	for _, g := range v.groups {
-		if g.Refusal != "" {
-			return g.refused()
-		}
-	}
-	return nil
-}
-
-func (g *group) refused() *rollout.Failure {
-	return &rollout.Failure{Object: g.name, Cause: g.ID + ": " + g.Refusal, Superseded: g.Superseded}
-}
-
-func (v *view) unsettled() (waitsFor string) {
-	for _, g := range v.groups {
-		waitsFor = cmp.Or(waitsFor, g.MayResend)
-	}
-	return waitsFor
-}
-
-// blocker names something that stands between the tier and its goal, and that no move can put right.
-func (v *view) blocker() *rollout.Blocker {
-	undo := v.request.Goal.Undo
-	var held, revert string
-	for _, g := range v.groups {
-		if undo && (g.Revert != "" || g.Irreversible != "") && g.count((*unit).waiting) == 0 {
-			revert = cmp.Or(revert, g.Revert)
-			continue
-		}
-		// What a surge asked for and never got is of no use once nothing is due. Cleanup takes the request back.
-		short := g.Missing > g.Surplus || g.Missing > 0 && g.unasked() > 0
-		if down := slices.DeleteFunc(slices.Clone(g.units), func(u *unit) bool { return !g.isDown(u) }); short || len(down) > 0 {
-			return &rollout.Blocker{WaitsFor: fmt.Sprintf("%s to recover: %s", g.name, g.shortfall(down))}
-		}
-		for _, u := range g.units {
-			if u.waiting() {
-				held = cmp.Or(held, u.Hold)
-			}
-			// Whoever is removing it may yet give up.
-			if u.Outdated && u.Leaving && !u.skipped && !undo {
-				held = cmp.Or(held, withReason(u.name+" to be removed", u.Trouble))
-			}
-		}
-	}
-	for _, g := range v.groups {
-		if g.count((*unit).waiting) > 0 {
-			held = cmp.Or(held, "room in the budget of "+g.name)
-		}
-	}
-	for _, stopped := range v.stopped {
-		held = cmp.Or(held, stopped.WaitsFor())
-	}
-	if held == "" && revert == "" {
-		return nil
-	}
-	return &rollout.Blocker{WaitsFor: cmp.Or(held, revert), Patient: held == ""}
-}
-
-// irreversible is asked last, so that the pools which can be rolled back are.
-func (v *view) irreversible() string {
-	var reasons []string
-	for _, g := range v.groups {
-		if g.Irreversible != "" {
-			reasons = append(reasons, fmt.Sprintf("%s keeps %s: %s", g.name, rollout.Count(g.replaced, "changed node"), g.Irreversible))
-		}
-	}
-	return strings.Join(reasons, "; ")
 }

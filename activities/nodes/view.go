@@ -2,8 +2,6 @@ package nodes
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,121 +12,40 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// A view is a tier as one survey or one start sees it.
+// unknownZone is the zone of a machine that has no node yet and could come up in any. Its wave is its own, so that it
+// keeps every other from moving.
+const unknownZone = "?"
+
+// A view is a tier as a session has read it. It is plain data, and its methods neither read the cluster nor the clock.
 type view struct {
-	*Kind
 	request rollout.Request
 	spec    *plan.NodePools
-	cluster *kube.Cluster
+	now     time.Time
 	// owner is in every mark. It leaves out the rollout's ID, so that a later rollout of the name removes what a
 	// terminated one has left.
-	owner   string
-	nodes   pool.Nodes
-	drain   *drain.Drain
-	stopped []drain.Stopped
-	flights []*flight
+	owner string
+	nodes pool.Nodes
 	// workers names the nodes that host a Stagger worker.
 	workers map[string]bool
+	// stopped are the Deployments that drain.stopFirst has scaled down.
+	stopped []drain.Stopped
+	// flights are set before the first group is added.
+	flights []*flight
 	groups  []*group
 	// only, if set, is the one member that gets a unit. Counts over a group then mean nothing.
-	only    string
+	only string
+	// recheck is how soon time alone may change one of the decisions made so far.
 	recheck time.Duration
 }
 
-// look reads the cluster, the flights and every pool.
-func (k *Kind) look(ctx context.Context, request rollout.Request) (*view, error) {
-	v, err := k.lookAtCluster(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	if v.flights, err = unpackFlights(request.Flights); err != nil {
-		return nil, err
-	}
-	return v, v.readPools(ctx)
+func newView(request rollout.Request, now time.Time) *view {
+	owner := kube.ObjectName("by", request.Owner.Name+"/"+request.Tier.Name)
+	return &view{request: request, spec: request.Tier.NodePools, now: now, owner: owner}
 }
 
-func (v *view) readPools(ctx context.Context) error {
-	for rank := range v.spec.Pools {
-		if err := v.readPool(ctx, rank); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (v *view) recheckIn(wait time.Duration) { v.recheck = rollout.Sooner(v.recheck, wait) }
 
-func (k *Kind) lookAtCluster(ctx context.Context, request rollout.Request) (v *view, err error) {
-	v = &view{Kind: k, request: request, spec: request.Tier.NodePools, owner: kube.ObjectName("by", request.Owner.Name+"/"+request.Tier.Name)}
-	if v.cluster, err = k.fleet.Connect(ctx, request.Cluster); err != nil {
-		return nil, err
-	}
-	if v.nodes, err = pool.ReadNodes(ctx, v.cluster); err != nil {
-		return nil, err
-	}
-	if v.drain, err = drain.New(ctx, v.cluster, request, v.owner, k.guards); err != nil {
-		return nil, err
-	}
-	if v.stopped, err = v.drain.Stopped(ctx); err != nil {
-		return nil, err
-	}
-	return v, v.findWorkers(ctx)
-}
-
-// findWorkers knows a worker by the label that its manifests give it, and this one by its hostname too.
-func (v *view) findWorkers(ctx context.Context) error {
-	pods, err := v.cluster.Pods("").Only("app.kubernetes.io/name=stagger").List(ctx)
-	v.workers = map[string]bool{v.hostname: true}
-	for _, pod := range pods {
-		v.workers[pod.Spec.NodeName] = true
-	}
-	if v.namespace == "" || err != nil {
-		return err
-	}
-	own, err := v.cluster.Pods("").Get(ctx, v.namespace+"/"+v.hostname)
-	if own != nil {
-		v.workers[own.Spec.NodeName] = true
-	}
-	return err
-}
-
-func (v *view) scope(rank int) (pool.Provider, pool.Scope, error) {
-	scope := pool.Scope{Request: v.request, Cluster: v.cluster, Pool: v.spec.Pools[rank], Nodes: v.nodes}
-	i := slices.IndexFunc(v.providers, func(p pool.Provider) bool { return p.Serves(scope.Pool) })
-	if i < 0 {
-		return nil, scope, rollout.Fail("pool "+scope.Pool.Name, "this worker has no provider for it")
-	}
-	return v.providers[i], scope, nil
-}
-
-func (v *view) readPool(ctx context.Context, rank int) error {
-	provider, scope, err := v.scope(rank)
-	if err != nil {
-		return err
-	}
-	groups, err := provider.Read(ctx, scope)
-	if failure := kube.Permanent(err); failure != nil {
-		named := *failure
-		named.Object = cmp.Or(named.Object, "pool "+scope.Pool.Name)
-		return &named
-	} else if err != nil {
-		return fmt.Errorf("pool %s: %w", scope.Pool.Name, err)
-	}
-	for _, read := range groups {
-		g := &group{Group: read, name: "pool " + scope.Pool.Name, rank: rank, provider: provider, scope: scope}
-		if len(groups) > 1 {
-			g.name += " (" + read.ID + ")"
-		}
-		if g.baseline, err = scope.Baseline(ctx, read.ID); err != nil {
-			return err
-		}
-		v.judge(g)
-		v.groups = append(v.groups, g)
-		v.recheckIn(read.Recheck)
-	}
-	return nil
-}
-
-func (v *view) recheckIn(d time.Duration) { v.recheck = rollout.Sooner(v.recheck, d) }
-
+// group returns the group with an ID, or nil.
 func (v *view) group(id string) *group {
 	if i := slices.IndexFunc(v.groups, func(g *group) bool { return g.ID == id }); i >= 0 {
 		return v.groups[i]
@@ -136,23 +53,21 @@ func (v *view) group(id string) *group {
 	return nil
 }
 
+// slot returns the wave of a group's nodes in a zone.
 func (v *view) slot(g *group, zone string) rollout.Slot {
 	ordering := rollout.Ordering{Order: v.spec.Order, Zones: v.spec.ZoneOrder}
-	place := rollout.Position{Group: "pool " + g.scope.Pool.Name, Rank: g.rank, Zone: zone, Spread: zone == unknownZone}
-	return ordering.SlotOf(place)
+	position := rollout.Position{Group: "pool " + v.spec.Pools[g.rank].Name, Rank: g.rank, Zone: zone, Spread: zone == unknownZone}
+	return ordering.SlotOf(position)
 }
 
-// unknownZone is where a machine stands that has no node yet and could come up in any zone. Its wave is its own, so
-// that it holds up every other.
-const unknownZone = "?"
-
-// zoneOf gives the zone of a member, or with the zero value of one that is missing.
+// zoneOf returns the zone of a member, or with the zero value of one that is missing.
 func (v *view) zoneOf(g *group, member pool.Member) string {
 	label := cmp.Or(v.spec.ZoneLabel, plan.DefaultZoneLabel)
 	switch {
 	case joined(member.Node):
 		return member.Node.Labels[label]
 	case label != plan.DefaultZoneLabel:
+		// A provider knows only the usual zones.
 		return unknownZone
 	}
 	return cmp.Or(member.Zone, g.Zone, unknownZone)

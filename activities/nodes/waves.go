@@ -1,91 +1,126 @@
 package nodes
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
 
-func (v *view) waves() []rollout.Wave {
-	bySlot := map[rollout.Slot]*rollout.Wave{}
-	wave := func(slot rollout.Slot) *rollout.Wave {
-		if bySlot[slot] == nil {
-			bySlot[slot] = &rollout.Wave{Name: slot.Name}
-		}
-		return bySlot[slot]
-	}
-	for _, g := range v.groups {
-		v.tally(g, wave)
-	}
-	var waves []rollout.Wave
-	for _, slot := range slices.SortedFunc(maps.Keys(bySlot), rollout.Slot.Compare) {
-		waves = append(waves, *bySlot[slot])
-	}
-	return waves
+// A census reconciles a group's machines with its places, so that the waves count each place once. A node in flight and
+// its replacement share a place, which is counted as the flight, and a surge adds none.
+//
+// Take a group of three with a surge of one, while the first old node is in flight:
+//
+//	                              machines               surplus  missing  owed   extra  awaited
+//	old1 is being drained         old1 old2 old3 new1    1        0        0      1      0
+//	old1 is gone                  old2 old3 new1         1        1        1      1      0
+//	its replacement is starting   old2 old3 new1 new2    1        0        1      2      1
+//
+// In each row the flight, old2 and old3 are the three places, and the new machines are extra.
+type census struct {
+	// surplus and missing are the group's.
+	surplus, missing int
+	// owed counts the flights whose member has gone, and that expect another in its place.
+	owed int
+	// shrunk counts the flights whose member has gone and given back a part of the surge. Surplus no longer shows that
+	// part, but the machine that was added for it is still there.
+	shrunk int
+	// back counts the flights whose node is back under its old name. Such a node is its own replacement.
+	back int
 }
 
-// tally counts each place in the group once: a node in flight and its replacement are one unit, and a surge adds none.
-func (v *view) tally(g *group, wave func(rollout.Slot) *rollout.Wave) {
-	for _, f := range g.flights {
-		w := wave(v.slot(g, f.Zone))
-		w.Units++
-		w.Down = cmp.Or(w.Down, f.Unit+" is being replaced")
-	}
+func (g *group) census() census {
 	owed := len(g.owed())
-	if g.Missing > owed {
-		w := wave(v.slot(g, v.zoneOf(g, pool.Member{})))
-		w.Down = cmp.Or(w.Down, g.whyShort())
+	stillThere := g.count(func(u *unit) bool { return u.beingReplaced() && !u.Leaving })
+	return census{
+		surplus: g.Surplus,
+		missing: g.Missing,
+		owed:    owed,
+		shrunk:  len(g.flights) - stillThere - owed,
+		back:    g.count(func(u *unit) bool { return u.hasPlace() && u.flight != nil && !u.beingReplaced() }),
 	}
-	// The flights that have given back their surge no longer show in Surplus.
-	shrunk := len(g.flights) - owed - g.count(func(u *unit) bool { return u.flight != nil && u.flight.Member == u.ID && !u.Leaving })
-	// A node that is back under its old name is its own replacement.
-	back := g.count(func(u *unit) bool { return g.counts(u) && u.flight != nil && u.flight.Member != u.ID })
-	extra, awaited := g.Surplus+owed+shrunk-back-g.Missing, owed-g.Missing
+}
+
+// extra is how many of the new machines have no place of their own.
+func (c census) extra() int {
+	askedFor := c.surplus + c.shrunk + c.owed - c.back
+	return askedFor - c.missing
+}
+
+// awaited is how many of the replacements that flights wait for have been launched.
+func (c census) awaited() int { return c.owed - c.missing }
+
+// short reports whether the group lacks more machines than its flights account for.
+func (c census) short() bool { return c.missing > c.owed }
+
+// waves counts the tier's places by wave, and notes in each wave what is down.
+func (v *view) waves() []rollout.Wave {
+	tally := rollout.Tally{}
+	for _, g := range v.groups {
+		census := g.census()
+		for _, f := range g.flights {
+			wave := tally.Of(v.slot(g, f.Zone))
+			wave.Count(rollout.UnitUnderWay)
+			wave.NoteDown(f.Unit + " is being replaced")
+		}
+		if census.short() {
+			tally.Of(v.slot(g, v.zoneOf(g, pool.Member{}))).NoteDown(g.whyShort())
+		}
+		v.tallyUnits(g, census, tally)
+	}
+	return tally.Waves()
+}
+
+// tallyUnits counts the units of a group that are not in flight.
+func (v *view) tallyUnits(g *group, census census, tally rollout.Tally) {
+	extra := census.extra()
+	awaited := census.awaited()
 	for _, u := range g.units {
-		if u.Leaving && u.Node != nil && u.flight == nil && !u.skipped {
-			wave(u.slot).Down = cmp.Or(wave(u.slot).Down, u.name+" is being removed")
-		}
-		if !g.counts(u) || u.flight != nil {
-			continue
-		}
-		// A machine that a flight waits for is taken to be in that flight's zone until it shows otherwise.
-		if u.zone == unknownZone && !u.waiting() && awaited > 0 {
+		switch {
+		case u.flight != nil, u.skipped:
+		case u.Leaving && u.Node != nil:
+			tally.Of(u.slot).NoteDown(u.name + " is being removed")
+		case !u.hasPlace():
+		case u.waiting():
+			tallyWaiting(u, tally.Of(u.slot))
+		case u.zone == unknownZone && awaited > 0:
+			// A machine that a flight waits for is taken to be in that flight's zone until it shows otherwise.
 			awaited--
 			extra--
-			continue
-		}
-		w := wave(u.slot)
-		if g.isDown(u) {
-			w.Down = cmp.Or(w.Down, u.whyDown())
-		}
-		switch {
-		case u.waiting():
-			w.Units++
-			w.Outdated++
-			if u.stray() || g.isDown(u) && !u.mayRecover {
-				w.Broken++
-				w.Down = cmp.Or(w.Down, u.name+" is being replaced")
-			}
-		case extra > 0 && !u.original && v.inFlightOrSurged(g, u):
+		case extra > 0 && v.mayBeExtra(g, u):
 			extra--
+			noteIfDown(u, tally.Of(u.slot))
 		case u.ready():
-			w.Units++
-			w.Done++
+			tally.Of(u.slot).Count(rollout.UnitDone)
 		default:
-			w.Units++
+			tally.Of(u.slot).Count(rollout.UnitUnderWay)
+			noteIfDown(u, tally.Of(u.slot))
 		}
 	}
 }
 
-// counts reports whether a unit holds a place in the group.
-func (g *group) counts(u *unit) bool {
-	return !u.Leaving && !u.skipped && (u.Node != nil || !g.Elastic)
+// tallyWaiting counts a unit that needs a move. One that is broken, or was left half done, makes its wave go first.
+func tallyWaiting(u *unit, wave *rollout.Wave) {
+	wave.Count(rollout.UnitOutdated)
+	noteIfDown(u, wave)
+	broken := u.down() && !u.mayRecover
+	if broken || u.interrupted() {
+		wave.Broken++
+		wave.NoteDown(u.name + " is being replaced")
+	}
 }
 
-// inFlightOrSurged reports whether a new unit may be one that a surge or a move in flight has brought.
-func (v *view) inFlightOrSurged(g *group, u *unit) bool {
+func noteIfDown(u *unit, wave *rollout.Wave) {
+	if u.down() {
+		wave.NoteDown(u.whyDown())
+	}
+}
+
+// mayBeExtra reports whether a unit may be one that a surge, or a move in flight in its wave, has brought.
+func (v *view) mayBeExtra(g *group, u *unit) bool {
+	if u.original {
+		return false
+	}
 	return g.Surplus > 0 || slices.ContainsFunc(g.flights, func(f *flight) bool { return v.slot(g, f.Zone) == u.slot })
 }

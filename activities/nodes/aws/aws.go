@@ -1,11 +1,13 @@
 // Package aws is the provider for Auto Scaling groups.
+//
+// Begin with Provider.Read. It describes each group as an asg (describe.go), and sets that against the goal's version
+// (versions.go, target.go) and the group's journal, with no further I/O (judge.go). AWS takes no preconditions, so each
+// write opens a session, which reads the group afresh and enters the write in the journal before it is sent.
 package aws
 
 import (
 	"context"
 	"fmt"
-	"hash/fnv"
-	"maps"
 	"path"
 	"strings"
 	"sync"
@@ -25,27 +27,24 @@ const (
 	readTimeout = 30 * time.Second
 )
 
-// Provider implements pool.Provider, pool.Cloud and pool.Cleaner.
+// Provider implements pool.Provider. It is safe for concurrent use, and waits for AWS under no lock.
 type Provider struct {
+	// mu protects clients.
 	mu        sync.Mutex
 	clients   map[config.AWS]*clients
-	snapshots map[string]snapshot
-	// writes counts our writes to AWS. A snapshot that was begun before the latest is of no use.
-	writes int
+	snapshots snapshots
 }
 
-type snapshot struct {
-	groups []*asg
-	err    error
-	at     time.Time
-	// under is a digest of the cluster's nodes and journals at the time.
-	under  uint64
-	writes int
-}
+var (
+	_ pool.Preparer = (*Provider)(nil)
+	_ pool.Surger   = (*Provider)(nil)
+	_ pool.Balancer = (*Provider)(nil)
+	_ pool.Cleaner  = (*Provider)(nil)
+)
 
 // New returns the provider. It reads no configuration until a plan has an aws pool.
 func New() *Provider {
-	return &Provider{clients: map[config.AWS]*clients{}, snapshots: map[string]snapshot{}}
+	return &Provider{clients: map[config.AWS]*clients{}}
 }
 
 // Serves implements pool.Provider.
@@ -53,7 +52,8 @@ func (*Provider) Serves(p plan.Pool) bool { return p.AWS != nil }
 
 // Check implements pool.Provider. AWS offers no dry run for the writes, so their permissions can't be checked.
 func (*Provider) Check(ctx context.Context, scope pool.Scope) ([]string, error) {
-	return scope.Cluster.Missing(ctx, kube.Need{Verbs: "get list watch create update delete", Resource: "configmaps", Namespace: scope.Cluster.LockNamespace})
+	need := kube.Need{Verbs: "get list watch create update delete", Resource: "configmaps", Namespace: scope.Cluster.LockNamespace}
+	return scope.Cluster.Missing(ctx, need)
 }
 
 // Read implements pool.Provider.
@@ -62,17 +62,17 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 	if err != nil {
 		return nil, err
 	}
-	digest, byName := fnv.New64a(), map[string]journal{}
+	byName := map[string]journal{}
 	for _, object := range stored {
-		fmt.Fprint(digest, object.ResourceVersion)
-		if byName[object.Name], err = decodeJournal(object); err != nil {
+		byName[object.Name], err = decodeJournal(object)
+		if err != nil {
 			return nil, err
 		}
 	}
-	for _, node := range scope.Nodes.All {
-		fmt.Fprint(digest, node.UID)
-	}
-	described, err := p.recent(ctx, scope, byName, digest.Sum64())
+	journalOf := func(id string) journal { return byName[journalName(id)] }
+	described, err := p.snapshots.get(ctx, snapshotKey(scope), clusterDigest(stored, scope.Nodes), func() ([]*asg, error) {
+		return p.describe(ctx, scope, scope.Pool.AWS, journalOf)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -82,34 +82,15 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 		if err != nil {
 			return nil, err
 		}
-		groups[i] = g.judge(scope, t, byName[journalName(g.id)])
+		groups[i] = g.judge(scope, t, journalOf(g.id), time.Now())
 	}
 	return groups, nil
 }
 
-// recent keeps errors too, so that surveys don't add to a throttle. No run of a plan uses another's snapshot: one that
-// predates an edit of the launch template would find nothing to roll.
-func (p *Provider) recent(ctx context.Context, scope pool.Scope, journals map[string]journal, under uint64) ([]*asg, error) {
-	key := fmt.Sprint(run(scope), scope.Request.Cluster.Name, *scope.Pool.AWS)
-	p.mu.Lock()
-	maps.DeleteFunc(p.snapshots, func(_ string, s snapshot) bool { return time.Since(s.at) >= readEvery || s.writes != p.writes })
-	s, found := p.snapshots[key]
-	writes := p.writes
-	p.mu.Unlock()
-	if found && (s.under == under || s.err != nil) {
-		return s.groups, s.err
-	}
-	s = snapshot{at: time.Now(), under: under, writes: writes}
-	s.groups, s.err = p.describe(ctx, scope, scope.Pool.AWS, func(id string) journal { return journals[journalName(id)] })
-	if ctx.Err() == nil {
-		p.mu.Lock()
-		p.snapshots[key] = s
-		p.mu.Unlock()
-	}
-	return s.groups, s.err
-}
-
-func (p *Provider) describe(ctx context.Context, scope pool.Scope, wanted *plan.AWSPool, journalOf func(id string) journal) ([]*asg, error) {
+// describe asks AWS about the groups of a pool.
+func (p *Provider) describe(
+	ctx context.Context, scope pool.Scope, wanted *plan.AWSPool, journalOf func(id string) journal,
+) ([]*asg, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	c, err := p.connect(ctx, scope)
@@ -125,40 +106,7 @@ func (p *Provider) describe(ctx context.Context, scope pool.Scope, wanted *plan.
 	return groups, err
 }
 
-// wrote makes the next survey ask AWS.
-func (p *Provider) wrote() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.writes++
-}
-
-// A session is a group as read afresh for a write.
-type session struct {
-	*clients
-	*asg
-	scope   pool.Scope
-	journal journal
-}
-
-func (p *Provider) open(ctx context.Context, scope pool.Scope, id string) (s session, err error) {
-	s = session{scope: scope}
-	if s.journal, _, err = liveJournal(ctx, scope, id); err != nil {
-		return s, err
-	}
-	_, name, _ := strings.Cut(strings.TrimPrefix(id, idPrefix), "/")
-	groups, err := p.describe(ctx, scope, &plan.AWSPool{AutoScalingGroup: name}, func(string) journal { return s.journal })
-	if err != nil {
-		return s, err
-	}
-	s.asg = groups[0]
-	s.clients, err = p.connect(ctx, scope)
-	return s, err
-}
-
-func (s session) enter(ctx context.Context, edit func(*journal)) error {
-	return enter(ctx, s.scope, s.id, edit)
-}
-
+// targetOf returns what the request's goal asks of a group.
 func targetOf(ctx context.Context, scope pool.Scope, g *asg) (target, error) {
 	if !scope.Request.Goal.Undo {
 		return g.forward(scope.Pool.AWS.LaunchTemplateVersion), nil
@@ -173,7 +121,8 @@ func targetOf(ctx context.Context, scope pool.Scope, g *asg) (target, error) {
 // run identifies one run of a plan toward one goal.
 func run(scope pool.Scope) string {
 	request := scope.Request
-	return string(rollout.Pack([]string{request.Owner.ID, request.Began.UTC().Format(time.RFC3339Nano), request.Tier.Name, fmt.Sprint(request.Goal.Undo)}))
+	began := request.Began.UTC().Format(time.RFC3339Nano)
+	return string(rollout.Pack([]string{request.Owner.ID, began, request.Tier.Name, fmt.Sprint(request.Goal.Undo)}))
 }
 
 // nodeKey is the instance ID in a provider ID such as aws:///us-west-2a/i-0abc. A node's name says nothing.

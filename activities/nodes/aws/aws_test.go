@@ -80,9 +80,9 @@ func TestASurgeIsOverOnceTheMinimumNeedsItOrItsSparesAreGone(t *testing.T) {
 func TestAJournalIsKeptWhileASurgeMayStillArrive(t *testing.T) {
 	s := session{asg: groupOf("1", "1", "1"), journal: journal{Base: 2, Surge: 1, SurgedAt: time.Now()}}
 	s.readAt = time.Now()
-	require.ErrorContains(t, s.settled(), "doesn't show the surge")
+	require.ErrorContains(t, s.settled(s.journal), "doesn't show the surge")
 	s.readAt = s.readAt.Add(settleAfter)
-	require.NoError(t, s.settled())
+	require.NoError(t, s.settled(s.journal))
 }
 
 func TestAnInstanceStaysRegisteredUnderLoadBalancerHealthChecks(t *testing.T) {
@@ -100,5 +100,5 @@ func TestWeightedCapacityCountsUnitsAndRulesOutASurge(t *testing.T) {
 		g.desired = desired
 		assert.Equal(t, missing, g.missing(), "desired %d", desired)
 	}
-	assert.NotEmpty(t, g.noSurge())
+	assert.NotEmpty(t, g.whyNoSurge())
 }

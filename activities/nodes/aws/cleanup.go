@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -14,28 +13,13 @@ import (
 
 // Cleanup implements pool.Cleaner. It undoes what the journals list, and nothing that somebody else has changed since.
 func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) (left []string, err error) {
-	defer p.wrote()
+	defer p.snapshots.invalidate()
 	groups, err := p.describe(ctx, scope, scope.Pool.AWS, func(string) journal { return journal{} })
 	if err != nil {
 		return nil, err
 	}
 	for _, g := range groups {
-		j, stored, err := liveJournal(ctx, scope, g.id)
-		if err != nil {
-			return nil, err
-		}
-		baseline, err := scope.Baseline(ctx, g.id)
-		if err != nil {
-			return nil, err
-		}
-		if stored == nil || baseline != nil && baseline.UID != sdk.ToString(g.AutoScalingGroupARN) {
-			continue
-		}
-		s := session{asg: g, scope: scope, journal: j}
-		if s.clients, err = p.connect(ctx, scope); err != nil {
-			return nil, err
-		}
-		own, err := s.restore(ctx, baseline)
+		own, err := p.cleanGroup(ctx, scope, g)
 		if err != nil {
 			return nil, err
 		}
@@ -44,81 +28,132 @@ func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) (left []string
 	return left, nil
 }
 
-// settled fails while a write may still be on its way. Without the journal, nothing would know to undo it.
-func (s session) settled() error {
-	j := s.journal
-	for id, asked := range j.Terminations {
-		if s.serves(id) && !asked.settledBy(s.readAt) {
-			return fmt.Errorf("AWS doesn't show the termination of %s yet", id)
-		}
+func (p *Provider) cleanGroup(ctx context.Context, scope pool.Scope, g *asg) (left []string, err error) {
+	live, stored, err := liveJournal(ctx, scope, g.id)
+	if err != nil {
+		return nil, err
 	}
-	if len(j.Terminations) == 0 && s.desired < j.Base+j.Surge && s.readAt.Sub(j.SurgedAt) < settleAfter {
-		return fmt.Errorf("AWS doesn't show the surge of %s yet", s.name)
+	baseline, err := scope.Baseline(ctx, g.id)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	anotherGroup := baseline != nil && baseline.UID != sdk.ToString(g.AutoScalingGroupARN)
+	if stored == nil || anotherGroup {
+		return nil, nil
+	}
+	connected, err := p.connect(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	return session{clients: connected, asg: g, scope: scope, journal: live}.restore(ctx, baseline)
 }
 
-// launchedSince lists the instances that the rollout has brought about.
-func (s session) launchedSince(baseline *pool.Baseline) (ids []string) {
-	for _, instance := range s.Instances {
-		if id := sdk.ToString(instance.InstanceId); counts(instance) && !baseline.Has(id) {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
+// restore puts back the group's targets, processes and sizes. It deletes the journal, unless a surplus is left for the
+// next rollout to give back.
 func (s session) restore(ctx context.Context, baseline *pool.Baseline) (left []string, err error) {
-	if err := s.settled(); err != nil {
+	if err := s.settled(s.journal); err != nil {
 		return nil, err
 	}
-	for _, id := range slices.DeleteFunc(s.journal.Withdrawn, func(id string) bool { return !s.serves(id) }) {
-		if err := s.rejoin(ctx, id); err != nil {
-			return nil, err
-		}
-	}
-	if s.journal.Suspended {
-		if _, err := s.groups.ResumeProcesses(ctx, &autoscaling.ResumeProcessesInput{AutoScalingGroupName: &s.name, ScalingProcesses: []string{rebalance}}); err != nil {
-			return nil, explain("ResumeProcesses", err)
-		}
-	}
-	surplus, limit, err := s.resize(ctx)
-	switch {
-	case err != nil:
+	if err := s.rejoinAll(ctx); err != nil {
 		return nil, err
-	case surplus == 0 && limit > s.journal.MaxSize && s.journal.RaisedTo > 0 && limit <= s.journal.RaisedTo:
-		left = append(left, fmt.Sprintf("the maximum size of %s stays at %d, not %d, because the group has grown to that meanwhile", s.name, limit, s.journal.MaxSize))
-	case surplus > 0:
+	}
+	if err := s.resumeRebalancing(ctx); err != nil {
+		return nil, err
+	}
+	sizes := s.restoredSizes(s.journal)
+	if err := s.resize(ctx, sizes); err != nil {
+		return nil, err
+	}
+	if sizes.surplus > 0 {
 		left = append(left, fmt.Sprintf("%s keeps %d more than its size, because every node of it is in use; "+
-			"the next rollout that replaces a node of it gives that back, by the ConfigMap %s/%s", s.name, surplus, s.scope.Cluster.LockNamespace, journalName(s.id)))
-		return left, s.enter(ctx, func(j *journal) {
-			j.Run, j.Target, j.PreparedAt, j.Suspended = "", "", time.Time{}, false
-			if baseline != nil {
-				j.Spares = append(j.Spares, s.launchedSince(baseline)...)
-			}
-			if j.RaisedTo == int(sdk.ToInt32(s.MaxSize)) {
-				j.RaisedTo = limit
-			}
-		})
+			"the next rollout that replaces a node of it gives that back, by the ConfigMap %s/%s",
+			s.name, sizes.surplus, s.scope.Cluster.LockNamespace, journalName(s.id)))
+		return left, s.enter(ctx, func(j *journal) { s.noteSpares(j, baseline, sizes.maxSize) })
+	}
+	if stillRaised := sizes.maxSize > s.journal.MaxSize && sizes.maxSize <= s.journal.RaisedTo; stillRaised {
+		left = append(left, fmt.Sprintf("the maximum size of %s stays at %d, not %d, because the group has grown to that meanwhile",
+			s.name, sizes.maxSize, s.journal.MaxSize))
 	}
 	return left, deleteJournal(ctx, s.scope, s.id)
 }
 
-// resize takes back what a surge asked for and AWS can't launch, and lowers the limit as far as the size allows. It
-// never goes below the instances there are: AWS would pick the victims, and drain none.
-func (s session) resize(ctx context.Context) (surplus, limit int, err error) {
-	var input autoscaling.UpdateAutoScalingGroupInput
-	surplus, limit = s.surplus(s.journal), int(sdk.ToInt32(s.MaxSize))
-	desired := s.desired
-	if unmet := min(surplus, s.missing()); unmet > 0 && s.trouble != "" {
-		surplus, desired = surplus-unmet, desired-unmet
-		input.DesiredCapacity = new(int32(desired))
+// settled fails while a write may still be on its way. Without the journal, nothing would know to undo it.
+func (g *asg) settled(j journal) error {
+	for id, asked := range j.Terminations {
+		if g.serves(id) && !asked.settledBy(g.readAt) {
+			return fmt.Errorf("AWS doesn't show the termination of %s yet", id)
+		}
 	}
-	if lowest := max(s.journal.MaxSize, desired); limit == s.journal.RaisedTo && lowest < limit {
-		limit, input.MaxSize = lowest, new(int32(lowest))
+	if len(j.Terminations) == 0 && g.desired < j.Base+j.Surge && g.readAt.Sub(j.SurgedAt) < settleAfter {
+		return fmt.Errorf("AWS doesn't show the surge of %s yet", g.name)
+	}
+	return nil
+}
+
+func (s session) rejoinAll(ctx context.Context) error {
+	for _, id := range s.journal.Withdrawn {
+		if !s.serves(id) {
+			continue
+		}
+		if err := s.rejoin(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s session) resumeRebalancing(ctx context.Context) error {
+	if !s.journal.Suspended {
+		return nil
+	}
+	input := autoscaling.ResumeProcessesInput{AutoScalingGroupName: &s.name, ScalingProcesses: []string{rebalance}}
+	_, err := s.groups.ResumeProcesses(ctx, &input)
+	return explain("ResumeProcesses", err)
+}
+
+// groupSizes is a group's desired capacity, how much of that is a surge's, and its limit.
+type groupSizes struct{ desired, surplus, maxSize int }
+
+// restoredSizes takes back what a surge asked for and AWS can't launch, and lowers the limit as far as the size allows.
+// It never goes below the instances there are: AWS would pick the victims, and drain none.
+func (g *asg) restoredSizes(j journal) groupSizes {
+	sizes := groupSizes{desired: g.desired, surplus: g.surplus(j), maxSize: g.maxSize()}
+	if g.trouble != "" {
+		unmet := min(sizes.surplus, g.missing())
+		sizes.surplus -= unmet
+		sizes.desired -= unmet
+	}
+	// A limit that somebody else has set since is theirs.
+	if sizes.maxSize == j.RaisedTo {
+		sizes.maxSize = min(sizes.maxSize, max(j.MaxSize, sizes.desired))
+	}
+	return sizes
+}
+
+// resize writes those of the sizes that differ from the group's.
+func (s session) resize(ctx context.Context, sizes groupSizes) error {
+	var input autoscaling.UpdateAutoScalingGroupInput
+	if sizes.desired != s.desired {
+		input.DesiredCapacity = new(int32(sizes.desired))
+	}
+	if sizes.maxSize != s.maxSize() {
+		input.MaxSize = new(int32(sizes.maxSize))
 	}
 	if input.DesiredCapacity == nil && input.MaxSize == nil {
-		return surplus, limit, nil
+		return nil
 	}
-	return surplus, limit, s.update(ctx, input)
+	return s.update(ctx, input)
+}
+
+// noteSpares cuts the journal down to what the next rollout needs to give a surplus back. maxSize is the new limit.
+func (g *asg) noteSpares(j *journal, baseline *pool.Baseline, maxSize int) {
+	j.Run, j.Target = "", ""
+	j.PreparedAt = time.Time{}
+	j.Suspended = false
+	if baseline != nil {
+		j.Spares = append(j.Spares, g.launchedSince(baseline)...)
+	}
+	if j.RaisedTo == g.maxSize() {
+		j.RaisedTo = maxSize
+	}
 }

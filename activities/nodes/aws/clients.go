@@ -17,6 +17,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -28,26 +29,47 @@ type clients struct {
 	balancers *elb.Client
 }
 
+// connect returns the clients for a cluster's settings. They are made outside the lock, since loading the configuration
+// may wait for the network, and that must not stop other accounts.
 func (p *Provider) connect(ctx context.Context, scope pool.Scope) (*clients, error) {
 	settings := scope.Cluster.Settings.AWS
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if c := p.clients[settings]; c != nil {
-		return c, nil
+	known := p.clients[settings]
+	p.mu.Unlock()
+	if known != nil {
+		return known, nil
 	}
-	config, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(settings.Region), sdkconfig.WithAppID("stagger"))
+	made, err := newClients(ctx, settings, scope.Request.Cluster.Name)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// The first to finish wins, so that all share one cache of credentials.
+	if p.clients[settings] == nil {
+		p.clients[settings] = made
+	}
+	return p.clients[settings], nil
+}
+
+func newClients(ctx context.Context, settings config.AWS, cluster string) (*clients, error) {
+	loaded, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(settings.Region), sdkconfig.WithAppID("stagger"))
 	if err != nil {
 		return nil, rollout.Fail("", "read the AWS configuration: %v", err)
 	}
-	if config.Region == "" {
-		return nil, rollout.Fail("", "no AWS region is set for cluster %s; set aws.region for it in the settings, or AWS_REGION", scope.Request.Cluster.Name)
+	if loaded.Region == "" {
+		return nil, rollout.Fail("", "no AWS region is set for cluster %s; set aws.region for it in the settings, or AWS_REGION", cluster)
 	}
 	if settings.RoleARN != "" {
 		named := func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = "stagger" }
-		config.Credentials = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(config), settings.RoleARN, named))
+		loaded.Credentials = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(loaded), settings.RoleARN, named))
 	}
-	p.clients[settings] = &clients{config.Region, autoscaling.NewFromConfig(config), ec2.NewFromConfig(config), elb.NewFromConfig(config)}
-	return p.clients[settings], nil
+	return &clients{
+		region:    loaded.Region,
+		groups:    autoscaling.NewFromConfig(loaded),
+		ec2:       ec2.NewFromConfig(loaded),
+		balancers: elb.NewFromConfig(loaded),
+	}, nil
 }
 
 // explain tells a refusal from an outage. It drops the request ID, which would make every report of one outage differ.

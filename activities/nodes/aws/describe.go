@@ -25,7 +25,7 @@ type asg struct {
 	desired  int
 	// readAt is a time before AWS was asked.
 	readAt time.Time
-	// templates holds the group's launch templates, by ID and by name.
+	// templates has the group's launch templates, by ID and by name.
 	templates map[string]ec2types.LaunchTemplate
 	// refresh is the ID of an instance refresh that is under way.
 	refresh string
@@ -54,40 +54,51 @@ func (c *clients) find(ctx context.Context, wanted *plan.AWSPool) ([]*asg, error
 		for _, found := range page.AutoScalingGroups {
 			name := sdk.ToString(found.AutoScalingGroupName)
 			groups = append(groups, &asg{
-				AutoScalingGroup: found, id: idPrefix + c.region + "/" + name, name: name, desired: int(sdk.ToInt32(found.DesiredCapacity)), readAt: readAt,
+				AutoScalingGroup: found,
+				id:               idPrefix + c.region + "/" + name,
+				name:             name,
+				desired:          int(sdk.ToInt32(found.DesiredCapacity)),
+				readAt:           readAt,
 			})
 		}
 	}
 	if len(groups) == 0 && wanted.AutoScalingGroup != "" {
-		return nil, rollout.Fail("", "there is no Auto Scaling group %s in %s; check the name, the region and the account", wanted.AutoScalingGroup, c.region)
-	} else if len(groups) == 0 {
+		return nil, rollout.Fail("", "there is no Auto Scaling group %s in %s; check the name, the region and the account",
+			wanted.AutoScalingGroup, c.region)
+	}
+	if len(groups) == 0 {
 		return nil, rollout.Fail("", "no Auto Scaling group in %s has the tags %v; check them, the region and the account", c.region, wanted.Tags)
 	}
 	slices.SortFunc(groups, func(a, b *asg) int { return strings.Compare(a.name, b.name) })
 	return groups, nil
 }
 
-// complete adds what takes further requests.
+// complete adds to a group what takes further requests.
 func (c *clients) complete(ctx context.Context, g *asg, j journal) (err error) {
-	g.templates, g.traffic = map[string]ec2types.LaunchTemplate{}, map[string]pool.Traffic{}
+	g.templates = map[string]ec2types.LaunchTemplate{}
 	for _, specification := range g.specifications() {
 		if err := c.describeTemplate(ctx, g, specification); err != nil {
 			return err
 		}
 	}
-	if g.refresh, err = c.runningRefresh(ctx, g); err != nil {
+	g.refresh, err = c.runningRefresh(ctx, g)
+	if err != nil {
 		return err
 	}
 	if g.missing() > 0 {
-		if g.trouble, err = c.launchFailure(ctx, g); err != nil {
+		g.trouble, err = c.launchFailure(ctx, g)
+		if err != nil {
 			return err
 		}
 	}
+	g.traffic = map[string]pool.Traffic{}
 	for _, id := range j.Withdrawn {
-		if g.serves(id) {
-			if g.traffic[id], err = c.trafficOf(ctx, g, id); err != nil {
-				return err
-			}
+		if !g.serves(id) {
+			continue
+		}
+		g.traffic[id], err = c.trafficOf(ctx, g, id)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -110,13 +121,16 @@ func (c *clients) describeTemplate(ctx context.Context, g *asg, specification *t
 		return rollout.Fail("", "the launch template %s of %s does not exist", key, g.name)
 	}
 	found := output.LaunchTemplates[0]
-	g.templates[sdk.ToString(found.LaunchTemplateId)], g.templates[sdk.ToString(found.LaunchTemplateName)] = found, found
+	g.templates[sdk.ToString(found.LaunchTemplateId)] = found
+	g.templates[sdk.ToString(found.LaunchTemplateName)] = found
 	return nil
 }
 
-// runningRefresh looks at the newest refresh only, since a group has one at a time.
+// runningRefresh returns the ID of an instance refresh that is under way. It looks at the newest only, since a group has
+// one at a time.
 func (c *clients) runningRefresh(ctx context.Context, g *asg) (string, error) {
-	output, err := c.groups.DescribeInstanceRefreshes(ctx, &autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(1))})
+	input := autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(1))}
+	output, err := c.groups.DescribeInstanceRefreshes(ctx, &input)
 	if err != nil || len(output.InstanceRefreshes) == 0 {
 		return "", explain("DescribeInstanceRefreshes", err)
 	}
@@ -129,8 +143,10 @@ func (c *clients) runningRefresh(ctx context.Context, g *asg) (string, error) {
 	}
 }
 
+// launchFailure returns why the latest launch failed, or "" if it didn't.
 func (c *clients) launchFailure(ctx context.Context, g *asg) (string, error) {
-	output, err := c.groups.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(10))})
+	input := autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(10))}
+	output, err := c.groups.DescribeScalingActivities(ctx, &input)
 	if err != nil {
 		return "", explain("DescribeScalingActivities", err)
 	}

@@ -26,7 +26,7 @@ const (
 // A journal says what Stagger has asked of one group. AWS takes no precondition and no idempotency token, so each
 // write is entered here first, by compare-and-swap. It is a ConfigMap, since a mark on a Node goes with the Node.
 //
-// Sizes in it are never written back as they stand. They are set against the live group, so an entry that a failed
+// Sizes in it are never written back as they are. They are set against the live group, so an entry that a failed
 // rollout has left, or that an autoscaler has overtaken, does no harm.
 type journal struct {
 	// Run is the rollout and goal for which the group was prepared, and Target what it then was to launch.
@@ -51,10 +51,14 @@ type journal struct {
 	Terminations map[string]termination `json:"terminations,omitempty"`
 }
 
+// A termination is a request to terminate an instance, which may or may not have arrived.
 type termination struct {
 	At     time.Time `json:"at"`
 	Shrink bool      `json:"shrink,omitempty"`
 }
+
+// settledBy reports whether a read at this time shows all that the termination will ever do.
+func (t termination) settledBy(readAt time.Time) bool { return readAt.Sub(t.At) > settleAfter }
 
 func journalName(group string) string { return kube.ObjectName("stagger-asg", group) }
 
@@ -68,12 +72,13 @@ func decodeJournal(stored *corev1.ConfigMap) (j journal, err error) {
 		return j, nil
 	}
 	if err := json.Unmarshal([]byte(stored.Data[journalKey]), &j); err != nil {
-		return j, rollout.Fail("configmap "+stored.Namespace+"/"+stored.Name, "can't be read (%v); check the group's size by hand, and delete it", err)
+		return j, rollout.Fail("configmap "+stored.Namespace+"/"+stored.Name,
+			"can't be read (%v); check the group's size by hand, and delete it", err)
 	}
 	return j, nil
 }
 
-// liveJournal returns nil as the ConfigMap of a group that has none.
+// liveJournal reads a group's journal from the API server. The ConfigMap is nil if the group has none.
 func liveJournal(ctx context.Context, scope pool.Scope, group string) (journal, *corev1.ConfigMap, error) {
 	stored, err := scope.Cluster.Typed.CoreV1().ConfigMaps(scope.Cluster.LockNamespace).Get(ctx, journalName(group), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

@@ -2,7 +2,6 @@ package aws
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,16 +15,30 @@ import (
 
 const rebalance = "AZRebalance"
 
-// judge sets what AWS said against the goal and the journal.
-func (g *asg) judge(scope pool.Scope, t target, j journal) pool.Group {
+// judge sets what AWS said against the goal and the journal, and describes the group to the tier.
+func (g *asg) judge(scope pool.Scope, t target, j journal, now time.Time) pool.Group {
 	_, autoscaled := g.tag("k8s.io/cluster-autoscaler/enabled")
 	prepared := j.Run == run(scope)
 	group := pool.Group{
-		ID: g.id, UID: sdk.ToString(g.AutoScalingGroupARN), Members: g.members(scope, t, j),
-		Missing: g.missing(), Surplus: g.surplus(j), Trouble: g.trouble, Recheck: readEvery,
-		Version: g.fingerprint(t), Earlier: rollout.Pack(g.earlier(t)), Revert: t.revert, Irreversible: t.irreversible,
-		NoSurge: g.noSurge(), Autoscaled: autoscaled, Refusal: g.refusal(scope, t), Warnings: g.warnings(t),
-		Unprepared: !prepared || g.mayRebalance(), Changed: prepared && t.ours && g.launches() == t.source,
+		ID:           g.id,
+		UID:          sdk.ToString(g.AutoScalingGroupARN),
+		Mode:         pool.OneForOne,
+		Members:      g.members(scope, t, j),
+		Version:      g.fingerprint(t),
+		Missing:      g.missing(),
+		Trouble:      g.trouble,
+		CanSurge:     g.whyNoSurge() == "",
+		WhyNoSurge:   g.whyNoSurge(),
+		Surplus:      g.surplus(j),
+		Autoscaled:   autoscaled,
+		Unprepared:   !prepared || g.mayRebalance(),
+		Changed:      prepared && t.ours && g.launches() == t.source,
+		Earlier:      rollout.Pack(g.earlier(t)),
+		Revert:       t.revert,
+		Irreversible: t.irreversible,
+		Refusal:      g.refusal(scope, t),
+		Warnings:     g.warnings(t),
+		Recheck:      readEvery,
 	}
 	if len(g.AvailabilityZones) == 1 {
 		group.Zone = g.AvailabilityZones[0]
@@ -33,11 +46,7 @@ func (g *asg) judge(scope pool.Scope, t target, j journal) pool.Group {
 	if g.mustChange(scope, t) {
 		group.Change = &rollout.Change{Target: g.id, Before: versionYAML(g.spelled(), g.launches()), After: versionYAML(t.spelled, t.source)}
 	}
-	if !prepared || scope.Request.Goal.Undo {
-		return group
-	}
-	// Reads lag, so just after our own change they may still show the version before it.
-	if j.Target != group.Version || group.Change != nil && !j.PreparedAt.IsZero() && time.Since(j.PreparedAt) > settleAfter {
+	if prepared && !scope.Request.Goal.Undo && j.supersededBy(group, now) {
 		group.Refusal = fmt.Sprintf("the rollout began toward %s, but the group or its template has since been changed; "+
 			"undo that and resume, or run the plan again with --replace", j.Target)
 		group.Superseded = true
@@ -45,16 +54,30 @@ func (g *asg) judge(scope pool.Scope, t target, j journal) pool.Group {
 	return group
 }
 
-// mustChange leaves the spelling alone on the way forward, and restores it on the way back.
+// supersededBy reports whether somebody has changed the group or its template since the journal pinned the target.
+func (j journal) supersededBy(group pool.Group, now time.Time) bool {
+	// Reads lag, so just after our own change they may still show the version before it.
+	ownChangeShows := !j.PreparedAt.IsZero() && now.Sub(j.PreparedAt) > settleAfter
+	changedBack := ownChangeShows && group.Change != nil
+	return j.Target != group.Version || changedBack
+}
+
+// mustChange reports whether Stagger has to give the group a version. On the way forward, another spelling of the right
+// version will do. On the way back, the spelling is restored too.
 func (g *asg) mustChange(scope pool.Scope, t target) bool {
-	return t.ours && (g.launches() != t.source || scope.Request.Goal.Undo && g.spelled() != t.spelled)
+	if !t.ours {
+		return false
+	}
+	respelled := scope.Request.Goal.Undo && g.spelled() != t.spelled
+	return g.launches() != t.source || respelled
 }
 
 // mayRebalance reports whether AWS might terminate an instance in any zone to even them out.
 func (g *asg) mayRebalance() bool { return len(g.AvailabilityZones) > 1 && !g.suspends(rebalance) }
 
-// withdraws is false under load-balancer health checks, which may take a deregistered instance for unhealthy and
-// terminate it in the middle of its drain. The termination then deregisters it, and waits.
+// withdraws reports whether Stagger takes an instance out of the target groups itself. It doesn't under load-balancer
+// health checks, which may take a deregistered instance for unhealthy and terminate it in the middle of its drain. The
+// termination then deregisters it, and waits.
 func (g *asg) withdraws() bool {
 	return len(g.TargetGroupARNs) > 0 && !strings.Contains(sdk.ToString(g.HealthCheckType), "ELB")
 }
@@ -63,6 +86,7 @@ func versionYAML(spelled string, s source) string {
 	return fmt.Sprintf("launchTemplate:\n  id: %s\n  version: %s # version %d\n", s.Template, spelled, s.Version)
 }
 
+// members describes the instances that count or are leaving.
 func (g *asg) members(scope pool.Scope, t target, j journal) []pool.Member {
 	nodes := map[string]*corev1.Node{}
 	for providerID, node := range scope.Nodes.ByProviderID {
@@ -75,14 +99,19 @@ func (g *asg) members(scope pool.Scope, t target, j journal) []pool.Member {
 		}
 		id, state := sdk.ToString(instance.InstanceId), instance.LifecycleState
 		member := pool.Member{
-			ID: id, Node: nodes[id], Zone: sdk.ToString(instance.AvailabilityZone), Outdated: g.outdated(instance, t),
-			Leaving: leaving(instance), Starting: state != types.LifecycleStateInService,
+			ID:       id,
+			Node:     nodes[id],
+			Zone:     sdk.ToString(instance.AvailabilityZone),
+			Outdated: g.outdated(instance, t),
+			Leaving:  leaving(instance),
+			Starting: state != types.LifecycleStateInService,
 		}
 		if member.Starting || member.Node == nil {
 			member.Trouble = fmt.Sprintf("AWS reports it as %s and %s", state, sdk.ToString(instance.HealthStatus))
 		}
 		traffic, withdrawn := g.traffic[id]
-		if member.Traffic = traffic; !withdrawn && g.withdraws() {
+		member.Traffic = traffic
+		if !withdrawn && g.withdraws() {
 			member.Traffic = pool.Serving
 		}
 		if asked, found := j.Terminations[id]; found && !asked.settledBy(g.readAt) {
@@ -93,12 +122,14 @@ func (g *asg) members(scope pool.Scope, t target, j journal) []pool.Member {
 	return members
 }
 
+// refusal says why the group must not be rolled, if it must not.
 func (g *asg) refusal(scope pool.Scope, t target) string {
 	nodeGroup, managed := g.tag("eks:nodegroup-name")
 	counted := sdk.ToString(g.DesiredCapacityType)
 	switch {
 	case managed:
-		return fmt.Sprintf("it belongs to the EKS managed node group %s, and EKS would undo changes to it; update that with `aws eks update-nodegroup-version`", nodeGroup)
+		return fmt.Sprintf("it belongs to the EKS managed node group %s, and EKS would undo changes to it; "+
+			"update that with `aws eks update-nodegroup-version`", nodeGroup)
 	case g.Status != nil:
 		return "it is being deleted"
 	case g.refresh != "":
@@ -118,7 +149,9 @@ func (g *asg) refusal(scope pool.Scope, t target) string {
 func (g *asg) warnings(t target) []string {
 	var warnings, standby []string
 	for _, instance := range g.Instances {
-		if slices.Contains([]types.LifecycleState{types.LifecycleStateStandby, types.LifecycleStateEnteringStandby}, instance.LifecycleState) && g.outdated(instance, t) {
+		state := instance.LifecycleState
+		onStandby := state == types.LifecycleStateStandby || state == types.LifecycleStateEnteringStandby
+		if onStandby && g.outdated(instance, t) {
 			standby = append(standby, sdk.ToString(instance.InstanceId))
 		}
 	}

@@ -2,7 +2,6 @@ package clusterapi
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,53 +105,24 @@ func (t template) String() string {
 	return strings.Join(parts, ", ")
 }
 
+// revision is the number that the controller gives each template of a deployment, or zero.
 func revision(metadata metav1.ObjectMeta) int {
 	number, _ := strconv.Atoi(metadata.Annotations[revisionAnnotation])
 	return number
 }
 
-func (d machineDeployment) refusal(apiVersion string) string {
-	_, paused := d.Metadata.Annotations[pausedAnnotation]
-	switch {
-	case cmp.Or(d.Spec.Rollout.Strategy.Type, d.Spec.Strategy.Type) != "OnDelete":
-		field := "spec.rollout.strategy"
-		if apiVersion == "v1beta1" {
-			field = "spec.strategy"
-		}
-		return fmt.Sprintf("Cluster API would replace its machines itself, with no regard for other pools' zones; set %s to {type: OnDelete}", field)
-	case paused, d.Spec.Paused, d.Status.all().Find("Paused").Status == "True":
-		return "it is paused, so a deleted machine would not be replaced; unpause it"
-	}
-	return ""
-}
-
-// member finds the node by its provider ID: a name may belong to a node of another cluster. The set is nil if the
-// cache doesn't show it yet.
-func (m machine) member(deployment machineDeployment, set *machineSet, nodes pool.Nodes) pool.Member {
-	conditions := m.Status.all()
-	upToDate := conditions.Find("UpToDate")
-	member := pool.Member{
-		ID: m.Metadata.Name, Node: nodes.ByProviderID[m.Spec.ProviderID],
-		Leaving: m.Metadata.DeletionTimestamp != nil, Hopeless: m.Status.Phase == "Failed" && m.Metadata.DeletionTimestamp == nil,
-		// Older releases lack the condition, and on newer ones it follows the revision only after a while.
-		Outdated: upToDate.Status == "False" && upToDate.Reason == "NotUpToDate" ||
-			set != nil && revision(set.Metadata) > 0 && revision(set.Metadata) < revision(deployment.Metadata),
-		Trouble: cmp.Or(m.Status.FailureMessage, conditions.Trouble("InfrastructureReady", "BootstrapConfigReady", "BootstrapReady", "NodeHealthy", "Ready")),
-	}
-	if deleting := conditions.Find("Deleting"); member.Leaving {
-		member.Trouble = deleting.Message
-	}
-	// Until then, the old set would replace a deleted machine with another outdated one.
-	if member.Outdated && (set == nil || set.Metadata.Annotations[disableCreateAnnotation] != "true") {
-		member.Hold = fmt.Sprintf("MachineSet %s to stop creating machines", m.setName())
-	}
-	return member
-}
-
-// setName prefers the owner, since a long name is hashed to fit the label.
+// setName names the machine's set. It prefers the owner, since a long name is hashed to fit the label.
 func (m machine) setName() string {
 	if owner := metav1.GetControllerOfNoCopy(&m.Metadata); owner != nil {
 		return owner.Name
 	}
 	return m.Metadata.Labels[setLabel]
+}
+
+// trouble is the set's own reason why it lacks a machine.
+func (s machineSet) trouble() string {
+	if scaling := s.Status.all().Find("ScalingUp"); scaling.Status == "True" {
+		return scaling.Message
+	}
+	return s.Status.all().Trouble("MachinesCreated")
 }

@@ -11,13 +11,13 @@ import (
 	"stagger.dev/stagger/activities/nodes/pool"
 )
 
-func TestAMachineIsOutdatedByConditionOrRevisionAndHeldUntilItsSetStopsCreating(t *testing.T) {
+func TestAMachineIsOutdatedByConditionOrRevisionAndBlockedUntilItsSetStopsCreating(t *testing.T) {
 	const stale = `[{"type": "UpToDate", "status": "False", "reason": "NotUpToDate"}]`
 	var deployment machineDeployment
 	deployment.Metadata.Annotations = map[string]string{revisionAnnotation: "10"}
 	for name, c := range map[string]struct {
 		status, revision, disabled string
-		outdated, held             bool
+		outdated, blocked          bool
 	}{
 		"current":                   {`{}`, "10", "false", false, false},
 		"an older revision":         {`{}`, "9", "true", true, false},
@@ -32,7 +32,7 @@ func TestAMachineIsOutdatedByConditionOrRevisionAndHeldUntilItsSetStopsCreating(
 		var set machineSet
 		set.Metadata.Annotations = map[string]string{revisionAnnotation: c.revision, disableCreateAnnotation: c.disabled}
 		member := m.member(deployment, &set, pool.Nodes{})
-		assert.Equal(t, [2]bool{c.outdated, c.held}, [2]bool{member.Outdated, member.Hold != ""}, name)
+		assert.Equal(t, [2]bool{c.outdated, c.blocked}, [2]bool{member.Outdated, member.BlockedBy != ""}, name)
 	}
 }
 

@@ -1,10 +1,19 @@
 // Package drain takes the pods off a node, within their disruption budgets and with the consent of guards.
+//
+// Begin with Drain.Next. A node's drain goes like this:
+//
+//  1. Remember notes the node's workloads before the cordon.
+//  2. In each survey, Next says which pods may go now, and Perform evicts them, until the node is drained.
+//  3. Confirm and Finish come right before the node is replaced.
+//  4. Recovered says when the workloads are back.
+//
+// The methods of Drain read and write the cluster. What they decide by has no I/O: which pods leave (pods.go), which may
+// go together (admission.go), when a workload is back (recovery.go), and when a Deployment may be scaled (stopped.go).
 package drain
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,20 +22,18 @@ import (
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
 // A Drain is a tier's drain as one survey or one start sees it. It keeps nothing between them.
 type Drain struct {
-	cluster *kube.Cluster
-	request rollout.Request
-	policy  plan.Drain
-	stopper stopper
-	guards  guard.Set
-	budgets kube.Budgets
-	// spent counts what this survey has given out, of disruption budgets and of the guards' claims.
-	spent rollout.Claimed
+	cluster   *kube.Cluster
+	request   rollout.Request
+	policy    policy
+	admission admission
+	stopper   stopper
+	// guards ends with the stopper.
+	guards guard.Set
 }
 
 // A Target is a cordoned node.
@@ -36,12 +43,25 @@ type Target struct {
 	Clinging []types.UID
 }
 
+// Status is how far the drain of one node has come. With no WaitsFor, the node is drained.
+type Status struct {
+	// Round is what Perform may do now.
+	Round Round
+	// Last is set once the node is drained. It has the pods that came despite the cordon, for Finish.
+	Last     Round
+	WaitsFor string
+	Recheck  time.Duration
+}
+
 // A Round is the writes that are due on one node.
 type Round struct {
 	Evict []Pod `json:"evict,omitempty"`
-	// Force holds pods that have outstayed forceDeleteAfter.
+	// Force lists the pods that have outstayed forceDeleteAfter.
 	Force []Pod `json:"force,omitempty"`
 }
+
+// Due reports whether the round has anything to do.
+func (r Round) Due() bool { return len(r.Evict)+len(r.Force) > 0 }
 
 // Pod identifies a pod.
 type Pod struct {
@@ -50,34 +70,33 @@ type Pod struct {
 	UID types.UID `json:"uid"`
 }
 
-// A Step is where the drain of one node stands. With no WaitsFor, the node is drained.
-type Step struct {
-	Round Round
-	// Last is set once the node is drained. It holds the pods that came despite the cordon, for Finish.
-	Last     Round
-	WaitsFor string
-	Recheck  time.Duration
-}
-
-// Due reports whether the round has anything to do.
-func (r Round) Due() bool { return len(r.Evict)+len(r.Force) > 0 }
-
-// New returns the drain of a nodePools tier. owner is the label value that marks what it changes.
-func New(ctx context.Context, cluster *kube.Cluster, request rollout.Request, owner string, guards guard.Set) (*Drain, error) {
-	d := &Drain{cluster: cluster, request: request, policy: request.Tier.NodePools.Drain, spent: rollout.Claimed{}}
-	d.stopper = stopper{cluster: cluster, owner: owner, selector: labels.Nothing(), ignoreBudgets: d.policy.IgnoreDisruptionBudgets}
+// New returns the drain of a nodePools tier. markedBy is the label value that marks what it changes.
+func New(ctx context.Context, cluster *kube.Cluster, request rollout.Request, markedBy string, guards guard.Set) (*Drain, error) {
+	rules := policy{Drain: request.Tier.NodePools.Drain, stopFirst: labels.Nothing()}
 	var err error
-	if d.policy.StopFirst != "" {
-		if d.stopper.selector, err = labels.Parse(d.policy.StopFirst); err != nil {
+	if rules.StopFirst != "" {
+		rules.stopFirst, err = labels.Parse(rules.StopFirst)
+		if err != nil {
 			return nil, rollout.Fail("drain.stopFirst", "%v", err)
 		}
 	}
-	// The stopper goes last, because its Clear takes the pod down.
-	d.guards = append(append(d.guards, guards...), d.stopper)
-	if !d.policy.IgnoreDisruptionBudgets {
-		d.budgets, err = cluster.Budgets(ctx, "")
+	var budgets kube.Budgets
+	if !rules.IgnoreDisruptionBudgets {
+		budgets, err = cluster.Budgets(ctx, "")
+		if err != nil {
+			return nil, err
+		}
 	}
-	return d, err
+	ownGuard := stopper{cluster: cluster, policy: rules, markedBy: markedBy}
+	return &Drain{
+		cluster:   cluster,
+		request:   request,
+		policy:    rules,
+		admission: newAdmission(rules, budgets),
+		stopper:   ownGuard,
+		// The stopper goes last, because its Clear takes the pod down.
+		guards: slices.Concat(guards, guard.Set{ownGuard}),
+	}, nil
 }
 
 // Reserve counts the claims of a node's terminating pods. Call it for every node being drained before any Next.
@@ -87,7 +106,7 @@ func (d *Drain) Reserve(ctx context.Context, node string) error {
 		return err
 	}
 	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil || stays(pod) {
+		if !terminating(pod) || stays(pod) {
 			continue
 		}
 		ruling, err := d.guards.Judge(ctx, d.stop(pod))
@@ -95,111 +114,68 @@ func (d *Drain) Reserve(ctx context.Context, node string) error {
 		if err != nil && kube.Permanent(err) == nil {
 			return err
 		}
-		d.spent.Take(ruling.Claims)
+		d.admission.claimed.Take(ruling.Claims)
 	}
 	return nil
 }
 
 // Next says what may be done on a node now. It reads only. The budgets that it hands out are not offered again to
 // another node of the same survey.
-func (d *Drain) Next(ctx context.Context, target Target) (Step, error) {
-	pods, err := d.cluster.Pods("").OnNode(ctx, target.Node.Name)
+func (d *Drain) Next(ctx context.Context, target Target) (Status, error) {
+	residents, err := d.residentsOf(ctx, target.Node.Name)
 	if err != nil {
-		return Step{}, err
+		return Status{}, err
 	}
-	var step Step
-	var held, going string
-	for _, pod := range pods {
-		switch leaves, err := d.leaves(ctx, target, pod); {
-		case err != nil:
-			return Step{}, err
-		case !leaves:
-		case pod.DeletionTimestamp != nil:
-			going = cmp.Or(going, d.awaitEnd(target, pod, &step))
-		default:
-			waitsFor, err := d.admit(ctx, pod, &step)
-			if err != nil {
-				return Step{}, err
-			}
-			held = cmp.Or(held, waitsFor)
+	var candidates []candidate
+	for _, pod := range target.leavers(residents) {
+		judged, err := d.judge(ctx, pod)
+		if err != nil {
+			return Status{}, err
 		}
+		candidates = append(candidates, judged)
 	}
-	if step.WaitsFor = cmp.Or(held, going); step.WaitsFor == "" && step.Round.Due() {
-		step.WaitsFor = "the pods to leave " + target.Node.Name
+	status := d.admission.round(target.Node, candidates, time.Now())
+	// A node that is down detaches nothing.
+	if status.WaitsFor == "" && kube.NodeReady(target.Node) {
+		status.WaitsFor, err = d.awaitDetach(ctx, target.Node.Name, residents)
 	}
-	if step.WaitsFor == "" && kube.NodeReady(target.Node) {
-		step.WaitsFor, err = d.awaitDetach(ctx, target.Node.Name, pods)
+	if status.WaitsFor != "" || err != nil {
+		return status, err
 	}
-	if step.WaitsFor != "" || err != nil {
-		return step, err
-	}
-	return d.admitLatecomers(ctx, pods)
+	return d.admitLatecomers(ctx, d.policy.latecomers(residents))
 }
 
 // admitLatecomers asks budgets and guards about the pods that are on a drained node. Unasked, such pods would refill
 // their budget, and then go down with several nodes at once.
-func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Step, error) {
-	var step Step
+func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Status, error) {
+	var last Round
+	var recheck time.Duration
 	for _, pod := range pods {
-		evictable, err := d.evictable(ctx, pod)
-		if evictable && pod.DeletionTimestamp == nil && !d.stopper.selects(pod) {
-			step.WaitsFor, err = d.admit(ctx, pod, &step)
+		judged, err := d.judge(ctx, pod)
+		if err != nil {
+			return Status{}, err
 		}
-		if err != nil || step.WaitsFor != "" {
-			return Step{WaitsFor: step.WaitsFor, Recheck: step.Recheck}, err
+		recheck = rollout.Sooner(recheck, judged.ruling.Recheck)
+		if waitsFor := d.admission.admit(judged); waitsFor != "" {
+			return Status{WaitsFor: waitsFor, Recheck: recheck}, nil
 		}
+		last.Evict = append(last.Evict, refer(pod))
 	}
-	return Step{Last: step.Round}, nil
+	return Status{Last: last}, nil
 }
 
-// awaitEnd doesn't wait for a pod on a node that is down: only the end of that machine can end it.
-func (d *Drain) awaitEnd(target Target, pod *corev1.Pod, step *Step) string {
-	if !kube.NodeReady(target.Node) {
-		return ""
+// judge asks the plan and then the guards about a pod that is to leave. One that is terminating is past asking.
+func (d *Drain) judge(ctx context.Context, pod *corev1.Pod) (candidate, error) {
+	if terminating(pod) {
+		return candidate{pod: pod}, nil
 	}
-	// A pod whose grace period is already zero is held by finalizers alone, and has nothing left running.
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && d.policy.ForceDeleteAfter > 0 {
-		return ""
-	}
-	if d.policy.ForceDeleteAfter > 0 && !d.stopper.selects(pod) {
-		if left := time.Until(pod.DeletionTimestamp.Add(time.Duration(d.policy.ForceDeleteAfter))); left > 0 {
-			step.Recheck = rollout.Sooner(step.Recheck, left)
-		} else {
-			step.Round.Force = append(step.Round.Force, refer(pod))
-		}
-	}
-	return fmt.Sprintf("pod %s to stop", key(pod))
-}
-
-// admit adds a pod to the round, or says what holds it.
-func (d *Drain) admit(ctx context.Context, pod *corev1.Pod, step *Step) (string, error) {
-	if obstacle := d.obstacle(pod); obstacle != nil {
-		return "", obstacle
+	if obstacle := d.policy.obstacle(pod); obstacle != nil {
+		return candidate{}, obstacle
 	}
 	ruling, err := d.guards.Judge(ctx, d.stop(pod))
-	step.Recheck = rollout.Sooner(step.Recheck, ruling.Recheck)
-	if err != nil || ruling.WaitsFor != "" {
-		return ruling.WaitsFor, err
-	}
-	allowance := d.budgets.For(pod)
-	if allowance.WaitsFor != "" {
-		return allowance.WaitsFor, nil
-	}
-	if allowance.Spends != "" {
-		ruling.Claims = append(ruling.Claims, rollout.Claim{Of: allowance.Spends, Count: 1, Limit: allowance.Left})
-	}
-	if budget := d.spent.Full(ruling.Claims); budget != "" {
-		return fmt.Sprintf("room in %s to evict %s", budget, key(pod)), nil
-	}
-	d.spent.Take(ruling.Claims)
-	step.Round.Evict = append(step.Round.Evict, refer(pod))
-	return "", nil
+	return candidate{pod: pod, ruling: ruling}, err
 }
 
 func (d *Drain) stop(pod *corev1.Pod) guard.Stop {
 	return guard.Stop{Request: d.request, Cluster: d.cluster, Pod: pod, Reason: guard.Drain}
 }
-
-func key(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
-
-func refer(pod *corev1.Pod) Pod { return Pod{key(pod), pod.UID} }

@@ -13,19 +13,24 @@ import (
 
 // Needs returns the permissions that the drain of a tier uses.
 func Needs(request rollout.Request) []kube.Need {
-	policy := request.Tier.NodePools.Drain
-	needs := []kube.Need{{Verbs: "list watch", Resource: "volumeattachments.storage.k8s.io"}}
-	for _, resource := range []string{"pods", "persistentvolumeclaims", "deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps"} {
-		needs = append(needs, kube.Need{Verbs: "list watch", Resource: resource})
+	rules := request.Tier.NodePools.Drain
+	var needs []kube.Need
+	need := func(verbs string, resources ...string) {
+		for _, resource := range resources {
+			needs = append(needs, kube.Need{Verbs: verbs, Resource: resource})
+		}
 	}
-	if !policy.IgnoreDisruptionBudgets {
-		needs = append(needs, kube.Need{Verbs: "create", Resource: "pods/eviction"}, kube.Need{Verbs: "list watch", Resource: "poddisruptionbudgets.policy"})
+	need("list watch", "volumeattachments.storage.k8s.io", "pods", "persistentvolumeclaims")
+	need("list watch", "deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps")
+	if !rules.IgnoreDisruptionBudgets {
+		need("create", "pods/eviction")
+		need("list watch", "poddisruptionbudgets.policy")
 	}
-	if policy.IgnoreDisruptionBudgets || policy.ForceDeleteAfter > 0 {
-		needs = append(needs, kube.Need{Verbs: "delete", Resource: "pods"})
+	if rules.IgnoreDisruptionBudgets || rules.ForceDeleteAfter > 0 {
+		need("delete", "pods")
 	}
-	if policy.StopFirst != "" {
-		needs = append(needs, kube.Need{Verbs: "patch", Resource: "deployments.apps"}, kube.Need{Verbs: "patch", Resource: "pods"})
+	if rules.StopFirst != "" {
+		need("patch", "deployments.apps", "pods")
 	}
 	return needs
 }
@@ -33,7 +38,7 @@ func Needs(request rollout.Request) []kube.Need {
 // Inspect adds to a preview each pod of the nodes that could never be evicted, and what else their drain should know.
 func (d *Drain) Inspect(ctx context.Context, nodes []string, preview *rollout.Preview) error {
 	if d.policy.StopFirst != "" {
-		pods, err := d.cluster.Pods("").Select(ctx, d.stopper.selector)
+		pods, err := d.cluster.Pods("").Select(ctx, d.policy.stopFirst)
 		if err != nil {
 			return err
 		}
@@ -43,57 +48,54 @@ func (d *Drain) Inspect(ctx context.Context, nodes []string, preview *rollout.Pr
 	}
 	var stops []guard.Stop
 	for _, node := range nodes {
-		pods, err := d.evictablePods(ctx, node)
+		residents, err := d.evictableOn(ctx, node)
 		if err != nil {
 			return err
 		}
-		for _, pod := range pods {
-			if pod.DeletionTimestamp != nil {
+		for _, r := range residents {
+			if terminating(r.pod) {
 				continue
 			}
-			stops = append(stops, d.stop(pod))
-			d.inspectEviction(pod, preview)
-			if err := d.inspectSuccessor(ctx, pod, preview); err != nil {
-				return err
-			}
+			stops = append(stops, d.stop(r.pod))
+			d.policy.inspectEviction(r.pod, d.admission.budgets.For(r.pod), preview)
+			d.policy.inspectSuccessor(r, preview)
 		}
 	}
 	return d.guards.Preflight(ctx, stops, preview)
 }
 
-func (d *Drain) inspectEviction(pod *corev1.Pod, preview *rollout.Preview) {
-	if obstacle := d.obstacle(pod); obstacle != nil {
-		preview.Problems = append(preview.Problems, obstacle.Error())
+// inspectEviction refuses a pod that the plan or its disruption budgets would never let go.
+func (p policy) inspectEviction(pod *corev1.Pod, allowance kube.Allowance, preview *rollout.Preview) {
+	if obstacle := p.obstacle(pod); obstacle != nil {
+		preview.Refuse("%s", obstacle.Error())
 	}
-	switch allowance := d.budgets.For(pod); {
+	switch {
 	case allowance.Never == "":
 	case len(allowance.Covering) > 1:
-		preview.Problems = append(preview.Problems, allowance.Never+"; narrow or remove one of them")
-	case d.policy.WaitForZeroBudgets:
+		preview.Refuse("%s; narrow or remove one of them", allowance.Never)
+	case p.WaitForZeroBudgets:
 		preview.Warn("%s; the drain will wait for that to change", allowance.Never)
 	default:
-		preview.Problems = append(preview.Problems,
-			allowance.Never+"; loosen it, or set drain.waitForZeroBudgets if an operator moves the pod once its node is cordoned")
+		preview.Refuse("%s; loosen it, or set drain.waitForZeroBudgets if an operator moves the pod once its node is cordoned",
+			allowance.Never)
 	}
 }
 
-func (d *Drain) inspectSuccessor(ctx context.Context, pod *corev1.Pod, preview *rollout.Preview) error {
-	o, err := ownerOf(ctx, d.cluster, pod)
-	if err != nil || o.uid == "" {
-		return err
+// inspectSuccessor warns if a pod's successor may come back to the node, or run beside the pod where it should not.
+func (p policy) inspectSuccessor(r resident, preview *rollout.Preview) {
+	if !r.owner.exists() {
+		return
 	}
-	clings, err := d.clings(ctx, pod)
-	if clings {
-		preview.Warn("a cordon doesn't keep the pods of %s off a node; one that comes back after its eviction goes down with the node", o)
+	if r.clings() {
+		preview.Warn("a cordon doesn't keep the pods of %s off a node; one that comes back after its eviction goes down with the node", r.owner)
 	}
-	switch {
-	case o.deployment == nil:
-	case !d.stopper.selects(pod) && o.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+	switch deployment := r.owner.deployment; {
+	case deployment == nil:
+	case !p.stopsFirst(r.pod) && deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		preview.Warn("%s has the strategy Recreate, but an eviction starts its new pod while the old one is still running; "+
-			"select its pods with drain.stopFirst", o)
-	case d.stopper.selects(pod) && kube.GitOps(o.deployment) != "":
+			"select its pods with drain.stopFirst", r.owner)
+	case p.stopsFirst(r.pod) && kube.GitOps(deployment) != "":
 		preview.Warn("%s manages %s; if it puts spec.replicas back while the pod is stopping, drain.stopFirst can't prevent an overlap",
-			kube.GitOps(o.deployment), o)
+			kube.GitOps(deployment), r.owner)
 	}
-	return err
 }

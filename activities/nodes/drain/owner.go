@@ -9,81 +9,102 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
 )
 
 const (
-	kindDeployment  = "Deployment"
-	kindReplicaSet  = "ReplicaSet"
-	kindStatefulSet = "StatefulSet"
+	// builtIn is the API version of the controllers that Kubernetes has built in.
+	builtIn    = "apps/v1"
+	replicaSet = "ReplicaSet"
 )
 
-// An owner is the controller that keeps a pod's workload at its size. Of a kind that Kubernetes doesn't have built
-// in, only the name is known.
+// An owner is the controller that keeps a pod's workload at its size. The zero value is none.
+//
+// It stands in for apps.Inspect, which knows neither a bare ReplicaSet nor an operator's kinds, and which would watch the
+// pods of each namespace a second time, beside the drain's watch of them all.
 type owner struct {
 	kind, namespace, name string
 	uid                   types.UID
 
+	// The rest is known only of a built-in kind.
 	template        *corev1.PodTemplateSpec
 	replicas        int
 	minReadySeconds int32
-	deployment      *appsv1.Deployment
+	// deployment is set if the owner is one.
+	deployment *appsv1.Deployment
 }
 
-// ownerOf returns the zero value for a pod with no controller, or whose controller is gone.
+func (o owner) exists() bool { return o.uid != "" }
+
+func (o owner) isBuiltIn() bool { return o.template != nil }
+
+func (o owner) String() string { return o.kind + " " + o.namespace + "/" + o.name }
+
+// ownerOf reads a pod's owner. That is none for a pod with no controller, or whose controller is gone.
 func ownerOf(ctx context.Context, cluster *kube.Cluster, pod *corev1.Pod) (owner, error) {
-	reference := metav1.GetControllerOf(pod)
+	reference := metav1.GetControllerOfNoCopy(pod)
 	switch {
 	case reference == nil:
 		return owner{}, nil
-	case reference.APIVersion != "apps/v1":
+	case reference.APIVersion != builtIn:
 		return owner{kind: reference.Kind, namespace: pod.Namespace, name: reference.Name, uid: reference.UID}, nil
-	case reference.Kind == kindReplicaSet:
+	case reference.Kind == replicaSet:
 		set, err := cluster.ReplicaSets("").Get(ctx, pod.Namespace+"/"+reference.Name)
 		if set == nil {
 			return owner{}, err
 		}
-		if above := metav1.GetControllerOf(set); above != nil && above.Kind == kindDeployment {
+		if above := metav1.GetControllerOfNoCopy(set); above != nil && above.Kind == apps.Deployment {
 			reference = above
 		}
 	}
-	return findOwner(ctx, cluster, reference.Kind, pod.Namespace, reference.Name)
+	return findOwner(ctx, cluster, reference.Kind, pod.Namespace+"/"+reference.Name)
 }
 
-func findOwner(ctx context.Context, cluster *kube.Cluster, kind, namespace, name string) (owner, error) {
-	o, key := owner{kind: kind, namespace: namespace, name: name}, namespace+"/"+name
+// findOwner reads an owner of a built-in kind by its namespace/name. It returns none if that is gone.
+func findOwner(ctx context.Context, cluster *kube.Cluster, kind, ownerKey string) (owner, error) {
 	switch kind {
-	case kindDeployment:
-		w, err := cluster.Deployments("").Get(ctx, key)
-		if w == nil {
+	case apps.Deployment:
+		deployment, err := cluster.Deployments("").Get(ctx, ownerKey)
+		if deployment == nil {
 			return owner{}, err
 		}
-		return deploymentOwner(w), nil
-	case kindReplicaSet:
-		w, err := cluster.ReplicaSets("").Get(ctx, key)
-		if w == nil {
+		return deploymentOwner(deployment), nil
+	case replicaSet:
+		set, err := cluster.ReplicaSets("").Get(ctx, ownerKey)
+		if set == nil {
 			return owner{}, err
 		}
-		o.uid, o.template, o.replicas, o.minReadySeconds = w.UID, &w.Spec.Template, int(*w.Spec.Replicas), w.Spec.MinReadySeconds
-	case kindStatefulSet:
-		w, err := cluster.StatefulSets("").Get(ctx, key)
-		if w == nil {
+		return builtInOwner(kind, set, &set.Spec.Template, *set.Spec.Replicas, set.Spec.MinReadySeconds), nil
+	case apps.StatefulSet:
+		set, err := cluster.StatefulSets("").Get(ctx, ownerKey)
+		if set == nil {
 			return owner{}, err
 		}
-		o.uid, o.template, o.replicas, o.minReadySeconds = w.UID, &w.Spec.Template, int(*w.Spec.Replicas), w.Spec.MinReadySeconds
-	default:
-		return owner{}, nil
+		return builtInOwner(kind, set, &set.Spec.Template, *set.Spec.Replicas, set.Spec.MinReadySeconds), nil
 	}
-	return o, nil
+	return owner{}, nil
 }
 
-func deploymentOwner(d *appsv1.Deployment) owner {
+func deploymentOwner(deployment *appsv1.Deployment) owner {
+	spec := &deployment.Spec
+	found := builtInOwner(apps.Deployment, deployment, &spec.Template, *spec.Replicas, spec.MinReadySeconds)
+	found.deployment = deployment
+	return found
+}
+
+func builtInOwner(kind string, object metav1.Object, template *corev1.PodTemplateSpec, replicas, minReadySeconds int32) owner {
 	return owner{
-		kind: kindDeployment, namespace: d.Namespace, name: d.Name, uid: d.UID,
-		template: &d.Spec.Template, replicas: int(*d.Spec.Replicas), minReadySeconds: d.Spec.MinReadySeconds, deployment: d,
+		kind:            kind,
+		namespace:       object.GetNamespace(),
+		name:            object.GetName(),
+		uid:             object.GetUID(),
+		template:        template,
+		replicas:        int(replicas),
+		minReadySeconds: minReadySeconds,
 	}
 }
 
-// pods returns the owner's pods that have not finished.
+// pods reads the owner's pods that have not finished.
 func (o owner) pods(ctx context.Context, cluster *kube.Cluster) ([]*corev1.Pod, error) {
 	controllers := []types.UID{o.uid}
 	if o.deployment != nil {
@@ -109,5 +130,3 @@ func (o owner) pods(ctx context.Context, cluster *kube.Cluster) ([]*corev1.Pod, 
 	}
 	return pods, nil
 }
-
-func (o owner) String() string { return o.kind + " " + o.namespace + "/" + o.name }

@@ -18,7 +18,8 @@ import (
 // each request names the pod's UID.
 func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err error) {
 	const atOnce = 10
-	waits, errs := make([]string, len(round.Evict)), make([]error, len(round.Evict))
+	waits := make([]string, len(round.Evict))
+	errs := make([]error, len(round.Evict))
 	var group contain.Group
 	group.SetLimit(atOnce)
 	for i, pod := range round.Evict {
@@ -33,13 +34,13 @@ func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err 
 	for _, pod := range round.Force {
 		errs = append(errs, d.force(ctx, pod))
 	}
-	if len(round.Force) > 0 || slices.Contains(waits, "") {
+	if achieved := len(round.Force) > 0 || slices.Contains(waits, ""); achieved {
 		return "", errors.Join(errs...)
 	}
 	return cmp.Or(waits...), errors.Join(errs...)
 }
 
-// Finish evicts a step's Last, right before the node goes. Unless it says what it waits for, all of them are evicted.
+// Finish evicts the Last of a status, right before the node goes. Unless it says what it waits for, all of them are evicted.
 func (d *Drain) Finish(ctx context.Context, last Round) (waitsFor string, err error) {
 	for _, pod := range last.Evict {
 		if waitsFor, err := d.evict(ctx, pod); waitsFor != "" || err != nil {
@@ -49,9 +50,10 @@ func (d *Drain) Finish(ctx context.Context, last Round) (waitsFor string, err er
 	return "", nil
 }
 
-func (d *Drain) evict(ctx context.Context, wanted Pod) (string, error) {
+// evict stops a pod once the guards have cleared it. One that is gone or going needs nothing.
+func (d *Drain) evict(ctx context.Context, wanted Pod) (waitsFor string, err error) {
 	pod, err := d.cluster.Pods("").Get(ctx, wanted.Key)
-	if err != nil || pod == nil || pod.UID != wanted.UID || pod.DeletionTimestamp != nil {
+	if err != nil || pod == nil || pod.UID != wanted.UID || terminating(pod) {
 		return "", err
 	}
 	if waitsFor, err := d.guards.Clear(ctx, d.stop(pod)); err != nil || waitsFor != "" {
@@ -61,6 +63,7 @@ func (d *Drain) evict(ctx context.Context, wanted Pod) (string, error) {
 	return removal.WaitsFor, err
 }
 
+// force deletes a terminating pod with no grace period. The guards had their say when it was stopped.
 func (d *Drain) force(ctx context.Context, wanted Pod) error {
 	pod, err := d.cluster.Pods("").Get(ctx, wanted.Key)
 	if err != nil || pod == nil {
@@ -73,24 +76,4 @@ func (d *Drain) force(ctx context.Context, wanted Pod) error {
 		return fmt.Errorf("force-delete pod %s: %w", wanted.Key, err)
 	}
 	return nil
-}
-
-// Confirm reads the node's pods live, and names one that has yet to leave. It closes the race with a scheduler that
-// bound a pod just before the cordon, which the cache may not show yet.
-func (d *Drain) Confirm(ctx context.Context, target Target) (waitsFor string, err error) {
-	pods, err := d.cluster.Typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + target.Node.Name})
-	if err != nil {
-		return "", fmt.Errorf("list the pods of node %s: %w", target.Node.Name, err)
-	}
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		leaves, err := d.leaves(ctx, target, pod)
-		if err != nil {
-			return "", err
-		}
-		if leaves && (pod.DeletionTimestamp == nil || d.awaitEnd(target, pod, &Step{}) != "") {
-			return fmt.Sprintf("pod %s to leave %s", key(pod), target.Node.Name), nil
-		}
-	}
-	return "", nil
 }

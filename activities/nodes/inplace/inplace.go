@@ -1,4 +1,7 @@
 // Package inplace is the provider for nodes that stay, and get a node action from the settings.
+//
+// Begin with Provider.Read. An action is a command on the worker (command.go) or a Job on the node (job.go), and is
+// started at most once for a node. member.go says how a node shows that it has had its action.
 package inplace
 
 import (
@@ -9,6 +12,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/nodes/pool"
@@ -18,8 +22,10 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// Provider implements pool.Provider and pool.Cleaner.
+// Provider implements pool.Provider.
 type Provider struct{ actions []config.NodeAction }
+
+var _ pool.Cleaner = (*Provider)(nil)
 
 // New returns the provider for the settings' node actions.
 func New(actions []config.NodeAction) *Provider { return &Provider{actions} }
@@ -55,8 +61,11 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 		return nil, err
 	}
 	group := pool.Group{
-		ID: "nodes/" + scope.Pool.InPlace.Selector, Version: action.Name, InPlace: true,
-		NoSurge: "its nodes are changed in place", Irreversible: "the node action " + action.Name + " can't be undone",
+		ID:           "nodes/" + scope.Pool.InPlace.Selector,
+		Mode:         pool.InPlace,
+		Version:      action.Name,
+		WhyNoSurge:   "its nodes are changed in place",
+		Irreversible: "the node action " + action.Name + " can't be undone",
 	}
 	baseline, err := scope.Baseline(ctx, group.ID)
 	if err != nil {
@@ -65,8 +74,8 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 	for _, node := range nodes {
 		member := memberOf(node, action.DoneWhen, baseline)
 		if action.Job == nil {
-			observeCommand(&member, action)
-		} else if err := observeJob(ctx, scope, &member, action); err != nil {
+			noteCommand(&member, action)
+		} else if err := readJob(ctx, scope, &member, action); err != nil {
 			return nil, err
 		}
 		group.Members = append(group.Members, member)
@@ -78,13 +87,13 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 func (p *Provider) Replace(ctx context.Context, scope pool.Scope, order pool.Order) error {
 	action, nodes, err := p.resolve(scope)
 	for _, node := range nodes {
-		switch {
-		case memberID(node, action.DoneWhen) != order.Member:
-		case action.Job != nil:
-			return createJob(ctx, scope, action, node, false)
-		default:
-			return runCommand(ctx, scope, action, node)
+		if memberID(node, action.DoneWhen) != order.Member {
+			continue
 		}
+		if action.Job != nil {
+			return createJob(ctx, scope, action, node, metav1.CreateOptions{})
+		}
+		return runCommand(ctx, scope, action, node)
 	}
 	return err
 }
@@ -98,6 +107,7 @@ func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) ([]string, err
 	return deleteJobs(ctx, scope, action)
 }
 
+// resolve returns the pool's node action and its nodes.
 func (p *Provider) resolve(scope pool.Scope) (config.NodeAction, []*corev1.Node, error) {
 	var names []string
 	for _, action := range p.actions {
@@ -116,50 +126,11 @@ func (p *Provider) resolve(scope pool.Scope) (config.NodeAction, []*corev1.Node,
 	if err != nil {
 		return config.NodeAction{}, nil, rollout.Fail("pool "+scope.Pool.Name, "%v", err)
 	}
-	return p.actions[i], slices.DeleteFunc(slices.Clone(scope.Nodes.All), func(n *corev1.Node) bool { return !selector.Matches(labels.Set(n.Labels)) }), nil
+	unselected := func(node *corev1.Node) bool { return !selector.Matches(labels.Set(node.Labels)) }
+	return p.actions[i], slices.DeleteFunc(slices.Clone(scope.Nodes.All), unselected), nil
 }
 
-// memberOf takes a node for outdated until it shows the proof or, without one, while it is in the boot that the
-// baseline saw.
-func memberOf(node *corev1.Node, proof *config.NodeProof, baseline *pool.Baseline) pool.Member {
-	member := pool.Member{ID: memberID(node, proof), Node: node}
-	if proof != nil {
-		member.Outdated = !proves(node, *proof)
-	} else {
-		member.Outdated = baseline == nil || baseline.Has(member.ID)
-	}
-	return member
-}
-
-// memberID changes when, and only when, the action has worked.
-func memberID(node *corev1.Node, proof *config.NodeProof) string {
-	switch {
-	case proof == nil:
-		return node.Name + "@" + node.Status.NodeInfo.BootID
-	case proves(node, *proof):
-		return node.Name + "@done"
-	}
-	return node.Name
-}
-
-// askedAs is the ID under which a member's action was started. A proof may show while the action still runs, and the
-// node must not be handed back before that has ended or the node has rebooted.
-func askedAs(member pool.Member, action config.NodeAction) string {
-	if action.DoneWhen != nil {
-		return member.Node.Name
-	}
-	return member.ID
-}
-
-func proves(node *corev1.Node, proof config.NodeProof) bool {
-	info := node.Status.NodeInfo
-	selector, err := labels.Parse(proof.Selector)
-	return err == nil && selector.Matches(labels.Set(node.Labels)) &&
-		cmp.Or(proof.KubeletVersion, info.KubeletVersion) == info.KubeletVersion &&
-		cmp.Or(proof.KernelVersion, info.KernelVersion) == info.KernelVersion &&
-		cmp.Or(proof.OSImage, info.OSImage) == info.OSImage
-}
-
+// bootVariable tells an action the boot in which it was started.
 const bootVariable = "STAGGER_BOOT_ID"
 
 // environment is what an action is told about its node.
@@ -172,7 +143,3 @@ func environment(scope pool.Scope, node *corev1.Node) []corev1.EnvVar {
 		{Name: "STAGGER_ZONE", Value: node.Labels[cmp.Or(scope.Request.Tier.NodePools.ZoneLabel, plan.DefaultZoneLabel)]},
 	}
 }
-
-// killedByReboot reports whether an exit code may come from the very reboot that the action asked for: a signal, or
-// the 255 with which ssh reports a lost connection.
-func killedByReboot(code int) bool { return code < 0 || code > 128 }

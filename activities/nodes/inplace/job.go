@@ -24,7 +24,7 @@ func jobNamespace(scope pool.Scope, action config.NodeAction) string {
 	return cmp.Or(action.Job.Namespace, scope.Cluster.LockNamespace)
 }
 
-// jobName is the same for every attempt, so the Job's existence is the claim on the node.
+// jobName names a member's Job. It is the same for every attempt, so the Job's existence is the claim on the node.
 func jobName(action config.NodeAction, member string) string {
 	return kube.ObjectName("stagger", action.Name+"-"+member)
 }
@@ -34,19 +34,17 @@ func jobs(scope pool.Scope, action config.NodeAction) cache.Cache[*batchv1.Job] 
 	return all.Only(drain.ActionLabel + "=" + drain.ActionComponent)
 }
 
+// checkJob checks the rights for the action's Job, and tries one as a dry run.
 func checkJob(ctx context.Context, scope pool.Scope, action config.NodeAction, node *corev1.Node) ([]string, error) {
-	missing, err := scope.Cluster.Missing(ctx, kube.Need{Verbs: "create list watch delete", Resource: "jobs.batch", Namespace: jobNamespace(scope, action)})
+	need := kube.Need{Verbs: "create list watch delete", Resource: "jobs.batch", Namespace: jobNamespace(scope, action)}
+	missing, err := scope.Cluster.Missing(ctx, need)
 	if err != nil || len(missing) > 0 {
 		return missing, err
 	}
-	return nil, createJob(ctx, scope, action, node, true)
+	return nil, createJob(ctx, scope, action, node, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
-func createJob(ctx context.Context, scope pool.Scope, action config.NodeAction, node *corev1.Node, dryRun bool) error {
-	var options metav1.CreateOptions
-	if dryRun {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
+func createJob(ctx context.Context, scope pool.Scope, action config.NodeAction, node *corev1.Node, options metav1.CreateOptions) error {
 	_, err := scope.Cluster.Typed.BatchV1().Jobs(jobNamespace(scope, action)).Create(ctx, newJob(scope, action, node), options)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the Job of node action %s for %s: %w", action.Name, node.Name, err)
@@ -54,6 +52,7 @@ func createJob(ctx context.Context, scope pool.Scope, action config.NodeAction, 
 	return nil
 }
 
+// newJob returns a Job that runs the action once, on the node, with the host in its reach.
 func newJob(scope pool.Scope, action config.NodeAction, node *corev1.Node) *batchv1.Job {
 	labels := map[string]string{kube.ManagedByLabel: kube.FieldManager, drain.ActionLabel: drain.ActionComponent}
 	return &batchv1.Job{
@@ -77,34 +76,50 @@ func newJob(scope pool.Scope, action config.NodeAction, node *corev1.Node) *batc
 	}
 }
 
-func observeJob(ctx context.Context, scope pool.Scope, member *pool.Member, action config.NodeAction) error {
+// readJob adds to a member what its Job shows, if it has one.
+func readJob(ctx context.Context, scope pool.Scope, member *pool.Member, action config.NodeAction) error {
 	job, err := jobs(scope, action).Get(ctx, jobName(action, askedAs(*member, action)))
 	if job == nil {
 		return err
 	}
-	member.Asked = job.CreationTimestamp.Time
-	again := fmt.Sprintf("to run it again, `kubectl -n %s delete job %s`", job.Namespace, job.Name)
-	member.Trouble = fmt.Sprintf("Job %s/%s has no pod", job.Namespace, job.Name)
 	pods, err := scope.Cluster.Pods("").OwnedBy(ctx, job.UID)
-	unended := false
+	if err != nil {
+		return err
+	}
+	noteJob(member, job, pods, time.Now())
+	return nil
+}
+
+// noteJob adds to a member what its Job and that Job's pods show.
+func noteJob(member *pool.Member, job *batchv1.Job, pods []*corev1.Pod, now time.Time) {
+	if !member.Outdated && jobEnded(job, pods, member.Node) {
+		return
+	}
+	member.Asked = job.CreationTimestamp.Time
+	member.Trouble = fmt.Sprintf("Job %s/%s has no pod", job.Namespace, job.Name)
+	advice := fmt.Sprintf("to run it again, `kubectl -n %s delete job %s`", job.Namespace, job.Name)
 	for _, pod := range pods {
-		unended = unended || pod.Status.Phase != corev1.PodSucceeded && !diedWithNode(pod)
-		switch health := kube.Judge(pod, 0, time.Now()); {
+		switch health := kube.Judge(pod, 0, now); {
 		case pod.Status.Phase == corev1.PodSucceeded:
 			member.Trouble = "its Job has succeeded"
 		case health.Hopeless != "":
-			member.Trouble, member.Hopeless = fmt.Sprintf("pod %s/%s %s; %s", pod.Namespace, pod.Name, health.Hopeless, again), !diedWithNode(pod)
+			member.Trouble = fmt.Sprintf("pod %s/%s %s; %s", pod.Namespace, pod.Name, health.Hopeless, advice)
+			member.Hopeless = !diedWithNode(pod)
 		default:
 			member.Trouble = fmt.Sprintf("pod %s/%s %s", pod.Namespace, pod.Name, cmp.Or(health.Why, "is running"))
 		}
 	}
-	sameBoot := slices.Contains(job.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: bootVariable, Value: member.Node.Status.NodeInfo.BootID})
-	if !member.Outdated && (!unended || !sameBoot) {
-		member.Asked, member.Trouble, member.Hopeless = time.Time{}, "", false
-	}
-	return err
 }
 
+// jobEnded reports whether the node has rebooted since the Job was made, or none of its pods is running or has failed.
+func jobEnded(job *batchv1.Job, pods []*corev1.Pod, node *corev1.Node) bool {
+	thisBoot := corev1.EnvVar{Name: bootVariable, Value: node.Status.NodeInfo.BootID}
+	rebooted := !slices.Contains(job.Spec.Template.Spec.Containers[0].Env, thisBoot)
+	runsOrFailed := func(pod *corev1.Pod) bool { return pod.Status.Phase != corev1.PodSucceeded && !diedWithNode(pod) }
+	return rebooted || !slices.ContainsFunc(pods, runsOrFailed)
+}
+
+// diedWithNode reports whether the pod may have been ended by the reboot that it asked for.
 func diedWithNode(pod *corev1.Pod) bool {
 	for _, status := range pod.Status.ContainerStatuses {
 		if exit := status.State.Terminated; exit != nil {
@@ -114,22 +129,30 @@ func diedWithNode(pod *corev1.Pod) bool {
 	return false
 }
 
-// deleteJobs keeps the Job of a node that stays cordoned with its action under way: it is what prevents a second run.
+// deleteJobs deletes the rollout's Jobs. It keeps that of a node which stays cordoned with its action under way, since
+// the Job is what prevents a second run.
 func deleteJobs(ctx context.Context, scope pool.Scope, action config.NodeAction) (left []string, err error) {
 	all, err := jobs(scope, action).List(ctx)
 	for _, job := range all {
-		node := scope.Nodes.ByName[job.Spec.Template.Spec.NodeName]
-		switch {
-		case job.Annotations[kube.RolloutAnnotation] != scope.Request.Owner.Name:
-		case node != nil && node.Annotations[pool.ReplacingAnnotation] != "":
-			left = append(left, fmt.Sprintf("Job %s/%s stays with node %s", job.Namespace, job.Name, node.Name))
-		default:
-			options := metav1.NewPreconditionDeleteOptions(string(job.UID))
-			options.PropagationPolicy = new(metav1.DeletePropagationBackground)
-			if failed := scope.Cluster.Typed.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, *options); !apierrors.IsNotFound(failed) {
-				err = errors.Join(err, failed)
-			}
+		if job.Annotations[kube.RolloutAnnotation] != scope.Request.Owner.Name {
+			continue
 		}
+		node := scope.Nodes.ByName[job.Spec.Template.Spec.NodeName]
+		if node != nil && node.Annotations[pool.ReplacingAnnotation] != "" {
+			left = append(left, fmt.Sprintf("Job %s/%s stays with node %s", job.Namespace, job.Name, node.Name))
+			continue
+		}
+		err = errors.Join(err, deleteJob(ctx, scope.Cluster, job))
 	}
 	return left, err
+}
+
+func deleteJob(ctx context.Context, cluster *kube.Cluster, job *batchv1.Job) error {
+	options := metav1.NewPreconditionDeleteOptions(string(job.UID))
+	options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	err := cluster.Typed.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, *options)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

@@ -2,16 +2,10 @@ package pool
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/util/retry"
 
 	"stagger.dev/stagger/activities/kube"
 )
@@ -33,52 +27,35 @@ type Nodes struct {
 // ReadNodes reads the nodes from the cache.
 func ReadNodes(ctx context.Context, cluster *kube.Cluster) (Nodes, error) {
 	all, err := cluster.Nodes().List(ctx)
-	nodes := Nodes{All: all, ByName: make(map[string]*corev1.Node, len(all)), ByProviderID: make(map[string]*corev1.Node, len(all))}
+	return IndexNodes(all...), err
+}
+
+// IndexNodes makes Nodes of a list that is sorted by name.
+func IndexNodes(all ...*corev1.Node) Nodes {
+	nodes := Nodes{
+		All:          all,
+		ByName:       make(map[string]*corev1.Node, len(all)),
+		ByProviderID: make(map[string]*corev1.Node, len(all)),
+	}
 	for _, node := range all {
 		nodes.ByName[node.Name] = node
 		if node.Spec.ProviderID != "" {
 			nodes.ByProviderID[node.Spec.ProviderID] = node
 		}
 	}
-	return nodes, err
+	return nodes
 }
 
 // EditNode changes the live node by compare-and-swap, and reports whether it wrote. After a conflict it calls edit
 // again, on a newer copy. A node that is gone, or has been succeeded by another of its name, is left alone.
 func EditNode(ctx context.Context, cluster *kube.Cluster, node *corev1.Node, edit func(*corev1.Node)) (wrote bool, err error) {
-	nodes := cluster.Typed.CoreV1().Nodes()
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := nodes.Get(ctx, node.Name, metav1.GetOptions{})
-		if err != nil || live.UID != node.UID {
-			return err
+	wrote, err = kube.EditLive(ctx, cluster.Typed.CoreV1().Nodes(), node.Name, func(live *corev1.Node) {
+		if live.UID == node.UID {
+			edit(live)
 		}
-		edited := live.DeepCopy()
-		if edit(edited); equality.Semantic.DeepEqual(live, edited) {
-			return nil
-		}
-		patch, err := conditionalPatch(live, edited)
-		if err == nil {
-			_, err = nodes.Patch(ctx, node.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-		}
-		wrote = err == nil
-		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("update node %s: %w", node.Name, err)
 	}
 	return wrote, nil
-}
-
-// conditionalPatch names the resourceVersion, which is a precondition, by making it part of the difference.
-func conditionalPatch(live, edited *corev1.Node) ([]byte, error) {
-	live.ResourceVersion = ""
-	before, err := json.Marshal(live)
-	if err != nil {
-		return nil, err
-	}
-	after, err := json.Marshal(edited)
-	if err != nil {
-		return nil, err
-	}
-	return strategicpatch.CreateTwoWayMergePatch(before, after, corev1.Node{})
 }

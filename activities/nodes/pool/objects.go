@@ -66,7 +66,8 @@ func Select[T any](ctx context.Context, cache cache.Cache[*unstructured.Unstruct
 	}
 	values := make([]T, len(objects))
 	for i, object := range objects {
-		if values[i], err = Decode[T](object); err != nil {
+		values[i], err = Decode[T](object)
+		if err != nil {
 			return nil, err
 		}
 	}

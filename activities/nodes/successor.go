@@ -1,0 +1,179 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/rollout"
+)
+
+// afterReplacement follows a node from the request to the provider until all that it carried is back in service. First
+// the member goes, then its successor comes, and then the workloads recover.
+func (v *view) afterReplacement(g *group, f *flight) finding {
+	if u := g.departing(f); u != nil {
+		return v.awaitDeparture(g, u, f)
+	}
+	switch {
+	case g.Mode.KeepsNode():
+		return v.awaitReturn(g, f)
+	case f.ForEarlierGoal:
+		return v.awaitWorkloads(f)
+	}
+	return v.awaitArrival(g, f)
+}
+
+// departing returns the unit on which the provider is still at work for a flight, or nil. A node that stays may show as
+// its own successor while its action still runs.
+func (g *group) departing(f *flight) *unit {
+	return g.first(func(u *unit) bool {
+		actionGoesOn := g.Mode.RunsAction() && u.flight == f && u.asked()
+		return u.ID == f.Member || actionGoesOn
+	})
+}
+
+// awaitDeparture waits for a member to go, or for its action to take effect.
+func (v *view) awaitDeparture(g *group, u *unit, f *flight) finding {
+	switch {
+	case f.ForEarlierGoal && v.givesUpOn(u, f):
+		return v.awaitWorkloads(f)
+	case u.Hopeless:
+		return decided(f.Fails(hopeless(u)))
+	case g.Mode.RunsAction():
+		return decided(f.Waits(withReason(fmt.Sprintf("%s to take effect on %s", g.Version, u.name), u.Trouble)))
+	}
+	return decided(f.Waits(withReason(u.name+" to be removed", u.Trouble)))
+}
+
+// givesUpOn reports whether a flight for an earlier goal stops waiting for its member to go.
+func (v *view) givesUpOn(u *unit, f *flight) bool {
+	return u.Leaving || u.Hopeless || v.outlasted(f, v.actionPatience())
+}
+
+// awaitReturn waits for a node that has had its action to be Ready, and hands it back. The action may also have removed
+// the node, for another to join in its place.
+func (v *view) awaitReturn(g *group, f *flight) finding {
+	node := v.nodes.ByName[f.Node]
+	if m := markOn(node); m != nil && kube.NodeReady(node) {
+		f.Workloads = m.Workloads
+		return decided(v.next(f, handBackStage, f.Node+" to be uncordoned"))
+	}
+	if f.ForEarlierGoal && v.outlasted(f, v.actionPatience()) {
+		return v.awaitWorkloads(f)
+	}
+	if reborn := g.bornOutdated(f); reborn != nil {
+		return decided(f.Waits(unproven(reborn)))
+	}
+	placeUnfilled := len(g.units) < f.Size || len(g.joining()) > 0
+	switch {
+	case node != nil && !kube.NodeReady(node):
+		return decided(f.Waits(f.Node + " to be ready again"))
+	case node == nil && placeUnfilled:
+		return decided(f.Waits(f.Node + ", or a node in its place, to join again"))
+	}
+	return v.awaitWorkloads(f)
+}
+
+// awaitArrival waits for a Ready node in the place of the flight's.
+func (v *view) awaitArrival(g *group, f *flight) finding {
+	if reborn := g.bornOutdated(f); reborn != nil {
+		return decided(f.Fails(rollout.Fail(reborn.name, "is new, yet already outdated, so replacing nodes might never end; "+
+			"find out why %s doesn't launch %s, or if that has changed meanwhile, run the plan again with --replace", g.name, g.Version)))
+	}
+	joining, forLater := g.arrivals(f)
+	lacking := g.Missing + len(joining)
+	switch {
+	case lacking == 0 && g.leftItsZone(f):
+		return decided(f.Fails(rollout.Fail(g.name, "the replacement of %s came up in another zone, and zone %s is emptying; "+
+			"check the capacity there, or go on with --skip-unit %[1]s", f.Unit, f.Zone)))
+	case f.Shrink, lacking <= forLater:
+		return v.awaitWorkloads(f)
+	case hopeless(joining...) != nil:
+		return decided(f.Fails(hopeless(joining...)))
+	}
+	return decided(f.Waits(fmt.Sprintf("the replacement of %s: %s", f.Unit, g.shortfall(joining))))
+}
+
+// arrivals returns the machines on their way that may be a flight's replacement, and how many replacements later flights
+// are owed. Machines don't say whom they replace, so the flights of a group take them in turn.
+func (g *group) arrivals(f *flight) (joining []*unit, forLater int) {
+	if g.Mode.FollowsDemand() {
+		return g.launchedFor(f), 0
+	}
+	owed := g.owed()
+	return g.joining(), len(owed) - 1 - slices.Index(owed, f)
+}
+
+// launchedFor returns the machines of an elastic group that were asked for during a flight's drain and are not in
+// service. Later ones are left out, or a busy group would never let the flight end.
+func (g *group) launchedFor(f *flight) []*unit {
+	const afterDrain = 30 * time.Second
+	// Kubernetes keeps times to the second.
+	from := f.Began.Truncate(time.Second)
+	until := f.Since.Add(afterDrain)
+	return g.where(func(u *unit) bool {
+		duringDrain := !u.Born.Before(from) && !u.Born.After(until)
+		return duringDrain && !u.ready() && !u.Leaving && !u.skipped
+	})
+}
+
+// leftItsZone reports whether the flight's zone has lost a node to another, and is now behind by more than one. A
+// provider that evens out zones would then terminate nodes undrained.
+func (g *group) leftItsZone(f *flight) bool {
+	if g.Mode.FollowsDemand() || f.Shrink || g.Zone != "" {
+		return false
+	}
+	sizes := g.zoneSizes()
+	own := sizes[f.Zone]
+	return own < f.InZone && g.has(func(u *unit) bool { return !u.original && sizes[u.zone] > own+1 })
+}
+
+// bornOutdated returns an outdated node that has joined since the flight began, or nil.
+func (g *group) bornOutdated(f *flight) *unit {
+	return g.first(func(u *unit) bool {
+		joinedSince := !u.original && u.Node != nil && u.Node.CreationTimestamp.After(f.Began)
+		return joinedSince && u.due && u.Outdated && u.flight == nil
+	})
+}
+
+// awaitWorkloads waits for the workloads that the drain disturbed. A flight for an earlier goal waits only briefly: the
+// pods may be stuck on the very nodes that the rollback is to replace.
+func (v *view) awaitWorkloads(f *flight) finding {
+	if f.ForEarlierGoal && v.outlasted(f, min(time.Minute, v.request.Tier.Timeout())) {
+		return decided(f.Completed())
+	}
+	return finding{needs: workloadRecovery}
+}
+
+// followRecovery judges a move by its workloads. If it returns a culprit, the move fails with a report on that pod.
+func (v *view) followRecovery(f *flight, recovery drain.Recovery) (progress rollout.Progress, culprit *corev1.Pod) {
+	v.recheckIn(recovery.Recheck)
+	waitsFor := recovery.WaitsFor
+	for _, stopped := range v.stopped {
+		if stopped.On(f.Node) {
+			waitsFor = stopped.WaitsFor()
+		}
+	}
+	switch {
+	case recovery.Hopeless != nil && f.ForEarlierGoal:
+		return f.Completed(), nil
+	case recovery.Hopeless != nil && !f.Failed:
+		return rollout.Progress{}, recovery.Hopeless
+	}
+	return f.CompletedUnless(waitsFor), nil
+}
+
+// actionPatience is how long a rollback or a cleanup waits for a node whose action is under way.
+func (v *view) actionPatience() time.Duration { return min(5*time.Minute, v.request.Tier.Timeout()) }
+
+// outlasted reports whether a flight has waited this long since its latest stage. It ends early enough that the
+// flight can't time out.
+func (v *view) outlasted(f *flight, patience time.Duration) bool {
+	left := f.Since.Add(patience).Sub(v.now)
+	v.recheckIn(left)
+	return left <= 0 || f.Overdue(v.request.Tier)
+}
