@@ -3,7 +3,6 @@ package aws
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -78,11 +77,12 @@ func TestASurgeIsOverOnceTheMinimumNeedsItOrItsSparesAreGone(t *testing.T) {
 }
 
 func TestAJournalIsKeptWhileASurgeMayStillArrive(t *testing.T) {
-	s := session{asg: groupOf("1", "1", "1"), journal: journal{Base: 2, Surge: 1, SurgedAt: time.Now()}}
-	s.readAt = time.Now()
-	require.ErrorContains(t, s.settled(s.journal), "doesn't show the surge")
-	s.readAt = s.readAt.Add(settleAfter)
-	require.NoError(t, s.settled(s.journal))
+	g := groupOf("1", "1", "1")
+	j := journal{Base: 2, Surge: 1, SurgedAt: now}
+	g.readAt = now
+	require.ErrorContains(t, g.settled(j), "doesn't show the surge")
+	g.readAt = now.Add(settleAfter)
+	require.NoError(t, g.settled(j))
 }
 
 func TestAnInstanceStaysRegisteredUnderLoadBalancerHealthChecks(t *testing.T) {
