@@ -80,17 +80,18 @@ func (c *fakeCloud) pass() (done bool) {
 		require.Nil(c.t, own.Failure)
 		if own.Next != nil {
 			c.flights[i].Move = *own.Next
-			c.start(*own.Next)
+			c.start(*own.Next, false)
 		}
 	}
 	for _, move := range admission.Moves {
 		c.flights = append(c.flights, rollout.Flight{Move: move})
-		c.start(move)
+		c.start(move, true)
 	}
 	return survey.Done
 }
 
-func (c *fakeCloud) start(move rollout.Move) {
+// start carries out a stage of a move. admitted says that it is the first.
+func (c *fakeCloud) start(move rollout.Move, admitted bool) {
 	own := detailOf(c.t, &move)
 	g := c.groups[slices.IndexFunc(c.groups, func(g *fakeGroup) bool { return g.ID == own.Group })]
 	if own.Stage == surgeStage {
@@ -102,16 +103,19 @@ func (c *fakeCloud) start(move rollout.Move) {
 	}
 	member := &g.Members[slices.IndexFunc(g.Members, func(m pool.Member) bool { return m.ID == own.Member })]
 	if own.Stage == cordonStage {
-		wasInService := inService(*member)
-		drained(member)
-		if wasInService {
+		// A spare machine may be retired before it has joined. If it then joins, its move goes on with no new admission.
+		disrupts := admitted && inService(*member)
+		if member.Node != nil {
+			drained(member)
+		}
+		if disrupts {
 			c.requireSafe(g, own.Zone)
 		}
 		return
 	}
 	require.Equal(c.t, replaceStage, own.Stage)
 	require.False(c.t, member.Leaving, "%s is replaced twice", member.ID)
-	require.True(c.t, member.Node.Spec.Unschedulable, "%s is replaced undrained", member.ID)
+	require.True(c.t, member.Node == nil || member.Node.Spec.Unschedulable, "%s is replaced undrained", member.ID)
 	member.Leaving = true
 	if own.Shrink {
 		g.Surplus--
@@ -153,7 +157,7 @@ func zoneLabel(m pool.Member) string {
 func (c *fakeCloud) advance(g *fakeGroup, happens func() bool) {
 	g.Members = slices.DeleteFunc(g.Members, func(m pool.Member) bool { return m.Leaving && happens() })
 	for i, m := range g.Members {
-		if m.Node == nil && happens() {
+		if m.Node == nil && !m.Leaving && happens() {
 			g.Members[i] = current(m.ID, m.Zone)
 		}
 	}
@@ -166,7 +170,7 @@ func (c *fakeCloud) advance(g *fakeGroup, happens func() bool) {
 
 // mayBreak lets an outdated node die.
 func (c *fakeCloud) mayBreak(g *fakeGroup) {
-	victim := rapid.IntRange(-60, 4).Draw(c.t, "victim") - 1
+	victim := rapid.IntRange(0, 60).Draw(c.t, "victim") - 1
 	if victim >= 0 && victim < len(g.Members) && g.Members[victim].Outdated {
 		broken(&g.Members[victim])
 	}

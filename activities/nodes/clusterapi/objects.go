@@ -20,7 +20,7 @@ const (
 	revisionAnnotation      = "machinedeployment.clusters.x-k8s.io/revision"
 )
 
-// The types here hold the fields of v1beta1 and v1beta2 side by side.
+// The types here have the fields of v1beta1 and v1beta2 side by side.
 
 type machineDeployment struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`

@@ -20,8 +20,8 @@ const (
 
 // An owner is the controller that keeps a pod's workload at its size. The zero value is none.
 //
-// It stands in for apps.Inspect, which knows neither a bare ReplicaSet nor an operator's kinds, and which would watch the
-// pods of each namespace a second time, beside the drain's watch of them all.
+// The drain doesn't use apps.Inspect. That knows neither a bare ReplicaSet nor an operator's kinds, and would watch the
+// pods of each namespace a second time, beside the drain's watch of them all. Both judge a pod by kube.Judge.
 type owner struct {
 	kind, namespace, name string
 	uid                   types.UID

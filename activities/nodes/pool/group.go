@@ -78,7 +78,7 @@ type Member struct {
 	Zone string
 	// Born is when the machine was asked for. The mode Elastic needs it.
 	Born time.Time
-	// Outdated is judged against the request's goal. So in a rollback, it holds of the machines that have the change.
+	// Outdated is judged against the request's goal. So in a rollback, it is true of the machines that have the change.
 	Outdated bool
 	// Starting says that the provider doesn't count it as in service yet. It is down then, even with a Ready node.
 	Starting bool
