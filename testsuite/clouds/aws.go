@@ -40,8 +40,8 @@ type Group struct {
 	Tags                map[string]string
 	Suspended           []string
 	Refreshing          bool
-	// TargetGroup attaches one. Its targets drain until HoldTargets is cleared.
-	TargetGroup, HoldTargets bool
+	// TargetGroup attaches one. Its targets drain until KeepDraining is cleared.
+	TargetGroup, KeepDraining bool
 	// NeverJoin lets instances launch, but not become nodes.
 	NeverJoin bool
 	Instances []*Instance
@@ -120,7 +120,8 @@ func (a *AWS) Edit(pool string, edit func(*Group)) {
 func (a *AWS) Group(pool string) (group Group) {
 	a.Edit(pool, func(g *Group) {
 		group = *g
-		group.Instances, group.Suspended = nil, slices.Clone(g.Suspended)
+		group.Suspended = slices.Clone(g.Suspended)
+		group.Instances = nil
 		for _, instance := range g.Instances {
 			group.Instances = append(group.Instances, new(*instance))
 		}
@@ -165,8 +166,9 @@ func (a *AWS) reconcile(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// advance takes an instance one state further, once its time has come.
 func (a *AWS) advance(ctx context.Context, group *Group, instance *Instance) error {
-	if instance.Target == "draining" && !group.HoldTargets {
+	if instance.Target == "draining" && !group.KeepDraining {
 		instance.Target = "unused"
 	}
 	switch {
@@ -213,7 +215,9 @@ func (a *AWS) scale(group *Group) {
 
 func (a *AWS) retire(instance *Instance) {
 	a.retired = append(a.retired, instance.Node)
-	instance.State, instance.Undrained, instance.since = "Terminating", instance.Target != "unused", time.Now()
+	instance.State = "Terminating"
+	instance.Undrained = instance.Target != "unused"
+	instance.since = time.Now()
 }
 
 func (g *Group) launch(zone string) *Instance {
@@ -222,9 +226,11 @@ func (g *Group) launch(zone string) *Instance {
 		Version: g.resolve(g.Version), LaunchConfiguration: g.LaunchConfiguration, since: time.Now(),
 	}
 	if g.Override != "" && len(g.Instances)%2 == 1 {
-		instance.Type, instance.Version = SecondType, g.resolve(g.Override)
+		instance.Type = SecondType
+		instance.Version = g.resolve(g.Override)
 	}
-	g.Instances, g.lastFailure = append(g.Instances, instance), ""
+	g.Instances = append(g.Instances, instance)
+	g.lastFailure = ""
 	return instance
 }
 

@@ -82,7 +82,8 @@ func (g *Group) update(form url.Values) *apiError {
 		if form.Has(prefix+"LaunchTemplateId") == form.Has(prefix+"LaunchTemplateName") {
 			return invalid("Valid requests must contain either launchTemplateId or LaunchTemplateName")
 		}
-		next.Version, next.Mixed = form.Get(prefix+"Version"), mixed
+		next.Version = form.Get(prefix + "Version")
+		next.Mixed = mixed
 		next.Override = form.Get(mixedTemplate + "Overrides.member.2.LaunchTemplateSpecification.Version")
 	}
 	switch {
@@ -95,14 +96,15 @@ func (g *Group) update(form url.Values) *apiError {
 	return nil
 }
 
-// terminate assumes the worst of a repeated call: that it decrements again.
+// terminate retires an instance. It assumes the worst of a repeated call: that it decrements again.
 func (a *AWS) terminate(id string, decrement bool) *apiError {
 	group, instance := a.instance(id)
 	switch {
 	case instance == nil:
 		return invalid("Instance Id not found - No managed instance found for instance ID: %s", id)
 	case decrement && group.Desired == group.Min:
-		return invalid("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint.", group.Min)
+		return invalid("Currently, desiredSize equals minSize (%d). "+
+			"Terminating instance without replacement will violate group's min size constraint.", group.Min)
 	case decrement:
 		group.Desired--
 	}
@@ -110,6 +112,7 @@ func (a *AWS) terminate(id string, decrement bool) *apiError {
 	return nil
 }
 
+// target carries out an action of Elastic Load Balancing.
 func (a *AWS) target(action, id string) (string, *apiError) {
 	_, instance := a.instance(id)
 	switch {
@@ -150,7 +153,8 @@ func (a *AWS) describeTemplate(form url.Values) (string, *apiError) {
 func (a *AWS) describeGroups(form url.Values) string {
 	names := members(form, "AutoScalingGroupNames")
 	found := slices.DeleteFunc(slices.Clone(a.groups), func(g *Group) bool {
-		return len(names) > 0 && !slices.Contains(names, g.Name) || !g.passes(form)
+		named := len(names) == 0 || slices.Contains(names, g.Name)
+		return !named || !g.passes(form)
 	})
 	first, _ := strconv.Atoi(form.Get("NextToken"))
 	var page []string
@@ -163,6 +167,7 @@ func (a *AWS) describeGroups(form url.Values) string {
 	return element("AutoScalingGroups", page...)
 }
 
+// passes reports whether the group has the tags that a request filters by.
 func (g *Group) passes(form url.Values) bool {
 	for i := 1; form.Has(fmt.Sprintf("Filters.member.%d.Name", i)); i++ {
 		filter := fmt.Sprintf("Filters.member.%d.", i)

@@ -1,5 +1,7 @@
 // Package clouds simulates what stands behind a sandbox's nodes: AWS, Cluster API, Karpenter and bare metal. It
 // follows their published protocols, and shares no code with the product.
+//
+// Begin with Cloud, which is what a test may ask of any of them. A new provider gets a simulation that embeds simulation.
 package clouds
 
 import (

@@ -25,6 +25,7 @@ type ClusterAPI struct {
 	stalled bool
 }
 
+// A deployment is what the simulated controller remembers of a MachineDeployment.
 type deployment struct {
 	Pool
 	name string
@@ -49,7 +50,8 @@ func NewClusterAPI(tb testing.TB, site Site, management *sandbox.Cluster, versio
 func (c *ClusterAPI) AddPool(pool Pool) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ctx, d := c.tb.Context(), &deployment{Pool: pool, name: c.scoped(pool.Name), sets: map[int]bool{}}
+	ctx := c.tb.Context()
+	d := &deployment{Pool: pool, name: c.scoped(pool.Name), sets: map[int]bool{}}
 	require.NoError(c.tb, c.deployments.create(ctx, `{"metadata": {"name": %q}, "spec": {"replicas": %d, %s, "template": %s}}`,
 		d.name, len(pool.Zones), c.strategy("OnDelete"), d.template(1)))
 	require.NoError(c.tb, c.reconcileDeployment(ctx, d))
@@ -104,7 +106,8 @@ func (c *ClusterAPI) strategy(name string) string {
 }
 
 func (d *deployment) template(version int) string {
-	return fmt.Sprintf(`{"spec": {"failureDomain": %q, "infrastructureRef": {"kind": "TestMachineTemplate", "name": "%d"}}}`, d.Zones[0], version)
+	const format = `{"spec": {"failureDomain": %q, "infrastructureRef": {"kind": "TestMachineTemplate", "name": "%d"}}}`
+	return fmt.Sprintf(format, d.Zones[0], version)
 }
 
 func (d *deployment) set(version int) string { return fmt.Sprintf("%s-%d", d.name, version) }

@@ -30,7 +30,8 @@ func (c *ClusterAPI) reconcileDeployment(ctx context.Context, d *deployment) err
 		d.sets[version] = true
 	}
 	if d.creating != version {
-		d.creating, d.revisions = version, d.revisions+1
+		d.creating = version
+		d.revisions++
 	}
 	revision := fmt.Sprintf(`{"metadata": {"annotations": {"machinedeployment.clusters.x-k8s.io/revision": "%d"}}}`, d.revisions)
 	errs := []error{c.sets.patch(ctx, d.set(version), "%s", revision)}

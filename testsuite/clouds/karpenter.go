@@ -66,7 +66,8 @@ func (k *Karpenter) Publish() {
 	defer k.mu.Unlock()
 	k.version++
 	for _, pool := range k.pools {
-		require.NoError(k.tb, k.nodePools.patch(k.tb.Context(), k.scoped(pool.Name), `{"metadata": {"annotations": {%q: "%d"}}}`, hashKey, k.version))
+		err := k.nodePools.patch(k.tb.Context(), k.scoped(pool.Name), `{"metadata": {"annotations": {%q: "%d"}}}`, hashKey, k.version)
+		require.NoError(k.tb, err)
 	}
 }
 
@@ -98,7 +99,10 @@ func (k *Karpenter) reconcile(ctx context.Context) error {
 }
 
 func (k *Karpenter) reconcileClaim(ctx context.Context, claim unstructured.Unstructured) error {
-	name, pool, zone, version := claim.GetName(), claim.GetLabels()[PoolLabel], claim.GetLabels()[zoneLabel], claim.GetAnnotations()[hashKey]
+	name := claim.GetName()
+	pool := claim.GetLabels()[PoolLabel]
+	zone := claim.GetLabels()[zoneLabel]
+	version := claim.GetAnnotations()[hashKey]
 	joined := field(claim, "status", "nodeName") != ""
 	switch {
 	case claim.GetDeletionTimestamp() != nil:

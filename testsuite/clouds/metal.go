@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Metal is machines that reboot when a command or a Job asks them to. They have no guard against being asked twice.
+// Metal is machines that reboot when a command or a Job asks them to. One that is asked twice reboots twice.
 type Metal struct {
 	simulation
 	dir string
@@ -116,9 +116,10 @@ func (m *Metal) reconcileJobs(ctx context.Context) error {
 	return err
 }
 
-// shutDown never shows a node as NotReady if it boots at once, as with a quick reboot.
+// shutDown begins a reboot. A node that boots at once never shows as NotReady, as with a quick reboot.
 func (m *Metal) shutDown(ctx context.Context, node string) error {
-	m.retired, m.down[node] = append(m.retired, node), time.Now()
+	m.retired = append(m.retired, node)
+	m.down[node] = time.Now()
 	if m.Boot == 0 {
 		return nil
 	}

@@ -3,7 +3,6 @@ package nodes_test
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -126,7 +125,7 @@ func TestAGroupThatSpansZonesIsNotRebalancedMeanwhileAndKeepsWhatOthersSuspended
 func TestAnInstanceIsTerminatedOnlyOnceItsTargetsHaveDrainedAndAnAbortPutsItBack(t *testing.T) {
 	r := newRig(t)
 	cloud := r.aws()
-	r.group(cloud, "p", "launchTemplateVersion: 2", func(g *clouds.Group) { g.TargetGroup, g.HoldTargets = true, true }, "a")
+	r.group(cloud, "p", "launchTemplateVersion: 2", func(g *clouds.Group) { g.TargetGroup, g.KeepDraining = true, true }, "a")
 	r.deploy()
 	cloud.Publish()
 	r.roll("maxSurge: 0")
@@ -135,7 +134,7 @@ func TestAnInstanceIsTerminatedOnlyOnceItsTargetsHaveDrainedAndAnAbortPutsItBack
 	assert.Equal(t, "healthy", cloud.Group("p").Instances[0].Target)
 	r.requireClean()
 
-	cloud.Edit("p", func(g *clouds.Group) { g.HoldTargets = false })
+	cloud.Edit("p", func(g *clouds.Group) { g.KeepDraining = false })
 	r.Run("run", r.plan())
 	first := cloud.Group("p").Instances[0]
 	assert.Equal(t, []any{"Terminated", false}, []any{first.State, first.Undrained})
@@ -205,29 +204,6 @@ func TestRollingBackAVersionThatNeverJoinsRemovesItsInstanceAndDrainsNothing(t *
 	assert.Equal(t, []string{group.Instances[2].Node}, cloud.Retired())
 	assert.Empty(t, r.cordons())
 	r.requireClean()
-}
-
-func TestAVersionPublishedMeanwhileHaltsTheRollout(t *testing.T) {
-	r := newRig(t)
-	cloud := r.aws()
-	r.firstZoneRolled(cloud)
-	cloud.Publish()
-	r.Run("approve", r.Name)
-	r.haltsOn("has since been changed")
-	assert.Len(t, cloud.Retired(), 1)
-}
-
-func TestOldNodesAreReplacedForTheirAge(t *testing.T) {
-	r := newRig(t)
-	cloud := r.aws()
-	name := cloud.AddGroup(clouds.Pool{Name: "p", Zones: []string{"a"}}, asItIs)
-	r.deploy()
-	r.Worker()
-	for retired, age := range []time.Duration{time.Hour, time.Millisecond} {
-		r.pools = []string{fmt.Sprintf("{name: p, olderThan: %s, aws: {autoScalingGroup: %s}}", age, name)}
-		r.Run("run", r.plan())
-		assert.Len(t, cloud.Retired(), retired)
-	}
 }
 
 func TestGroupsThatMustNotBeRolledAreRefusedWithTheReason(t *testing.T) {

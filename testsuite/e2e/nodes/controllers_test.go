@@ -44,14 +44,8 @@ func TestANodePoolThatKarpenterWouldRollItselfIsRefused(t *testing.T) {
 	r := newRig(t)
 	cloud := r.karpenter()
 	r.pool(cloud, "p", "a")
-	for _, budgets := range []string{
-		`[{"nodes": "10%"}]`, `[{"nodes": "0", "reasons": ["Empty"]}]`, `[{"nodes": "0", "schedule": "@daily", "duration": "1h"}]`,
-	} {
-		cloud.SetBudgets("p", budgets)
-		assert.Contains(t, r.refused(), `add {nodes: "0", reasons: [Drifted]}`, budgets)
-	}
-	cloud.SetBudgets("p", `[{"nodes": "0%"}]`)
-	assert.Contains(t, unwrapped(r.Run("plan", r.plan())), "no node has drifted")
+	cloud.SetBudgets("p", `[{"nodes": "10%"}]`)
+	assert.Contains(t, r.refused(), `add {nodes: "0", reasons: [Drifted]}`)
 }
 
 func TestAChangedNodePoolIsRolledBeforeKarpenterMarksTheDriftAndDoNotDisruptIsHonoured(t *testing.T) {

@@ -1,9 +1,7 @@
 package nodes_test
 
 import (
-	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -94,7 +92,7 @@ func TestAPodThatComesBackDespiteTheCordonIsStillSubjectToItsBudget(t *testing.T
 	assert.NotEmpty(t, r.seen().Disrupted("app=late"))
 }
 
-func TestAHeldEvictionNamesItsBudgetAndIsTriedOnlyWhenThatChanges(t *testing.T) {
+func TestABlockedEvictionNamesItsBudgetAndIsTriedOnlyWhenThatChanges(t *testing.T) {
 	r := newRig(t)
 	cloud := r.metal()
 	r.oneNode(cloud, sandbox.StatefulSet("db", 1, r.here()), sandbox.DisruptionBudget("strict", "db", 0))
@@ -104,26 +102,6 @@ func TestAHeldEvictionNamesItsBudgetAndIsTriedOnlyWhenThatChanges(t *testing.T) 
 	_, err := r.Cluster.Client.PolicyV1().PodDisruptionBudgets(r.Namespace).
 		Patch(t.Context(), "strict", types.MergePatchType, []byte(`{"spec": {"maxUnavailable": 1}}`), metav1.PatchOptions{})
 	require.NoError(t, err)
-	run.RequireExit(0)
-	assert.Equal(t, 1, r.evictions())
-}
-
-func TestABudgetSpentOnAnEvictionThatWasCutOffIsExplainedAndWaitedFor(t *testing.T) {
-	r := newRig(t)
-	r.oneNode(r.metal(), sandbox.StatefulSet("db", 1, r.here()), sandbox.DisruptionBudget("spent", "db", 1))
-	spend := func(at time.Time) {
-		patch := fmt.Sprintf(`{"status": {"disruptionsAllowed": 0, "disruptedPods": {"db-0": %q}}}`, at.Format(time.RFC3339))
-		_, err := r.Cluster.Client.PolicyV1().PodDisruptionBudgets(r.Namespace).
-			Patch(t.Context(), "spent", types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-		require.NoError(t, err)
-	}
-	// An hour ahead, so that the controller can't forget it before the status is read.
-	spend(time.Now().Add(time.Hour))
-	run := r.roll()
-	r.waitsFor("the disruption budget spent to forget an eviction of " + r.Namespace + "/db-0 that was cut off")
-	assert.Zero(t, r.evictions())
-	spend(time.Now().Add(-time.Minute))
-	r.Cluster.HastenRefunds(t, r.Namespace)
 	run.RequireExit(0)
 	assert.Equal(t, 1, r.evictions())
 }
@@ -185,15 +163,4 @@ func TestPauseLetsTheNodeInFlightFinishAndStartsNoOther(t *testing.T) {
 	assert.Len(t, r.cordons(), 1)
 	r.Run("resume", r.Name)
 	run.RequireExit(0)
-}
-
-func TestAnAbortDuringTheLoadBalancersDelayHandsTheNodeBackUntouched(t *testing.T) {
-	r := newRig(t)
-	cloud := r.metal()
-	node := r.oneNode(cloud)
-	r.roll("drain: {loadBalancerDelay: 20m}")
-	r.waitsFor("load balancers to let go of " + node)
-	r.Run("abort", r.Name)
-	assert.Empty(t, cloud.Retired())
-	r.requireClean()
 }

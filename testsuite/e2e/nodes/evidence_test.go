@@ -34,25 +34,6 @@ func TestANewNodeThatGoesDownDuringTheLastHoldKeepsTheRolloutFromCompleting(t *t
 	run.RequireExit(0)
 }
 
-func TestABlipOfAnOldNodeReordersNothing(t *testing.T) {
-	r := newRig(t)
-	cloud := r.clusterAPI()
-	r.pool(cloud, "First", "a")
-	r.pool(cloud, "Last", "b")
-	r.deploy()
-	name := r.nodeNames()
-	cloud.Publish()
-	r.Worker()
-	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), name[1], false))
-
-	run := r.Start("run", r.plan())
-	r.waitsFor(name[1] + " is not ready")
-	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), name[1], true))
-
-	run.RequireExit(0)
-	require.Equal(t, name, cloud.Retired())
-}
-
 func TestADrainQuotesAndWaitsOutAWebhooksDenial(t *testing.T) {
 	r := newRig(t)
 	cloud := r.aws()

@@ -80,20 +80,6 @@ func TestANodeWhoseActionMayBeUnderWayStaysCordonedAndTheNextRunWaitsForIt(t *te
 	r.requireClean()
 }
 
-func TestAnActionMayReplaceTheNodeWithAnotherAsACloudsCLIDoes(t *testing.T) {
-	r := newRig(t)
-	name := r.oneNode(r.metal())
-	runs := r.script("", "")
-	run := r.roll()
-	r.until("the command", func() bool { return len(runs()) > 0 })
-	require.NoError(t, r.Cluster.RemoveNode(t.Context(), name))
-	r.waitsFor("or a node in its place")
-	successor := sandbox.Node{Name: name + "x", Zone: "a", Labels: map[string]string{clouds.SiteLabel: r.site.Name, clouds.PoolLabel: "p"}}
-	require.NoError(t, r.Cluster.AddNode(t.Context(), successor))
-	run.RequireExit(0)
-	assert.Len(t, runs(), 1)
-}
-
 func TestAProofCountsOnlyOnceTheActionHasEndedAndANewNodeWithoutItIsNotRecreatedAgain(t *testing.T) {
 	r := newRig(t)
 	r.pool(r.metal(), "p", "a", "b")

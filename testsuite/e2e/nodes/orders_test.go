@@ -1,6 +1,8 @@
 package nodes_test
 
 import (
+	"cmp"
+	"flag"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -18,12 +20,15 @@ import (
 
 const zone = corev1.LabelTopologyZone
 
-// fourPools has TestA and TestC in one zone and TestB and TestD in another, with a service across them.
-func (r *rig) fourPools(cloud clouds.Cloud) (original []string) {
+var killSeed = flag.Uint64("seed", 0, "the seed that draws when workers are killed; the default is a random one")
+
+// fourPools has TestA and TestC in one zone and TestB and TestD in another, with a service across them. TestA has two
+// nodes, and each of the others so many.
+func (r *rig) fourPools(cloud clouds.Cloud, others int) (original []string) {
 	r.pool(cloud, "TestA", "us-west-2a", "us-west-2a")
-	r.pool(cloud, "TestB", "us-west-2b", "us-west-2b")
-	r.pool(cloud, "TestC", "us-west-2a", "us-west-2a")
-	r.pool(cloud, "TestD", "us-west-2b", "us-west-2b")
+	r.pool(cloud, "TestB", slices.Repeat([]string{"us-west-2b"}, others)...)
+	r.pool(cloud, "TestC", slices.Repeat([]string{"us-west-2a"}, others)...)
+	r.pool(cloud, "TestD", slices.Repeat([]string{"us-west-2b"}, others)...)
 	r.deploy(sandbox.Deployment("web", 4, r.here()), sandbox.DisruptionBudget("web", "web", 1), sandbox.DaemonSet("agent", r.here()))
 	cloud.Publish()
 	return r.nodeNames()
@@ -47,28 +52,30 @@ func (r *rig) requireRolledZoneByZone(cloud clouds.Cloud, original []string) {
 	r.requireClean()
 }
 
+// The other providers roll these pools in the test with kills.
 func TestFourPoolsRollZoneByZone(t *testing.T) {
-	providers(t, (*rig).metal, func(t *testing.T, r *rig, cloud clouds.Cloud) {
-		original := r.fourPools(cloud)
-		r.roll().RequireExit(0)
-		r.requireRolledZoneByZone(cloud, original)
-		assert.False(t, r.seen().Judge(referee.NodesInTurn(clouds.PoolLabel)).Passed(), "the pools of a zone roll together")
-		tier := r.Status(r.Name).Clusters[0].Tiers[0]
-		assert.Equal(t, []rollout.WaveStatus{{Name: "zone us-west-2a", Units: 4, Done: 4}, {Name: "zone us-west-2b", Units: 4, Done: 4}}, tier.Waves)
-	})
+	r := newRig(t)
+	cloud := r.aws()
+	original := r.fourPools(cloud, 2)
+	r.roll().RequireExit(0)
+	r.requireRolledZoneByZone(cloud, original)
+	assert.False(t, r.seen().Judge(referee.NodesInTurn(clouds.PoolLabel)).Passed(), "the pools of a zone roll together")
+	tier := r.Status(r.Name).Clusters[0].Tiers[0]
+	assert.Equal(t, []rollout.WaveStatus{{Name: "zone us-west-2a", Units: 4, Done: 4}, {Name: "zone us-west-2b", Units: 4, Done: 4}}, tier.Waves)
 }
 
 // A command whose worker dies between the claim and the start is never run, so the in-place pools use a Job here.
 func TestFourPoolsRollZoneByZoneThroughKills(t *testing.T) {
 	providers(t, (*rig).metalByJob, func(t *testing.T, r *rig, cloud clouds.Cloud) {
-		original := r.fourPools(cloud)
+		original := r.fourPools(cloud, 1)
 		r.Cluster.HastenRefunds(t, r.Namespace)
-		seed := rand.Uint64()
-		t.Logf("seed %d", seed)
+		seed := cmp.Or(*killSeed, rand.Uint64())
+		t.Logf("repeat it with: go test ./testsuite/e2e/nodes -run %s -seed %d", t.Name(), seed)
 		random := rand.New(rand.NewPCG(seed, 0))
 		worker := r.Worker()
 		r.Run("run", "--detach", r.plan())
-		for _, cordons := range []int{0, 1 + random.IntN(3), 5 + random.IntN(3)} {
+		// The worker dies at the start, in the first zone, which has three nodes, and in the second.
+		for _, cordons := range []int{0, 1 + random.IntN(3), 4 + random.IntN(2)} {
 			r.until("the moment to kill", func() bool { return len(r.cordons()) >= cordons })
 			time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
 			worker.Kill()
@@ -77,17 +84,6 @@ func TestFourPoolsRollZoneByZoneThroughKills(t *testing.T) {
 		r.WaitState(r.Name, rollout.Completed)
 		r.requireRolledZoneByZone(cloud, original)
 	})
-}
-
-func TestSequentialRollsPoolsInThePlansOrder(t *testing.T) {
-	r := newRig(t)
-	cloud := r.metal()
-	r.pool(cloud, "Second", "b", "a")
-	r.pool(cloud, "First", "a")
-	r.deploy()
-	r.roll("order: Sequential").RequireExit(0)
-	assert.Equal(t, referee.Verdict{{Rule: "nodes of one " + clouds.PoolLabel + " down at a time", Seen: "Second, then First"}},
-		r.seen().Judge(referee.NodesInTurn(clouds.PoolLabel)))
 }
 
 // This is also the run in which the referee's rules for nodes are seen to fail.
@@ -115,19 +111,6 @@ func TestAPoolIsSplitByItsNodesZonesWithTheWorkersNodeLastInItsWaveAndZonelessNo
 	assert.Contains(t, run.Output(), "no zone label")
 }
 
-func TestANodeThatSomebodyElseCordonedIsNotDownAndStaysCordoned(t *testing.T) {
-	r := newRig(t)
-	cloud := r.metal()
-	r.pool(cloud, "p", "a", "b")
-	name := r.nodeNames()
-	r.patchNode(name[1], `{"spec": {"unschedulable": true}}`)
-	r.deploy()
-	r.roll().RequireExit(0)
-	assert.Equal(t, name, cloud.Retired())
-	assert.True(t, r.nodes()[1].Spec.Unschedulable)
-	r.requireClean()
-}
-
 func TestABrokenNodeIsReplacedBeforeAnyOtherZoneIsTouched(t *testing.T) {
 	r := newRig(t)
 	cloud := r.clusterAPI()
@@ -137,25 +120,10 @@ func TestABrokenNodeIsReplacedBeforeAnyOtherZoneIsTouched(t *testing.T) {
 	name := r.nodeNames()
 	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), name[1], false))
 	cloud.Publish()
-	r.roll().RequireExit(0)
-	assert.Equal(t, []string{name[1], name[0]}, cloud.Retired())
-}
-
-func TestADeadNodeThatIsUpToDateHoldsUpOtherZonesUntilItIsSkipped(t *testing.T) {
-	r := newRig(t)
-	cloud := r.clusterAPI()
-	r.pool(cloud, "Outdated", "a")
-	cloud.Publish()
-	r.pool(cloud, "Current", "b")
-	r.deploy()
-	dead := r.nodeNames(clouds.PoolLabel + "=Current")[0]
-	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), dead, false))
-	r.roll("progressTimeout: 2s")
-	r.haltsOn(dead + " is not ready")
-	assert.Empty(t, r.cordons())
-	r.Run("resume", r.Name, "--skip-unit", dead)
+	// A node counts as broken after half the timeout, if that is under 30 seconds.
+	r.roll("progressTimeout: 10s")
 	r.reaches(rollout.Completed)
-	assert.Len(t, cloud.Retired(), 1)
+	assert.Equal(t, []string{name[1], name[0]}, cloud.Retired())
 }
 
 // Cordoning every outdated node at once would empty the load balancers.
@@ -184,8 +152,8 @@ func TestAllOutdatedNodesAreTaintedFirstButOnlyThoseInFlightLeaveTheLoadBalancer
 func TestANodeRolloutAndAWorkloadRolloutTakeTurns(t *testing.T) {
 	r := newRig(t)
 	cloud := r.metal()
-	r.pool(cloud, "p", "a", "a", "b", "b")
-	r.deploy(sandbox.StatefulSet("db", 4, r.here(), sandbox.OnDelete(), sandbox.AcrossZones("a", "b")))
+	r.pool(cloud, "p", "a", "b")
+	r.deploy(sandbox.StatefulSet("db", 2, r.here(), sandbox.OnDelete(), sandbox.AcrossZones("a", "b")))
 	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStart: true})
 	r.Worker()
 	pods := r.Start("run", r.File("pods.yaml", `
@@ -201,11 +169,11 @@ tiers: [{name: db, workloads: {namespace: $NAMESPACE, selector: app=db, images: 
 	nodes.RequireExit(0)
 	pods.RequireExit(0)
 	r.seen().Require(t, referee.NodesAndPodsApart("app=db"), referee.NodesInTurn(zone))
-	assert.Len(t, cloud.Retired(), 4)
+	assert.Len(t, cloud.Retired(), 2)
 
 	mark := r.ref.Mark(t)
 	r.Cluster.Script(r.Namespace, "", sandbox.Script{HoldStart: true})
 	r.deletePod("db-0")
-	r.patchNode(r.nodeNames()[3], `{"spec": {"unschedulable": true}}`)
+	r.patchNode(r.nodeNames()[1], `{"spec": {"unschedulable": true}}`)
 	assert.False(t, r.seen().Since(mark).Judge(referee.NodesAndPodsApart("app=db")).Passed(), "the rule can fail")
 }

@@ -1,4 +1,6 @@
 // Package nodes_test rolls node pools with the real binary, on a real control plane, over simulated clouds.
+//
+// Begin with rig. Each test takes one path through the world. The rules themselves are tested in activities/nodes.
 package nodes_test
 
 import (
@@ -159,7 +161,8 @@ func (r *rig) waitsFor(text string) {
 		require.False(r.t, status.State.Closed(), "the rollout ended without waiting for %q: %s %v", text, status.Reason, status.Problems)
 		for _, cluster := range status.Clusters {
 			tier := cluster.Tiers[0]
-			if strings.Contains(tier.WaitsFor, text) || slices.ContainsFunc(tier.InFlight, func(m rollout.MoveStatus) bool { return strings.Contains(m.WaitsFor, text) }) {
+			moveWaits := func(move rollout.MoveStatus) bool { return strings.Contains(move.WaitsFor, text) }
+			if strings.Contains(tier.WaitsFor, text) || slices.ContainsFunc(tier.InFlight, moveWaits) {
 				return true
 			}
 		}
@@ -202,10 +205,10 @@ func (r *rig) deletePod(name string) {
 	require.NoError(r.t, r.Cluster.Client.CoreV1().Pods(r.Namespace).Delete(r.t.Context(), name, metav1.DeleteOptions{}))
 }
 
-func (r *rig) until(what string, holds func() bool) {
+func (r *rig) until(what string, happened func() bool) {
 	r.t.Helper()
 	require.NoError(r.t, sandbox.Until(r.t.Context(), func(context.Context) error {
-		if !holds() {
+		if !happened() {
 			return fmt.Errorf("not yet: %s", what)
 		}
 		return nil

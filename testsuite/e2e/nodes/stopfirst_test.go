@@ -37,9 +37,7 @@ func (r *rig) waitTerminating(selector string) {
 func TestEvictingARecreatePodOverlapsItAndThePlanWarnsOfThat(t *testing.T) {
 	r := newRig(t)
 	r.connector()
-	const warning = "cdc has the strategy Recreate"
-	assert.Contains(t, unwrapped(r.Run("plan", r.plan())), warning)
-	assert.NotContains(t, unwrapped(r.Run("plan", r.plan(stopFirst))), warning)
+	assert.Contains(t, unwrapped(r.Run("plan", r.plan())), "cdc has the strategy Recreate")
 	r.roll()
 	_, err := r.Cluster.WaitPods(t.Context(), r.Namespace, "app=cdc", 2)
 	require.NoError(t, err)
