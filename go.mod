@@ -14,7 +14,6 @@ require (
 	github.com/charmbracelet/x/ansi v0.12.0
 	github.com/creack/pty v1.1.24
 	github.com/go-sql-driver/mysql v1.9.3
-	github.com/goccy/go-json v0.12.0
 	github.com/gofrs/flock v0.13.2
 	github.com/google/go-containerregistry v0.21.5
 	github.com/invopop/jsonschema v0.14.0

@@ -31,7 +31,7 @@ func TestWhatTheCursorMakesOfEachReportOnAMove(t *testing.T) {
 		"a move that waits keeps its claims":               {report: waits, flies: true},
 		"a started move that doesn't show keeps them":      {report: notSeen, flies: true},
 		"an unanswered move that doesn't show never began": {report: notSeen, unconfirmed: true},
-		"a dropped move ends, and counts for nothing":    {report: flight.Dropped},
+		"a dropped move ends, and counts for nothing":      {report: flight.Dropped},
 		"so does one whose start went unanswered, too":     {report: flight.Dropped, unconfirmed: true},
 		"a failed move keeps its claims": {
 			report: func(f flight) rollout.Progress { return f.Fails(rollout.Fail("", "hopeless")) }, flies: true, fails: true,

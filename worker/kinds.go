@@ -17,25 +17,29 @@ import (
 	"stagger.dev/stagger/config/plan"
 )
 
-// kinds wires the guards, the providers and the tier kinds. Each is one line here.
+// kinds wires the guards and the tier kinds. Each is one line here.
 func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activities.Kind {
 	databases := vitess.New(fleet, settings)
 	guards := guard.Set{
 		karpenter.Guard{},
 		databases.Guard(),
 	}
-	providers := []pool.Provider{
+	return firstOf(
+		rollsIf(func(w *plan.Workloads) bool { return w.Strategy == plan.Canary }, canary.New(fleet)),
+		rolls[*plan.Workloads](workloads.New(fleet, guards)),
+		rolls[*plan.NodePools](nodes.New(fleet, providers(fleet, settings), guards)),
+		rolls[*plan.Vitess](databases),
+	)
+}
+
+// providers wires the providers of nodes. Each is one line here.
+func providers(fleet *kube.Fleet, settings config.Settings) []pool.Provider {
+	return []pool.Provider{
 		aws.New(),
 		clusterapi.New(fleet),
 		karpenter.New(fleet),
 		inplace.New(settings.NodeActions),
 	}
-	return firstOf(
-		rollsIf(func(w *plan.Workloads) bool { return w.Strategy == plan.Canary }, canary.New(fleet)),
-		rolls[*plan.Workloads](workloads.New(fleet, guards)),
-		rolls[*plan.NodePools](nodes.New(fleet, providers, guards)),
-		rolls[*plan.Vitess](databases),
-	)
 }
 
 // wiring is a tier kind, and the tiers that it rolls.

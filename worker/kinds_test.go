@@ -29,3 +29,18 @@ func TestEveryKindThatAPlanMayHaveIsWired(t *testing.T) {
 func TestAKindFromALaterVersionIsNotTakenForAnother(t *testing.T) {
 	require.Nil(t, kinds(nil, config.Settings{})(tierOfKind(t, "fromTheFuture")))
 }
+
+func TestEveryProviderThatAPoolMayHaveIsServedByOne(t *testing.T) {
+	require.NotEmpty(t, plan.Providers())
+	for _, key := range plan.Providers() {
+		var pool plan.Pool
+		require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{%q: {}}`, key), &pool))
+		serving := 0
+		for _, provider := range providers(nil, config.Settings{}) {
+			if provider.Serves(pool) {
+				serving++
+			}
+		}
+		require.Equal(t, 1, serving, "add %s to worker/kinds.go", key)
+	}
+}

@@ -69,9 +69,9 @@ func (c *Cluster) StopPod(ctx context.Context, pod *corev1.Pod, rule BudgetRule)
 	case live == nil:
 		return Removal{Result: Gone}, nil
 	case rule == IgnoreBudgets:
-		return c.Delete(ctx, live)
+		return c.delete(ctx, live)
 	}
-	return c.Evict(ctx, live)
+	return c.evict(ctx, live)
 }
 
 // StopBrokenPod deletes a pod, unless it has recovered: only while it is down does its stop cost nothing.
@@ -85,7 +85,7 @@ func (c *Cluster) StopBrokenPod(ctx context.Context, pod *corev1.Pod) (Removal, 
 	case Judge(live, 0, time.Now()).Serving:
 		return Removal{Result: Refused, WaitsFor: "room in the budget for " + pod.Name}, nil
 	}
-	return c.Delete(ctx, live)
+	return c.delete(ctx, live)
 }
 
 // livePod reads a pod from the API server. It returns nil if the pod is gone, or has a successor of its name.
@@ -102,32 +102,57 @@ func (c *Cluster) livePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, er
 	return live, nil
 }
 
-// Evict evicts the pod with this UID, and never its successor of the same name. It asks once and doesn't wait. The API
-// server spends the disruption budget before it checks the UID, so pass a pod that was read a moment ago.
-func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) (Removal, error) {
+// TryEviction asks, as a dry run, whether budgets and admission would let a pod be evicted. It says what the pod would
+// wait for, or "". It is for a stop that is made in another way, such as a scale-down.
+func (c *Cluster) TryEviction(ctx context.Context, pod *corev1.Pod) (waitsFor string, err error) {
+	err = c.sendEviction(ctx, pod, []string{metav1.DryRunAll})
+	if refusal, refused := refusalOf(pod, err); refused {
+		return refusal.WaitsFor, nil
+	}
+	switch {
+	case err == nil:
+		return "", nil
+	case deniedByAdmission(err):
+		return awaitLeave("evict", pod, err), nil
+	case apierrors.IsTooManyRequests(err), apierrors.IsNotFound(err), apierrors.IsConflict(err):
+		return fmt.Sprintf("leave to stop pod %s/%s", pod.Namespace, pod.Name), nil
+	}
+	return "", err
+}
+
+// evict evicts the pod with this UID, and never its successor of the same name. It asks once and doesn't wait.
+func (c *Cluster) evict(ctx context.Context, pod *corev1.Pod) (Removal, error) {
 	if pod.DeletionTimestamp != nil {
 		return Removal{Result: Gone}, nil
 	}
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	}
-	// With retries, a budget's Retry-After would block the call for up to 100 seconds.
-	err := c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Do(ctx).Error()
+	err := c.sendEviction(ctx, pod, nil)
 	if refusal, refused := refusalOf(pod, err); refused {
 		return refusal, nil
 	}
 	return c.removal(ctx, "evict", pod, err)
 }
 
-// Delete is Evict with no regard for disruption budgets. The pod keeps its grace period.
-func (c *Cluster) Delete(ctx context.Context, pod *corev1.Pod) (Removal, error) {
+func (c *Cluster) sendEviction(ctx context.Context, pod *corev1.Pod, dryRun []string) error {
+	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+	options.DryRun = dryRun
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}
+	// With retries, a budget's Retry-After would block the call for up to 100 seconds.
+	return c.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(eviction).MaxRetries(0).Do(ctx).Error()
+}
+
+// delete is evict with no regard for disruption budgets. The pod keeps its grace period.
+func (c *Cluster) delete(ctx context.Context, pod *corev1.Pod) (Removal, error) {
 	if pod.DeletionTimestamp != nil {
 		return Removal{Result: Gone}, nil
 	}
 	err := c.Typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 	return c.removal(ctx, "delete", pod, err)
+}
+
+// awaitLeave words the wait for a webhook or a policy that has denied a request, and quotes the denial.
+func awaitLeave(verb string, pod *corev1.Pod, denial error) string {
+	return rollout.Clip(fmt.Sprintf("leave to %s %s/%s: %s", verb, pod.Namespace, pod.Name, rollout.Plain(denial.Error())), maxDenial)
 }
 
 // refusalOf recognises the errors with which the Eviction API says "not now".
@@ -158,8 +183,7 @@ func (c *Cluster) removal(ctx context.Context, verb string, pod *corev1.Pod, err
 	switch {
 	case err == nil:
 	case deniedByAdmission(err):
-		waitsFor := fmt.Sprintf("leave to %s %s/%s: %s", verb, pod.Namespace, pod.Name, rollout.Plain(err.Error()))
-		return Removal{Result: Refused, WaitsFor: rollout.Clip(waitsFor, maxDenial)}, nil
+		return Removal{Result: Refused, WaitsFor: awaitLeave(verb, pod, err)}, nil
 	case apierrors.IsNotFound(err):
 		result = Gone
 	case apierrors.IsConflict(err):

@@ -138,7 +138,7 @@ func TestFollowingAReparent(t *testing.T) {
 func TestFollowingTheOtherMoves(t *testing.T) {
 	opened := func(s *scene) *component { s.gates().writes = nil; return s.gates() }
 	checkFollows(t, detail{Act: actRoll, Name: "vtgate"}, map[string]followCase{
-		"a roll with no write is dropped": {func(*scene, *testShard, *flight) {}, "dropped"},
+		"a roll with no write is dropped":   {func(*scene, *testShard, *flight) {}, "dropped"},
 		"and so is one to a wrong template": {func(s *scene, _ *testShard, _ *flight) { opened(s).diverged = true }, "dropped"},
 		"paused gates are resumed":          {func(s *scene, _ *testShard, _ *flight) { opened(s).Places[0].Updated = false }, "continues with roll"},
 		"a roll ends with its pods":         {func(s *scene, _ *testShard, _ *flight) { opened(s) }, "completed"},

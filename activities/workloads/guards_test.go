@@ -149,7 +149,7 @@ func TestHowAPreparationIsFollowed(t *testing.T) {
 		"it is complete once the guards wait for nothing": {says(guard.Ruling{}), done},
 		"until then it keeps its claims":                  {says(mustWait), rollout.Progress{ID: id, WaitsFor: mustWait.WaitsFor}},
 		"but not in a rollback":                           {func(sc *scene) { sc.ruling(mustWait, "db-0").rollingBack() }, done},
-		"one that did nothing is dropped":               {func(*scene) {}, rollout.Progress{ID: id, Done: true, Dropped: true}},
+		"one that did nothing is dropped":                 {func(*scene) {}, rollout.Progress{ID: id, Done: true, Dropped: true}},
 		"one whose worker died first never began": {
 			func(sc *scene) { sc.cursor.Flights[0].Unconfirmed = true }, rollout.Progress{ID: id, Untouched: true},
 		},

@@ -8,9 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/guard"
@@ -77,15 +75,7 @@ func (s stopper) askBudget(ctx context.Context, pod *corev1.Pod) (waitsFor strin
 	if s.policy.IgnoreDisruptionBudgets {
 		return "", nil
 	}
-	options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
-	options.DryRun = []string{metav1.DryRunAll}
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}
-	err = s.cluster.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Do(ctx).Error()
-	if apierrors.IsTooManyRequests(err) || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return "leave to stop pod " + key(pod), nil
-	}
-	return "", err
+	return s.cluster.TryEviction(ctx, pod)
 }
 
 // scale applies scaleDown or scaleBack to the very version of a Deployment that was judged.

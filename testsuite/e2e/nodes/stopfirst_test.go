@@ -1,6 +1,7 @@
 package nodes_test
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -62,7 +63,11 @@ func TestStopFirstNeverHasTwoPodsAliveThoughItsWorkerIsKilled(t *testing.T) {
 func TestAnAbortWaitsForAStoppingPodAndScalesItsDeploymentBack(t *testing.T) {
 	r := newRig(t)
 	r.connector()
+	allow := r.Cluster.DenyEvictions(t, r.Namespace, http.StatusForbidden, "not yet")
 	r.roll(stopFirst)
+	// A scale-down asks no webhook, so the stop has to.
+	r.waitsFor("denied the request: not yet")
+	allow()
 	r.waitTerminating("app=cdc")
 	abort := r.Start("abort", r.Name)
 	r.WaitStatus(r.Name, func(s rollout.Status) bool { return len(s.Controls) > 0 })
