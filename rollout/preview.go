@@ -12,7 +12,8 @@ type Preview struct {
 	// Problems refuse the rollout. Each names the object, what was seen and what to do.
 	Problems []string `json:"problems,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
-	// Changes are shown by `stagger plan`, and never enter a history.
+	// Changes has one entry for each object that is still to be changed. `stagger plan` shows them, and the engine counts them
+	// to tell a lost rollback record from one that was never begun. They never enter a history.
 	Changes []Change `json:"-"`
 	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one, and not when the
 	// plan's own change is made.

@@ -52,9 +52,9 @@ func (a *autoroll) readClusters(ctx workflow.Context, awaitNews bool) rollout.Re
 		untilCancelled(ctx)
 	}
 	found := map[string]rollout.Reading{}
-	admit := inBatches(ctx, len(clusters), perTask(pendingRequestSize(a.loaded)))
+	awaitRoom := inBatches(ctx, len(clusters), perTask(pendingRequestSize(a.loaded)))
 	inParallel(ctx, clusters, len(clusters), func(ctx workflow.Context, itinerary rollout.Itinerary) bool {
-		if !admit(ctx) {
+		if !awaitRoom(ctx) {
 			return false
 		}
 		found[itinerary.Cluster.Name] = a.readCluster(ctx, itinerary, awaitNews)

@@ -20,17 +20,17 @@ func nextTask(ctx workflow.Context) bool { return sleep(ctx, time.Millisecond, "
 
 // inBatches returns a function that lets count callers through, no more than batch in one workflow task. It tells a
 // caller false if ctx is cancelled.
-func inBatches(ctx workflow.Context, count, batch int) (admit func(workflow.Context) bool) {
-	admitted, asked := batch, 0
+func inBatches(ctx workflow.Context, count, batch int) (awaitRoom func(workflow.Context) bool) {
+	letIn, asked := batch, 0
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		for admitted < count && nextTask(ctx) {
-			admitted += batch
+		for letIn < count && nextTask(ctx) {
+			letIn += batch
 		}
 	})
 	return func(ctx workflow.Context) bool {
 		ticket := asked
 		asked++
-		return until(ctx, func() bool { return ticket < admitted })
+		return until(ctx, func() bool { return ticket < letIn })
 	}
 }
 
@@ -41,8 +41,8 @@ type taskBudget struct {
 	bytes int
 }
 
-// admit waits for a workflow task that has room for a request of a size. It reports false if ctx is cancelled first.
-func (b *taskBudget) admit(ctx workflow.Context, size int) bool {
+// awaitRoom waits for a workflow task that has room for a request of a size. It reports false if ctx is cancelled first.
+func (b *taskBudget) awaitRoom(ctx workflow.Context, size int) bool {
 	const room = 1 << 20
 	for {
 		if now := workflow.Now(ctx); !now.Equal(b.task) {

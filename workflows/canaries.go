@@ -19,7 +19,7 @@ type canaries struct {
 
 // possibleCanaries lists the tiers that may have a canary.
 func possibleCanaries(state *rolloutState) []scope {
-	if !state.evidence.adopted {
+	if !state.version.enabled {
 		return nil
 	}
 	return state.tiersWhere(func(at scope) bool {
@@ -64,10 +64,10 @@ func (c *canaries) lookAfter(ctx workflow.Context) (awaitWithdrawals func()) {
 		}
 		withdrawals.Go(ctx, func(ctx workflow.Context) { inParallel(ctx, tiers, c.state.fanOut(), c.withdraw) })
 	case c.state.Paused:
-		admit := inBatches(ctx, len(tiers), c.state.fanOut())
+		awaitRoom := inBatches(ctx, len(tiers), c.state.fanOut())
 		for _, at := range tiers {
 			workflow.Go(ctx, func(ctx workflow.Context) {
-				if admit(ctx) {
+				if awaitRoom(ctx) {
 					c.monitorPaused(ctx, at)
 				}
 			})

@@ -19,7 +19,7 @@ type change func(*rolloutState)
 func midRollout(changes ...change) *rolloutState {
 	steps := []plan.Step{{Name: "one"}, {Name: "two", After: []plan.Hold{{Approval: "done"}}}}
 	tiers := []plan.Tier{{Name: "db", Before: []plan.Hold{{Approval: "go"}}, BetweenWaves: []plan.Hold{{Approval: "next"}}}, {Name: "web"}}
-	state := &rolloutState{loaded: true, evidence: evidenceVersion{adopted: true}}
+	state := &rolloutState{loaded: true, version: evidenceVersion{enabled: true}}
 	state.Owner.Name = "shop"
 	state.planRun = planRun{Plan: plan.Plan{Steps: steps, Tiers: tiers}, Route: rollout.Route{{Step: steps[0]}, {Step: steps[1]}}, Step: 1}
 	for i, name := range []string{"eu", "us"} {

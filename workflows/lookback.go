@@ -23,16 +23,17 @@ type lookBack struct {
 
 // confirmAll waits until the watches have seen every doubted cluster healthy.
 func (l *lookBack) confirmAll(ctx workflow.Context) bool {
-	l.state.evidence.adopt(ctx)
+	l.state.version.enable(ctx)
 	if !l.state.looksBack() {
 		return true
 	}
 	return until(ctx, func() bool { return othersAreHealthy(l.state.Clusters, nil) }) && ctx.Err() == nil
 }
 
-// confirm waits until the rollout may go on in a cluster: until that has been seen healthy, and the others still are.
+// confirm waits until the rollout may go on in a cluster: until that has been seen healthy, no other is doubted, and at
+// most a tenth of the others are ailing.
 func (l *lookBack) confirm(ctx workflow.Context, cluster *clusterRun) bool {
-	l.state.evidence.adopt(ctx)
+	l.state.version.enable(ctx)
 	if !l.state.looksBack() || cluster.atWork() {
 		return true
 	}
@@ -71,11 +72,11 @@ func (l *lookBack) watchClusters(ctx workflow.Context) {
 func (l *lookBack) watch(ctx workflow.Context, cluster *clusterRun) {
 	watchable := func() bool { return l.state.looksBack() && !cluster.confirming && cluster.canLookBack() }
 	due := func() bool {
-		wanted := cluster.unconfirmed() || l.timePasses()
+		wanted := cluster.needsConfirming() || l.timePasses()
 		return wanted && watchable()
 	}
 	for until(ctx, due) && ctx.Err() == nil {
-		confirming := cluster.unconfirmed()
+		confirming := cluster.needsConfirming()
 		looking, stop := workflow.WithCancel(ctx)
 		stopWhen(looking, stop, func() bool {
 			mustConfirmInstead := cluster.Doubted && !confirming
@@ -100,7 +101,7 @@ func (l *lookBack) look(ctx workflow.Context, cluster *clusterRun, confirming bo
 	for _, tier := range tiers {
 		request.Tiers = append(request.Tiers, forCheckup(l.state.request(scope{cluster, tier}), tier.Cursor))
 	}
-	if !l.sent.admit(ctx, len(rollout.Pack(request))) {
+	if !l.sent.awaitRoom(ctx, len(rollout.Pack(request))) {
 		return false
 	}
 	found, err := execute[rollout.LookedBack](ctx, lookBackCall(cluster.Cluster, confirming), request)

@@ -26,7 +26,7 @@ type clusterHealth struct {
 
 func (h *clusterHealth) ailing() bool { return h.Ailing != "" }
 
-func (h *clusterHealth) unconfirmed() bool { return h.Doubted || h.ailing() }
+func (h *clusterHealth) needsConfirming() bool { return h.Doubted || h.ailing() }
 
 func (h *clusterHealth) forgetAilment() { h.Ailing, h.AilingTier = "", "" }
 

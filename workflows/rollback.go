@@ -65,7 +65,8 @@ func (r *rollback) goals(cluster *clusterRun) ([]*tierRun, []rollout.Goal) {
 // undoCluster undoes the last tiers first, and stops short of one that is irreversible.
 func (r *rollback) undoCluster(ctx workflow.Context, cluster *clusterRun) bool {
 	tiers, goals := r.goals(cluster)
-	if r.state.evidence.adopted && !r.restoreConfiguration(ctx, cluster, tiers, goals) {
+	// A history of the first release replays without this.
+	if r.state.version.enabled && !r.restoreConfiguration(ctx, cluster, tiers, goals) {
 		return false
 	}
 	// The zero goal is the whole change. A tier that keeps it stays as it is, and so do those before it.

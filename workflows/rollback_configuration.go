@@ -40,8 +40,8 @@ func (r *rollback) restoreConfiguration(ctx workflow.Context, cluster *clusterRu
 
 func configurationGoal() rollout.Goal { return rollout.Goal{Undo: true, Configuration: true} }
 
-// configurationFirst lists the tiers that the rollback will undo, last first, down to the earliest whose configuration
-// is still to be restored. It lists none if that tier is the next to be undone anyway.
+// configurationFirst lists, last first, the tiers to visit before the ordinary rollback. The list ends at the earliest tier
+// whose configuration is still to be restored. It is empty if that tier is the next to be undone anyway.
 func configurationFirst(run *planRun, tiers []*tierRun, goals []rollout.Goal) []*tierRun {
 	var toUndo []*tierRun
 	needed := 0

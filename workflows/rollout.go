@@ -64,7 +64,7 @@ func (r *root) pass(ctx workflow.Context) {
 	state := r.state
 	interruptible, end := r.steering.beginPass(ctx)
 	defer end()
-	state.evidence.adopt(ctx)
+	state.version.enable(ctx)
 	r.journal.markStale()
 	r.cleaner.releaseSkipped(interruptible)
 

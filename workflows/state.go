@@ -17,7 +17,7 @@ type rolloutState struct {
 	autorolled bool
 	// cancelled says that somebody has cancelled the workflow, which aborts the rollout.
 	cancelled bool
-	evidence  evidenceVersion
+	version   evidenceVersion
 	// holdsAwaited counts the holds that are being waited for now.
 	holdsAwaited int
 
@@ -35,7 +35,7 @@ type rolloutState struct {
 func (s *rolloutState) ending() bool { return s.Aborting || s.outcome != "" }
 
 // looksBack reports whether the rollout checks the health of what it has changed. A rollback judges no release.
-func (s *rolloutState) looksBack() bool { return s.evidence.adopted && s.Back == nil }
+func (s *rolloutState) looksBack() bool { return s.version.enabled && s.Back == nil }
 
 // scope is a part of the rollout: one tier in one cluster, a whole cluster if tier is nil, or all of it if both are.
 type scope struct {

@@ -21,7 +21,7 @@ type Guard interface {
 	Needs(stop Stop) []kube.Need
 
 	// GoesLast reports whether the pod should wait until the others have been replaced, as a leader should. It reads
-	// only. A workloads tier asks it of every outdated pod in every survey, so it must be very cheap.
+	// only. A workloads tier asks it of every available outdated pod in every survey, so it must be very cheap.
 	GoesLast(ctx context.Context, stop Stop) (bool, error)
 
 	// Judge says whether the pod could go now. It reads only, and runs in every survey for the pods that are next. A
@@ -35,7 +35,8 @@ type Guard interface {
 	Clear(ctx context.Context, stop Stop) (waitsFor string, err error)
 
 	// Rejoined judges the successor of a stopped pod, once that is available. It reads only. The unit is not back until
-	// the ruling waits for nothing.
+	// the ruling waits for nothing. A rollback also asks this of the pods that it will replace, and takes first those that
+	// have not rejoined.
 	Rejoined(ctx context.Context, successor Stop) (Ruling, error)
 
 	// Cleanup finishes what a Clear left half done, when the tier ends. It describes what it could not finish.
@@ -47,7 +48,7 @@ type Stop struct {
 	// Request is that of the tier, which may be of any kind.
 	Request rollout.Request
 	Cluster *kube.Cluster
-	// Pod comes from the cache, so it is shared and trimmed.
+	// Pod comes from the cache, so it is shared and trimmed. That holds in Clear too, where Cluster.LivePod reads it again.
 	Pod    *corev1.Pod
 	Reason Reason
 }
@@ -70,6 +71,9 @@ const (
 type Ruling struct {
 	// WaitsFor keeps the pod from being stopped. It is worded like rollout.Progress.WaitsFor.
 	WaitsFor string
+	// Patient says that the wait is for work that may rightly take long, such as a backup. A workloads tier then counts it
+	// against no timeout. A drain always does, since its node is out of service meanwhile.
+	Patient bool
 	// Claims are counted over the pods of the tier that are being stopped together.
 	Claims []rollout.Claim
 	// First says what Clear would do before the pod can go, worded like rollout.Move.Summary.

@@ -69,7 +69,9 @@ func (s Set) combine(ask func(Guard) (Ruling, error)) (all Ruling, err error) {
 			return Ruling{}, err
 		}
 		all.Claims = append(all.Claims, ruling.Claims...)
-		all.WaitsFor = cmp.Or(all.WaitsFor, ruling.WaitsFor)
+		if all.WaitsFor == "" {
+			all.WaitsFor, all.Patient = ruling.WaitsFor, ruling.Patient
+		}
 		all.First = cmp.Or(all.First, ruling.First)
 		all.Interrupted = all.Interrupted || ruling.Interrupted
 		all.Recheck = rollout.Sooner(all.Recheck, ruling.Recheck)

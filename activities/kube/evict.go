@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
@@ -62,7 +63,7 @@ const (
 // StopPod evicts or deletes a pod that may have been read a while ago. It reads the pod again first, because an eviction
 // spends the disruption budget even if the pod turns out to be gone.
 func (c *Cluster) StopPod(ctx context.Context, pod *corev1.Pod, rule BudgetRule) (Removal, error) {
-	live, err := c.livePod(ctx, pod)
+	live, err := c.LivePod(ctx, pod)
 	switch {
 	case err != nil:
 		return Removal{}, err
@@ -76,7 +77,7 @@ func (c *Cluster) StopPod(ctx context.Context, pod *corev1.Pod, rule BudgetRule)
 
 // StopBrokenPod deletes a pod, unless it has recovered: only while it is down does its stop cost nothing.
 func (c *Cluster) StopBrokenPod(ctx context.Context, pod *corev1.Pod) (Removal, error) {
-	live, err := c.livePod(ctx, pod)
+	live, err := c.LivePod(ctx, pod)
 	switch {
 	case err != nil:
 		return Removal{}, err
@@ -88,18 +89,32 @@ func (c *Cluster) StopBrokenPod(ctx context.Context, pod *corev1.Pod) (Removal, 
 	return c.delete(ctx, live)
 }
 
-// livePod reads a pod from the API server. It returns nil if the pod is gone, or has a successor of its name.
-func (c *Cluster) livePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+// LivePod reads a pod from the API server. It returns nil if the pod is gone, or has a successor of its name.
+func (c *Cluster) LivePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	live, err := c.Typed.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	if apierrors.IsForbidden(err) {
+		// A drain's user need only list and watch pods. A list comes second, since it may wait for the server's own cache.
+		live, err = c.listPod(ctx, pod)
+	}
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("read pod %s: %w", pod.Name, err)
-	case live.UID != pod.UID:
+	case live == nil, live.UID != pod.UID:
 		return nil, nil
 	}
 	return live, nil
+}
+
+// listPod returns the pod that has another's name, or nil.
+func (c *Cluster) listPod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", pod.Name).String()}
+	named, err := c.Typed.CoreV1().Pods(pod.Namespace).List(ctx, byName)
+	if err != nil || len(named.Items) == 0 {
+		return nil, err
+	}
+	return &named.Items[0], nil
 }
 
 // TryEviction asks, as a dry run, whether budgets and admission would let a pod be evicted. It says what the pod would
@@ -188,11 +203,11 @@ func (c *Cluster) removal(ctx context.Context, verb string, pod *corev1.Pod, err
 		result = Gone
 	case apierrors.IsConflict(err):
 		// A conflict is either the UID precondition or a race with another writer of the pod or its budget.
-		live, err := c.Typed.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
+		live, err := c.LivePod(ctx, pod)
+		if err != nil {
 			return Removal{}, fmt.Errorf("%s pod %s/%s: %w", verb, pod.Namespace, pod.Name, err)
 		}
-		if err == nil && live.UID == pod.UID && live.DeletionTimestamp == nil {
+		if live != nil && live.DeletionTimestamp == nil {
 			return Removal{Result: Refused, WaitsFor: fmt.Sprintf("another try to %s pod %s", verb, pod.Name)}, nil
 		}
 		result = Gone

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,7 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 
 	"stagger.dev/stagger/activities/kube"
 )
@@ -72,4 +77,18 @@ func TestOnlyThePodThatWasJudgedIsStopped(t *testing.T) {
 			assert.Equal(t, c.write, write.Load())
 		})
 	}
+}
+
+func TestAPodIsReadLiveWithOnlyTheRightToList(t *testing.T) {
+	t.Parallel()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db-0", UID: "old"}}
+	client := fake.NewClientset(pod)
+	client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("no such right"))
+	})
+
+	live, err := (&kube.Cluster{Typed: client}).LivePod(t.Context(), pod)
+
+	require.NoError(t, err)
+	require.Equal(t, pod.UID, live.UID)
 }

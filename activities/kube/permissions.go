@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -26,6 +27,9 @@ type Need struct {
 // Missing returns a line, fit for Preview.Problems, for each need that the cluster's user lacks in whole or in part.
 func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) {
 	denied := make([][]string, len(needs))
+	// After one error the other answers are of no use, and a server that hangs would be waited for again and again.
+	reviewing, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	var group contain.Group
 	group.SetLimit(16)
 	for i, need := range needs {
@@ -33,12 +37,15 @@ func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) 
 			continue
 		}
 		group.Go(func() (err error) {
-			denied[i], err = c.deniedVerbs(ctx, need)
+			denied[i], err = c.deniedVerbs(reviewing, need)
+			if err != nil {
+				giveUp(err)
+			}
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return nil, cmp.Or(context.Cause(reviewing), err)
 	}
 	var lines []string
 	var user string

@@ -29,14 +29,14 @@ func TestARecordThatHasLostEntriesIsNeitherCountedNorWrittenTo(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			box, cluster, namespace := setUp(t)
 			record, client := cluster.Record(firstRun), box.Client.CoreV1().ConfigMaps(namespace)
-			ctx, count := kube.WithEntryCount(t.Context(), 0)
+			ctx, seen := kube.WithEntryCount(t.Context(), 0)
 			for _, key := range []string{"a", "b"} {
 				_, err := kube.EntriesOf[int](record).Put(ctx, key, 1)
 				require.NoError(t, err)
 			}
-			count, err := record.Count(ctx, count.Entries())
+			count, err := record.Count(ctx, seen.Entries())
 			require.NoError(t, err)
-			require.Equal(t, []int{2, 2}, []int{count, count.Entries()})
+			require.Equal(t, []int{2, 2}, []int{count, seen.Entries()})
 
 			stored, err := client.Get(ctx, kube.ObjectName("stagger-record", firstRun.Name), metav1.GetOptions{})
 			require.NoError(t, err)

@@ -108,7 +108,7 @@ func (g *group) arrivals(f *flight) (joining []*unit, forLater int) {
 	return g.joining(), len(owed) - 1 - slices.Index(owed, f)
 }
 
-// launchedFor returns the machines of an elastic group that were asked for during a flight's drain and are not in
+// launchedFor returns the machines of a group that follows demand which were asked for during a flight's drain and are not in
 // service. Later ones are left out, or a busy group would never let the flight end.
 func (g *group) launchedFor(f *flight) []*unit {
 	const afterDrain = 30 * time.Second
@@ -170,8 +170,8 @@ func (v *view) followRecovery(f *flight, recovery drain.Recovery) (progress roll
 // actionPatience is how long a rollback or a cleanup waits for a node whose action is under way.
 func (v *view) actionPatience() time.Duration { return min(5*time.Minute, v.request.Tier.Timeout()) }
 
-// outlasted reports whether a flight has waited this long since its latest stage. It ends early enough that the
-// flight can't time out.
+// outlasted reports whether a flight has waited this long since its latest stage. It is also true once the flight is
+// overdue, so that the caller ends it before the engine fails it.
 func (v *view) outlasted(f *flight, patience time.Duration) bool {
 	left := f.Since.Add(patience).Sub(v.now)
 	v.recheckIn(left)

@@ -5,9 +5,10 @@ import (
 )
 
 const (
-	// maxAttempts bounds the attempts of one reparent. Each may interrupt writes, so a shard must not be made to flap.
+	// maxAttempts is the number of stages, mends included, after which no new attempt at a reparent begins. Each may
+	// interrupt writes, so a shard must not be made to flap.
 	maxAttempts = 4
-	// maxStages also counts the stages that finish an attempt which was cut off, since a shard must not be left so.
+	// maxStages is the number up to which mends go on, since a shard must not be left half reparented.
 	maxStages = 2 * maxAttempts
 )
 

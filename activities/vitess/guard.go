@@ -89,8 +89,8 @@ func (g Guard) Clear(ctx context.Context, stop guard.Stop) (waitsFor string, err
 	switch decision := facts.health.next(); {
 	case facts.interrupted != nil:
 		err = tablet.mend(ctx, facts)
-	case decision.Action == shard.Reparent:
-		err = tablet.reparent(ctx, decision, facts.health.rules.Cooldown)
+	case decision.Action == shard.Reparent && !facts.givesUp():
+		err = tablet.reparent(ctx, decision)
 	case decision.Action.Restarts() && decision.Tablet.Status.Answered && facts.health.RunsOlderMySQL(decision.Tablet):
 		// The shard is half rolled, so the tablet will come back on the newer series.
 		return "", tablet.mysql().prepareUpgrade(ctx, decision.Tablet.Alias)

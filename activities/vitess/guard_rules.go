@@ -71,7 +71,14 @@ type tabletFacts struct {
 	health assessment
 	// interrupted is the reparent, made for this pod's sake, that has left the shard in disorder.
 	interrupted *intent
-	inDrain     bool
+	// attempts counts the reparents that have been tried for its sake. It is read only when another is next.
+	attempts int
+	inDrain  bool
+}
+
+// givesUp reports whether the shard would have to be reparented once too often.
+func (f tabletFacts) givesUp() bool {
+	return f.health.next().Action == shard.Reparent && f.attempts >= maxAttempts
 }
 
 func (f tabletFacts) ruling() (ruling guard.Ruling, err error) {
@@ -85,6 +92,8 @@ func (f tabletFacts) ruling() (ruling guard.Ruling, err error) {
 	}
 	if !ruling.Interrupted {
 		ruling.WaitsFor, err = f.verdict()
+		action := f.health.next().Action
+		ruling.Patient = action == shard.Yield || action == shard.CoolDown
 	}
 	return ruling, err
 }
@@ -98,6 +107,9 @@ func (f tabletFacts) verdict() (waitsFor string, err error) {
 		return f.health.Trouble(), nil
 	}
 	switch decision := f.health.next(); {
+	case f.givesUp():
+		return "", shardFailure(f.health.Name, "%d attempts to reparent it away from %s came to nothing; "+
+			"run PlannedReparentShard by hand, then resume", f.attempts, f.pod.Name)
 	case decision.Action != shard.Halt:
 		return decision.Reason, nil
 	case !decision.BlocksWrites:

@@ -96,6 +96,7 @@ func (t *guardedTablet) examine(ctx context.Context, maxAge time.Duration) (tabl
 			return tabletFacts{}, err
 		}
 		facts.interrupted = findInterrupted(a.Shard, t.pod.UID, stored)
+		facts.attempts = attemptsFor(t.pod.UID, stored)
 		if last := lastAttempt(stored, t.namespace, a.Name); last != nil && reparentIsNext {
 			noticed := t.topology.session.firstSeen(fmt.Sprint("intent ", last.UID, last.At.UnixNano()))
 			facts.health.rules.Disturbed = endOfAttempt(last.At, a.rules.Disturbed, noticed)
@@ -108,12 +109,12 @@ func (t *guardedTablet) examine(ctx context.Context, maxAge time.Duration) (tabl
 }
 
 // reparent stores its intent first, so that whichever worker comes next knows of the attempt.
-func (t *guardedTablet) reparent(ctx context.Context, decision shard.Decision, cooldown time.Duration) error {
+func (t *guardedTablet) reparent(ctx context.Context, decision shard.Decision) error {
 	attempt := intent{
 		Pod: t.pod.Namespace + "/" + t.pod.Name, UID: t.pod.UID, Shard: t.group.name,
 		From: decision.Tablet.Alias, To: decision.Successor.Alias, At: time.Now(),
 	}
-	if err := intentsOf(t.cluster, t.Request).store(ctx, attempt, cooldown); err != nil {
+	if err := intentsOf(t.cluster, t.Request).store(ctx, attempt); err != nil {
 		return err
 	}
 	return t.reparenter(t.group, t.gatePods).reparent(ctx, attempt.From, attempt.To)

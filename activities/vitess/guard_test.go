@@ -118,11 +118,11 @@ func TestTheCooldownAfterAFailedReparentOutlivesTheSession(t *testing.T) {
 	}
 }
 
-func TestARepeatedAttemptGetsAnIntentOfItsOwnIfThereIsACooldown(t *testing.T) {
+func TestARepeatedAttemptGetsAnIntentOfItsOwn(t *testing.T) {
 	again := awayFromA0
 	again.At = epoch.Add(time.Minute)
-	require.NotEqual(t, awayFromA0.key(time.Minute), again.key(time.Minute))
-	require.Equal(t, awayFromA0.key(0), again.key(0))
+	require.NotEqual(t, awayFromA0.key(), again.key())
+	require.Equal(t, 2, attemptsFor(again.UID, []intent{again, {UID: "a1-old"}, awayFromA0}))
 	require.Equal(t, []intent{again}, latestOfEachPod([]intent{again, awayFromA0}))
 }
 
@@ -160,4 +160,24 @@ func TestAnUnusedSessionIsHandedOutToBeClosedOutsideTheLock(t *testing.T) {
 	_, expired = all.take(rollout.Cluster{}, address{namespace: "b"}, epoch.Add(3*sessionTTL))
 	require.Len(t, expired, 1)
 	require.Same(t, first, expired[0])
+}
+
+func TestTheGuardGivesUpOnAShardThatWillNotBeReparented(t *testing.T) {
+	facts := factsOf(newShard("a"), 0)
+	facts.attempts = maxAttempts - 1
+	_, err := facts.ruling()
+	require.NoError(t, err)
+
+	facts.attempts = maxAttempts
+	_, err = facts.ruling()
+	require.ErrorContains(t, err, "4 attempts to reparent it away from a0 came to nothing")
+}
+
+func TestTheGuardWaitsPatientlyForABackup(t *testing.T) {
+	a := newShard("a")
+	a.status(2, func(status *shard.Status) { status.BackingUp = true })
+	ruling, err := factsOf(a, 1).ruling()
+	require.NoError(t, err)
+	require.Equal(t, "the backup of a2 to end", ruling.WaitsFor)
+	require.True(t, ruling.Patient)
 }

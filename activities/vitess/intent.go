@@ -30,14 +30,9 @@ type intent struct {
 	At time.Time `json:"at"`
 }
 
-// key names an intent's entry. An entry never changes, so each attempt needs its own for the cooldown to be counted from the
-// last. With no cooldown they share one, or attempts in quick succession would fill the record.
-func (i intent) key(cooldown time.Duration) string {
-	key := string(i.UID) + "/" + i.To
-	if cooldown == 0 {
-		return key
-	}
-	return key + "/" + strconv.FormatInt(i.At.Unix(), 10)
+// key names an intent's entry. Each attempt has its own, so that they can be counted, and the cooldown run from the last.
+func (i intent) key() string {
+	return string(i.UID) + "/" + i.To + "/" + strconv.FormatInt(i.At.UnixMilli(), 10)
 }
 
 // intents stores the intents of one tier.
@@ -50,8 +45,8 @@ func intentsOf(cluster *kube.Cluster, request rollout.Request) intents {
 	return intents{entries: kube.EntriesOf[intent](cluster.Record(request.Owner)), prefix: request.Tier.Name + "/reparent/"}
 }
 
-func (s intents) store(ctx context.Context, attempt intent, cooldown time.Duration) error {
-	_, err := s.entries.Put(ctx, s.prefix+attempt.key(cooldown), attempt)
+func (s intents) store(ctx context.Context, attempt intent) error {
+	_, err := s.entries.Put(ctx, s.prefix+attempt.key(), attempt)
 	return err
 }
 
@@ -100,6 +95,16 @@ func findInterrupted(s shard.Shard, pod types.UID, stored []intent) *intent {
 		return latest
 	}
 	return nil
+}
+
+// attemptsFor counts the reparents that have been attempted for a pod's sake.
+func attemptsFor(pod types.UID, stored []intent) (attempts int) {
+	for _, attempt := range stored {
+		if attempt.UID == pod {
+			attempts++
+		}
+	}
+	return attempts
 }
 
 // lastAttempt returns the latest intent for a shard, or nil.

@@ -81,7 +81,7 @@ type session struct {
 	client *vtctld.Client
 
 	records    recent.Answers[struct{}, []shard.Record]
-	primaries  recent.Answers[struct{}, shard.Hosts]
+	primaries  recent.Answers[struct{}, primariesAnswer]
 	workflows  recent.Answers[struct{}, []vtctld.Workflow]
 	durability recent.Answers[string, shard.Durability]
 	serves     recent.Answers[shard.Name, bool]

@@ -1,6 +1,7 @@
 package vitess
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -62,12 +63,23 @@ func (t *topology) records(ctx context.Context, maxAge time.Duration) ([]shard.R
 	return t.session.records.Get(struct{}{}, t.within(maxAge), func() ([]shard.Record, error) { return client.Records(ctx) })
 }
 
-// primaries returns the addresses of all primaries, in a form that is cheap to ask about each of many pods.
+// primariesAnswer is the addresses of all primaries, or why they are not known.
+type primariesAnswer struct {
+	hosts shard.Hosts
+	err   error
+}
+
+// primaries returns the addresses of all primaries, in a form that is cheap to ask about each of many pods. A failure is
+// remembered from its end, or a survey would sit out vtctld's timeout once for each of its workloads.
 func (t *topology) primaries(ctx context.Context) (shard.Hosts, error) {
-	return t.session.primaries.Get(struct{}{}, t.within(recordsMaxAge), func() (shard.Hosts, error) {
+	answer, err := t.session.primaries.Get(struct{}{}, t.within(recordsMaxAge), func() (primariesAnswer, error) {
 		records, err := t.records(ctx, fresh)
-		return shard.PrimaryHosts(records), err
+		return primariesAnswer{hosts: shard.PrimaryHosts(records)}, err
 	})
+	if err != nil && ctx.Err() == nil {
+		t.session.primaries.Put(struct{}{}, primariesAnswer{err: err}, time.Now())
+	}
+	return answer.hosts, cmp.Or(err, answer.err)
 }
 
 // readShard returns what vtctld says about a shard, and about the keyspace around it.

@@ -86,10 +86,11 @@ func TestThePreviewAsksTheGuardsAboutEachPodThatWillStop(t *testing.T) {
 		present, future *fixture
 		want            []guard.Reason
 	}{
-		"all that exist, for another template":   {db("no_t"), db("").edited(), slices.Repeat([]guard.Reason{guard.Replace}, 2)},
-		"the outdated, for a pending change":     {db("no"), db(""), []guard.Reason{guard.Replace}},
-		"those that Kubernetes would roll":       {web("n"), web("").edited(), []guard.Reason{guard.KubernetesRoll}},
-		"none of a template that stays as it is": {web("no"), web(""), nil},
+		"all that exist, for another template":                     {db("no_t"), db("").edited(), slices.Repeat([]guard.Reason{guard.Replace}, 2)},
+		"the outdated, for a pending change":                       {db("no"), db(""), []guard.Reason{guard.Replace}},
+		"those that Kubernetes would roll":                         {web("n"), web("").edited(), []guard.Reason{guard.KubernetesRoll}},
+		"those with a pending change, once OnDelete is taken away": {db("no"), web(""), []guard.Reason{guard.KubernetesRoll}},
+		"none of a template that stays as it is":                   {web("no"), web(""), nil},
 	} {
 		p := previewOf(plan.Workloads{})
 		p.noteStops(c.present.state, c.future.state.Workload)

@@ -9,10 +9,10 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// progress is the state of a move in flight, with the fault that makes it hopeless, if any.
+// progress is the state of a move in flight, with the finding that makes it hopeless, if any.
 type progress struct {
 	rollout.Progress
-	fault *fault
+	finding *finding
 }
 
 func (f *flight) completed() progress { return progress{Progress: f.Completed()} }
@@ -21,8 +21,8 @@ func (f *flight) waits(waitsFor string) progress { return progress{Progress: f.W
 
 func (f *flight) notSeen(waitsFor string) progress { return progress{Progress: f.NotSeen(waitsFor)} }
 
-func (p progress) failing(cause *fault) progress {
-	p.fault = cause
+func (p progress) failing(cause *finding) progress {
+	p.finding = cause
 	return p
 }
 
@@ -33,7 +33,7 @@ func (s *survey) followFlights() {
 		p := s.follow(f)
 		if f.Failed {
 			// It has been reported, so its evidence need not be gathered again.
-			p.fault = nil
+			p.finding = nil
 		}
 		s.progress = append(s.progress, p)
 		s.needsFreshRead = s.needsFreshRead || p.Untouched

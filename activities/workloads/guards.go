@@ -88,7 +88,8 @@ func (t *task) findLeaders(m *member, goesLast func(*corev1.Pod) (bool, error)) 
 //
 // The order of the waves is not enough, because the engine finishes the wave that it is in. If that is one of leaders when
 // others become outdated, as in a rollback, each leader would hand over to an outdated pod, which would then be next, for
-// ever. So those waves show no work meanwhile. Before the first write the engine is in no wave, and a forecast needs them.
+// ever. So those waves show no work meanwhile. With nothing recorded the rollout has not begun, and `stagger plan`
+// needs the counts.
 func (s *survey) offerLeaders() {
 	all := s.waves.inOrder()
 	othersLeft := slices.ContainsFunc(all, func(w *wave) bool { return !w.ofLeaders && w.Outdated > 0 })
@@ -103,6 +104,25 @@ func (s *survey) offerLeaders() {
 			w.Outdated = 0
 		}
 	}
+}
+
+// notRejoined returns the pods of a group that are available, and that the guards don't count as back. In a rollback the
+// change is what ails them, and the guards may let no other pod go until they have been replaced, whatever their zone.
+func (t *podTally) notRejoined(group *podGroup) (ailing []int) {
+	// No move of another wave could start beside those in flight, so asking can wait until they have landed.
+	if !t.survey.Goal.Undo || t.survey.waveInFlight != "" || t.leadersUnknown != nil {
+		return nil
+	}
+	for _, at := range group.healthy {
+		said := t.survey.lookUp.rejoined(t.state.Places[at].Pod)
+		if said.ends() {
+			break
+		}
+		if said.WaitsFor != "" {
+			ailing = append(ailing, at)
+		}
+	}
+	return ailing
 }
 
 // judge asks the guards whether the pod of a place could go now. If they could not say who leads, any healthy pod might.
@@ -121,6 +141,8 @@ func (t *podTally) heed(said answer, w *wave) bool {
 	switch {
 	case said.failure != nil:
 		t.survey.failOnFreshRead(blame(said.failure, unitOf(t.Target, said.about.Key), said.about.Pod.Name))
+	case said.WaitsFor != "" && said.Patient:
+		w.blockPatiently(said.WaitsFor)
 	case said.WaitsFor != "":
 		w.block(said.WaitsFor)
 	default:
@@ -159,7 +181,7 @@ func (s *survey) followPreparation(f *flight, m *member) progress {
 		// The new goal may not need the pod to stop. If it does, the guards are asked again.
 		return f.completed()
 	case said.failure != nil:
-		return f.waits("a failure to be put right").failing(faultOf(blame(said.failure, unitOf(m.Target, p.Key), p.Pod.Name)))
+		return f.waits("a failure to be put right").failing(findingOf(blame(said.failure, unitOf(m.Target, p.Key), p.Pod.Name)))
 	case said.outage:
 		// It may have been cut off, so it stays in flight whatever the goal.
 		return f.waits(said.WaitsFor)
@@ -180,7 +202,7 @@ func (s *survey) followRejoin(f *flight, successor *corev1.Pod) progress {
 	said := s.lookUp.rejoined(successor)
 	switch {
 	case said.failure != nil:
-		return f.waits("a failure to be put right").failing(faultOf(blame(said.failure, f.Unit, successor.Name)))
+		return f.waits("a failure to be put right").failing(findingOf(blame(said.failure, f.Unit, successor.Name)))
 	case said.WaitsFor == "":
 		return f.completed()
 	}

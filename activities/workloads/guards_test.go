@@ -290,3 +290,30 @@ func TestATierWithLeadersEndsWithEachPodReplacedOnce(t *testing.T) {
 		require.Equal(t, len(pods)-strings.Count(pods, "n"), sc.cursor.Replaced)
 	})
 }
+
+func TestARollbackFirstEvictsAPodThatIsReadyAndHasNotRejoinedWhateverItsZone(t *testing.T) {
+	sc := newScene(1, db("oooooo").did(changes.Undo)).rollingBack().ruling(mustWait, "db-0", "db-3")
+	sc.rejoins["db-2"] = guard.Ruling{WaitsFor: "db-2 to replicate"}
+
+	moves := sc.turn()
+
+	require.Len(t, moves, 1)
+	require.Equal(t, "db-2", moves[0].Unit)
+	require.True(t, moves[0].OutOfTurn)
+	require.True(t, moves[0].Disrupts, "it is Ready, so it keeps to the budgets")
+}
+
+func TestUnderOrderedReadyARepairDoesNotWaitForTheClaimOfTheMoveThatWaitsForIt(t *testing.T) {
+	oneShard := guard.Ruling{Claims: []rollout.Claim{{Of: "shard x", Count: 1, Limit: 1}}}
+	sc := newScene(1, db("oo").in("a").ordered()).ruling(oneShard, "db-0", "db-1")
+	require.Equal(t, []string{"db-1"}, sc.starts())
+
+	sc.workloads[0].with("x_").in("a")
+
+	require.Equal(t, []string{"db-0"}, sc.starts())
+}
+
+func TestAGuardsPatientWaitCountsAgainstNoTimeout(t *testing.T) {
+	sc := newScene(1, db("onn")).ruling(guard.Ruling{WaitsFor: "the backup to end", Patient: true}, "db-0")
+	require.Equal(t, &rollout.Blocker{WaitsFor: "the backup to end", Patient: true}, sc.survey().Blocker)
+}

@@ -5,7 +5,7 @@
 //
 // Begin with facts.go, which is what a survey reads, and decide in survey.go, which is what follows from that.
 //
-//   - Reading: tier.go and manifests.go find the targets, read.go reads them, and faults.go gathers evidence.
+//   - Reading: tier.go and manifests.go find the targets, read.go reads them, and findings.go gathers evidence.
 //   - Deciding, with no cluster and no clock: due.go says what each workload is due, and flights.go follows the moves in
 //     flight. pods.go and offers.go deal pods out to waves and offer their moves, as guards.go and budgets.go allow.
 //     whole.go does that for a workload that is one unit, and support.go for the supporting objects.
@@ -27,7 +27,7 @@ import (
 type Kind struct {
 	fleet  *kube.Fleet
 	guards guard.Set
-	// recounts has a cluster's lock taken from a recount of the budget until the eviction.
+	// recounts lets only one eviction in each cluster recount the budget and act on it at a time.
 	recounts clusterLocks
 }
 
@@ -60,7 +60,7 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	if err != nil {
 		return rollout.Survey{}, err
 	}
-	return s.report(func(f *fault) *rollout.Failure { return t.explain(ctx, f) }), nil
+	return s.report(func(f *finding) *rollout.Failure { return t.explain(ctx, f) }), nil
 }
 
 // survey returns the tier as it was read, and what follows from that.

@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"fmt"
+	"slices"
 
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
@@ -101,12 +102,21 @@ func (t *podTally) offerRepairs(group *podGroup) {
 		move := t.survey.podMove(t.member, p, repair, t.siteOf(p))
 		if joinsFlight {
 			move.Wave = t.uncreated.Wave
+			// Nor can it wait for a claim of that flight.
+			said.Claims = without(said.Claims, t.uncreated.Claims)
 		} else {
 			move.Claims = []rollout.Claim{{Of: "repairs of " + t.name, Count: 1, Limit: limit}}
 		}
 		group.wave.offer(t.asRuled(move, said.Ruling, p))
 		room--
 	}
+}
+
+// without returns the claims on budgets of which held has none.
+func without(claims, held []rollout.Claim) []rollout.Claim {
+	return slices.DeleteFunc(slices.Clone(claims), func(claim rollout.Claim) bool {
+		return slices.ContainsFunc(held, func(other rollout.Claim) bool { return other.Of == claim.Of })
+	})
 }
 
 // offerEvictions offers the healthy pods that the tier's budget, the disruption budgets and the guards let go.
@@ -120,11 +130,13 @@ func (t *podTally) offerEvictions(group *podGroup) {
 	if t.waitsForCreation() || !t.survey.mayStartIn(group.wave.Name) {
 		return
 	}
-	for _, at := range group.healthy {
+	ailing := t.notRejoined(group)
+	others := slices.DeleteFunc(slices.Clone(group.healthy), func(at int) bool { return slices.Contains(ailing, at) })
+	for i, at := range slices.Concat(ailing, others) {
 		if room <= 0 || group.wave.full() {
 			return
 		}
-		offered, askOn := t.offerEviction(group.wave, at, limit)
+		offered, askOn := t.offerEviction(group.wave, at, limit, i < len(ailing))
 		if !askOn {
 			return
 		}
@@ -135,8 +147,8 @@ func (t *podTally) offerEvictions(group *podGroup) {
 }
 
 // offerEviction offers one healthy pod if nothing is against that, and says whether the next is worth a try. The guards are
-// asked last, since their answer costs the most.
-func (t *podTally) offerEviction(w *wave, at, limit int) (offered, askOn bool) {
+// asked last, since their answer costs the most. With mends the eviction may go out of turn, and still keeps to every budget.
+func (t *podTally) offerEviction(w *wave, at, limit int, mends bool) (offered, askOn bool) {
 	p := &t.state.Places[at]
 	if at > t.lowest {
 		w.block(fmt.Sprintf("%s to be ready, without which OrderedReady would not create %s again", t.state.Places[t.lowest].Key, p.Key))
@@ -157,6 +169,10 @@ func (t *podTally) offerEviction(w *wave, at, limit int) (offered, askOn bool) {
 	}
 	move := t.survey.podMove(t.member, p, evict, t.siteOf(p))
 	move.Claims = append(besideNoRoll(allowance), rollout.Claim{Of: t.name, Count: 1, Limit: limit})
+	if mends {
+		move.Mends = true
+		w.Broken++
+	}
 	w.offer(t.asRuled(move, said.Ruling, p))
 	w.spent[allowance.Spends]++
 	return true, true

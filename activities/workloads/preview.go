@@ -73,14 +73,18 @@ func (p *preview) askGuards(ctx context.Context) error {
 // noteStops finds the pods of a workload that will be stopped, by Stagger or by Kubernetes on its account.
 func (p *preview) noteStops(state *apps.State, future *apps.Workload) {
 	rolls := templateDiffers(state.Workload, future)
+	// A change that is pending rolls once the plan takes away what has kept it back.
+	letsLoose := state.Strategy == apps.OnDelete || future.Partition() < state.Partition()
 	for _, place := range state.Places {
 		stop := p.stopOf(place.Pod)
 		outdated := rolls || !place.Updated
+		pendingRolls := letsLoose && !place.Updated
 		switch {
 		case place.Pod == nil, place.Terminating():
 		case p.drives(future) && outdated:
 			p.stops = append(p.stops, stop)
-		case future.Strategy != apps.OnDelete && rolls:
+		case future.Strategy == apps.OnDelete:
+		case rolls, pendingRolls:
 			stop.Reason = guard.KubernetesRoll
 			p.stops = append(p.stops, stop)
 		}

@@ -11,7 +11,7 @@ import (
 // The controller waits only for pods of other ReplicaSets. If the template goes back to that of a pod that is still
 // stopping, or that it has just decided to stop, the pod gets a twin.
 func (s *survey) recreateWaitsFor(m *member) string {
-	if failure := strandedPod(m); failure != nil {
+	if failure := unreachablePod(m); failure != nil {
 		s.failWorkload(m, failure)
 		return failure.Object + " to stop"
 	}
@@ -27,9 +27,9 @@ func (s *survey) recreateWaitsFor(m *member) string {
 	return ""
 }
 
-// strandedPod fails a Recreate Deployment that has to stop a pod on a node that is not ready. Nothing can tell whether
+// unreachablePod fails a Recreate Deployment that has to stop a pod on a node that is not ready. Nothing can tell whether
 // its program has ended.
-func strandedPod(m *member) *rollout.Failure {
+func unreachablePod(m *member) *rollout.Failure {
 	for _, p := range slices.Concat(m.state.Leaving, m.state.Places) {
 		mustStop := m.templateToCome || !p.Updated || p.Terminating()
 		if p.Pod != nil && p.Unreachable() && mustStop {

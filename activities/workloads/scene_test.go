@@ -270,7 +270,7 @@ func (sc *scene) decide() *survey {
 }
 
 func (sc *scene) survey() rollout.Survey {
-	return sc.decide().report(func(f *fault) *rollout.Failure {
+	return sc.decide().report(func(f *finding) *rollout.Failure {
 		failure := f.Failure
 		if f.pod != nil {
 			failure.Object = "pod/" + f.pod.Name

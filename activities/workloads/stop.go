@@ -3,13 +3,10 @@ package workloads
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
@@ -64,20 +61,14 @@ func (k *Kind) startOnPod(ctx context.Context, t *tier, move rollout.Move, own d
 	})
 }
 
-// readPod reads the pod of a move, or returns nil. The cache will do for the stop, which reads it again. But beforeStop goes
-// to the pod's address, which may be another pod's by now.
+// readPod reads the pod of a move, or returns nil. The cached pod will do, since the stop reads it again. With beforeStop it
+// is read live, because the cached address may be another pod's by now.
 func (t *tier) readPod(ctx context.Context, own detail) (*corev1.Pod, error) {
-	if t.spec.BeforeStop == nil {
-		return t.cluster.Pods(own.Target.Namespace).Get(ctx, own.Pod)
+	pod, err := t.cluster.Pods(own.Target.Namespace).Get(ctx, own.Pod)
+	if pod == nil || t.spec.BeforeStop == nil {
+		return pod, err
 	}
-	pod, err := t.cluster.Typed.CoreV1().Pods(own.Target.Namespace).Get(ctx, own.Pod, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("read pod %s: %w", own.Pod, err)
-	}
-	return pod, nil
+	return t.cluster.LivePod(ctx, pod)
 }
 
 // podStop is the order in which the guards, beforeStop and the budget have their say in the stop of one pod.

@@ -82,7 +82,7 @@ func (s *survey) restoreSupports() {
 		return
 	}
 	if failure := s.lookUp.supportsStillChanged(); failure != nil {
-		s.fail(faultOf(failure))
+		s.fail(findingOf(failure))
 		return
 	}
 	s.memo.Restored = s.Began
@@ -162,11 +162,11 @@ func (s *survey) followSupport(f *flight) progress {
 		return f.completed()
 	}
 	waitsFor, hopeless := s.judgeSupport(f.Own.Target)
-	return progress{Progress: f.CompletedUnless(waitsFor), fault: hopeless}
+	return progress{Progress: f.CompletedUnless(waitsFor), finding: hopeless}
 }
 
-// judgeSupport says what an object waits for, or "" if it is ready. The fault is nil unless it never will be.
-func (s *survey) judgeSupport(target changes.Target) (waitsFor string, hopeless *fault) {
+// judgeSupport says what an object waits for, or "" if it is ready. The finding is nil unless it never will be.
+func (s *survey) judgeSupport(target changes.Target) (waitsFor string, hopeless *finding) {
 	live := s.lookUp.readSupport(target)
 	if slices.Contains(s.memo.Finished, target.Key()) {
 		return "", nil
@@ -180,7 +180,7 @@ func (s *survey) judgeSupport(target changes.Target) (waitsFor string, hopeless 
 	}
 	s.recheckIn(supportRecheck)
 	if state == status.FailedStatus {
-		hopeless = &fault{Failure: *rollout.Fail(target.String(), "has failed: %s", message), support: live}
+		hopeless = &finding{Failure: *rollout.Fail(target.String(), "has failed: %s", message), support: live}
 		hopeless.Unit = target.String()
 	}
 	return fmt.Sprintf("%s to be ready: %s", target, message), hopeless

@@ -34,7 +34,7 @@ type survey struct {
 	supportsWaitFor string
 	// pending is the first thing found that keeps the tier from being done.
 	pending string
-	fault   *fault
+	finding *finding
 	notes   []string
 	recheck time.Duration
 	// needsFreshRead says that the result must not rest on a cache.
@@ -133,7 +133,7 @@ func (s *survey) writing(m *member) bool {
 }
 
 func (s *survey) done() bool {
-	return s.pending == "" && s.supportsWaitFor == "" && s.fault == nil && len(s.flying) == 0
+	return s.pending == "" && s.supportsWaitFor == "" && s.finding == nil && len(s.flying) == 0
 }
 
 // await notes something that keeps the tier from being done.
@@ -145,13 +145,13 @@ func (s *survey) note(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
-// fail halts the rollout. The first fault is the one that is reported.
-func (s *survey) fail(f *fault) { s.fault = cmp.Or(s.fault, f) }
+// fail halts the rollout. The first finding is the one that is reported.
+func (s *survey) fail(f *finding) { s.finding = cmp.Or(s.finding, f) }
 
 // failOnFreshRead halts for a failure that a lagging cache could have made up.
 func (s *survey) failOnFreshRead(failure *rollout.Failure) {
 	s.needsFreshRead = true
-	s.fail(faultOf(failure))
+	s.fail(findingOf(failure))
 }
 
 // failWorkload is failOnFreshRead for a failure that skipping the workload would get past.
@@ -160,8 +160,8 @@ func (s *survey) failWorkload(m *member, failure *rollout.Failure) {
 	s.failOnFreshRead(failure)
 }
 
-// report words the survey for the engine. explain is called for each fault that is reported.
-func (s *survey) report(explain func(*fault) *rollout.Failure) rollout.Survey {
+// report words the survey for the engine. explain is called for each finding that is reported.
+func (s *survey) report(explain func(*finding) *rollout.Failure) rollout.Survey {
 	result := rollout.Survey{
 		Done: s.done(), Waves: s.waves.tally.Waves(), Moves: s.writes, Notes: s.notes,
 		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck,
@@ -173,14 +173,14 @@ func (s *survey) report(explain func(*fault) *rollout.Failure) rollout.Survey {
 		result.Memo = rollout.Pack(s.memo)
 	}
 	for _, p := range s.progress {
-		if p.fault != nil {
-			p.Failure = explain(p.fault)
+		if p.finding != nil {
+			p.Failure = explain(p.finding)
 		}
 		result.Progress = append(result.Progress, p.Progress)
 	}
 	switch {
-	case s.fault != nil:
-		result.Failure = explain(s.fault)
+	case s.finding != nil:
+		result.Failure = explain(s.finding)
 		result.Moves = nil
 	case s.supportsWaitFor != "":
 		result.Blocker = &rollout.Blocker{WaitsFor: s.supportsWaitFor}

@@ -205,9 +205,9 @@ func (s *survey) followRoll(f *flight, m *member) progress {
 	case count.hopeless != nil:
 		return p.failing(hopelessPod(m, count.hopeless, ""))
 	case m.state.Paused() && count.outdated > 0:
-		return p.failing(faultOf(rollout.Fail(m.name, "%s", pausedAdvice)))
-	case m.state.Strategy == apps.Recreate && strandedPod(m) != nil:
-		return p.failing(faultOf(strandedPod(m)))
+		return p.failing(findingOf(rollout.Fail(m.name, "%s", pausedAdvice)))
+	case m.state.Strategy == apps.Recreate && unreachablePod(m) != nil:
+		return p.failing(findingOf(unreachablePod(m)))
 	case ownDeadlineApplies && m.state.PastDeadline(m.since()):
 		return p.failing(pastLimit(m, count.slow, "passed the progressDeadlineSeconds of "+m.name, waitsFor))
 	case count.broken == lowestDown(m.state) && s.spec.Strategy != plan.Watch:

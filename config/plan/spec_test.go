@@ -154,7 +154,8 @@ func TestEveryTextOfAKindIsValidated(t *testing.T) {
 			_, err := plan.Decode([]byte(planOf(tierWith(t, tier, leaf.keys, "(no good"))))
 			return strings.Contains(fmt.Sprint(err), "tiers[0]."+leaf.path()+": ")
 		})
-		assert.Equal(t, !slices.Contains(free, leaf.path()), refused, "whether validate refuses nonsense in %s", leaf.path())
+		assert.Equal(t, !slices.Contains(free, leaf.path()), refused,
+			"validate must refuse nonsense in %s, unless any text is valid there and it is listed in `free`", leaf.path())
 	}
 }
 

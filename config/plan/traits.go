@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -50,6 +51,10 @@ func (v *Vitess) Traits() Traits {
 
 // unrepeatable reports whether a patch is a JSON Patch that would change an object again each time that it is applied.
 func unrepeatable(patch Document) bool {
+	// Traits is asked often, and most patches are merge patches, which need no decoding.
+	if !bytes.HasPrefix(bytes.TrimSpace(patch), []byte("[")) {
+		return false
+	}
 	var operations []patchOperation
 	return json.Unmarshal(patch, &operations) == nil && slices.ContainsFunc(operations, patchOperation.unrepeatable)
 }

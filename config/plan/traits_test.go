@@ -14,6 +14,7 @@ import (
 // Stored rollouts replay by these answers. A row may be added, but never changed.
 func TestTheTraitsOfATier(t *testing.T) {
 	const pod, node = 10 * time.Minute, 30 * time.Minute
+	covered := map[plan.Kind]bool{}
 	for name, test := range map[string]struct {
 		fields string
 		want   plan.Traits
@@ -60,9 +61,12 @@ func TestTheTraitsOfATier(t *testing.T) {
 			plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, KeepsMarksOnRenewal: true, AlwaysPending: true},
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			assert.Equal(t, test.want, mustDecode(t, withTier(test.fields)).Tiers[0].Traits())
-		})
+		tier := mustDecode(t, withTier(test.fields)).Tiers[0]
+		assert.Equal(t, test.want, tier.Traits(), name)
+		covered[tier.Kind()] = true
+	}
+	for _, kind := range plan.Kinds() {
+		assert.True(t, covered[kind], "add a row for %s, once you have weighed each field of Traits", kind)
 	}
 }
 

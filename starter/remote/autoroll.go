@@ -47,6 +47,9 @@ func (c *Client) Autoroll(ctx context.Context, run Run) (rollout.AutorollStatus,
 	}
 	err := c.Temporal.GetWorkflow(ctx, run.Name, run.ID).Get(ctx, nil)
 	if refusal, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		if refusal.Type() == rollout.ErrorFault {
+			return status, fmt.Errorf("%s has stopped: %s\nRun `stagger autoroll start` to begin again", run.Name, refusal.Message())
+		}
 		return status, fmt.Errorf("%s was refused:\n%s", run.Name, refusal.Message())
 	}
 	return status, fmt.Errorf("%s has been stopped", run.Name)

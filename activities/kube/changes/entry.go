@@ -73,7 +73,7 @@ func (r *Receipt) Lags(object metav1.Object) bool {
 }
 
 // Superseded returns a failure if somebody has changed what the object is meant to run since the operation. Scaling a
-// workload is no such change.
+// workload is no such change. It sees only a spec or a pod template, so the content of a ConfigMap is the caller's to compare.
 func (r *Receipt) Superseded(target Target, object metav1.Object) *rollout.Failure {
 	const next = "put it back and resume, or run a plan for what it has now with --replace"
 	failure := &rollout.Failure{Object: target.String(), Superseded: true}

@@ -16,22 +16,45 @@ type Guard struct{ guard.NoOpinion }
 
 // Judge implements guard.Guard.
 func (Guard) Judge(ctx context.Context, stop guard.Stop) (guard.Ruling, error) {
-	protected, endsIn := protection(stop.Pod, time.Now())
-	if !protected || stop.Reason != guard.Drain {
+	ruling := rule(stop.Pod, time.Now())
+	if ruling.WaitsFor == "" {
 		return guard.Ruling{}, nil
 	}
-	node, err := stop.Cluster.Nodes().Get(ctx, stop.Pod.Spec.NodeName)
-	if node == nil || node.Labels[nodePoolLabel] == "" {
+	if own, err := drainsOwnNode(ctx, stop); !own {
 		return guard.Ruling{}, err
 	}
-	waitsFor := fmt.Sprintf("pod %s/%s to finish, or to lose the protection of %s", stop.Pod.Namespace, stop.Pod.Name, doNotDisruptAnnotation)
-	return guard.Ruling{WaitsFor: waitsFor, Recheck: endsIn}, nil
+	return ruling, nil
 }
 
-// Clear implements guard.Guard.
-func (g Guard) Clear(ctx context.Context, stop guard.Stop) (string, error) {
-	ruling, err := g.Judge(ctx, stop)
-	return ruling.WaitsFor, err
+// Clear implements guard.Guard. It reads the pod live, since the cache may not show an annotation that has just been set.
+func (Guard) Clear(ctx context.Context, stop guard.Stop) (waitsFor string, err error) {
+	if own, err := drainsOwnNode(ctx, stop); !own {
+		return "", err
+	}
+	live, err := stop.Cluster.LivePod(ctx, stop.Pod)
+	if live == nil {
+		return "", err
+	}
+	return rule(live, time.Now()).WaitsFor, nil
+}
+
+// drainsOwnNode reports whether the stop is for the drain of one of Karpenter's nodes.
+func drainsOwnNode(ctx context.Context, stop guard.Stop) (bool, error) {
+	if stop.Reason != guard.Drain {
+		return false, nil
+	}
+	node, err := stop.Cluster.Nodes().Get(ctx, stop.Pod.Spec.NodeName)
+	return node != nil && node.Labels[nodePoolLabel] != "", err
+}
+
+// rule makes a pod wait for as long as it is protected.
+func rule(pod *corev1.Pod, now time.Time) guard.Ruling {
+	protected, endsIn := protection(pod, now)
+	if !protected {
+		return guard.Ruling{}
+	}
+	waitsFor := fmt.Sprintf("pod %s/%s to finish, or to lose the protection of %s", pod.Namespace, pod.Name, doNotDisruptAnnotation)
+	return guard.Ruling{WaitsFor: waitsFor, Recheck: endsIn}
 }
 
 // protection reads the annotation. Its value is "true", which never ends, or how long after its start the pod is protected.

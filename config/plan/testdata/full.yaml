@@ -72,6 +72,7 @@ tiers:
     workloads:
       manifests:
         - {apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {greeting: "${HOME} <&> 😀"}}
+  # Its requiredRollout is for the last tier only, so add new tiers above.
   - name: agents
     workloads:
       names: [daemonset/agent]

@@ -12,6 +12,11 @@ import (
 	"stagger.dev/stagger/testsuite/vitess"
 )
 
+func TestRealVitessIsRolledGatesFirstWithNoFailedQuery(t *testing.T) {
+	s := startReal(t, true)
+	s.requireNoFailure(s.rollUnderLoad("GatesFirst", demoting, promoting))
+}
+
 func TestRealVitessWithNoOperatorIsRolledWithNoFailedQuery(t *testing.T) {
 	s := startReal(t, false)
 	s.requireNoFailure(s.rollUnderLoad("TabletsFirst", demoting, promoting))

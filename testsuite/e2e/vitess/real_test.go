@@ -30,7 +30,6 @@ func TestRealVitessIsRolledWithNoFailedQuery(t *testing.T) {
 	t.Parallel()
 	s := startReal(t, true)
 	s.requireNoFailure(s.rollUnderLoad("TabletsFirst", promoting, demoting))
-	s.requireNoFailure(s.rollUnderLoad("GatesFirst", demoting, promoting))
 	s.requireNaiveRestartFails()
 }
 

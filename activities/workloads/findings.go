@@ -14,9 +14,9 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// A fault is a failure without its evidence. Events and logs cost requests, so explain gathers them only once the
+// A finding is a failure without its evidence. Events and logs cost requests, so explain gathers them only once the
 // failure is certain to be reported.
-type fault struct {
+type finding struct {
 	// Failure is what is known without a request.
 	rollout.Failure
 	// pod, if set, is the one to blame. It becomes the failure's object, and its condition the cause.
@@ -29,17 +29,17 @@ type fault struct {
 	support  *unstructured.Unstructured
 }
 
-// faultOf returns a fault that needs no evidence.
-func faultOf(failure *rollout.Failure) *fault { return &fault{Failure: *failure} }
+// findingOf returns a finding that needs no evidence.
+func findingOf(failure *rollout.Failure) *finding { return &finding{Failure: *failure} }
 
 // hopelessPod blames a pod that will never be available. The unit is empty if a move in flight supplies it.
-func hopelessPod(m *member, p *apps.Place, unit string) *fault {
-	return &fault{Failure: rollout.Failure{Unit: unit}, pod: p.Pod, workload: m.state.Workload}
+func hopelessPod(m *member, p *apps.Place, unit string) *finding {
+	return &finding{Failure: rollout.Failure{Unit: unit}, pod: p.Pod, workload: m.state.Workload}
 }
 
 // pastLimit blames the slow pod of a workload for passing a limit, or the workload itself if no pod is starting.
-func pastLimit(m *member, slow *apps.Place, limit, waitsFor string) *fault {
-	f := &fault{Failure: *rollout.Fail(m.name, "%s, waiting for %s", limit, waitsFor), limit: limit, workload: m.state.Workload}
+func pastLimit(m *member, slow *apps.Place, limit, waitsFor string) *finding {
+	f := &finding{Failure: *rollout.Fail(m.name, "%s, waiting for %s", limit, waitsFor), limit: limit, workload: m.state.Workload}
 	f.TimedOut = true
 	if slow != nil && !slow.Terminating() {
 		f.pod = slow.Pod
@@ -48,14 +48,14 @@ func pastLimit(m *member, slow *apps.Place, limit, waitsFor string) *fault {
 }
 
 // timedOut is pastLimit for the time that a move is allowed.
-func timedOut(m *member, slow *apps.Place, allowed time.Duration, waitsFor string) *fault {
+func timedOut(m *member, slow *apps.Place, allowed time.Duration, waitsFor string) *finding {
 	f := pastLimit(m, slow, fmt.Sprintf("timed out after %s", plan.Duration(allowed)), waitsFor)
 	f.allowed = allowed
 	return f
 }
 
-// explain gathers the evidence of a fault.
-func (t *tier) explain(ctx context.Context, f *fault) *rollout.Failure {
+// explain gathers the evidence of a finding.
+func (t *tier) explain(ctx context.Context, f *finding) *rollout.Failure {
 	failure := f.Failure
 	switch {
 	case f.pod != nil:
@@ -68,7 +68,7 @@ func (t *tier) explain(ctx context.Context, f *fault) *rollout.Failure {
 	return &failure
 }
 
-func (t *tier) explainPod(ctx context.Context, f *fault) *rollout.Failure {
+func (t *tier) explainPod(ctx context.Context, f *finding) *rollout.Failure {
 	related := t.related(ctx, f.workload)
 	if f.allowed > 0 {
 		return t.cluster.ExplainOverdue(ctx, f.pod, f.allowed, related...)
