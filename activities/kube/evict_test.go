@@ -1,7 +1,6 @@
 package kube_test
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,11 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
 
 	"stagger.dev/stagger/activities/kube"
 )
@@ -82,12 +77,19 @@ func TestOnlyThePodThatWasJudgedIsStopped(t *testing.T) {
 func TestAPodIsReadLiveWithOnlyTheRightToList(t *testing.T) {
 	t.Parallel()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db-0", UID: "old"}}
-	client := fake.NewClientset(pod)
-	client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return true, nil, apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("no such right"))
-	})
+	cluster := connect(t, servedBy(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case strings.Contains(r.URL.Path, "/pods/"):
+			w.WriteHeader(http.StatusForbidden)
+		case r.URL.Query().Get("fieldSelector") == "metadata.name=db-0":
+			fmt.Fprint(w, `{"apiVersion":"v1","kind":"PodList","items":[{"metadata":{"name":"db-0","uid":"old"}}]}`)
+		default:
+			identify(w, "cluster")
+		}
+	}))
 
-	live, err := (&kube.Cluster{Typed: client}).LivePod(t.Context(), pod)
+	live, err := cluster.LivePod(t.Context(), pod)
 
 	require.NoError(t, err)
 	require.Equal(t, pod.UID, live.UID)
