@@ -66,11 +66,12 @@ func dependOnSource(root string) error {
 	})
 }
 
-// Environment returns variables that confine stagger to a folder and a kubeconfig. Nothing but PATH is inherited, so
+// Environment returns variables that confine stagger to a folder and a kubeconfig. Only PATH and GORACE are inherited, so
 // it can't meet the developer's own clusters, Temporal service, cloud account or ports.
 func Environment(dir, kubeconfig string) []string {
 	return []string{
 		"PATH=" + os.Getenv("PATH"),
+		"GORACE=" + os.Getenv("GORACE"),
 		"HOME=" + dir,
 		"TMPDIR=" + dir,
 		"KUBECONFIG=" + kubeconfig,
