@@ -30,7 +30,7 @@ type Vitess struct {
 	// Expect waits for images that something else sets, in place of setting them.
 	Expect *Expect `json:"expect,omitempty"`
 
-	// Tablets are the OnDelete StatefulSets of an installation that has no operator.
+	// Tablets are the OnDelete StatefulSets of a Vitess cluster that has no operator.
 	Tablets *VitessWorkloads `json:"tablets,omitempty"`
 	// Control are its Deployments of vtctld, VTOrc and vtadmin.
 	Control *VitessWorkloads `json:"control,omitempty"`
@@ -38,7 +38,7 @@ type Vitess struct {
 	Gates *VitessWorkloads `json:"gates,omitempty"`
 }
 
-// VitessWorkloads is one component of an installation that has no operator.
+// VitessWorkloads is one component of a Vitess cluster that has no operator.
 type VitessWorkloads struct {
 	// Selector matches the workloads' own labels.
 	Selector string `json:"selector"`
