@@ -87,15 +87,19 @@ func update(t *testing.T, s *harness.Stagger, id, name string, in input) (refuse
 	return refused
 }
 
-// requireNoFailedTask passes over a task that Temporal repeats because a signal came as its run closed.
+// requireNoFailedTask passes over the tasks that Temporal repeats for causes of its own: a signal came as the run closed, or
+// more signals came during the task than the server buffers.
 func requireNoFailedTask(t *testing.T, s *harness.Stagger, id string) {
 	t.Helper()
+	serversOwn := []enums.WorkflowTaskFailedCause{
+		enums.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND, enums.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND,
+	}
 	runs, err := histories.Collect(t.Context(), s.Temporal.Client, id)
 	require.NoError(t, err)
 	for _, run := range runs {
 		for _, event := range run.GetEvents() {
 			if failed := event.GetWorkflowTaskFailedEventAttributes(); failed != nil {
-				require.Equal(t, enums.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND, failed.GetCause(), failed.GetFailure().GetMessage())
+				require.Contains(t, serversOwn, failed.GetCause(), failed.GetFailure().GetMessage())
 			}
 		}
 	}
