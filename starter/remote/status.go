@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -42,10 +43,10 @@ func (c *Client) queryStatus(ctx context.Context, run Run) (rollout.Status, erro
 func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (converter.EncodedValue, error) {
 	call, cancel := context.WithTimeout(ctx, c.patience())
 	defer cancel()
-	answer, err := c.Temporal.QueryWorkflow(call, run.Name, run.ID, kind, args...)
+	answer, err := c.ask(call, run, kind, args...)
 	// The SDK gives up on a call after 10 s, which is just how long the task of a killed worker holds a query up.
 	for unanswered(err) && sleep(call, briskPoll/2) {
-		answer, err = c.Temporal.QueryWorkflow(call, run.Name, run.ID, kind, args...)
+		answer, err = c.ask(call, run, kind, args...)
 	}
 	switch {
 	case err == nil, is[*serviceerror.QueryFailed](err):
@@ -61,6 +62,19 @@ func (c *Client) query(ctx context.Context, run Run, kind string, args ...any) (
 		return nil, fmt.Errorf("%w can run %s: %w; see the log of the workers on task queue %s", errNoWorker, run.Name, err, run.TaskQueue)
 	}
 	return nil, c.noWorker(run.TaskQueue)
+}
+
+// ask sends a query, and repeats one that the workflow has overtaken. A worker that has to fetch the history for a query fails
+// to replay it if the workflow has gone on meanwhile (temporalio/sdk-go#755). A real fault of replay fails every time.
+func (c *Client) ask(ctx context.Context, run Run, kind string, args ...any) (answer converter.EncodedValue, err error) {
+	const tries = 4
+	for range tries {
+		answer, err = c.Temporal.QueryWorkflow(ctx, run.Name, run.ID, kind, args...)
+		if overtaken := is[*serviceerror.QueryFailed](err) && strings.Contains(err.Error(), "[TMPRL1100]"); !overtaken {
+			break
+		}
+	}
+	return answer, err
 }
 
 // unanswered reports whether a query has reached no worker.
