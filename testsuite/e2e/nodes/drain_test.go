@@ -49,7 +49,10 @@ func TestEachPodThatCouldNeverBeEvictedIsListedBeforeAnyCordon(t *testing.T) {
 	r := newRig(t)
 	r.oneNode(r.metal(), sandbox.Pod("bare", r.here()), sandbox.StatefulSet("cache", 1, r.here(), emptyDir()),
 		sandbox.StatefulSet("zero", 1, r.here()), sandbox.DisruptionBudget("never", "zero", 0),
-		sandbox.StatefulSet("twice", 1, r.here()), sandbox.DisruptionBudget("one", "twice", 1), sandbox.DisruptionBudget("two", "twice", 1))
+		sandbox.StatefulSet("twice", 1, r.here()))
+	// These budgets come once their pod is ready, because a change of a pod makes Kubernetes update only one of its budgets.
+	require.NoError(t, r.Cluster.Deploy(t.Context(), r.Namespace,
+		sandbox.DisruptionBudget("one", "twice", 1), sandbox.DisruptionBudget("two", "twice", 1)))
 	for _, output := range []string{r.refused(), unwrapped(r.roll().RequireExit(2))} {
 		assert.Contains(t, output, r.Namespace+"/bare: has no controller")
 		assert.Contains(t, output, r.Namespace+"/cache-0: would lose the data in its emptyDir volume scratch")
