@@ -50,6 +50,11 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 		// These two keep failover short: a dead worker's workflow tasks move on, and cancellation arrives, within a second.
 		StickyScheduleToStartTimeout: time.Second,
 		MaxHeartbeatThrottleInterval: time.Second,
+		// This gives the normal queue and the sticky queue pollers of their own. The default pollers serve both, and all turn to a
+		// sticky queue that reports a backlog. If its tasks have timed out, they wait there for a minute while no workflow moves.
+		WorkflowTaskPollerBehavior: sdkworker.NewPollerBehaviorAutoscaling(sdkworker.PollerBehaviorAutoscalingOptions{
+			InitialNumberOfPollers: 1, MaximumNumberOfPollers: 4,
+		}),
 		// Each wait and each check takes a slot for as long as it lasts. The default of 1,000 would leave none for a Start
 		// once 200 clusters have five checks each.
 		MaxConcurrentActivityExecutionSize: 100_000,
