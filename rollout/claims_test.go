@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func TestAClaimFitsOnlyWithinItsOwnLimit(t *testing.T) {
@@ -33,7 +34,7 @@ func TestAClaimFitsOnlyWithinItsOwnLimit(t *testing.T) {
 }
 
 func TestTakingOnlyWhatFitsNeverPassesALimit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		limits := rapid.MapOfN(rapid.StringMatching("[a-d]"), rapid.IntRange(0, 5), 1, 4).Draw(t, "limits")
 		claimed := rollout.Claimed{}
 		for _, count := range rapid.SliceOf(rapid.IntRange(1, 3)).Draw(t, "counts") {

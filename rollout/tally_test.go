@@ -10,6 +10,7 @@ import (
 
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func TestATallyCountsUnitsInTheOrderOfTheirSlots(t *testing.T) {
@@ -70,7 +71,7 @@ func TestEveryLeaderGoesAfterEveryOtherUnitInAWaveOfAnotherName(t *testing.T) {
 			Zone: rapid.StringMatching("[a-c]?").Draw(t, "zone"), Spread: rapid.Bool().Draw(t, "spread"),
 		}
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		ordering := rollout.Ordering{
 			Order: rapid.SampledFrom([]plan.Order{plan.AvailabilityZone, plan.Sequential, plan.Parallel}).Draw(t, "order"),
 			Zones: rapid.SliceOf(rapid.StringMatching("[a-c]")).Draw(t, "zones"),

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func ours(name string) Holder { return Holder{Installation: "ours", Rollout: name} }
@@ -133,7 +134,7 @@ func inCycle(waitsFor []int, first int) bool {
 }
 
 func TestOfEachCycleOfWaitsOnlyTheLastToJoinHalts(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		count := rapid.IntRange(2, 7).Draw(t, "rollouts")
 		// Rollouts begin to wait in the order of their numbers. One that is drawn to wait for itself doesn't wait.
 		waitsFor := rapid.SliceOfN(rapid.IntRange(0, count-1), count, count).Draw(t, "waitsFor")

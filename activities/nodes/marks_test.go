@@ -12,6 +12,7 @@ import (
 
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 // drawNode returns a node on which others may have set anything that the tier sets too.
@@ -32,7 +33,7 @@ func drawHints(t *rapid.T) hints {
 }
 
 func TestHandingANodeBackRemovesAllThatWasOursAndNothingElse(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		before := drawNode(t)
 		node := before.DeepCopy()
 		for range rapid.IntRange(1, 3).Draw(t, "attempts") {
@@ -49,7 +50,7 @@ func TestHandingANodeBackRemovesAllThatWasOursAndNothingElse(t *testing.T) {
 
 // Otherwise tidying would never end, or never begin.
 func TestWouldChangeSaysWhetherApplyDoes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		node := drawNode(t)
 		drawHints(t).apply(node, us)
 		wanted := drawHints(t)

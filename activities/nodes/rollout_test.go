@@ -12,6 +12,7 @@ import (
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 // A fakeGroup launches a machine for each that it loses, in the same zone.
@@ -177,7 +178,7 @@ func (c *fakeCloud) mayBreak(g *fakeGroup) {
 }
 
 func TestARolloutKeepsToItsBudgetAndOneZoneAndEndsAtItsSize(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		cloud := drawCloud(t)
 		for range rapid.IntRange(0, 40).Draw(t, "unruly passes") {
 			for _, g := range cloud.groups {

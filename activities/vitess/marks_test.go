@@ -7,10 +7,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
+
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func TestRestoringADeploymentUndoesAnyMarks(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		own := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{
 			Paused: rapid.Bool().Draw(t, "paused"), Replicas: new(rapid.Int32Range(0, 9).Draw(t, "replicas")),
 		}}

@@ -10,6 +10,7 @@ import (
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 // simulation runs a planner, the followers and the engine's admission over a scene. Moves take effect after random delays, and
@@ -141,7 +142,7 @@ func (s *simulation) passTime(blipsAllowed bool) {
 }
 
 func TestGatesNeverRollWithTabletsAndAShardLosesOneTabletAtATime(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := newSimulation(t)
 		for round := 0; !s.round(); round++ {
 			require.Less(t, round, 300, "the rollout never ends")
@@ -156,7 +157,7 @@ func TestGatesNeverRollWithTabletsAndAShardLosesOneTabletAtATime(t *testing.T) {
 }
 
 func TestAReparentWhoseAnswersAreLostIsAttemptedABoundedNumberOfTimes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		s := newScene("a")
 		own := s.shards[0]
 		own.replace(1, 2)

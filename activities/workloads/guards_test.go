@@ -15,6 +15,7 @@ import (
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 var (
@@ -241,7 +242,7 @@ func drawGuards(t *rapid.T, sc *scene) {
 }
 
 func TestNoPodIsOfferedAgainstARulingAndNoLeaderBeforeTheOthers(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		sc, _, _ := drawScene(t, "oooonnnx")
 		for range 12 {
 			drawGuards(t, sc)
@@ -265,7 +266,7 @@ func requireAsRuled(t *rapid.T, sc *scene, move rollout.Move) {
 	require.Empty(t, ruling.WaitsFor)
 	require.NoError(t, sc.errs[own.Pod])
 	require.Equal(t, ruling.First != "", own.Act == prepare, "a pod is stopped only when nothing must come first")
-	require.Subset(t, move.Claims, ruling.Claims)
+	require.Subset(t, claimsCovering(sc, move, own), ruling.Claims)
 	if !slices.Contains(sc.leaders, own.Pod) || move.Mends {
 		return
 	}
@@ -276,8 +277,20 @@ func requireAsRuled(t *rapid.T, sc *scene, move rollout.Move) {
 	}
 }
 
+// claimsCovering returns a move's own claims. A repair under OrderedReady also shares those of the moves that wait for it.
+func claimsCovering(sc *scene, move rollout.Move, own detail) []rollout.Claim {
+	claims := slices.Clone(move.Claims)
+	if own.Act != repair || !sc.workloads[0].state.Ordered() {
+		return claims
+	}
+	for _, f := range sc.cursor.Flights {
+		claims = append(claims, f.Claims...)
+	}
+	return claims
+}
+
 func TestATierWithLeadersEndsWithEachPodReplacedOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		sc, pods, _ := drawScene(t, "oooonx")
 		sc.spec.Order = rapid.SampledFrom([]plan.Order{plan.AvailabilityZone, plan.Sequential, plan.Parallel}).Draw(t, "order")
 		for _, place := range sc.workloads[0].state.Places {

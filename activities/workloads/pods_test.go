@@ -14,6 +14,7 @@ import (
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func db(pods string) *fixture { return driven("db", pods) }
@@ -179,7 +180,7 @@ func drawScene(t *rapid.T, letters string) (sc *scene, pods string, budget int) 
 }
 
 func TestTheBudgetHoldsThoughTheCacheShowsNoneOfOurEvictions(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		sc, pods, budget := drawScene(t, "oooooooonnxstu_")
 		taken := slices.Concat(sc.starts(), sc.starts(), sc.starts())
 

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stagger.dev/stagger/config/strict"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func TestTheEncodingChangesNeitherValuesNorLines(t *testing.T) {
@@ -95,7 +96,7 @@ func anyValue(depth int) *rapid.Generator[any] {
 }
 
 func TestAnyJSONIsReadBackAsItWasWritten(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		value := map[string]any{"a": anyValue(3).Draw(t, "value")}
 		text, err := json.MarshalIndent(value, "", "\t")
 		require.NoError(t, err)

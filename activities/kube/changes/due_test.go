@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func historyOf(entries ...Entry) History {
@@ -123,7 +124,7 @@ func TestWhichPodsMustBeReplaced(t *testing.T) {
 }
 
 func TestHoweverOftenARolloutTurnsARollbackUndoesEachEntryOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		h := historyOf()
 		for _, event := range rapid.SliceOfN(rapid.SampledFrom([]Purpose{Change, Prepare, Adopt, Undo, "replace"}), 0, 12).Draw(t, "events") {
 			switch undo, left := h.NextUndo(); {

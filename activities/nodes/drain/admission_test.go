@@ -17,6 +17,7 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func listed(names ...string) (all []Pod) {
@@ -121,7 +122,7 @@ func spend(t *rapid.T, left map[string]int, evicted candidate) {
 }
 
 func TestNoPodOfASurveyIsEvictedAgainstAGuardOrABudgetAndNoneIsKeptWithoutCause(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		left := map[string]int{"free": 100, "one": 1, "two": 2}
 		var budgets []*policyv1.PodDisruptionBudget
 		for _, app := range budgetedApps {

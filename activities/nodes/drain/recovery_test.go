@@ -16,6 +16,7 @@ import (
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 func TestWhenAWorkloadThatHadTwoAvailablePodsHasRecovered(t *testing.T) {
@@ -96,7 +97,7 @@ func TestTheGuardsAreAskedAboutTheAvailableSuccessorsOfTheNodesPods(t *testing.T
 }
 
 func TestTheBulkOfANodeIsNoLessThanItsWorkloadsTake(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var residents []resident
 		var all []*corev1.Pod
 		for n := range rapid.IntRange(0, 12).Draw(t, "pods") {

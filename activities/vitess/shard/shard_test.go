@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/testsuite/property"
 )
 
 // world is a healthy shard whose pods are all outdated. Tablet i has the pod, the alias and the hostname "t<i>", and
@@ -207,7 +208,7 @@ func TestTheNextAction(t *testing.T) {
 }
 
 func TestAShardThatPassesThePreflightRollsWithOneReparentAndAlwaysHasAnAcker(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		policies := []shard.Durability{"none", "semi_sync", "cross_cell", "semi_sync_with_rdonly_ack", "cross_cell_with_rdonly_ack"}
 		members := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) member {
 			return member{
