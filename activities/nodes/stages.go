@@ -72,6 +72,8 @@ func (v *view) subjectOf(f *flight) (*group, *unit) {
 // followSurge waits until the group has grown and its new nodes are in service, unless they are no longer of use.
 func (v *view) followSurge(g *group, f *flight) rollout.Progress {
 	joining := g.joining()
+	// Repairs may have given a part of the surge back meanwhile. It grows again only for the nodes that are left.
+	f.Surplus = min(f.Surplus, g.unasked())
 	switch {
 	case f.ForEarlierGoal, g.Refusal != "", g.unasked() == 0:
 		return f.Completed()

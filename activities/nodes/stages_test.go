@@ -201,6 +201,13 @@ func TestTheMovesThatReplaceNoNode(t *testing.T) {
 	})
 }
 
+func TestASurgeThatRepairsHaveGivenBackGrowsAgainOnlyForTheNodesThatAreLeft(t *testing.T) {
+	surge := replacing("", func(f *flight) { f.detail = detail{Stage: surgeStage, Group: "p", Surplus: 2} })
+	s := scene{members: members(old("1", "a"), current("new", "a")), flights: flights(surge)}
+
+	assert.Equal(t, 1, detailOf(t, facts{}.progress(s.view(), s.flights[0]).Next).Surplus)
+}
+
 func TestOfTheFlightsOfOneSurveyOnlyTheLastGiveTheSurgeBack(t *testing.T) {
 	s := scene{
 		members: members(old("1", "a", drained), old("2", "a", drained), current("new", "a")),
