@@ -35,11 +35,17 @@ test: build ## Install what the tests need, then run the unit and end-to-end tes
 
 RUN ?= .
 
+# A package builds its controllers before it looks at -run, so only those with a test that RUN names are run at all.
+REAL_FILES = $(shell grep -l '^//go:build realnodes' testsuite/e2e/*/*_test.go)
+REAL_PACKAGES = $(sort $(dir $(foreach file,$(REAL_FILES),$(shell \
+	sed -n 's/^func \(Test[[:alnum:]_]*\).t .*/\1/p' $(file) | grep -qE '$(firstword $(subst /, ,$(RUN)))' && echo ./$(file)))))
+
 .PHONY: test-real
-test-real: ## Install what they need, then run the tests on real kubelets; needs root; RUN picks among them
+test-real: ## Install what they need, then run the tests on real kubelets and controllers; needs root; RUN picks among them
 	@test "$$(id -u)" = 0 || { echo 'A kubelet needs root. Run: sudo -E env PATH="$$PATH" make test-real' >&2; exit 1; }
+	@test -n '$(REAL_PACKAGES)' || { echo 'No test matches RUN.' >&2; exit 1; }
 	$(MAKE) build
-	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags realnodes $(TESTFLAGS) -run '$(RUN)' ./testsuite/e2e/real
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags realnodes $(TESTFLAGS) -p 1 -run '$(RUN)' $(REAL_PACKAGES)
 
 .PHONY: lint
 lint: ## Run go vet, golangci-lint and workflowcheck

@@ -41,6 +41,8 @@ type Notifier interface {
 // Installation is a Temporal namespace.
 type Installation struct {
 	ID string
+	// Runner says what hosts it, and for the embedded server who runs that.
+	Runner rollout.Runner
 	// Searchable says that rollout.AttributeState is registered.
 	Searchable bool
 }
@@ -82,6 +84,9 @@ func (a *Activities) cleanup(ctx context.Context, request rollout.Request) (roll
 	if err != nil {
 		return rollout.Leftovers{}, err
 	}
+	// A process that was stopped may have been taken over meanwhile, and the fence sees no write to a cloud or a database.
+	ctx, cancel := cancelOn(ctx, pulseOf(ctx).watch.Gap())
+	defer cancel()
 	return a.verifiedCleanup(ctx, kind, request)
 }
 

@@ -15,9 +15,15 @@ func (a *Activities) load(ctx context.Context, request rollout.LoadRequest) (rol
 	if len(loaded.Problems) > 0 {
 		return loaded, nil
 	}
-	installation, err := a.Installation(ctx)
-	loaded.Installation, loaded.Searchable = installation.ID, installation.Searchable
+	err := a.introduce(ctx, &loaded)
 	return loaded, err
+}
+
+// introduce adds what a workflow needs to know of its installation.
+func (a *Activities) introduce(ctx context.Context, loaded *rollout.Loaded) error {
+	installation, err := a.Installation(ctx)
+	loaded.Installation, loaded.Searchable, loaded.Runner = installation.ID, installation.Searchable, installation.Runner
+	return err
 }
 
 // Resolve decodes a plan and resolves its names against the settings. It reaches neither a cluster nor Temporal.

@@ -6,6 +6,7 @@ import (
 
 	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube/cache"
+	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -49,24 +50,52 @@ func lockAnswer(request rollout.LockRequest, waitsFor string, err error, watched
 // tryLock returns what it would have to wait for, or "" if it has the locks.
 func (a *Activities) tryLock(ctx context.Context, request rollout.LockRequest) (_ string, err error) {
 	defer contain.Panic(&err)
-	kind, resolved, err := a.resolve(request.Request)
+	ctx, err = a.Locks.Fence(ctx, request.Owner, request.Cluster)
 	if err != nil {
 		return "", err
 	}
-	targets, err := kind.Targets(ctx, resolved)
+	targets, err := a.targets(ctx, request.Request)
 	if err != nil {
 		return "", err
 	}
-	targets = append(targets, "plan/"+request.Owner.Name)
 	return a.Locks.TryTargets(ctx, request.Owner, request.Cluster, targets, request.Others)
+}
+
+// targets names all that a tier locks.
+func (a *Activities) targets(ctx context.Context, request rollout.Request) ([]string, error) {
+	kind, request, err := a.resolve(request)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := kind.Targets(ctx, request)
+	return append(targets, locks.NameTarget(request.Owner.Name)), err
 }
 
 // release is safe to repeat: it removes only the rollout's own share.
 func (a *Activities) release(ctx context.Context, request rollout.ClusterRequest) (struct{}, error) {
+	ctx, err := a.Locks.Fence(ctx, request.Owner, request.Cluster)
+	if err != nil {
+		return struct{}{}, err
+	}
 	return struct{}{}, a.Locks.ReleaseDisruption(ctx, request.Owner, request.Cluster)
 }
 
-// unlock is safe to repeat: it removes only the rollout's own locks.
-func (a *Activities) unlock(ctx context.Context, request rollout.ClusterRequest) (struct{}, error) {
+// unlock notes the rollout's end in its record, and then removes its locks, so that whoever gets them finds it closed. It is safe
+// to repeat: it removes only the rollout's own.
+func (a *Activities) unlock(ctx context.Context, request rollout.UnlockRequest) (struct{}, error) {
+	ctx, err := a.Locks.Fence(ctx, request.Owner, request.Cluster)
+	if err != nil {
+		return struct{}{}, err
+	}
+	if request.Ending != nil {
+		cluster, err := a.Fleet.Connect(ctx, request.Cluster)
+		if err == nil {
+			err = cluster.Record(request.Owner).Conclude(ctx, *request.Ending)
+		}
+		// A record that can't be written must not keep the locks held. The next run then takes it for unfinished, which is safe.
+		if err != nil && permanent(err) == nil {
+			return struct{}{}, err
+		}
+	}
 	return struct{}{}, a.Locks.ReleaseAll(ctx, request.Owner, request.Cluster)
 }

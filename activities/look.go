@@ -60,24 +60,28 @@ func blind(cluster rollout.Cluster, err error) rollout.Sighting {
 	return rollout.Sighting{Survey: survey, Blind: true}
 }
 
-// keepToCalendar withholds new moves outside the windows and during a freeze.
+// keepToCalendar postpones new moves, and the user's command, outside the windows and during a freeze.
 func (a *Activities) keepToCalendar(ctx context.Context, request rollout.Request, turn rollout.Turn, survey *rollout.Survey) error {
-	if len(survey.Moves) == 0 || turn.RollingBack {
+	startsSomething := len(survey.Moves) > 0
+	if when := request.Goal.Withhold; when != "" {
+		startsSomething = when == rollout.BeforeCommand
+	}
+	if !startsSomething || turn.RollingBack {
 		return nil
 	}
 	if open, change := plan.InWindow(turn.Windows, time.Now()); !open {
 		// A timer would oversleep with the machine, so the clock is read again at least every minute.
-		withhold(survey, "the next window, at "+change.Format("Mon 2 Jan 15:04 MST"), min(time.Until(change), time.Minute))
+		postpone(survey, "the next window, at "+change.Format("Mon 2 Jan 15:04 MST"), min(time.Until(change), time.Minute))
 		return nil
 	}
 	frozen, err := a.Locks.FreezeWait(ctx, request.Owner, request.Cluster)
 	if frozen != "" {
-		withhold(survey, frozen, time.Minute)
+		postpone(survey, frozen, time.Minute)
 	}
 	return err
 }
 
-// keepToLock withholds the moves and stages that need the disruption lock while others hold it.
+// keepToLock postpones the moves and stages that need the disruption lock while others hold it.
 func (a *Activities) keepToLock(ctx context.Context, request rollout.Request, turn rollout.Turn, sighting *rollout.Sighting) error {
 	mode := rollout.LockFor(sighting.Startable(request.Flights))
 	if turn.Lock.Covers(mode) {
@@ -88,7 +92,7 @@ func (a *Activities) keepToLock(ctx context.Context, request rollout.Request, tu
 		return err
 	}
 	survey := &sighting.Survey
-	withhold(survey, waitsFor, lockRecheck)
+	postpone(survey, waitsFor, lockRecheck)
 	survey.Progress = slices.Clone(survey.Progress)
 	for i, progress := range survey.Progress {
 		if progress.Next != nil && !turn.Lock.Covers(progress.Next.Lock) {
@@ -99,9 +103,9 @@ func (a *Activities) keepToLock(ctx context.Context, request rollout.Request, tu
 	return nil
 }
 
-// withhold takes the new moves out of a survey, for a wait that counts against no timeout.
-func withhold(survey *rollout.Survey, waitsFor string, recheck time.Duration) {
-	survey.Moves = nil
+// postpone takes the new moves out of a survey, for a wait that counts against no timeout.
+func postpone(survey *rollout.Survey, waitsFor string, recheck time.Duration) {
+	survey.Moves, survey.Done = nil, false
 	survey.Blocker = &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
 	survey.Recheck = rollout.Sooner(survey.Recheck, max(recheck, time.Millisecond))
 }

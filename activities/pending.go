@@ -46,7 +46,7 @@ func (a *Activities) read(ctx context.Context, request rollout.PendingRequest) (
 		if i < len(request.Known) {
 			revision = request.Known[i]
 		}
-		asked := rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began}
+		asked := rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began, Autorolled: true}
 		revision, err := a.reread(ctx, asked, revision, request.Rolling)
 		if err != nil {
 			return nil, err

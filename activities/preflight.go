@@ -50,7 +50,30 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 		a.adviseOnChecks(&result.Preview, request.Cluster, checks)
 		found.Tiers = append(found.Tiers, result)
 	}
+	a.warnOfKin(ctx, request, found.Tiers)
 	return found
+}
+
+// warnOfKin names the workloads that are deployed together with withheld ones, and that no tier has.
+func (a *Activities) warnOfKin(ctx context.Context, request rollout.PreflightRequest, tiers []rollout.TierPreflight) {
+	if !slices.ContainsFunc(tiers, func(tier rollout.TierPreflight) bool { return len(tier.Kin) > 0 }) {
+		return
+	}
+	var known []string
+	for _, tier := range request.Tiers {
+		kind, asked, err := a.resolve(rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: tier, Began: request.Began})
+		if err == nil {
+			known = append(known, suspects(ctx, kind, asked)...)
+		}
+	}
+	for i := range tiers {
+		for _, kin := range tiers[i].Kin {
+			if !slices.Contains(known, kin.Key) {
+				known = append(known, kin.Key)
+				tiers[i].Warn("%s belongs to the Helm release %s too, but to no tier, so Kubernetes rolls it at once", kin.Name, kin.Release)
+			}
+		}
+	}
 }
 
 // preflightTier previews a tier and, unless that refuses it, surveys it for the first moves.
@@ -75,7 +98,14 @@ func (a *Activities) preflightTier(ctx context.Context, request rollout.Request)
 		// An earlier tier may yet put it right, so it refuses nothing.
 		result.Warnings = append(result.Warnings, "as things stand, it would halt: "+survey.Failure.Error())
 		result.Survey.Failure = nil
+		result.Superseded = survey.Failure.Superseded
 	}
+	if len(result.Unrestrained) == 0 || err != nil {
+		return result, err
+	}
+	request.Skip = result.Unrestrained
+	survey, err = kind.Survey(ctx, request)
+	result.Enforced = new(rollout.Turn{}.Sight(survey, nil).Survey)
 	return result, err
 }
 

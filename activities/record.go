@@ -113,6 +113,9 @@ func (a *Activities) verifiedCleanup(ctx context.Context, kind Kind, request rol
 	if err != nil {
 		return rollout.Leftovers{}, err
 	}
+	if ctx, err = a.Locks.Fence(ctx, request.Owner, request.Cluster); err != nil {
+		return rollout.Leftovers{}, err
+	}
 	ctx, _ = kube.WithEntryCount(ctx, request.Recorded)
 	leftovers, err := kind.Cleanup(ctx, request)
 	if err != nil {

@@ -19,6 +19,10 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 	defer cancel()
 
 	turn := request.Turn
+	ctx, err := a.Locks.Fence(ctx, request.Owner, request.Cluster)
+	if err != nil {
+		return allOf(request, turn, refusal(blind(request.Cluster, err).Survey)), nil
+	}
 	if mode := rollout.LockFor(request.Moves); !turn.Lock.Covers(mode) {
 		waitsFor, err := a.Locks.TryDisruption(ctx, request.Owner, request.Cluster, mode)
 		if err != nil {
@@ -37,6 +41,9 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 	}
 	admitted := sighting.Startable(request.Flights)
 	ctx, count := kube.WithEntryCount(ctx, max(request.Recorded, sighting.Recorded))
+	if _, resolved, err := a.resolve(request.Request); err == nil && request.Outline != nil {
+		ctx = kube.WithAuthor(ctx, resolved, *request.Outline)
+	}
 	var group contain.Group
 	group.SetLimit(startsAtOnce)
 	for i, asked := range request.Moves {
@@ -48,7 +55,7 @@ func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (r
 			})
 		}
 	}
-	err := group.Wait()
+	err = group.Wait()
 	started.Recorded = count.Entries()
 	return started, err
 }

@@ -26,6 +26,7 @@ func defaults() Settings {
 		TaskQueue:     "stagger",
 		Embedded:      Embedded{Port: 7233, UIPort: 8233},
 		LockNamespace: "kube-system",
+		Placeholders:  Placeholders{Image: "registry.k8s.io/pause:3.10"},
 	}
 }
 

@@ -15,9 +15,18 @@ type Settings struct {
 	// MonitorAddress is where `worker` and `serve` answer probes and scrapes. If it is empty, they don't.
 	MonitorAddress string `mapstructure:"monitorAddress"`
 	// Clusters, if empty, are the kubeconfig's contexts.
-	Clusters    []Cluster    `mapstructure:"clusters"`
-	Endpoints   []Endpoint   `mapstructure:"endpoints"`
-	NodeActions []NodeAction `mapstructure:"nodeActions"`
+	Clusters     []Cluster    `mapstructure:"clusters"`
+	Endpoints    []Endpoint   `mapstructure:"endpoints"`
+	NodeActions  []NodeAction `mapstructure:"nodeActions"`
+	Placeholders Placeholders `mapstructure:"placeholders"`
+}
+
+// Placeholders are the pods that hold room for those of a node which is about to be drained.
+type Placeholders struct {
+	// Namespace defaults to the lock namespace.
+	Namespace string `mapstructure:"namespace"`
+	// Image is one that does nothing, and runs as any user.
+	Image string `mapstructure:"image"`
 }
 
 // Embedded has the ports of the embedded server. Zero picks a free one.

@@ -22,9 +22,8 @@ func (s Settings) validate(root strict.Field) {
 	if strings.TrimSpace(s.TaskQueue) == "" {
 		root.Key("taskQueue").Refuse("is empty")
 	}
-	if len(validation.IsDNS1123Label(s.LockNamespace)) > 0 {
-		root.Key("lockNamespace").Refuse("is not a namespace: use up to 63 lower-case letters, digits and '-'")
-	}
+	checkNamespace(root.Key("lockNamespace"), s.LockNamespace)
+	s.Placeholders.validate(root.Key("placeholders"))
 	if s.MonitorAddress != "" && !isListenAddress(s.MonitorAddress) {
 		root.Key("monitorAddress").Refuse("is not an address such as 127.0.0.1:9090, or :9090 for every interface")
 	}
@@ -66,6 +65,21 @@ func (u unique) add(at strict.Field, name string) {
 func (e Embedded) validate(at strict.Field) {
 	checkPort(at.Key("port"), e.Port)
 	checkPort(at.Key("uiPort"), e.UIPort)
+}
+
+func (p Placeholders) validate(at strict.Field) {
+	if p.Namespace != "" {
+		checkNamespace(at.Key("namespace"), p.Namespace)
+	}
+	if strings.TrimSpace(p.Image) == "" {
+		at.Key("image").Refuse("is empty")
+	}
+}
+
+func checkNamespace(at strict.Field, name string) {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		at.Refuse("is not a namespace: use up to 63 lower-case letters, digits and '-'")
+	}
 }
 
 func isListenAddress(address string) bool {

@@ -1,4 +1,4 @@
-# Whole objects, by server-side apply. An entry may also be the path of a file or a folder.
+# Whole objects. An entry may also be the path of a file or a folder, or FOLDER/** for its subfolders too.
 apiVersion: stagger/v1
 name: web-v2
 tiers:

@@ -1,4 +1,5 @@
 # Replaces the outdated Machines of MachineDeployments that have the strategy OnDelete. Change their templates first.
+# With a ClusterClass, give the Cluster the annotation topology.cluster.x-k8s.io/upgrade-concurrency: "2" before an upgrade.
 # `mgmt` is a cluster of the settings, or a kubeconfig context. Leave it out if the cluster manages itself.
 apiVersion: stagger/v1
 name: nodes-cluster-api

@@ -25,9 +25,11 @@ type Control struct {
 	Approval string `json:"approval,omitempty"`
 	Cluster  string `json:"cluster,omitempty"`
 	// By is who the sender claims to be.
-	By           string   `json:"by,omitempty"`
-	Reason       string   `json:"reason,omitempty"`
-	ToStep       string   `json:"toStep,omitempty"`
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	ToStep string `json:"toStep,omitempty"`
+	// Command is the CommandName of `stagger rollback NAME -- COMMAND...`.
+	Command      string   `json:"command,omitempty"`
 	SkipUnits    []string `json:"skipUnits,omitempty"`
 	SkipClusters []string `json:"skipClusters,omitempty"`
 }
@@ -98,6 +100,8 @@ func (c Control) suits(verb Verb) error {
 		return fmt.Errorf("approval and cluster belong to approve, not to %s", verb)
 	case verb != Rollback && c.ToStep != "":
 		return fmt.Errorf("toStep belongs to rollback, not to %s", verb)
+	case verb != Rollback && c.Command != "":
+		return fmt.Errorf("command belongs to rollback, not to %s", verb)
 	case verb != Resume && len(c.SkipUnits)+len(c.SkipClusters) > 0:
 		return fmt.Errorf("skipUnits and skipClusters belong to resume, not to %s", verb)
 	}

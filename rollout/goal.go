@@ -20,7 +20,22 @@ type Goal struct {
 	// Withdraw says that a Canary tier has been stopped short of the goal, and may be led on to it later. Its cleanup gives
 	// the contender's share back for a halt, and a monitoring survey asks only whether the contender's pods work.
 	Withdraw bool `json:"withdraw,omitempty"`
+	// Withhold, if set, is the whole goal: that no pod is replaced, whoever writes the templates. No cleanup follows it.
+	Withhold Withholding `json:"withhold,omitempty"`
 }
+
+// Withholding is an occasion for withholding a tier.
+type Withholding string
+
+// The occasions.
+const (
+	// Ahead is for a change or a revert that may come at any time, so it waits for no window.
+	Ahead Withholding = "ahead"
+	// BeforeCommand is reached only in a window and outside a freeze, since the user's command follows it.
+	BeforeCommand Withholding = "beforeCommand"
+	// AfterCommand withholds again whatever that command has released.
+	AfterCommand Withholding = "afterCommand"
+)
 
 // Partial reports whether the goal stops a canary part of the way.
 func (g Goal) Partial() bool { return g.Capacity != plan.Shares{} }

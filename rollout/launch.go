@@ -82,7 +82,7 @@ func (c *Cursor) keepInFlight(move Move, outcome Outcome) (flight *Flight, isNew
 
 // enter notes what a new move means for the holds: that a unit is disturbed, and that its wave has begun.
 func (c *Cursor) enter(move Move) {
-	c.Touched = true
+	c.Touched = c.Touched || !move.OnlyMarks
 	c.Disturbed = c.Disturbed || move.disturbs()
 	if move.Wave == "" || move.OutOfTurn {
 		return

@@ -22,6 +22,8 @@ type Loaded struct {
 	Clusters []Itinerary `json:"clusters,omitempty"`
 	// Installation identifies the Temporal namespace.
 	Installation string `json:"installation,omitempty"`
+	// Runner is the worker's. Release 4a7444d gave none, so what a workflow does for one that is known needs no version.
+	Runner Runner `json:"runner,omitzero"`
 	// Searchable says that AttributeState is registered.
 	Searchable bool `json:"searchable,omitempty"`
 }
@@ -68,8 +70,12 @@ type TierPreflight struct {
 	Preview
 	// Survey is taken toward the full goal, and cut down to what could start first.
 	Survey Survey `json:"survey"`
+	// Enforced is the survey without the preview's Unrestrained targets, if it has any. It is for `stagger plan`.
+	Enforced *Survey `json:"-"`
 	// Unmade counts the preview's Changes.
 	Unmade int `json:"unmade,omitempty"`
+	// Superseded says that somebody has edited a target since the rollout changed it.
+	Superseded bool `json:"superseded,omitempty"`
 }
 
 // LockRequest asks for the locks on a tier's targets.
@@ -141,6 +147,8 @@ type StartRequest struct {
 	Request
 	Turn  Turn   `json:"turn"`
 	Moves []Move `json:"moves"`
+	// Outline is for the record's account. It is nil for a rollout that keeps none.
+	Outline *Outline `json:"outline,omitempty"`
 }
 
 // Started has an Outcome for each move of a StartRequest.
@@ -157,4 +165,11 @@ type Started struct {
 type ClusterRequest struct {
 	Owner   Owner   `json:"owner"`
 	Cluster Cluster `json:"cluster"`
+}
+
+// UnlockRequest asks for a rollout that closes to leave a cluster.
+type UnlockRequest struct {
+	ClusterRequest
+	// Ending is for the record. It is nil if that is to stay as it is.
+	Ending *Ending `json:"ending,omitempty"`
 }

@@ -22,6 +22,8 @@ type Move struct {
 	Disrupts bool `json:"disrupts,omitempty"`
 	// Mends marks a move that brings a broken unit back, or is needed for that. It need not wait for its wave's turn.
 	Mends bool `json:"mends,omitempty"`
+	// OnlyMarks says that the move leaves nothing but what the cleanup removes, so that a rollback has nothing to undo.
+	OnlyMarks bool `json:"onlyMarks,omitempty"`
 	// OutOfTurn is set by Admit on a move that mends ahead of its wave's turn. It begins no wave, and so makes no hold due.
 	OutOfTurn bool `json:"outOfTurn,omitempty"`
 	// Claims are what the move takes of each budget while it is in flight.

@@ -13,6 +13,11 @@ const (
 	QueryCheckpoint = "checkpoint"
 	// UpdateReplace takes a Replacement.
 	UpdateReplace = "replace"
+	// UpdateCommandBegins takes a CommandTurn and gives a CommandAttempt, which UpdateCommandReport takes back.
+	UpdateCommandBegins = "commandBegins"
+	UpdateCommandReport = "commandReport"
+	// SignalTakeOver allows a rollout to take over from an embedded server that has stopped, and did not run in CI.
+	SignalTakeOver = "takeOver"
 	// QueryOverview gives an Autoroll the rollout's Overview, and UpdateRenew takes its Renewal.
 	QueryOverview = "standing"
 	UpdateRenew   = "renew"
@@ -28,6 +33,8 @@ const (
 	MemoSummary = "summary"
 	// MemoIdempotencyKey is the key under which `stagger run --idempotency-key` is kept in the memo.
 	MemoIdempotencyKey = "idempotencyKey"
+	// MemoRunner is the key of the Runner of the command that started a rollout.
+	MemoRunner = "runner"
 	// AttributeState is a Keyword search attribute that follows the state, where it is registered.
 	AttributeState = "StaggerState"
 )
@@ -51,6 +58,11 @@ const (
 	ActivityPending      = "Pending"
 	ActivityFollow       = "Follow"
 	ActivityRenew        = "Renew"
+
+	ActivityRecall   = "Recall"
+	ActivityTakeOver = "TakeOver"
+	ActivityAttend   = "Attend"
+	ActivityLocate   = "Locate"
 )
 
 // Summary is the little of a status that is kept in the memo.

@@ -15,9 +15,24 @@ type Preview struct {
 	// Changes has one entry for each object that is still to be changed. `stagger plan` shows them, and the engine counts them
 	// to tell a lost rollback record from one that was never begun. They never enter a history.
 	Changes []Change `json:"-"`
+	// Units names, for some tier kinds, the units of each wave. `stagger plan` shows them. They never enter a history.
+	Units map[string][]string `json:"-"`
+	// Pending has the changes that somebody has written already and that some pods lack, and Withheld names what the tier
+	// withholds. Unrestrained names the targets that Kubernetes rolls with no regard for the plan. All are for `stagger plan`.
+	Pending      []Change `json:"-"`
+	Withheld     []string `json:"-"`
+	Unrestrained []string `json:"-"`
+	// Kin lists what is deployed together with the workloads that the tier withholds, themselves included.
+	Kin []Kin `json:"-"`
 	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one, and not when the
 	// plan's own change is made.
 	Revision string `json:"revision,omitempty"`
+}
+
+// Kin is a workload of a Helm release.
+type Kin struct {
+	// Key is as for the locks, and Name is for people.
+	Key, Name, Release string
 }
 
 // Refuse adds a problem.

@@ -103,8 +103,10 @@ type TierStatus struct {
 	InFlight     []MoveStatus `json:"inFlight,omitempty"`
 	MoreInFlight int          `json:"moreInFlight,omitempty"`
 	// WaitsFor is set while nothing is in flight and nothing can start.
-	WaitsFor string   `json:"waitsFor,omitempty"`
-	Notes    []string `json:"notes,omitempty"`
+	WaitsFor string `json:"waitsFor,omitempty"`
+	// Next is what to type to end that wait, where the tier knows.
+	Next  string   `json:"next,omitempty"`
+	Notes []string `json:"notes,omitempty"`
 	// WorkedSeconds is the time spent starting and watching moves, from which the time left can be estimated.
 	WorkedSeconds float64 `json:"workedSeconds,omitempty"`
 }
@@ -132,7 +134,9 @@ type HoldStatus struct {
 	// Approval is set for an approval, and Until for a soak.
 	Approval string    `json:"approval,omitempty"`
 	Until    time.Time `json:"until,omitzero"`
-	WaitsFor string    `json:"waitsFor"`
+	// Command is set while the command after `--` is due in the cluster.
+	Command  *CommandTurn `json:"command,omitempty"`
+	WaitsFor string       `json:"waitsFor"`
 }
 
 // Event is one line of a rollout's story.

@@ -12,9 +12,11 @@ type Owner struct {
 	Installation string `json:"installation"`
 	// Name is the workflow ID.
 	Name string `json:"name"`
-	// ID tells this rollout from others of the same name. It survives --replace and the rollback of a closed rollout,
-	// and marks the rollback record.
+	// ID tells this rollout from others of the same name. It survives --replace, a takeover and the rollback of a closed
+	// rollout, and marks the rollback record.
 	ID string `json:"id"`
+	// Runner is who ran the rollout when it began.
+	Runner Runner `json:"runner,omitzero"`
 }
 
 // Cluster is a cluster of the settings, as a rollout pinned it at its start.
@@ -54,6 +56,12 @@ type Request struct {
 	Inherits bool `json:"inherits,omitempty"`
 	// Renewing tells a cleanup that the same tier goes on afterwards, for a newer change, and is cleaned up again at its end.
 	Renewing bool `json:"renewing,omitempty"`
+	// Autorolled says that an autoroll watches the tier, so that what it withholds stays withheld for the next change.
+	Autorolled bool `json:"autorolled,omitempty"`
+	// CommandReverts says that the rollback has a command, which may have reverted a workload more than once.
+	CommandReverts bool `json:"commandReverts,omitempty"`
+	// CommandOpen tells a cleanup that the user's command may still be writing to the cluster.
+	CommandOpen bool `json:"commandOpen,omitempty"`
 }
 
 // Survey compares a tier in the live cluster with a goal.
@@ -128,6 +136,8 @@ type Blocker struct {
 	WaitsFor string `json:"waitsFor"`
 	// Patient marks a wait for people or the calendar. It counts against no timeout, and the rollout reads Waiting.
 	Patient bool `json:"patient,omitempty"`
+	// Next is the line for the status that tells people how to end the wait.
+	Next string `json:"next,omitempty"`
 }
 
 // Outcome is the result of starting one move, or one stage of it. With no field set, it was started.
@@ -155,4 +165,6 @@ type Leftovers struct {
 	Changed []string `json:"changed,omitempty"`
 	// Left describes each mark that was unsafe to remove.
 	Left []string `json:"left,omitempty"`
+	// Withheld names the workloads that stay withheld, since they would roll at once otherwise.
+	Withheld []string `json:"withheld,omitempty"`
 }

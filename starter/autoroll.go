@@ -130,6 +130,7 @@ func (c *connection) stopAutoroll(ctx context.Context, run remote.Run) error {
 	if last, err := c.rollouts.Latest(ctx, name); err == nil && last.Open {
 		c.say("Its rollout is still open: stagger status %s", rollout.ShellWord(name))
 	}
+	c.say("If its plan withholds workloads, they stay withheld until `stagger run` runs that plan.")
 	return nil
 }
 

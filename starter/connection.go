@@ -8,9 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
 	"stagger.dev/stagger/starter/session"
+	"stagger.dev/stagger/worker"
 )
 
 // A connection is all that a command needs to deal with rollouts: its session with Temporal, and its output.
@@ -21,8 +23,14 @@ type connection struct {
 	// screen is standard output, and notices is standard error.
 	screen  display.Screen
 	notices io.Writer
+	// input and output are the plain standard streams, for the user's command.
+	input  io.Reader
+	output io.Writer
 	// flags repeats the settings on the command line, for a command that is to find the same state.
 	flags string
+	// undo says where a rollback that goes by the clusters' records looks for them, and mayTakeOver is its --replace.
+	undo        rollout.UndoRequest
+	mayTakeOver bool
 }
 
 // connect opens the session of a command that shows rollouts, and so keeps logs off the terminal. create allows a new
@@ -38,10 +46,10 @@ func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bo
 	}
 	return &connection{
 		Session: opened, settings: settings, screen: display.NewScreen(cmd.OutOrStdout()), notices: cmd.ErrOrStderr(),
-		flags: settingsFlags(cmd),
+		input: cmd.InOrStdin(), output: cmd.OutOrStdout(), flags: settingsFlags(cmd),
 		rollouts: &remote.Client{
 			Temporal: opened.Client, Name: opened.Name, Namespace: opened.Namespace,
-			TaskQueue: settings.TaskQueue, OwnWorker: opened.IsEmbedded(),
+			TaskQueue: settings.TaskQueue, OwnWorker: opened.IsEmbedded(), Runner: worker.ThisRunner(),
 		},
 	}, nil
 }

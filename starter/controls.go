@@ -42,11 +42,16 @@ func (p Program) resumeCommand() *cobra.Command {
 
 func (p Program) rollbackCommand() *cobra.Command {
 	cmd, control := p.controlCommand(rollout.Rollback)
+	cmd.Use, cmd.Args = "rollback NAME [-- COMMAND...]", takesCommand(takes(0, "NAME"))
 	cmd.Short = "Undo a rollout, open or closed"
 	cmd.Long = `Undo a rollout, newest clusters and last tiers first, under the same budgets.
 
-If the rollout has closed, this undoes the latest one of that name that changed something, and shows it.`
-	cmd.Example = "  stagger rollback shop-v42\n  stagger rollback shop-v42 --to-step canary"
+If the rollout has closed, this undoes the latest one of that name that changed something, and shows it.
+If this Temporal knows none, as on a new CI runner, it goes by the rollback records in the clusters.
+
+With a COMMAND, such as helm rollback, the workloads are withheld, the command is run here, once for
+each cluster that the rollout changed, and its revert is rolled in order.`
+	cmd.Example = "  stagger rollback shop-v42\n  stagger rollback shop-v42 --to-step canary\n  stagger rollback shop -- helm rollback shop 41"
 	cmd.Flags().StringVar(&control.ToStep, "to-step", "", "go back only to the end of this step, and pause there")
 	return cmd
 }
@@ -62,21 +67,32 @@ func (p Program) abortCommand() *cobra.Command {
 // controlCommand is what the controls have in common. Flags of their own go into the control that it returns.
 func (p Program) controlCommand(verb rollout.Verb) (*cobra.Command, *rollout.Control) {
 	control := new(rollout.Control)
+	withRun := p.withLatestRun
 	cmd := &cobra.Command{
 		Use:               string(verb) + " NAME",
 		Args:              takes(0, "NAME"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
+			var command userCommand
+			if verb == rollout.Rollback {
+				command = commandOf(cmd, args)
+				control.Command = command.name
+			} else if len(args) > 1 {
 				control.Approval = args[1]
 			}
 			control.By = sender(control.By)
-			return p.withLatestRun(cmd, args[0], func(c *connection, run remote.Run) error {
-				return c.control(cmd.Context(), run, verb, *control)
+			return withRun(cmd, args[0], func(c *connection, run remote.Run) error {
+				return c.control(cmd.Context(), run, verb, *control, command)
 			})
 		},
 	}
 	attributionFlags(cmd, &control.By, &control.Reason)
+	if verb == rollout.Rollback {
+		options := recordFlags(cmd)
+		withRun = func(cmd *cobra.Command, name string, act func(*connection, remote.Run) error) error {
+			return p.withRollback(cmd, name, options, act)
+		}
+	}
 	return cmd, control
 }
 
@@ -96,7 +112,7 @@ func sender(by string) string {
 
 // control delivers a control before anything moves, so that a suspended rollout does nothing between being woken and
 // being paused. If nobody else would carry the control out, the command then stays to do so.
-func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control) error {
+func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control, command userCommand) error {
 	name := run.Name
 	if plan, ok := remote.Autorolled(name); ok {
 		return fmt.Errorf("%s is an autoroll: `stagger autoroll stop %s` ends it, and `stagger %s %[2]s` is for its rollout", name, plan, verb)
@@ -108,7 +124,7 @@ func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.V
 		return err
 	}
 	// An abort is over in moments, and its result is the list of what still carries the change.
-	stay := verb == rollout.Abort || !run.Open
+	stay := verb == rollout.Abort || !run.Open || command.name != ""
 	run, err := c.deliver(ctx, run, verb, control)
 	if err != nil {
 		return exitIfUnsure(ctx, name, err)
@@ -119,7 +135,11 @@ func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.V
 	if err := c.Take(session.Moving); err != nil {
 		return err
 	}
-	return c.show(ctx, showOptions{run: run, wanted: endWantedBy(verb)})
+	o := showOptions{run: run, wanted: endWantedBy(verb), command: command}
+	if command.name != "" {
+		o.again = "stagger rollback " + rollout.ShellWord(name)
+	}
+	return c.show(ctx, o)
 }
 
 // endWantedBy is the state in which a rollout has to end for a control to count as a success.
@@ -142,7 +162,8 @@ func (c *connection) deliver(ctx context.Context, run remote.Run, verb rollout.V
 	hasReadPlan := run.PlanDigest != ""
 	switch {
 	case !run.Open:
-		run, err = c.rollouts.Undo(ctx, run, control)
+		c.undo.Control = control
+		run, err = c.rollouts.Undo(ctx, run, c.undo)
 		verdict.Message = "rolling back"
 	case !hasReadPlan && !c.Attended():
 		// A verdict needs the plan, and reading that needs a worker that would also move the rollout.
@@ -152,6 +173,7 @@ func (c *connection) deliver(ctx context.Context, run remote.Run, verb rollout.V
 		verdict, err = c.rollouts.Control(ctx, run, verb, control)
 	}
 	if err == nil {
+		c.allowTakeover(ctx, run, c.mayTakeOver)
 		c.say("%s: %s", run.Name, verdict.Message)
 	}
 	return run, err

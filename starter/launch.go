@@ -27,6 +27,7 @@ func (c *connection) launch(ctx context.Context, file planFile, o runOptions) (r
 		}
 	}
 	if run.Open {
+		c.allowTakeover(ctx, run, o.replace)
 		return run, false, c.attach(ctx, run, file, o)
 	}
 	if err := c.ensureWorker(); err != nil {
@@ -36,6 +37,7 @@ func (c *connection) launch(ctx context.Context, file planFile, o runOptions) (r
 		return run, false, err
 	}
 	run, err = c.rollouts.Start(ctx, file.Name, file.summary(), file.text, o.idempotencyKey)
+	c.allowTakeover(ctx, run, o.replace)
 	return run, true, exitIfUnsure(ctx, file.Name, err)
 }
 
@@ -78,6 +80,9 @@ func (c *connection) attach(ctx context.Context, run remote.Run, file planFile, 
 	case reattach:
 	}
 	c.notice("Reattaching to %s.", run.Name)
+	if file.Command != "" {
+		c.notice("The command runs only where it has not succeeded yet. If its files have changed since, pass --replace.")
+	}
 	if o.idempotencyKey != "" && o.idempotencyKey != run.IdempotencyKey {
 		c.notice("Warning: it was started without the idempotency key %q, so once it has closed this command would start another.",
 			o.idempotencyKey)
@@ -100,10 +105,12 @@ func attachmentTo(status rollout.Status, file planFile, mayReplace bool) attachm
 	// The same plan is another rollout once somebody has edited its targets.
 	superseded := status.State == rollout.Halted &&
 		slices.ContainsFunc(status.Failures, func(f rollout.Failure) bool { return f.Superseded })
+	// The same line may deploy something else by now, as when a file of values was mended.
+	commandAgain := file.Command != "" && mayReplace
 	switch {
 	case otherPlan && !mayReplace:
 		return refuseToAttach
-	case otherPlan, superseded && mayReplace:
+	case otherPlan, superseded && mayReplace, commandAgain:
 		return replacePlan
 	}
 	return reattach
@@ -113,7 +120,7 @@ func attachmentTo(status rollout.Status, file planFile, mayReplace bool) attachm
 func hasOtherPlan(digest string, file planFile) bool { return digest != "" && digest != file.Digest() }
 
 func otherPlanError(run remote.Run) error {
-	return fmt.Errorf("%s is open (%s) with another plan: pass --replace to supersede it, "+
+	return fmt.Errorf("%s is open (%s) with another plan or command: pass --replace to supersede it, "+
 		"or first end it with `stagger rollback %[3]s` or `stagger abort %[3]s`", run.Name, run.State, rollout.ShellWord(run.Name))
 }
 

@@ -75,7 +75,8 @@ func unlockCommand() *cobra.Command {
 		Long: `Take a rollout's locks from it, so that others may change its targets. It needs no Temporal.
 
 This is for a rollout whose Temporal or state folder is gone. It does not stop the rollout:
-end one that still exists with stagger abort, which frees its locks too.`,
+end one that still exists with stagger abort, which frees its locks too. To finish or undo
+the rollout of an embedded server that is gone, stagger run and stagger rollback need no unlock.`,
 		Example: "  stagger unlock shop-v42 --cluster eu-1",
 		Args:    takes(0, "NAME"),
 		PreRun:  func(_ *cobra.Command, args []string) { holder.Rollout = args[0] },

@@ -12,17 +12,18 @@ import (
 
 func planCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "plan FILE",
+		Use:   "plan FILE [-- COMMAND...]",
 		Short: "Show the diff, the waves, and whatever would block",
 		Long: `Show what a plan would do: the diff, the waves in order, the holds, and whatever would block.
 
 It changes nothing and needs no Temporal. FILE may be - for standard input.
+With a COMMAND, which it does not run, it shows what would be withheld.
 It exits with 2 if stagger run would refuse the plan.`,
 		Example:           "  stagger plan plan.yaml",
-		Args:              takes(0, "FILE"),
+		Args:              takesCommand(takes(0, "FILE")),
 		ValidArgsFunction: completePlanFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			file, err := readPlan(cmd, args[0])
+			file, err := readPlanFor(cmd, args[0], commandOf(cmd, args))
 			if err != nil {
 				return err
 			}

@@ -6,8 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -36,20 +34,43 @@ func readPlan(cmd *cobra.Command, path string) (planFile, error) {
 	if err != nil {
 		return planFile{}, fmt.Errorf("read the plan: %w", err)
 	}
-	inlined := false
-	decoded, err := plan.DecodeWithFiles(text, func(manifests string) ([]plan.File, error) {
-		inlined = true
-		if !filepath.IsAbs(manifests) {
-			manifests = filepath.Join(filepath.Dir(path), manifests)
-		}
-		return readManifests(manifests)
-	})
+	manifests := manifestReader{base: filepath.Dir(path)}
+	decoded, err := plan.DecodeWithFiles(text, manifests.files)
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		return planFile{}, fmt.Errorf("%s has %s:\n%w", path, rollout.Count(len(problems), "problem"), err)
 	}
-	mustEncode := inlined || !utf8.Valid(text)
+	if unread := manifests.refuseUnread(); unread != nil {
+		return planFile{}, fmt.Errorf("%s: %w", path, unread)
+	}
+	mustEncode := len(manifests.read) > 0 || !utf8.Valid(text)
 	if err == nil && mustEncode {
 		text, err = decoded.Encode()
+	}
+	return planFile{decoded, string(text)}, err
+}
+
+// readPlanFor reads a plan as it is run with a command, or with none.
+func readPlanFor(cmd *cobra.Command, path string, command userCommand) (planFile, error) {
+	file, err := readPlan(cmd, path)
+	switch {
+	case err != nil:
+		return file, err
+	case file.Command != "":
+		return file, errors.New("the plan has a field `command`; remove it, and give the command after --")
+	case command.name == "":
+		return file, nil
+	}
+	text, err := file.WithCommand(command.name)
+	if err != nil {
+		return file, err
+	}
+	decoded, err := plan.Decode(text)
+	if problems, ok := errors.AsType[plan.Problems](err); ok {
+		for i := range problems {
+			// They are lines of the encoded plan, not of the user's file.
+			problems[i].Line = 0
+		}
+		return file, fmt.Errorf("%s can't be run with a command:\n%w", path, problems)
 	}
 	return planFile{decoded, string(text)}, err
 }
@@ -66,43 +87,6 @@ func readFile(path string) ([]byte, error) {
 	}
 	defer file.Close()
 	return readBounded(file)
-}
-
-// readManifests reads a file, or the YAML and JSON files directly in a folder, by name.
-func readManifests(path string) ([]plan.File, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	paths := []string{path}
-	if info.IsDir() {
-		entries, err := os.ReadDir(path)
-		if err != nil {
-			return nil, err
-		}
-		paths = nil
-		for _, entry := range entries {
-			if !entry.IsDir() && isManifest(entry.Name()) {
-				paths = append(paths, filepath.Join(path, entry.Name()))
-			}
-		}
-	}
-	var files []plan.File
-	for _, name := range paths {
-		text, err := readFile(name)
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, plan.File{Name: name, Text: text})
-	}
-	return files, nil
-}
-
-// isManifest reports whether a file's name is that of YAML or JSON. It passes over the files that macOS and Emacs put beside
-// a file, with the same extension.
-func isManifest(name string) bool {
-	companion := strings.HasPrefix(name, "._") || strings.HasPrefix(name, ".#")
-	return !companion && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // summary is the line that the web UI shows for the rollout, in Markdown.

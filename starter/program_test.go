@@ -106,7 +106,7 @@ func TestAFolderOfManifestsIsReadByNameWithoutItsOtherFiles(t *testing.T) {
 	for _, name := range []string{"b.yml", "a.yaml", "c.json", "README.md", "._a.yaml", ".#b.yml"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
 	}
-	files, err := readManifests(dir)
+	files, err := new(manifestReader).files(dir)
 	require.NoError(t, err)
 	var texts []string
 	for _, file := range files {

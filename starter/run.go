@@ -19,14 +19,18 @@ type runOptions struct {
 	waitTimeout     time.Duration
 	idempotencyKey  string
 	by, reason      string
+	command         userCommand
 }
 
 func (p Program) runCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run FILE",
+		Use:   "run FILE [-- COMMAND...]",
 		Short: "Start a rollout and show it",
 		Long: `Start the rollout that a plan describes, and show it. FILE may be - for standard input.
+
+With a COMMAND, such as helm upgrade, the plan's workloads are withheld, the command is run here,
+once for each cluster in its turn, and what it changed is rolled in the plan's order.
 
 While the rollout is open, running the same plan again reattaches. Once it has closed, the name
 starts afresh, unless --idempotency-key matches. --by and --reason are recorded only with --replace.
@@ -35,21 +39,25 @@ Exit codes:
     0  completed
     1  closed without completing: rolled back or aborted
     2  refused, with nothing changed
-    3  halted and still open
+    3  halted and still open, or the command failed
     4  still going: --wait-timeout passed, or Temporal or the workers were lost
    70  halted on timeouts alone
   130  interrupted`,
 		Example: `  stagger run plan.yaml
+  stagger run plan.yaml -- helm upgrade shop ./chart
   stagger run plan.yaml --idempotency-key "$GIT_SHA" --wait-timeout 30m
   stagger run fixed.yaml --replace --reason "the right image"`,
-		Args:              takes(0, "FILE"),
+		Args:              takesCommand(takes(0, "FILE")),
 		ValidArgsFunction: completePlanFile,
-		RunE:              func(cmd *cobra.Command, args []string) error { return p.run(cmd, args[0], o) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o.command = commandOf(cmd, args)
+			return p.run(cmd, args[0], o)
+		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&o.detach, "detach", false, "return once the rollout has passed its preflight; needs stagger serve or a Temporal service")
 	flags.DurationVar(&o.waitTimeout, "wait-timeout", 0, "stop waiting after this long, with exit code 4")
-	flags.BoolVar(&o.replace, "replace", false, "supersede an open rollout of this name that has another plan")
+	flags.BoolVar(&o.replace, "replace", false, "supersede an open rollout of this name that has another plan, or whose embedded server has stopped")
 	flags.StringVar(&o.idempotencyKey, "idempotency-key", "", "report the rollout of this name that had this key, instead of starting another")
 	attributionFlags(cmd, &o.by, &o.reason)
 	return cmd
@@ -59,7 +67,10 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 	if o.waitTimeout < 0 {
 		return usageError(cmd, errors.New("--wait-timeout is negative"))
 	}
-	file, err := readPlan(cmd, path)
+	if o.detach && o.command.name != "" {
+		return usageError(cmd, errors.New("--detach would leave nobody to run the command"))
+	}
+	file, err := readPlanFor(cmd, path, o.command)
 	if err != nil {
 		return err
 	}
@@ -77,7 +88,7 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 		return err
 	}
 	defer c.Close()
-	show := showOptions{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: o.again(path)}
+	show := showOptions{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: o.again(path), command: o.command}
 	for {
 		show.run, show.fresh, err = c.launch(cmd.Context(), file, o)
 		switch {

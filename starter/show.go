@@ -32,6 +32,8 @@ type showOptions struct {
 	detach bool
 	// again is the command that continues the rollout, if this command knows its plan.
 	again string
+	// command is run whenever the rollout offers it a turn.
+	command userCommand
 }
 
 // show follows a rollout until it closes or halts, and ends the command as it did.
@@ -46,12 +48,10 @@ func (c *connection) show(ctx context.Context, o showOptions) error {
 	if o.fresh {
 		backlog = math.MaxInt32
 	}
-	watcher := c.screen.Watch(backlog, func() string { return c.Link(o.run.Name) })
-	status, err := c.rollouts.Follow(waiting, o.run, watcher, func(status rollout.Status) bool {
-		mayDetach := o.detach && underWay(status)
-		return status.State == rollout.Halted || mayDetach
-	})
-	watcher.Close()
+	status, err := c.follow(ctx, waiting, o, c.screen.Watch(backlog, func() string { return c.Link(o.run.Name) }))
+	if ended, ok := errors.AsType[exit](err); ok {
+		return ended
+	}
 	hasStopped := status.State.Closed() || status.State == rollout.Halted
 	switch {
 	case err == nil && hasStopped:
@@ -72,6 +72,32 @@ func (c *connection) show(ctx context.Context, o showOptions) error {
 	}
 	return exit{exitStillGoing, fmt.Sprintf("stagger: %v\nThe rollout is not lost. To see it again: stagger status %s --watch%s",
 		err, rollout.ShellWord(o.run.Name), c.flags)}
+}
+
+// follow shows a rollout, and takes the turns of the user's command, until there is nothing more for this process to wait for.
+// The end of waiting does not cut a command off.
+func (c *connection) follow(ctx, waiting context.Context, o showOptions, watcher display.Watcher) (rollout.Status, error) {
+	for {
+		status, err := c.rollouts.Follow(waiting, o.run, commandFollower{watcher, o.command}, func(status rollout.Status) bool {
+			mayDetach := o.detach && underWay(status)
+			// The only worker would wait for ever for a command that this process lacks.
+			inVain := turnIn(status) != nil && status.State == rollout.Waiting && c.RunsWorker()
+			return status.State == rollout.Halted || mayDetach || inVain || o.command.isDue(status)
+		})
+		watcher.Close()
+		turn := turnIn(status)
+		switch {
+		case err != nil || turn == nil || status.State == rollout.Halted:
+			return status, err
+		case !o.command.isDue(status):
+			c.screen.Print("\n" + c.report(status))
+			return status, exit{exitStillGoing, o.run.Name + " waits for its command. Run the line that has the command again."}
+		}
+		if err := c.takeTurn(ctx, o, *turn); err != nil {
+			return status, err
+		}
+		watcher = watcher.Reopened()
+	}
 }
 
 // finishMoves keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks
@@ -120,8 +146,12 @@ func (c *connection) report(status rollout.Status) string {
 func (c *connection) leave(o showOptions) string {
 	c.Close()
 	name := rollout.ShellWord(o.run.Name)
-	if c.Attended() {
+	again := cmp.Or(o.again, "stagger serve") + c.flags + o.command.again()
+	switch {
+	case c.Attended() && o.command.name != "":
+		return fmt.Sprintf("%s goes on, but waits wherever its command is still due. To continue: %s", o.run.Name, again)
+	case c.Attended():
 		return fmt.Sprintf("%s goes on, detached from this command. To watch it: stagger status %s --watch%s", o.run.Name, name, c.flags)
 	}
-	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", o.run.Name, cmp.Or(o.again, "stagger serve")+c.flags)
+	return fmt.Sprintf("%s is suspended, since this process hosted it. To continue: %s", o.run.Name, again)
 }

@@ -2,9 +2,12 @@ package worker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
@@ -31,6 +34,7 @@ func Inspect(ctx context.Context, settings config.Settings, planText []byte) (ro
 		}
 		group.Go(func() (err error) {
 			found[i], err = acts.Preflight(ctx, request)
+			warnOfLocks(ctx, acts, request, found[i].Tiers)
 			return err
 		})
 	}
@@ -44,4 +48,41 @@ func Inspect(ctx context.Context, settings config.Settings, planText []byte) (ro
 		}
 	}
 	return loaded, found, nil
+}
+
+// warnOfLocks adds to each tier the locks that it would wait for. Each is named once, at the first tier that it blocks.
+func warnOfLocks(ctx context.Context, acts *activities.Activities, request rollout.PreflightRequest, found []rollout.TierPreflight) {
+	var told []string
+	for i := range found {
+		asked := rollout.Request{Owner: request.Owner, Cluster: request.Cluster, Tier: request.Tiers[i], Began: request.Began}
+		// Whatever keeps the targets from being listed is among the preflight's problems.
+		waits, _ := acts.LocksInTheWay(ctx, asked)
+		for _, wait := range waits {
+			if !slices.Contains(told, wait) {
+				told = append(told, wait)
+				found[i].Warn("a new rollout would wait for %s", wait)
+			}
+		}
+	}
+}
+
+// RequireRecord fails unless one of the clusters at which a rollback would begin has a record that describes a rollout of a name.
+func RequireRecord(ctx context.Context, settings config.Settings, name string, request rollout.UndoRequest) error {
+	acts := wire(settings, nil)
+	defer acts.Fleet.Close()
+	located, err := acts.Locate(request)
+	failures := []error{err}
+	var searched []string
+	for _, cluster := range located.First {
+		asked := rollout.ClusterRequest{Owner: rollout.Owner{Name: name}, Cluster: cluster}
+		recalled, err := acts.ReadRecord(ctx, rollout.RecallRequest{ClusterRequest: asked})
+		if recalled.Account != nil {
+			return nil
+		}
+		failures, searched = append(failures, err), append(searched, cluster.Name)
+	}
+	if err := errors.Join(failures...); err != nil {
+		return fmt.Errorf("no rollout named %s is known here, and its rollback record can't be looked for: %w", name, err)
+	}
+	return errors.New(rollout.NoRecord(name, searched))
 }

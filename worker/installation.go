@@ -18,6 +18,7 @@ import (
 type installation struct {
 	client    client.Client
 	namespace string
+	runner    rollout.Runner
 }
 
 // describe identifies the namespace by its ID, which, unlike its name and address, no other installation has.
@@ -32,7 +33,7 @@ func (i *installation) describe(ctx context.Context) (activities.Installation, e
 		Namespace: i.namespace,
 		Query:     fmt.Sprintf("%s = %q", rollout.AttributeState, rollout.Pausing),
 	})
-	return activities.Installation{ID: described.GetNamespaceInfo().GetId(), Searchable: err == nil}, nil
+	return activities.Installation{ID: described.GetNamespaceInfo().GetId(), Runner: i.runner, Searchable: err == nil}, nil
 }
 
 // closed reports whether no run of a workflow is open.

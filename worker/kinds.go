@@ -10,6 +10,7 @@ import (
 	"stagger.dev/stagger/activities/nodes/clusterapi"
 	"stagger.dev/stagger/activities/nodes/inplace"
 	"stagger.dev/stagger/activities/nodes/karpenter"
+	"stagger.dev/stagger/activities/nodes/migrate"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/activities/vitess"
 	"stagger.dev/stagger/activities/workloads"
@@ -27,7 +28,7 @@ func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activiti
 	return firstOf(
 		rollsIf(func(w *plan.Workloads) bool { return w.Strategy == plan.Canary }, canary.New(fleet)),
 		rolls[*plan.Workloads](workloads.New(fleet, guards)),
-		rolls[*plan.NodePools](nodes.New(fleet, providers(fleet, settings), guards)),
+		rolls[*plan.NodePools](nodes.New(fleet, providers(fleet, settings), guards, settings.Placeholders)),
 		rolls[*plan.Vitess](databases),
 	)
 }
@@ -39,6 +40,7 @@ func providers(fleet *kube.Fleet, settings config.Settings) []pool.Provider {
 		clusterapi.New(fleet),
 		karpenter.New(fleet),
 		inplace.New(settings.NodeActions),
+		migrate.New(settings.NodeActions),
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"stagger.dev/stagger/activities/locks"
 	"stagger.dev/stagger/activities/notify"
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/workflows"
 )
 
@@ -27,6 +28,8 @@ type Options struct {
 	QueriesOnly bool
 	// Namespace is the client's Temporal namespace. It defaults to "default".
 	Namespace string
+	// Embedded says that the client's Temporal is the embedded server.
+	Embedded bool
 }
 
 // Worker runs rollouts from one task queue.
@@ -38,7 +41,11 @@ type Worker struct {
 
 // New prepares a worker. It connects to a cluster only when a rollout needs it.
 func New(c client.Client, settings config.Settings, options Options) *Worker {
-	home := &installation{client: c, namespace: options.Namespace}
+	home := &installation{client: c, namespace: options.Namespace, runner: rollout.Runner{Hosting: rollout.Service}}
+	if options.Embedded {
+		home.runner = ThisRunner()
+		home.runner.Hosting = rollout.Embedded
+	}
 	if home.namespace == "" {
 		home.namespace = client.DefaultNamespace
 	}

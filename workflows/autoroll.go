@@ -76,8 +76,11 @@ func (a *autoroll) load(ctx workflow.Context) error {
 func autorollProblems(loaded rollout.Loaded) []string {
 	problems := loaded.Problems
 	if slices.ContainsFunc(loaded.Plan.Tiers, func(tier plan.Tier) bool { return tier.Traits().AlwaysPending }) {
-		problems = append(problems, "a restart, an inPlace pool or a JSON Patch that can't be applied twice is always pending, "+
+		problems = append(problems, "a restart, a generateName, an inPlace pool or a JSON Patch that can't be applied twice is always pending, "+
 			"so autoroll would never stop; use `stagger run`")
+	}
+	if loaded.Plan.Command != "" {
+		problems = append(problems, "no worker runs a command, so autoroll can't; leave it out, and give the tiers withhold: true")
 	}
 	if pendingRequestSize(loaded)*len(loaded.Clusters) > maxWatched {
 		problems = append(problems, "the plan's tiers, sent once to each cluster, pass the 16 MiB that one autoroll can watch; split the plan")

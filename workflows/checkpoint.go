@@ -15,6 +15,10 @@ type checkpoint struct {
 	// Searchable says that rollout.AttributeState is registered.
 	Searchable bool `json:"searchable,omitempty"`
 	planRun
+	// Arrival is set until the rollout knows what its clusters say of its name.
+	Arrival *arrival `json:"arrival,omitempty"`
+	// TakenOver says who has taken the rollout over from this installation.
+	TakenOver string `json:"takenOver,omitempty"`
 
 	Paused   bool `json:"paused,omitempty"`
 	Halted   bool `json:"halted,omitempty"`
@@ -44,6 +48,8 @@ type checkpoint struct {
 type rollbackGoal struct {
 	// ToStep is the step whose state is the goal, or beforeAll.
 	ToStep int `json:"toStep"`
+	// Command names the user's command that reverts the change, if there is one.
+	Command string `json:"command,omitempty"`
 }
 
 // beforeAll is the index of the state before the first step.
@@ -51,30 +57,18 @@ const beforeAll = -1
 
 func (c *checkpoint) clone() (checkpoint, error) { return rollout.Unpack[checkpoint](rollout.Pack(c)) }
 
-// turnBack sets the rollout going backwards, to a step's state or to beforeAll. No hold or approval outlasts that.
-func (c *checkpoint) turnBack(toStep int, why string) {
-	c.Back = &rollbackGoal{ToStep: toStep}
+// turnBack sets the rollout going backwards. No hold or approval outlasts that.
+func (c *checkpoint) turnBack(goal rollbackGoal, why string) {
+	c.Back = &goal
 	c.Why = why
 	c.Paused, c.Halted = false, false
 	c.Hold = holdRun{}
 	c.Granted = nil
 	for _, at := range c.allTiers() {
 		at.tier.Hold = holdRun{}
+		at.tier.Withheld = false
 		at.tier.Cursor.Retry()
 	}
-}
-
-// request is the question to a tier's kind, without what the cursor adds.
-func (c *checkpoint) request(at scope) rollout.Request {
-	return rollout.Request{
-		Owner: c.Owner, Cluster: at.cluster.Cluster, Tier: c.spec(at.tier), Goal: at.tier.Goal, Began: c.Began,
-		Recorded: at.cluster.recorded(), Unmade: at.tier.Unmade, Inherits: at.tier.Inherits,
-	}
-}
-
-// requestWithCursor is the whole question, for a tier that has no leg open.
-func (c *checkpoint) requestWithCursor(at scope) rollout.Request {
-	return withCursor(c.request(at), at.tier.Cursor)
 }
 
 // leave lists something that could not be cleaned up or undone.
@@ -86,6 +80,8 @@ func (c *checkpoint) leave(at scope, what ...string) {
 func (c *checkpoint) takeLeftovers(at scope, leftovers rollout.Leftovers) {
 	const maxNamed = 20
 	at.tier.Marked = false
+	at.tier.Withheld = false
+	at.tier.StillWithheld = first(leftovers.Withheld, maxFindings)
 	at.tier.Carrying = first(leftovers.Changed, maxNamed)
 	if more := len(leftovers.Changed) - maxNamed; more > 0 {
 		at.tier.Carrying = append(slices.Clip(at.tier.Carrying), fmt.Sprintf("%d more", more))

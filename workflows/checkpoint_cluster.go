@@ -20,9 +20,15 @@ type clusterRun struct {
 	clusterHealth
 	// RolledAt is when the last leg in the cluster ended.
 	RolledAt time.Time `json:"rolledAt,omitzero"`
+	// Command is the user's latest command there. Commanded says that one has begun, and that no command has reverted it.
+	Command   commandRun `json:"command,omitzero"`
+	Commanded bool       `json:"commanded,omitempty"`
 	// Former are the tiers that superseded plans touched, oldest first.
 	Former []*tierRun `json:"former,omitempty"`
 	Tiers  []*tierRun `json:"tiers,omitempty"`
+
+	// rivalWait words the wait for a rollout of the same name that another installation has open.
+	rivalWait string
 }
 
 func (c *clusterRun) name() string { return c.Cluster.Name }
@@ -84,8 +90,14 @@ type tierRun struct {
 	Irreversible string `json:"irreversible,omitempty"`
 	// Inherits says that the tier answers for what a superseded plan changed in it, since that is its goal too.
 	Inherits bool `json:"inherits,omitempty"`
+	// Begun is set from a takeover until the tier has its turn.
+	Begun *begun `json:"begun,omitempty"`
 	// Marked says that the tier has had a leg since it was last cleaned up.
 	Marked bool `json:"marked,omitempty"`
+	// Withheld says that the tier's workloads have been withheld for the way that the rollout is going now. StillWithheld names
+	// those that its last cleanup could not release.
+	Withheld      bool     `json:"withheld,omitempty"`
+	StillWithheld []string `json:"stillWithheld,omitempty"`
 	// Withdrawal is set once the present halt has dealt with the tier's canary.
 	Withdrawal *withdrawal `json:"withdrawal,omitempty"`
 	// Carrying names the targets that carried the change at the last cleanup.
@@ -95,10 +107,15 @@ type tierRun struct {
 
 	// leg is the open child, if any.
 	leg *openLeg
+	// withholding takes the place of the goal while the tier is being withheld.
+	withholding rollout.Withholding
 	// skipping has the units that were skipped while the child had the cursor.
 	skipping []string
 	// unsynced says that the preflight found the tier without the images that it expects.
 	unsynced bool
+	// superseded and finishedWaves are what the preflight found of a tier that is being taken over.
+	superseded    bool
+	finishedWaves []string
 	// renewing says that a tier of a renewal has taken on this one's marks.
 	renewing bool
 }
@@ -119,6 +136,9 @@ func (t *tierRun) rollsFully() bool { return t.Goal == rollout.Goal{} }
 
 // mayCarryChange reports whether a move has been started and not rolled back.
 func (t *tierRun) mayCarryChange() bool { return t.Cursor.Touched && t.Phase != rollout.Undone }
+
+// leavesChange reports whether the tier's targets may differ from what they were, by its moves or by a change that it withholds.
+func (t *tierRun) leavesChange() bool { return t.mayCarryChange() || len(t.StillWithheld) > 0 }
 
 // hasChanged reports whether a look back has anything to judge in the tier.
 func (t *tierRun) hasChanged() bool {

@@ -17,6 +17,9 @@ type cleaner struct {
 
 // leaveClusters cleans up and unlocks every cluster that the rollout has been in.
 func (c *cleaner) leaveClusters(ctx workflow.Context) {
+	if c.state.TakenOver != "" {
+		return
+	}
 	entered := c.state.clustersWhere((*clusterRun).mayHaveLocks)
 	inParallel(ctx, entered, c.state.fanOut(), func(ctx workflow.Context, cluster *clusterRun) bool {
 		c.cleanUpUnfinished(ctx, cluster)
@@ -45,13 +48,20 @@ func (c *cleaner) cleanUpUnfinished(ctx workflow.Context, cluster *clusterRun) {
 }
 
 func (c *cleaner) unlock(ctx workflow.Context, cluster *clusterRun) {
+	ending := endingOf(ctx, c.state)
+	if c.state.outcome == rollout.RolledBack && cluster.skippedWithChange() {
+		// Its record must not read as rolled back, so that another rollback can go by it.
+		ending = nil
+	}
 	_, err := execute[none](ctx, call{
 		activity: rollout.ActivityUnlock,
 		summary:  "Remove the locks in " + cluster.name(),
 		cluster:  cluster.Cluster,
 		attempts: closingAttempts(cluster),
 		writes:   true,
-	}, rollout.ClusterRequest{Owner: c.state.Owner, Cluster: cluster.Cluster})
+	}, rollout.UnlockRequest{
+		ClusterRequest: rollout.ClusterRequest{Owner: c.state.Owner, Cluster: cluster.Cluster}, Ending: ending,
+	})
 	if err != nil {
 		c.state.leave(scope{cluster: cluster}, fmt.Sprintf("locks remain, which `stagger unlock` removes: %v", err))
 	}

@@ -60,22 +60,24 @@ func (c *controls) pause(control rollout.Control) decision {
 
 func (c *controls) rollBack(control rollout.Control) (decision, error) {
 	state := c.state
-	toStep, err := stepToReturnTo(&state.checkpoint, control.ToStep)
+	goal, err := rollbackGoalOf(&state.checkpoint, control)
 	switch {
 	case err != nil:
 		return decision{}, err
 	case state.replacement != nil:
 		return decision{}, errors.New("the plan is being replaced; try again in a moment")
+	case state.awaitsRival():
+		return decision{}, errors.New("this run waits for an earlier one, and has changed nothing; abort it, then roll back again")
 	case state.refused():
 		return decision{}, errors.New("the rollout is being refused, and has changed nothing")
-	case state.Back != nil && state.Back.ToStep == toStep && !state.Paused && !state.Halted:
+	case state.Back != nil && *state.Back == goal && !state.Paused && !state.Halted:
 		return decision{verdict: "already rolling back"}, nil
 	}
 	verdict := "rolling back"
 	if control.ToStep != "" {
 		verdict = "going back to step " + control.ToStep + ", to pause there"
 	}
-	return decision{verdict, func() { c.steering.turnBack(toStep, attribution(control)) }}, nil
+	return decision{verdict, func() { c.steering.turnBack(goal, attribution(control)) }}, nil
 }
 
 func noSuchCluster(run *planRun, name string) error {

@@ -17,11 +17,17 @@ type forward struct {
 	checks   *checks
 	lookBack *lookBack
 	canaries *canaries
+
+	withholding *withholding
+	commands    *commands
 }
 
 // run takes steps until the rollout is complete or the pass is interrupted.
 func (f *forward) run(ctx workflow.Context) {
 	state := f.state
+	if !f.withholding.ahead(ctx, f.withholding.beforeTurn) {
+		return
+	}
 	for f.takeStep(ctx) {
 		if state.Step == len(state.Route)-1 {
 			state.outcome = rollout.Completed
@@ -105,8 +111,11 @@ func (f *forward) sampleCanaries(ctx workflow.Context, cluster *clusterRun) bool
 
 // rollCluster leads a cluster's tiers, one after the other, to their goals for the current step.
 func (f *forward) rollCluster(ctx workflow.Context, cluster *clusterRun) bool {
+	if !f.commands.apply(ctx, cluster) {
+		return false
+	}
 	for i, goal := range f.state.Route.Goals(f.state.Step, cluster.name(), f.state.specs(cluster)) {
-		if goal.Undo {
+		if goal.Undo || cluster.Tiers[i].isPast(goal) {
 			// This tier and those after it stay untouched in this step.
 			break
 		}
@@ -123,8 +132,12 @@ func (f *forward) rollTier(ctx workflow.Context, at scope, goal rollout.Goal) bo
 	switch {
 	case tier.Phase == rollout.Pending || tier.Phase == rollout.Undone:
 		tier.aim(goal)
-		tier.Due = []rollout.Point{rollout.Before}
+		// The `before` holds of a cluster's first tier pass ahead of a command.
+		if passed := at.cluster.Command.Cleared && tier == at.cluster.Tiers[0]; !passed {
+			tier.Due = []rollout.Point{rollout.Before}
+		}
 		tier.Cursor.Disturbed = false
+		tier.takeUp()
 	case tier.Goal != goal:
 		tier.aim(goal)
 	case tier.Phase != rollout.Active:

@@ -142,10 +142,10 @@ func (l *leg) mayStartMoves(ctx workflow.Context) bool {
 	return err == nil && found.Healthy() && !l.yielding() && ctx.Err() == nil
 }
 
-// finish ends a leg that has reached its goal. A canary that is part of the way keeps its marks.
+// finish ends a leg that has reached its goal. A canary that is part of the way keeps its marks, as does a withheld tier.
 func (l *leg) finish(ctx workflow.Context, survey rollout.Survey) {
 	l.release(ctx)
-	if !l.Request.Goal.Partial() {
+	if goal := l.Request.Goal; !goal.Partial() && goal.Withhold == "" {
 		leftovers, err := cleanUp(l.untilYield, l.request(), attemptsFor(l.Request.Tier.Timeout()))
 		if l.untilYield.Err() != nil {
 			return

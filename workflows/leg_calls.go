@@ -89,7 +89,7 @@ func (l *leg) start(ctx workflow.Context, moves []rollout.Move) bool {
 		timeout:  10 * time.Minute,
 		// One that waited for a worker lapses, so that a suspended rollout reads its controls before it moves again.
 		lapse: heartbeatTimeout,
-	}, rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: rollout.Briefs(moves, l.Cursor.Flights)})
+	}, rollout.StartRequest{Request: l.request(), Turn: l.turn(), Moves: rollout.Briefs(moves, l.Cursor.Flights), Outline: l.Outline})
 	if err != nil {
 		started = rollout.Started{Lock: l.Cursor.Lock, Outcomes: slices.Repeat([]rollout.Outcome{outcomeOfError(err)}, len(moves))}
 	}

@@ -36,6 +36,8 @@ type legInput struct {
 	Alone     bool `json:"alone,omitempty"`
 	// Doubted says that a look back is due before any new move. The root can't make one while moves are in flight.
 	Doubted bool `json:"doubted,omitempty"`
+	// Outline is as in rollout.StartRequest.
+	Outline *rollout.Outline `json:"outline,omitempty"`
 	// ReportEvery spaces the progress signals, so that many legs at once don't flood the root's history.
 	ReportEvery time.Duration `json:"reportEvery"`
 }
@@ -83,8 +85,9 @@ func newLegInput(state *rolloutState, at scope, mode legMode, openLegs int) legI
 		RollingBack: state.Back != nil,
 		Windows:     state.Plan.Windows,
 		Doubted:     at.cluster.Doubted,
-		LooksBack:   state.looksBack(),
+		LooksBack:   state.looksBack() && at.tier.withholding == "",
 		Alone:       len(state.Clusters) == 1 && !otherTierChanged,
+		Outline:     outlineOf(state, at),
 		ReportEvery: max(shortestReportGap, time.Duration(legsAtOnce)*reportGapPerLeg),
 	}
 	input.View.Name = request.Tier.Name
@@ -116,6 +119,8 @@ func legSummary(state *rolloutState, at scope, mode legMode) string {
 	switch {
 	case mode == finishing:
 		verb = "Finish the moves in flight of"
+	case at.tier.withholding != "":
+		verb = "Withhold"
 	case state.Back != nil:
 		verb = "Roll back"
 	}

@@ -65,6 +65,10 @@ func (r *reporter) view() rollout.TierStatus {
 	view.Replaced = cursor.Replaced
 	view.WorkedSeconds = cursor.Worked.Round(time.Millisecond).Seconds()
 	view.WaitsFor = rollout.Clip(cursor.WaitsFor(), maxLine)
+	view.Next = ""
+	if cursor.Patient() {
+		view.Next = cursor.Blocker.Next
+	}
 	view.InFlight = nil
 	for _, flight := range first(cursor.Flights, maxShownFlights) {
 		view.InFlight = append(view.InFlight, rollout.MoveStatus{

@@ -144,13 +144,7 @@ func (l *legs) takeResult(ctx workflow.Context, at scope, result legResult) {
 		l.state.takeLeftovers(at, *result.Leftovers)
 	}
 	if result.Reached {
-		tier.Reached = true
-		tier.Irreversible = result.Irreversible
-	}
-	if result.Reached && tier.rollsFully() {
-		tier.Due = tier.Cursor.Closing()
-		sameName := func(former *tierRun) bool { return l.state.spec(former).Name == l.state.spec(tier).Name }
-		tier.Inherits = slices.ContainsFunc(at.cluster.Former, sameName)
+		l.takeArrival(at, result)
 	}
 	for _, unit := range tier.skipping {
 		tier.Cursor.SkipUnit(unit)
@@ -160,6 +154,22 @@ func (l *legs) takeResult(ctx workflow.Context, at scope, result legResult) {
 	overruled := ctx.Err() != nil && !l.state.Halted && !l.state.Paused
 	if len(result.Failures) > 0 && !overruled {
 		l.steering.fail(ctx, at, result.Failures...)
+	}
+}
+
+// takeArrival records that a leg has reached its goal.
+func (l *legs) takeArrival(at scope, result legResult) {
+	tier := at.tier
+	if tier.withholding != "" {
+		tier.Withheld = true
+		return
+	}
+	tier.Reached = true
+	tier.Irreversible = result.Irreversible
+	if tier.rollsFully() {
+		tier.Due = tier.Cursor.Closing()
+		sameName := func(former *tierRun) bool { return l.state.spec(former).Name == l.state.spec(tier).Name }
+		tier.Inherits = slices.ContainsFunc(at.cluster.Former, sameName)
 	}
 }
 
@@ -191,7 +201,12 @@ func (l *legs) readReports(ctx workflow.Context) {
 }
 
 func (l *legs) takeReport(ctx workflow.Context, at scope, report legReport) {
-	at.tier.View = report.View
+	if at.tier.withholding == "" {
+		at.tier.View = report.View
+	} else {
+		// Such a leg counts no units.
+		at.tier.View.WaitsFor = report.View.WaitsFor
+	}
 	at.tier.Cursor.Recorded = max(at.tier.Cursor.Recorded, report.Recorded)
 	if report.Touched {
 		l.state.Changed = true

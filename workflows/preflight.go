@@ -43,6 +43,10 @@ func (p *preflight) loadPlan(ctx workflow.Context, text []byte) planRun {
 		return planRun{Problems: first(loaded.Problems, maxFindings)}
 	}
 	p.state.Owner.Installation = loaded.Installation
+	if !p.state.loaded && loaded.Runner.Known() {
+		p.state.introduce(ctx, loaded)
+		p.state.Arrival = &arrival{OwnID: p.state.Owner.ID}
+	}
 	p.state.Searchable = loaded.Searchable
 	return newPlanRun(loaded, p.state.Owner.Name, workflow.Now(ctx))
 }
@@ -50,9 +54,7 @@ func (p *preflight) loadPlan(ctx workflow.Context, text []byte) planRun {
 // newPlanRun returns a plan that has not begun.
 func newPlanRun(loaded rollout.Loaded, workflowID string, now time.Time) planRun {
 	run := planRun{Plan: loaded.Plan, Digest: loaded.Digest, Route: loaded.Route, Began: now, Size: len(rollout.Pack(loaded.Plan))}
-	if run.Plan.Name != workflowID {
-		run.Warnings = []string{fmt.Sprintf("the plan is named %s, but the rollout goes by its workflow ID, %s", run.Plan.Name, workflowID)}
-	}
+	run.Warnings = nameWarnings(run.Plan.Name, workflowID)
 	for _, itinerary := range loaded.Clusters {
 		cluster := &clusterRun{Cluster: itinerary.Cluster}
 		cluster.Step = slices.IndexFunc(run.Route, func(step rollout.RouteStep) bool { return slices.Contains(step.Adds, cluster.name()) })
@@ -62,6 +64,13 @@ func newPlanRun(loaded rollout.Loaded, workflowID string, now time.Time) planRun
 		run.Clusters = append(run.Clusters, cluster)
 	}
 	return run
+}
+
+func nameWarnings(planName, workflowID string) []string {
+	if planName == workflowID {
+		return nil
+	}
+	return []string{fmt.Sprintf("the plan is named %s, but the rollout goes by its workflow ID, %s", planName, workflowID)}
 }
 
 // checkClusters pins and checks every cluster that has not been. It waits out an outage for as long as its patience and
@@ -150,6 +159,7 @@ func takePreflight(run *planRun, cluster *clusterRun, found rollout.Preflight) {
 		tier.Revision = result.Revision
 		tier.Unneeded = result.Survey.Done
 		tier.Unmade = result.Unmade
+		tier.superseded, tier.finishedWaves = result.Superseded, finishedWaves(result.Survey)
 		tier.unsynced = result.Survey.Unsynced(run.spec(tier))
 		if len(run.Clusters) > maxDetailedClusters {
 			tier.View.Waves = nil

@@ -147,7 +147,10 @@ func (s *successor) inherit(old *planRun) {
 		}
 		cluster.Locked = true
 		cluster.Former = entered.Former
-		for _, tier := range where(entered.Tiers, (*tierRun).mayCarryChange) {
+		// The command of the new plan runs afresh, even if it is the same.
+		cluster.Command = entered.Command.forgotten()
+		cluster.Commanded = entered.Commanded
+		for _, tier := range where(entered.Tiers, (*tierRun).leavesChange) {
 			keepForRollback(cluster, formerIndex[tier.Index], tier)
 		}
 	}
@@ -165,8 +168,10 @@ func (s *successor) remember(tier plan.Tier) int {
 
 // keepForRollback adds a superseded tier to a cluster's former ones, in the place of an equal one if there is one.
 func keepForRollback(cluster *clusterRun, index int, tier *tierRun) {
+	// What stayed withheld is cleaned up again at the end, unless the new plan has taken it over.
+	marked := tier.Marked || len(tier.StillWithheld) > 0
 	former := &tierRun{
-		Index: index, Former: true, Phase: rollout.Done, Marked: tier.Marked, Carrying: tier.Carrying, Unmade: tier.Unmade,
+		Index: index, Former: true, Phase: rollout.Done, Marked: marked, Carrying: tier.Carrying, Unmade: tier.Unmade,
 		Cursor: rollout.Cursor{Touched: true, Memo: tier.Cursor.Memo, Recorded: tier.Cursor.Recorded},
 	}
 	i := slices.IndexFunc(cluster.Former, func(other *tierRun) bool { return other.Index == index })

@@ -15,15 +15,21 @@ type rollback struct {
 	steering *steering
 	tiers    *tierDriver
 	cleaner  *cleaner
+
+	withholding *withholding
+	commands    *commands
 }
 
 // run goes back until the rollout is undone, or pauses at the step that was asked for, or the pass is interrupted.
 func (r *rollback) run(ctx workflow.Context) {
 	state := r.state
+	if !r.withholding.ahead(ctx, r.awaitsRevert) {
+		return
+	}
 	for step := len(state.Route) - 1; step >= beforeAll; step-- {
 		clusters := state.clustersWhere(func(cluster *clusterRun) bool { return cluster.Step == step && !cluster.Skipped })
 		slices.Reverse(clusters)
-		if !inParallel(ctx, clusters, state.Route[max(step, 0)].MaxParallelClusters, r.undoCluster) {
+		if !inParallel(ctx, clusters, state.Route[max(step, 0)].MaxParallelClusters, r.revertCluster) {
 			return
 		}
 	}
@@ -62,6 +68,30 @@ func (r *rollback) goals(cluster *clusterRun) ([]*tierRun, []rollout.Goal) {
 	return cluster.Tiers, r.state.Route.Goals(toStep, cluster.name(), r.state.specs(cluster))
 }
 
+// undoesAll reports whether the rollback takes a cluster back to where it was before the rollout.
+func (r *rollback) undoesAll(cluster *clusterRun) bool {
+	_, goals := r.goals(cluster)
+	return len(goals) > 0 && goals[0].Undo
+}
+
+// awaitsRevert reports whether a tier has rolled a withheld change, which somebody may revert at any moment from now on.
+func (r *rollback) awaitsRevert(at scope) bool {
+	withheldChange := r.state.spec(at.tier).Traits().Withholds && at.tier.mayCarryChange()
+	return withheldChange && r.state.Back.Command == "" && r.undoesAll(at.cluster)
+}
+
+// revertCluster has the rollback's command run in a cluster, and then undoes its tiers.
+func (r *rollback) revertCluster(ctx workflow.Context, cluster *clusterRun) bool {
+	if !r.undoesAll(cluster) {
+		return r.undoCluster(ctx, cluster)
+	}
+	if !r.commands.revert(ctx, cluster) || !r.undoCluster(ctx, cluster) {
+		return false
+	}
+	r.commands.undone(cluster)
+	return true
+}
+
 // undoCluster undoes the last tiers first, and stops short of one that is irreversible.
 func (r *rollback) undoCluster(ctx workflow.Context, cluster *clusterRun) bool {
 	tiers, goals := r.goals(cluster)
@@ -73,8 +103,10 @@ func (r *rollback) undoCluster(ctx workflow.Context, cluster *clusterRun) bool {
 	for i := len(tiers) - 1; i >= 0 && goals[i] != (rollout.Goal{}); i-- {
 		tier, at := tiers[i], scope{cluster, tiers[i]}
 		arrived := tier.Phase != rollout.Active && tier.Goal == goals[i]
+		// A tier that has been taken over is pending, although it carries a change.
+		untouched := tier.Phase == rollout.Pending && !tier.Cursor.Touched
 		switch {
-		case tier.Phase == rollout.Pending, arrived:
+		case untouched, arrived:
 			continue
 		case !tier.Cursor.Touched:
 			r.cleaner.release(ctx, at)

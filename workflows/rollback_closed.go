@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -14,13 +15,18 @@ func checkpointToUndo(state *rolloutState, control *rollout.Control) (checkpoint
 	if control == nil {
 		control = &rollout.Control{}
 	}
+	moreToUndo := slices.ContainsFunc(state.Clusters, (*clusterRun).skippedWithChange) ||
+		state.anyTier(func(at scope) bool { return len(at.tier.StillWithheld) > 0 || at.cluster.Commanded })
 	switch {
-	case state.outcome == rollout.RolledBack && !slices.ContainsFunc(state.Clusters, (*clusterRun).skippedWithChange):
+	case state.TakenOver != "":
+		// The rollout has gone on elsewhere, so only the records know what it has changed.
+		return checkpoint{Arrival: &arrival{Undo: &rollout.UndoRequest{Control: *control}}}, nil
+	case state.outcome == rollout.RolledBack && !moreToUndo:
 		return checkpoint{}, fmt.Errorf("%s has been rolled back already", state.Owner.Name)
 	case !state.Changed:
 		return checkpoint{}, errors.New("the rollout changed nothing, so there is nothing to undo")
 	}
-	toStep, err := stepToReturnTo(&state.checkpoint, control.ToStep)
+	goal, err := rollbackGoalOf(&state.checkpoint, *control)
 	if err != nil {
 		return checkpoint{}, err
 	}
@@ -29,7 +35,7 @@ func checkpointToUndo(state *rolloutState, control *rollout.Control) (checkpoint
 		return checkpoint{}, err
 	}
 	reopen(&undo, state.outcome == "")
-	undo.turnBack(toStep, attribution(*control))
+	undo.turnBack(goal, attribution(*control))
 	undo.Controls = append(undo.Controls, rollout.ControlRecord{Verb: rollout.Rollback, Control: *control, Verdict: "rolling back"})
 	return undo, nil
 }
@@ -43,6 +49,8 @@ func reopen(closed *checkpoint, terminated bool) {
 		if terminated && at.tier.Marked {
 			cursor.Touched = true
 		}
+		// What stayed withheld is cleaned up again, since the revert may let it go.
+		at.tier.Marked = at.tier.Marked || len(at.tier.StillWithheld) > 0
 		cursor.Locked = false
 		cursor.Lock = ""
 		cursor.Flights = nil
@@ -54,6 +62,25 @@ func reopen(closed *checkpoint, terminated bool) {
 	closed.Left = nil
 	closed.Outbox = nil
 	closed.Skipped = nil
+}
+
+// rollbackGoalOf reads what a rollback asks for.
+func rollbackGoalOf(c *checkpoint, control rollout.Control) (rollbackGoal, error) {
+	for _, at := range c.tiersWhere(func(at scope) bool { return at.tier.mayCarryChange() }) {
+		if err := objectionToCommand(c.spec(at.tier), control); err != nil {
+			return rollbackGoal{}, err
+		}
+	}
+	toStep, err := stepToReturnTo(c, control.ToStep)
+	return rollbackGoal{ToStep: toStep, Command: control.Command}, err
+}
+
+// objectionToCommand refuses a rollback whose command would revert a changed tier that must stay as it is.
+func objectionToCommand(changed plan.Tier, control rollout.Control) error {
+	if control.Command != "" && changed.Irreversible && changed.CanWithhold() {
+		return fmt.Errorf("the plan marks tier %s irreversible, and a command would revert it too", changed.Name)
+	}
+	return nil
 }
 
 // stepToReturnTo finds the step that a rollback names. With no name it is beforeAll.

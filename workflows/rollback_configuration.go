@@ -49,7 +49,7 @@ func configurationFirst(run *planRun, tiers []*tierRun, goals []rollout.Goal) []
 		if !goals[i].Undo {
 			break
 		}
-		if tier.Phase == rollout.Pending || !tier.mayCarryChange() {
+		if !tier.mayCarryChange() {
 			continue
 		}
 		if run.spec(tier).Irreversible || tier.Irreversible != "" {

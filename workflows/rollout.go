@@ -77,6 +77,8 @@ func (r *root) pass(ctx workflow.Context) {
 		state.outcome = rollout.Aborted
 	case state.Paused || state.Halted || state.renewal != nil:
 		r.rest(interruptible)
+	case state.mustArrive():
+		r.takeover.run(interruptible)
 	case state.Back != nil:
 		r.rollback.run(interruptible)
 	case !state.allChecked():
@@ -98,6 +100,10 @@ func (r *root) rest(ctx workflow.Context) {
 func (r *root) close(ctx workflow.Context) {
 	r.journal.markStale()
 	r.cleaner.leaveClusters(ctx)
+	leaveWithheld(r.state)
+	if r.state.TakenOver != "" {
+		r.state.outcome = rollout.Aborted
+	}
 	r.state.endedAt = workflow.Now(ctx)
 	outcome, reason := deriveState(r.state)
 	r.journal.note(ctx, scope{}, fmt.Sprintf("%s: %s", outcome, reason))

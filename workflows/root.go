@@ -23,11 +23,13 @@ type root struct {
 	preflight *preflight
 	legs      *legs
 	canaries  *canaries
+	commands  *commands
 	forward   *forward
 	rollback  *rollback
 	handlers  *controlHandlers
 	replacer  *replacer
 	renewer   *renewer
+	takeover  *takeover
 }
 
 // newRoot wires the parts of a Rollout. Each depends only on those that are made before it.
@@ -44,23 +46,31 @@ func newRoot(inbox *inbox) *root {
 	holds := &holds{state: state, journal: journal, notices: notices, checks: checks, lookBack: lookBack}
 	canaries := &canaries{state: state, journal: journal, steering: steering, checks: checks}
 	tiers := &tierDriver{state: state, journal: journal, legs: legs, holds: holds, lookBack: lookBack}
+	withholding := &withholding{state: state, legs: legs}
+	commands := &commands{state: state, journal: journal, preflight: preflight, holds: holds, withholding: withholding}
 	replacer := &replacer{state: state, journal: journal, steering: steering, preflight: preflight, cleaner: cleaner}
 	return &root{
 		state: state, inbox: inbox, journal: journal, notices: notices, steering: steering, cleaner: cleaner,
-		preflight: preflight, legs: legs, canaries: canaries, replacer: replacer,
+		preflight: preflight, legs: legs, canaries: canaries, replacer: replacer, commands: commands,
 
 		publisher: &publisher{state: state, journal: journal, notices: notices},
-		forward:   &forward{state: state, journal: journal, tiers: tiers, holds: holds, checks: checks, lookBack: lookBack, canaries: canaries},
-		rollback:  &rollback{state: state, journal: journal, steering: steering, tiers: tiers, cleaner: cleaner},
-		handlers:  &controlHandlers{state: state, journal: journal, inbox: inbox, controls: &controls{state: state, steering: steering}},
-		renewer:   &renewer{state: state, journal: journal, steering: steering, inbox: inbox, replacer: replacer},
+		forward: &forward{
+			state: state, journal: journal, tiers: tiers, holds: holds, checks: checks, lookBack: lookBack, canaries: canaries,
+			withholding: withholding, commands: commands,
+		},
+		rollback: &rollback{
+			state: state, journal: journal, steering: steering, tiers: tiers, cleaner: cleaner, withholding: withholding, commands: commands,
+		},
+		handlers: &controlHandlers{state: state, journal: journal, inbox: inbox, controls: &controls{state: state, steering: steering}},
+		renewer:  &renewer{state: state, journal: journal, steering: steering, inbox: inbox, replacer: replacer},
+		takeover: &takeover{state: state, journal: journal, preflight: preflight, cleaner: cleaner, failedTries: map[string]int{}},
 	}
 }
 
 // serve registers the handlers, and starts what runs beside the passes. cancellable is the context that a cancellation
 // of the workflow ends. The order in which the goroutines start is part of what is replayed.
 func (r *root) serve(ctx, cancellable workflow.Context) error {
-	err := errors.Join(r.serveQueries(ctx), r.replacer.serve(ctx), r.renewer.serve(ctx), r.handlers.serve(ctx))
+	err := errors.Join(r.serveQueries(ctx), r.replacer.serve(ctx), r.renewer.serve(ctx), r.handlers.serve(ctx), r.commands.serve(ctx))
 	r.legs.serve(ctx)
 
 	workflow.Go(ctx, r.handlers.readSignals)
@@ -69,6 +79,8 @@ func (r *root) serve(ctx, cancellable workflow.Context) error {
 	workflow.Go(ctx, r.watchHistory)
 	workflow.Go(ctx, r.publisher.run)
 	workflow.Go(ctx, r.notices.run)
+	workflow.Go(ctx, r.attendClusters)
+	workflow.Go(ctx, r.awaitReplace)
 	return err
 }
 

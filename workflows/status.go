@@ -3,6 +3,7 @@ package workflows
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"stagger.dev/stagger/rollout"
 )
@@ -29,7 +30,7 @@ func statusOf(state *rolloutState, clusters []*clusterRun) rollout.Status {
 	status.State, status.Reason = deriveState(state)
 	status.Next = nextCommands(state, status.State)
 	if !status.State.Closed() {
-		status.Holds = first(holdStatuses(&state.planRun), maxShownHolds)
+		status.Holds = first(slices.Concat(commandHolds(state), holdStatuses(&state.planRun)), maxShownHolds)
 	}
 	if state.Paused || state.Halted {
 		status.Finishing = state.anyTier(func(at scope) bool { return !at.cluster.Skipped && at.tier.Cursor.Flying() })
@@ -52,9 +53,11 @@ func statusOf(state *rolloutState, clusters []*clusterRun) rollout.Status {
 func stillChanged(run *planRun) []string {
 	var targets []string
 	for _, at := range run.allTiers() {
+		named := at.tier.StillWithheld
 		if at.tier.mayCarryChange() {
-			targets = appendFindings(targets, run.where(at), at.tier.Carrying)
+			named = slices.Concat(at.tier.Carrying, where(named, func(name string) bool { return !slices.Contains(at.tier.Carrying, name) }))
 		}
+		targets = appendFindings(targets, run.where(at), named)
 	}
 	return targets
 }
@@ -117,7 +120,7 @@ func clusterStatus(state *rolloutState, cluster *clusterRun, closed bool) rollou
 		}
 		if closed || tier.Phase != rollout.Active {
 			view.InFlight, view.MoreInFlight = nil, 0
-			view.WaitsFor, view.Wave = "", ""
+			view.WaitsFor, view.Next, view.Wave = "", "", ""
 		}
 		view.WaitsFor = cmp.Or(lookBackWait(state, scope{cluster, tier}), view.WaitsFor)
 		status.Tiers = append(status.Tiers, view)

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"slices"
 	"strings"
 
 	"stagger.dev/stagger/rollout"
@@ -10,7 +11,7 @@ import (
 func nextCommands(state *rolloutState, shown rollout.State) []string {
 	name := state.Owner.Name
 	switch {
-	case shown == rollout.Aborted && state.Changed:
+	case shown == rollout.Aborted && state.Changed && state.TakenOver == "":
 		return []string{command(rollout.Rollback, name)}
 	case shown.Closed():
 		return nil
@@ -19,7 +20,33 @@ func nextCommands(state *rolloutState, shown rollout.State) []string {
 	case shown == rollout.Halted:
 		return commandsAfterHalt(state)
 	}
-	return approveCommands(state)
+	return slices.Concat(commandLines(state), revertLines(state), approveCommands(state))
+}
+
+// commandLines has the line that runs the user's command again, while that is due and is not known to be running.
+func commandLines(state *rolloutState) []string {
+	for _, cluster := range state.clustersWhere(state.offers) {
+		line := "stagger run PLAN"
+		if state.Back != nil {
+			line = command(rollout.Rollback, state.Owner.Name)
+		}
+		if run := cluster.Command; !run.Open {
+			return []string{line + " -- " + rollout.ShellWord(rollout.CommandProgram(run.Name)) + " ...", command(rollout.Abort, state.Owner.Name)}
+		}
+	}
+	return nil
+}
+
+// revertLines says how to make the reverts that a rollback waits for.
+func revertLines(state *rolloutState) []string {
+	const maxLines = 5
+	var lines []string
+	for _, at := range state.tiersWhere(func(at scope) bool { return at.tier.leg != nil && at.tier.leg.patient }) {
+		if line := at.tier.View.Next; line != "" && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return first(lines, maxLines)
 }
 
 func commandsAfterHalt(state *rolloutState) []string {

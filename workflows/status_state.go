@@ -37,7 +37,10 @@ func deriveState(state *rolloutState) (rollout.State, string) {
 		return moving, clauses(working)
 	}
 
-	for _, hold := range holdStatuses(&state.planRun) {
+	for _, cluster := range state.clustersWhere(func(cluster *clusterRun) bool { return cluster.rivalWait != "" }) {
+		waiting = append(waiting, cluster.rivalWait)
+	}
+	for _, hold := range slices.Concat(commandHolds(state), holdStatuses(&state.planRun)) {
 		waiting = append(waiting, hold.WaitsFor+holdLocation(hold))
 	}
 	if len(waiting) > 0 {
@@ -70,6 +73,8 @@ func describeLegs(state *rolloutState) (working, waiting []string) {
 			waiting = append(waiting, view.WaitsFor)
 		case view.WaitsFor != "":
 			working = append(working, name+" waits for "+view.WaitsFor)
+		case at.tier.withholding != "":
+			working = append(working, "withholding "+name)
 		case view.Wave != "":
 			working = append(working, fmt.Sprintf("%s %s, %s", doing, name, view.Wave))
 		default:
@@ -111,7 +116,7 @@ func heading(state *rolloutState) string {
 		return "rolling back " + state.Why
 	case state.renewal != nil:
 		return "checking a newer change"
-	case !state.allChecked():
+	case !state.allChecked(), state.Arrival != nil:
 		return "checking the clusters"
 	case len(state.Route) > 0 && state.currentStep().Name != "":
 		return "rolling step " + state.currentStep().Name
@@ -124,6 +129,8 @@ func endReason(state *rolloutState) string {
 	switch {
 	case state.refused():
 		return "refused, with nothing changed: " + rollout.Enumerate(state.Problems, 1)
+	case state.repeats != nil:
+		return "already run with this idempotency key, until " + state.repeats.At.UTC().Format("2 Jan 2006 15:04 MST") + "; nothing is started"
 	case state.outcome == rollout.Aborted:
 		return "aborted " + state.Why
 	case state.outcome == rollout.RolledBack && len(state.Left) > 0:

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"slices"
+
 	"go.temporal.io/sdk/workflow"
 
 	"stagger.dev/stagger/config/plan"
@@ -55,9 +57,9 @@ func (s *steering) abort(why string) {
 	s.interrupt()
 }
 
-// turnBack sets the rollout going backwards, to a step's state or to beforeAll.
-func (s *steering) turnBack(toStep int, why string) {
-	s.state.turnBack(toStep, why)
+// turnBack sets the rollout going backwards.
+func (s *steering) turnBack(goal rollbackGoal, why string) {
+	s.state.turnBack(goal, why)
 	s.stops++
 	s.interrupt()
 }
@@ -66,6 +68,10 @@ func (s *steering) turnBack(toStep int, why string) {
 func (s *steering) fail(ctx workflow.Context, at scope, failures ...rollout.Failure) {
 	const maxFailures = 10
 	state := s.state
+	if i := slices.IndexFunc(failures, func(f rollout.Failure) bool { return f.Takeover() != "" }); i >= 0 {
+		s.giveWay(ctx, failures[i].Takeover())
+		return
+	}
 	if !state.Halted {
 		// A new halt begins, whose canaries are all yet to be withdrawn.
 		state.Failures = nil
@@ -82,7 +88,7 @@ func (s *steering) fail(ctx workflow.Context, at scope, failures ...rollout.Fail
 		}
 	}
 	if rollsBackByItself(state) {
-		s.turnBack(beforeAll, "after a failure: "+locate(state.Failures[0]))
+		s.turnBack(rollbackGoal{ToStep: beforeAll}, "after a failure: "+locate(state.Failures[0]))
 		s.journal.note(ctx, scope{}, "Rolling back, as onFailure asks")
 		return
 	}

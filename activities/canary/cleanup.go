@@ -24,6 +24,9 @@ func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Le
 	if err != nil {
 		return leftovers, err
 	}
+	if err := changes.Open(t.cluster, request).HandBack(ctx); err != nil {
+		return leftovers, err
+	}
 	findings, err := t.putAway(ctx, targets)
 	if err != nil {
 		return leftovers, err

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
@@ -143,6 +144,9 @@ func (b baseline) weightsIn(route *unstructured.Unstructured) (split bool, weigh
 
 func (s *site) writeRoute(ctx context.Context, weights plan.Shares) error {
 	routes := s.cluster.Dynamic.Resource(routeResource()).Namespace(s.namespace)
-	_, err := routes.Update(ctx, s.base.withWeights(s.route, weights), metav1.UpdateOptions{})
-	return err
+	written, err := routes.Update(ctx, s.base.withWeights(s.route, weights), metav1.UpdateOptions{})
+	if err != nil {
+		return err
+	}
+	return kube.HandBack(ctx, routes, s.route, written)
 }

@@ -27,14 +27,19 @@ func PodBrokenIn(pod *corev1.Pod, template *corev1.PodTemplateSpec, timeout time
 
 // NodeBrokenIn is PodBrokenIn for a node that is not Ready.
 func NodeBrokenIn(node *corev1.Node, timeout time.Duration, now time.Time) time.Duration {
-	return NodeReadiness(node).LastTransitionTime.Add(min(longestBlip, timeout/2)).Sub(now)
+	return BrokenIn(NodeReadiness(node).LastTransitionTime.Time, timeout, now)
+}
+
+// BrokenIn is PodBrokenIn for anything that has been amiss since a time.
+func BrokenIn(since time.Time, timeout time.Duration, now time.Time) time.Duration {
+	return since.Add(min(longestBlip, timeout/2)).Sub(now)
 }
 
 // Relapsed reports whether a pod was Ready and has stopped being so, with none of its containers started anew since.
 func Relapsed(pod *corev1.Pod) bool {
 	// A kubelet first reports a pod as not ready when it admits it. Both times are rounded to seconds.
 	const slack = 2 * time.Second
-	since := readinessChangedAt(pod)
+	since := ReadinessChangedAt(pod)
 	starting := func(c corev1.ContainerStatus) bool {
 		awaitsStartupProbe := c.Started != nil && !*c.Started
 		return c.State.Running == nil || c.State.Running.StartedAt.After(since) || awaitsStartupProbe
@@ -53,7 +58,7 @@ func initializing(pod *corev1.Pod) bool {
 
 // notReadySince is when the pod stopped being Ready or, if it has never been, when its containers could start.
 func notReadySince(pod *corev1.Pod) time.Time {
-	since := readinessChangedAt(pod)
+	since := ReadinessChangedAt(pod)
 	for _, status := range pod.Status.InitContainerStatuses {
 		if exit := status.State.Terminated; exit != nil && exit.ExitCode == 0 && exit.FinishedAt.After(since) {
 			since = exit.FinishedAt.Time
@@ -62,7 +67,8 @@ func notReadySince(pod *corev1.Pod) time.Time {
 	return since
 }
 
-func readinessChangedAt(pod *corev1.Pod) time.Time {
+// ReadinessChangedAt is when a pod last turned Ready or unready, or else when it was created.
+func ReadinessChangedAt(pod *corev1.Pod) time.Time {
 	if ready := condition(pod, corev1.PodReady); ready != nil && !ready.LastTransitionTime.IsZero() {
 		return ready.LastTransitionTime.Time
 	}

@@ -35,7 +35,12 @@ type Allowance struct {
 	// Never says why the eviction would be refused even with every pod healthy. It is for a preflight: during a rollout
 	// it can be true for a moment, while a replacement has not been created.
 	Never string
+	// UsedUp says that the eviction is refused because pods of the budget are down, with their numbers. It is for a preflight too.
+	UsedUp string
 }
+
+// Zero reports whether the pod has one budget, and that would refuse its eviction even with every pod healthy.
+func (a Allowance) Zero() bool { return a.Never != "" && len(a.Covering) == 1 }
 
 // Budgets reads the disruption budgets of a namespace, or with "" of all, from the cache.
 func (c *Cluster) Budgets(ctx context.Context, namespace string) (Budgets, error) {
@@ -81,6 +86,8 @@ func (b Budgets) For(pod *corev1.Pod) Allowance {
 		if pdb.current() && pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods {
 			allowance.Never = fmt.Sprintf("the disruption budget %s needs %d healthy pods of %d, so it never allows the eviction of pod %s/%s",
 				pdb.Name, pdb.Status.DesiredHealthy, pdb.Status.ExpectedPods, pod.Namespace, pod.Name)
+		} else {
+			allowance.UsedUp = pdb.usedUp()
 		}
 	}
 	return allowance
@@ -117,6 +124,17 @@ func (b budget) left() int {
 		return 0
 	}
 	return max(0, int(b.Status.DisruptionsAllowed))
+}
+
+// usedUp describes a budget that has no room because some of its pods are down, or returns "".
+func (b budget) usedUp() string {
+	status := b.Status
+	someDown := status.CurrentHealthy < status.ExpectedPods
+	if !b.current() || !someDown || b.left() > 0 {
+		return ""
+	}
+	return fmt.Sprintf("the disruption budget %s/%s has %d healthy pods of %d and needs %d, so a drain would wait for its broken pods",
+		b.Namespace, b.Name, status.CurrentHealthy, status.ExpectedPods, status.DesiredHealthy)
 }
 
 // bypassesBudgets reports whether the API server evicts a pod without asking any budget.

@@ -88,6 +88,18 @@ func TestAnEvictionIsJudgedByTheAPIServersRules(t *testing.T) {
 	}
 }
 
+func TestABudgetIsUsedUpOnlyIfItsBrokenPodsKeepThePod(t *testing.T) {
+	ready, unready := dbPod(corev1.PodRunning, corev1.ConditionTrue), dbPod(corev1.PodRunning, corev1.ConditionFalse)
+	usedUp := func(budget *pdb, pod *corev1.Pod) string { return kube.NewBudgets(budget).For(pod).UsedUp }
+
+	assert.Contains(t, usedUp(budgetOf(2, 2), ready), "shop/db has 2 healthy pods of 3 and needs 2")
+	assert.Contains(t, usedUp(budgetOf(0, 2), unready), "has 0 healthy pods of 3")
+	assert.Empty(t, usedUp(budgetOf(2, 2), unready), "the broken pod itself may go")
+	assert.Empty(t, usedUp(budgetOf(2, 1), ready), "there is room")
+	assert.Empty(t, usedUp(budgetOf(2, 3), ready), "it would be zero anyway")
+	assert.Empty(t, usedUp(budgetOf(2, 2, func(b *pdb) { b.Generation = 2 }), ready), "its status is stale")
+}
+
 // assertSays checks that a text has a phrase or, with no phrase, that it is empty.
 func assertSays(t *testing.T, phrase, text string) {
 	t.Helper()

@@ -123,7 +123,9 @@ func confirmationLeft(pod *corev1.Pod, now time.Time) time.Duration {
 }
 
 func probationAfter(exit *corev1.ContainerStateTerminated) time.Duration {
-	if runTime(exit) >= longRun {
+	// The length of a run that its node's reboot has ended says nothing about the container.
+	lostWithNode := exit != nil && exit.Reason == "Unknown"
+	if lostWithNode || runTime(exit) >= longRun {
 		return shortestProbation
 	}
 	return min(max(2*runTime(exit), shortestProbation), longestProbation)

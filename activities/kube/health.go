@@ -79,6 +79,9 @@ func judgeUnready(pod *corev1.Pod, now time.Time) Health {
 	return health
 }
 
+// PodReady reports whether a pod has the condition Ready, as one that is terminating may.
+func PodReady(pod *corev1.Pod) bool { return readyCondition(pod) != nil }
+
 // Finished reports whether a pod's containers have ended for good.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed

@@ -56,6 +56,11 @@ func TestAPodIsAvailableOnceReadyForLongEnoughAndUntilItTerminates(t *testing.T)
 	assert.Equal(t, kube.Health{Why: "is terminating"}, kube.Judge(pod, 0, noon))
 }
 
+func TestARunThatARebootHasEndedDoesNotLengthenAPodsProbation(t *testing.T) {
+	pod := podOf(corev1.ConditionTrue, time.Second, after(exited("Unknown", 255, 1, 5*time.Minute), running(time.Second)))
+	assert.Equal(t, 9*time.Second, kube.Judge(pod, 0, noon).In)
+}
+
 func TestAPodThatHasRestartedIsAvailableOnlyOnceItHasOutlastedItsLastRun(t *testing.T) {
 	for lastRun, left := range map[time.Duration]time.Duration{
 		time.Second: 9 * time.Second, 20 * time.Second: 39 * time.Second, 5 * time.Minute: 119 * time.Second, time.Hour: 9 * time.Second,

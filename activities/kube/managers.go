@@ -1,25 +1,32 @@
 package kube
 
 import (
-	"bytes"
+	"encoding/json"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"stagger.dev/stagger/rollout"
 )
 
 const (
 	argoCD = "Argo CD"
 	flux   = "Flux"
+	// fluxReconcile, as a label or an annotation, has Flux leave an object alone.
+	fluxReconcile = "kustomize.toolkit.fluxcd.io/reconcile"
 )
 
 // GitOps returns "Argo CD" or "Flux" if one of them manages the object, and otherwise "".
 func GitOps(object metav1.Object) string {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	switch {
-	case annotations["kustomize.toolkit.fluxcd.io/reconcile"] == "disabled":
+	case strings.EqualFold(annotations[fluxReconcile], "disabled"), strings.EqualFold(labels[fluxReconcile], "disabled"):
 		return ""
 	case annotations["argocd.argoproj.io/tracking-id"] != "", labels["argocd.argoproj.io/instance"] != "":
 		return argoCD
@@ -45,6 +52,11 @@ func toolOf(manager string) string {
 	return ""
 }
 
+// IsGitOps reports whether an entry of managedFields is Argo CD's or Flux's.
+func IsGitOps(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && toolOf(entry.Manager) != ""
+}
+
 // GitOpsConflict compares a live object with the result of a dry run of a write to it. If the write changes or removes
 // fields that Argo CD or Flux manages, it returns the tool and those fields. Both objects need their managedFields.
 func GitOpsConflict(live, dryRun metav1.Object) (tool string, fields []string) {
@@ -52,13 +64,19 @@ func GitOpsConflict(live, dryRun metav1.Object) (tool string, fields []string) {
 	if tool == "" {
 		return "", nil
 	}
-	isTool := func(manager string) bool { return toolOf(manager) != "" }
-	if ownedBy(live, isTool).Empty() {
+	isTool := IsGitOps
+	if OwnedBy(live, isTool).Empty() {
 		// The tool writes under a name that we don't know, so any manager may be it. No repository holds a restart.
-		isTool = func(manager string) bool { return manager != FieldManager && manager != "kubectl-rollout" }
+		isTool = func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Subresource == "" && entry.Manager != FieldManager && entry.Manager != "kubectl-rollout"
+		}
 	}
 	// A manager loses a field exactly when somebody else changes or removes it.
-	for path := range ownedBy(live, isTool).Difference(ownedBy(dryRun, isTool)).Leaves().All() {
+	contested := OwnedBy(live, isTool).Difference(OwnedBy(dryRun, isTool))
+	if inGit := clientApplied(live, isTool); inGit != nil {
+		contested = departures(live, dryRun, inGit)
+	}
+	for path := range contested.Leaves().All() {
 		fields = append(fields, strings.TrimPrefix(path.String(), "."))
 	}
 	if len(fields) == 0 {
@@ -66,6 +84,40 @@ func GitOpsConflict(live, dryRun metav1.Object) (tool string, fields []string) {
 	}
 	slices.Sort(fields)
 	return tool, fields
+}
+
+// clientApplied returns the object as a tool last applied it client-side, or nil if the tool doesn't apply so. Such a tool
+// owns defaults that it never set, and doesn't get a field back from somebody who has set the value that Git has since.
+func clientApplied(live metav1.Object, isTool func(metav1.ManagedFieldsEntry) bool) (applied map[string]any) {
+	wroteIt := false
+	for _, entry := range live.GetManagedFields() {
+		if isTool(entry) && entry.Operation == metav1.ManagedFieldsOperationApply {
+			return nil
+		}
+		if isTool(entry) && Owns(entry, "metadata", "annotations", corev1.LastAppliedConfigAnnotation) {
+			wroteIt = true
+		}
+	}
+	if !wroteIt || json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
+		return nil
+	}
+	return applied
+}
+
+// departures returns the fields that Git has, and that a write changes to something else.
+func departures(live, dryRun metav1.Object, inGit map[string]any) *fieldpath.Set {
+	// Both were JSON a moment ago.
+	before, _ := rollout.Unpack[map[string]any](rollout.Pack(live))
+	after, _ := rollout.Unpack[map[string]any](rollout.Pack(dryRun))
+	departed := fieldpath.NewSet()
+	for path := range OwnedBy(live, Anybody).Union(OwnedBy(dryRun, Anybody)).Leaves().All() {
+		declared, written := ValueAt(inGit, path), ValueAt(after, path)
+		changes := !reflect.DeepEqual(written, ValueAt(before, path))
+		if changes && declared != nil && !reflect.DeepEqual(written, declared) {
+			departed.Insert(path.Copy())
+		}
+	}
+	return departed
 }
 
 // LastEditor names the field manager, other than Stagger, that wrote last among those that own something under a path
@@ -85,21 +137,20 @@ func LastEditor(object metav1.Object, path ...string) string {
 	return editor
 }
 
-// ownedBy returns the fields of an object that some managers own.
-func ownedBy(object metav1.Object, matches func(manager string) bool) *fieldpath.Set {
-	owned := fieldpath.NewSet()
+// Applier names whoever has a field in the configuration that they apply to an object, or returns "". A manager that has
+// only updated the object proves nothing, since it also owns the defaults that the API server filled in.
+func Applier(object metav1.Object, path ...string) string {
 	for _, entry := range object.GetManagedFields() {
-		if entry.Subresource == "" && matches(entry.Manager) {
-			owned = owned.Union(fieldsOf(entry))
+		if entry.Operation == metav1.ManagedFieldsOperationApply && entry.Manager != FieldManager && Owns(entry, path...) {
+			return "the field manager " + entry.Manager
 		}
 	}
-	return owned
-}
-
-func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	owned := fieldpath.NewSet()
-	if entry.FieldsV1 == nil || owned.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil {
-		return fieldpath.NewSet()
+	var lastApplied unstructured.Unstructured
+	if lastApplied.UnmarshalJSON([]byte(object.GetAnnotations()[corev1.LastAppliedConfigAnnotation])) != nil {
+		return ""
 	}
-	return owned
+	if value, _, _ := unstructured.NestedFieldNoCopy(lastApplied.Object, path...); value != nil {
+		return "its last applied configuration"
+	}
+	return ""
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -39,4 +40,35 @@ func TestOnlyAWriteToFieldsThatGitOpsManagesConflicts(t *testing.T) {
 			assert.Equal(t, manager, kube.LastEditor(patch(image), "spec", "template"))
 		})
 	}
+}
+
+func TestUnderAClientSideApplyGitOpsManagesWhatItLastApplied(t *testing.T) {
+	box, cluster, namespace := setUp(t)
+	const inGit = `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:2"}]}}}}`
+	web := sandbox.Deployment("web", 0)
+	web.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: inGit}
+	client := box.Client.AppsV1().Deployments(namespace)
+	_, err := client.Create(t.Context(), web, metav1.CreateOptions{FieldManager: "argocd-controller"})
+	require.NoError(t, err)
+	// The image was set by hand first, so the sync had nothing to change and never got the field back.
+	live, err := client.Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(inGit), metav1.PatchOptions{FieldManager: "kubectl-set"})
+	require.NoError(t, err)
+
+	for patch, want := range map[string]string{
+		`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:3"}]}}}}`: "Argo CD",
+		`{"spec":{"revisionHistoryLimit":3}}`:                                            "",
+	} {
+		tried, err := cluster.Typed.AppsV1().Deployments(namespace).
+			Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		require.NoError(t, err)
+		tool, _ := kube.GitOpsConflict(live, tried)
+		assert.Equal(t, want, tool, patch)
+	}
+}
+
+func TestFluxManagesNothingThatIsLabelledAsDisabled(t *testing.T) {
+	object := &metav1.ObjectMeta{Labels: map[string]string{"kustomize.toolkit.fluxcd.io/name": "shop"}}
+	require.Equal(t, "Flux", kube.GitOps(object))
+	object.Labels["kustomize.toolkit.fluxcd.io/reconcile"] = "disabled"
+	require.Empty(t, kube.GitOps(object))
 }

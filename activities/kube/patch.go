@@ -72,8 +72,11 @@ func sendDifference[T cache.Object](ctx context.Context, client Patcher[T], befo
 	if err != nil {
 		return err
 	}
-	_, err = client.Patch(ctx, before.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
-	return err
+	written, err := client.Patch(ctx, before.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	if err != nil {
+		return err
+	}
+	return HandBack(ctx, client, before, written)
 }
 
 // fieldsToCompare returns an object as JSON fields, which have labels and annotations even if those are empty. Otherwise an

@@ -134,14 +134,11 @@ func (r Record) tryToAdd(ctx context.Context, key string, data []byte, limit int
 	if err != nil {
 		return nil, err
 	}
-	client := r.cluster.Typed.CoreV1().ConfigMaps(r.cluster.LockNamespace)
-	if stored == nil {
-		_, err = client.Create(ctx, next, metav1.CreateOptions{})
-	} else {
-		_, err = client.Update(ctx, next, metav1.UpdateOptions{})
+	if err := r.noteAuthor(ctx, next); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, fmt.Errorf("write the rollback record: %w", err)
+	if err := r.write(ctx, stored, next); err != nil {
+		return nil, err
 	}
 	count.entries.Store(int64(r.countIn(next)))
 	return data, nil
@@ -176,12 +173,22 @@ func (r Record) takeOver(stored *corev1.ConfigMap) {
 	if earlier, marked := stored.Annotations[idAnnotation]; marked {
 		replaced = append(replaced, digest(earlier))
 	}
-	stored.Labels = map[string]string{ManagedByLabel: FieldManager, recordLabel: "true"}
+	earlier := stored.Annotations
+	stored.Labels = recordLabels()
 	stored.Annotations = map[string]string{
 		RolloutAnnotation: r.owner.Name, idAnnotation: r.owner.ID, formatAnnotation: recordFormat,
 		replacedAnnotation: strings.Join(replaced[max(0, len(replaced)-maxReplaced):], " "),
 	}
+	for _, kept := range []string{keysAnnotation, takeoversAnnotation} {
+		if value, found := earlier[kept]; found {
+			stored.Annotations[kept] = value
+		}
+	}
 	stored.BinaryData = nil
+}
+
+func recordLabels() map[string]string {
+	return map[string]string{ManagedByLabel: FieldManager, recordLabel: "true"}
 }
 
 func (r Record) fail(format string, args ...any) *rollout.Failure {

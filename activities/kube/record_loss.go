@@ -44,8 +44,12 @@ type RecordLost struct{ *rollout.Failure }
 
 func (l RecordLost) Unwrap() error { return l.Failure }
 
-// loss returns a RecordLost if a ConfigMap, which may be nil, lacks entries that were seen.
+// loss returns a RecordLost if a ConfigMap, which may be nil, lacks entries that were seen. If the record has gone to another
+// installation with the rollout, it returns rollout.TakenOver.
 func (r Record) loss(stored *corev1.ConfigMap, seen int) error {
+	if err := r.oustedIn(stored); err != nil {
+		return err
+	}
 	var fate string
 	switch count := r.countIn(stored); {
 	case r.replacedIn(stored):

@@ -53,6 +53,9 @@ func (t *transport) doubted() bool { return t.doubts.Load() != t.cleared.Load() 
 func (t *transport) closeIdle() { utilnet.CloseIdleConnectionsFor(t.next) }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := passFence(request); err != nil {
+		return nil, err
+	}
 	response, err := t.send(request)
 	if err == nil && response.StatusCode == http.StatusForbidden {
 		response, err = t.confirmRefusal(request, response)

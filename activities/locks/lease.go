@@ -16,6 +16,7 @@ import (
 const (
 	kindLabel         = "stagger.dev/lock"
 	holdersAnnotation = "stagger.dev/holders"
+	ownerAnnotation   = "stagger.dev/owner"
 	targetAnnotation  = "stagger.dev/target"
 	modeAnnotation    = "stagger.dev/mode"
 )
@@ -96,4 +97,19 @@ func setHolders(l *lease, holders ...Holder) {
 	metav1.SetMetaDataAnnotation(&l.ObjectMeta, holdersAnnotation, string(rollout.Pack(holders)))
 	l.Spec.HolderIdentity = new(strings.Join(names, ","))
 	l.Spec.RenewTime = new(metav1.NowMicro())
+}
+
+// setOwner describes the one holder of a target's lock or of a sign of life.
+func setOwner(l *lease, owner rollout.Owner) {
+	metav1.SetMetaDataAnnotation(&l.ObjectMeta, ownerAnnotation, string(rollout.Pack(owner)))
+}
+
+// ownerOf describes the first holder of a Lease. Of one that release 4a7444d wrote, it knows only the name and the installation.
+func ownerOf(l *lease) rollout.Owner {
+	holder := holdersOf(l)[0]
+	var owner rollout.Owner
+	if json.Unmarshal([]byte(l.Annotations[ownerAnnotation]), &owner) != nil || holderOf(owner) != holder {
+		return rollout.Owner{Installation: holder.Installation, Name: holder.Rollout}
+	}
+	return owner
 }

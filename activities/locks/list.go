@@ -24,12 +24,16 @@ type Lock struct {
 	Mode    rollout.LockMode `json:"mode,omitempty"`
 	Holders []Holder         `json:"holders"`
 	Since   time.Time        `json:"since"`
+	// Runner is who runs the holder of a target's lock, if that is known.
+	Runner rollout.Runner `json:"runner,omitzero"`
 }
 
 func lockOf(l *lease) Lock {
 	lock := Lock{Kind: kindOf(l), Target: l.Annotations[targetAnnotation], Holders: holdersOf(l), Since: acquired(l)}
 	if lock.Kind == Disruption {
 		lock.Mode = modeOf(l)
+	} else {
+		lock.Runner = ownerOf(l).Runner
 	}
 	return lock
 }

@@ -6,7 +6,7 @@
 // workflow closes without a signal, so ask again every few seconds as well.
 //
 // Begin with TryTargets and TryDisruption. store.go has the compare-and-swap below them, and deadlock.go finds rollouts
-// that wait for each other.
+// that wait for each other. life.go shows that a rollout of an embedded server runs, and takeover.go takes over one that doesn't.
 package locks
 
 import (
@@ -36,12 +36,13 @@ type Locks struct {
 	mu       sync.Mutex
 	seenOpen map[string]time.Time
 	waits    map[waitKey]wait
+	tenures  map[tenureKey]*tenure
 }
 
 // New returns the locks of a fleet. closed reports whether this installation has no open workflow of an ID. If it is
 // nil, as for commands that need no Temporal, no lock is ever taken over.
 func New(fleet *kube.Fleet, closed func(ctx context.Context, workflowID string) (bool, error)) *Locks {
-	return &Locks{fleet: fleet, closed: closed, seenOpen: map[string]time.Time{}, waits: map[waitKey]wait{}}
+	return &Locks{fleet: fleet, closed: closed, seenOpen: map[string]time.Time{}, waits: map[waitKey]wait{}, tenures: map[tenureKey]*tenure{}}
 }
 
 // Missing returns a line for each thing that locks and rollback records need in a cluster and don't have.

@@ -10,7 +10,10 @@ import (
 // ReleaseAll releases every lock that the rollout holds in a cluster. Repeating it is safe.
 func (l *Locks) ReleaseAll(ctx context.Context, owner rollout.Owner, cluster rollout.Cluster) error {
 	_, err := l.release(ctx, cluster, holderOf(owner).is)
-	return err
+	if err != nil || owner.Runner.Hosting != rollout.Embedded {
+		return err
+	}
+	return l.removeOwnSign(ctx, owner, cluster)
 }
 
 // release takes some holders off all locks, and returns those locks as they were.
@@ -55,8 +58,13 @@ func (s store) leave(ctx context.Context, name string, guess *lease, leaves func
 // Unlock takes a rollout's locks from it, whether or not it is still open, and returns them as they were. An empty
 // Installation stands for any.
 func (l *Locks) Unlock(ctx context.Context, cluster rollout.Cluster, holder Holder) ([]Lock, error) {
-	return l.release(ctx, cluster, func(h Holder) bool {
+	leaves := func(h Holder) bool {
 		ofInstallation := holder.Installation == "" || h.Installation == holder.Installation
 		return ofInstallation && h.Rollout == holder.Rollout
-	})
+	}
+	released, err := l.release(ctx, cluster, leaves)
+	if err != nil {
+		return released, err
+	}
+	return released, l.removeSigns(ctx, cluster, leaves)
 }

@@ -3,7 +3,6 @@ package locks
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"stagger.dev/stagger/activities/kube"
@@ -18,6 +17,14 @@ type obstacle struct {
 }
 
 func targetLease(target string) string { return kube.ObjectName("stagger-lock", target) }
+
+func newTargetLease(target string, owner rollout.Owner) *lease {
+	held := newLease(targetLease(target), Target)
+	held.Annotations[targetAnnotation] = target
+	setHolders(held, holderOf(owner))
+	setOwner(held, owner)
+	return held
+}
 
 // TryTargets takes the locks of all the targets, or of none that it didn't have and says what it waits for. Repeating it
 // is safe, and while it waits for the same thing makes no request to the cluster.
@@ -34,7 +41,7 @@ func (l *Locks) TryTargets(
 	// With one order for all, of two rollouts that want the same targets one gets them, and not each a half.
 	targets = slices.Compact(slices.Sorted(slices.Values(targets)))
 	me := holderOf(owner)
-	blocked, err := l.tryToTake(ctx, s, me, targets)
+	blocked, err := l.tryToTake(ctx, s, owner, targets)
 	if err != nil {
 		return "", err
 	}
@@ -42,11 +49,12 @@ func (l *Locks) TryTargets(
 	if err != nil || blocked == nil {
 		return "", err
 	}
-	return fmt.Sprintf("the lock on %s, held by %s", blocked.target, blocked.holder.seenBy(me)), nil
+	return waitForLock(blocked.target, ownerOf(blocked.lease), me), nil
 }
 
 // tryToTake takes the targets' locks, or returns what is in the way. It reads live only if the cache shows no obstacle.
-func (l *Locks) tryToTake(ctx context.Context, s store, me Holder, targets []string) (*obstacle, error) {
+func (l *Locks) tryToTake(ctx context.Context, s store, owner rollout.Owner, targets []string) (*obstacle, error) {
+	me := holderOf(owner)
 	cached, err := s.cache.List(ctx)
 	if err != nil {
 		return nil, err
@@ -65,7 +73,7 @@ func (l *Locks) tryToTake(ctx context.Context, s store, me Holder, targets []str
 		if blocked != nil || err != nil {
 			return true, err
 		}
-		return s.takeAll(ctx, me, targets, leases)
+		return s.takeAll(ctx, owner, targets, leases)
 	})
 	return blocked, err
 }
@@ -93,17 +101,16 @@ func (l *Locks) firstObstacle(ctx context.Context, me Holder, targets []string, 
 }
 
 // takeAll swaps each target's Lease for one of ours. If one swap fails, it gives back what was new.
-func (s store) takeAll(ctx context.Context, me Holder, targets []string, leases map[string]*lease) (bool, error) {
+func (s store) takeAll(ctx context.Context, owner rollout.Owner, targets []string, leases map[string]*lease) (bool, error) {
 	var taken []*lease
 	for _, target := range targets {
-		name := targetLease(target)
-		current, next := leases[name], newLease(name, Target)
-		next.Annotations[targetAnnotation] = target
-		held := slices.Contains(holdersOf(current), me)
+		current, next := leases[targetLease(target)], newTargetLease(target, owner)
+		held := slices.Contains(holdersOf(current), holderOf(owner))
 		if held {
 			next = current.DeepCopy()
+			setHolders(next, holderOf(owner))
+			setOwner(next, owner)
 		}
-		setHolders(next, me)
 		if swapped, err := s.swap(ctx, current, next); !swapped {
 			return false, errors.Join(err, s.giveBack(ctx, taken))
 		}

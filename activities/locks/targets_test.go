@@ -41,7 +41,7 @@ func TestOnlyItsOwnInstallationTakesOverFromAClosedRollout(t *testing.T) {
 	l, stranger := w.worker(), rollout.Owner{Installation: "theirs", Name: "first"}
 	require.Empty(t, w.try(l, owner("first"), "a", "b"))
 	w.closed.Store("first", true)
-	assert.Equal(t, "the lock on a, held by rollout first of installation ours", w.try(l, stranger, "a"))
+	assert.Contains(t, w.try(l, stranger, "a"), "the lock on a, held by rollout first of installation ours; `stagger abort first`")
 	assert.Empty(t, w.try(l, owner("second"), "b"))
 
 	released, err := l.Unlock(t.Context(), here, locks.Holder{Rollout: "first"})

@@ -19,7 +19,10 @@ func (v *view) maxSurge(g *group) int {
 func (v *view) maxUnavailable(g *group, slot rollout.Slot) int {
 	amount := 0
 	if v.spec.MaxUnavailable != nil {
-		size := g.count(func(u *unit) bool { return u.slot == slot && !u.Leaving }) - g.Surplus
+		size := g.count(func(u *unit) bool {
+			ofOtherPool := g.Mode.SpansTwoPools() && !u.Outdated
+			return u.slot == slot && !u.Leaving && !ofOtherPool
+		}) - g.Surplus
 		amount = v.spec.MaxUnavailable.Of(size)
 	}
 	if v.maxSurge(g) == 0 {

@@ -30,12 +30,14 @@ func (g *group) examine(checkup *rollout.Checkup) {
 	toRecover := g.name + " to recover: "
 	for _, u := range g.units {
 		// A node that is due is the survey's to replace, even a new one.
-		if u.original || u.waiting() || !u.hasPlace() {
+		untouched := u.original && !g.tookPods(u)
+		if untouched || u.waiting() || !u.hasPlace() {
 			continue
 		}
 		checkup.Units++
 		if u.down() {
-			checkup.Ailing = append(checkup.Ailing, rollout.Ailment{Unit: u.name, Hopeless: u.Hopeless, WaitsFor: toRecover + u.whyDown()})
+			ailment := rollout.Ailment{Unit: u.name, Hopeless: hopeless(u) != nil, WaitsFor: toRecover + u.whyDown()}
+			checkup.Ailing = append(checkup.Ailing, ailment)
 		}
 	}
 	// What a surge has asked for on top is not missed.
@@ -45,4 +47,9 @@ func (g *group) examine(checkup *rollout.Checkup) {
 			checkup.Ailing = append(checkup.Ailing, rollout.Ailment{WaitsFor: toRecover + g.whyShort()})
 		}
 	}
+}
+
+// tookPods reports whether a unit is of the pool to which a migration has moved pods.
+func (g *group) tookPods(u *unit) bool {
+	return g.Mode.SpansTwoPools() && !u.Outdated && g.replaced > 0
 }

@@ -56,7 +56,7 @@ func (k *Kind) restartStopped(ctx context.Context, request rollout.Request) (lef
 			return nil, err
 		}
 		all := func(drain.Stopped) bool { return true }
-		if err := errors.Join(s.restart(ctx, all), s.drain.RestoreCosts(ctx)); err != nil {
+		if err := errors.Join(s.restart(ctx, all), s.drain.UnmarkPods(ctx)); err != nil {
 			return nil, err
 		}
 		worthWaiting := slices.ContainsFunc(s.stopped, func(stopped drain.Stopped) bool { return !stopped.Due && !stopped.Overdue })

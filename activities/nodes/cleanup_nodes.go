@@ -34,7 +34,7 @@ func (s *session) giveBackSurplus(ctx context.Context, g *group) error {
 
 func (s *session) removeIfIdle(ctx context.Context, g *group, u *unit) (removed bool, err error) {
 	if u.Node != nil {
-		if idle, err := s.cordonIfIdle(ctx, u); !idle {
+		if idle, err := s.cordonIfIdle(ctx, g, u); !idle {
 			return false, err
 		}
 	}
@@ -47,11 +47,11 @@ func (s *session) removeIfIdle(ctx context.Context, g *group, u *unit) (removed 
 }
 
 // cordonIfIdle cordons a node that has no pod to lose, and reports whether it still has none after the cordon.
-func (s *session) cordonIfIdle(ctx context.Context, u *unit) (idle bool, err error) {
+func (s *session) cordonIfIdle(ctx context.Context, g *group, u *unit) (idle bool, err error) {
 	if idle, err := s.drain.Idle(ctx, u.name); !idle {
 		return false, err
 	}
-	if err := s.cordon(ctx, u.name, u.ID); err != nil {
+	if err := s.cordon(ctx, g, u.name, u.ID); err != nil {
 		return false, err
 	}
 	waitsFor, err := s.drain.Confirm(ctx, drain.Target{Node: u.Node})
@@ -73,12 +73,13 @@ func (s *session) unmark(ctx context.Context) (left []string, err error) {
 		case unmarkOnly:
 			err = errors.Join(err, s.edit(ctx, node, forget))
 		case keepMarked:
-			left = append(left, staysCordoned(node.Name))
+			left = append(left, s.staysCordoned(node.Name))
 		}
 	}
 	return left, errors.Join(err, s.removeHints(ctx))
 }
 
+// removeHints removes the tier's placeholders, and its hints from every node.
 func (s *session) removeHints(ctx context.Context) error {
 	var none hints
 	var writes contain.Group
@@ -90,5 +91,5 @@ func (s *session) removeHints(ctx context.Context) error {
 			})
 		}
 	}
-	return writes.Wait()
+	return errors.Join(writes.Wait(), s.release(ctx, s.placeholders))
 }

@@ -13,7 +13,9 @@ import (
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/nodes/fitness"
 	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/nodes/room"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -40,6 +42,9 @@ func current(name, zone string, traits ...trait) pool.Member {
 		},
 		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}}
+	if strings.HasPrefix(name, "new") {
+		member.Node.CreationTimestamp = metav1.NewTime(now.Add(-90 * time.Second))
+	}
 	for _, apply := range traits {
 		apply(&member)
 	}
@@ -49,6 +54,7 @@ func current(name, zone string, traits ...trait) pool.Member {
 func outdated(m *pool.Member)    { m.Outdated = true }
 func unjoined(m *pool.Member)    { m.Node = nil }
 func leaving(m *pool.Member)     { m.Leaving = true }
+func retired(m *pool.Member)     { m.Retired = true }
 func asked(m *pool.Member)       { m.Asked = now.Add(-time.Second) }
 func justJoined(m *pool.Member)  { m.Node.CreationTimestamp = metav1.NewTime(now) }
 func theirCordon(m *pool.Member) { m.Node.Spec.Unschedulable = true }
@@ -62,6 +68,12 @@ func failed(m *pool.Member) {
 
 // drained gives the member's node our cordon, a minute old.
 func drained(m *pool.Member) {
+	stillBalanced(m)
+	exclude(m.Node, time.Time{})
+}
+
+// stillBalanced is drained for a node that has stayed in its load balancers.
+func stillBalanced(m *pool.Member) {
 	cordon(m.Node, mark{By: us, Member: m.ID, Since: now.Add(-time.Minute)})
 }
 
@@ -77,8 +89,6 @@ func unreadyFor(span time.Duration) trait {
 
 func traffic(state pool.Traffic) trait { return func(m *pool.Member) { m.Traffic = state } }
 
-func born(ago time.Duration) trait { return func(m *pool.Member) { m.Born = now.Add(-ago) } }
-
 // A scene is a tier to decide on. It has the group p, made of its members and group, and then any others.
 type scene struct {
 	members []pool.Member
@@ -92,6 +102,11 @@ type scene struct {
 	worker    string
 	flights   []*flight
 	stopped   []drain.Stopped
+	// flaws are by member, and cramped and unused list members.
+	flaws           map[string]fitness.Flaw
+	cramped, unused []string
+	placeholders    []room.Placeholder
+	memo            memo
 	// gone lists the members of p that were outdated when the rollout began, and are no longer there.
 	gone []string
 	// unprepared leaves out the baselines, and untidy leaves the nodes' hints as they are.
@@ -116,15 +131,20 @@ func (s scene) view() *view {
 	v.workers = map[string]bool{s.worker: true}
 	v.flights = slices.Clone(s.flights)
 	v.stopped = s.stopped
+	v.memo = s.memo
+	v.placeholders = s.placeholders
 	var nodes []*corev1.Node
 	for rank, read := range groups {
 		read.Mode = cmp.Or(read.Mode, pool.OneForOne)
-		g := &group{Group: read, name: "pool " + read.ID, rank: rank, baseline: s.baselineOf(read)}
+		g := &group{Group: read, name: "pool " + read.ID, rank: rank, baseline: s.baselineOf(read), flaws: s.flaws, unused: s.unused}
 		v.add(g)
+		for _, id := range s.cramped {
+			g.byID[id].cramped = true
+		}
 		for _, u := range g.where(func(u *unit) bool { return u.Node != nil }) {
 			nodes = append(nodes, u.Node)
 			if !s.untidy {
-				g.hintsFor(u).apply(u.Node, us)
+				v.hintsFor(g, u).apply(u.Node, us)
 			}
 		}
 	}
@@ -136,13 +156,14 @@ func (s scene) baselineOf(read pool.Group) *pool.Baseline {
 	if s.unprepared {
 		return nil
 	}
-	var baseline pool.Baseline
+	baseline := pool.Baseline{Zones: map[string]int{"a": len(s.gone)}}
 	if read.ID == "p" {
 		baseline.Outdated = slices.Clone(s.gone)
 	}
 	for _, member := range read.Members {
 		if !strings.HasPrefix(member.ID, "new") {
 			baseline.Outdated = append(baseline.Outdated, member.ID)
+			baseline.Zones[zoneLabel(member)]++
 		}
 	}
 	slices.Sort(baseline.Outdated)
@@ -169,7 +190,7 @@ func idsOf(moves []rollout.Move) (ids []string) {
 func replacing(member string, edits ...func(*flight)) *flight {
 	f := &flight{
 		Flight: rollout.Flight{Move: rollout.Move{
-			ID: "replace/" + member, Unit: member, Wave: "zone a",
+			ID: "replace/" + member, Unit: member, Wave: "zone a", Disrupts: true,
 			Claims: []rollout.Claim{{Of: "pool p", Count: 1}}, Object: rollout.Object{UID: member},
 		}},
 		detail: detail{

@@ -18,13 +18,15 @@ const (
 	tidyStage stage = "tidy"
 	// surgeStage adds machines to a group.
 	surgeStage stage = "surge"
+	// reserveStage creates the placeholders for a node's pods. It is also a stage of that node's move, for those that lack one then.
+	reserveStage stage = "reserve"
 )
 
 // These make up the move that replaces a node, in their usual order. view.follow says which is due.
 const (
 	// cordonStage cordons the node, and marks it.
 	cordonStage stage = "cordon"
-	// withdrawStage takes it out of its provider's load balancers.
+	// withdrawStage takes it out of its load balancers.
 	withdrawStage stage = "withdraw"
 	// evictStage evicts those of its pods that may go now. It is repeated until the node is drained.
 	evictStage stage = "evict"
@@ -42,6 +44,8 @@ type detail struct {
 	Group string `json:"group,omitempty"`
 	// Surplus is what a surge leads to.
 	Surplus int `json:"surplus,omitempty"`
+	// RoomFor is the member for whose pods a move of its own reserves room.
+	RoomFor string `json:"roomFor,omitempty"`
 
 	// The rest is for the move that replaces a node. Node is empty while the member has none.
 	Member string `json:"member,omitempty"`
@@ -67,6 +71,12 @@ type flight struct {
 	detail
 	// round is for the stage that this survey offers.
 	round drain.Round
+	// holdsTraffic says that its node has the last endpoints of a Service.
+	holdsTraffic bool
+	// givenUp says that it ends without having replaced its node.
+	givenUp bool
+	// arrivals are the new members that this survey takes for its work.
+	arrivals []string
 }
 
 func unpackFlights(packed []rollout.Flight) ([]*flight, error) {

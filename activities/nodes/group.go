@@ -2,8 +2,11 @@ package nodes
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
+	"stagger.dev/stagger/activities/nodes/fitness"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -17,6 +20,10 @@ type group struct {
 	rank int
 	// baseline is nil until the group is prepared. It is shared, so never change it.
 	baseline *pool.Baseline
+	// flaws has, by member, why a new node that is Ready doesn't work.
+	flaws map[string]fitness.Flaw
+	// unused lists the young members that have had no pod yet, in a group that follows demand.
+	unused []string
 
 	// The rest is set by view.add.
 
@@ -39,7 +46,7 @@ func (v *view) add(g *group) {
 	}
 	g.byID = map[string]*unit{}
 	for _, member := range g.Members {
-		if v.only == "" || member.ID == v.only {
+		if v.judges(member) {
 			u := v.unitOf(g, member)
 			g.units = append(g.units, u)
 			g.byID[u.ID] = u
@@ -53,6 +60,8 @@ func (v *view) add(g *group) {
 	}
 	if v.request.Goal.Undo {
 		g.limitUndo()
+	} else {
+		g.refuseIfDriftingAnew(v.request.Began)
 	}
 	g.retireSurplus()
 	v.groups = append(v.groups, g)
@@ -62,9 +71,26 @@ func (v *view) add(g *group) {
 // pods are.
 func (g *group) refuseIfElsewhere(cluster string) {
 	hasNode := func(u *unit) bool { return u.Node != nil }
-	if len(g.units) > 0 && g.Mode.CountsUnjoined() && !g.has(hasNode) {
+	if len(g.units) > 0 && !g.Mode.FollowsDemand() && !g.has(hasNode) {
 		g.Refusal = cmp.Or(g.Refusal, "none of its machines is a node of cluster "+cluster+"; check that it is this cluster's")
 	}
+}
+
+// refuseIfDriftingAnew refuses an elastic group in which a node that came after the plan began is outdated. No move waits
+// for such a node, so none would notice that the rollout is replacing its own work.
+func (g *group) refuseIfDriftingAnew(began time.Time) {
+	reborn := g.first(func(u *unit) bool {
+		return u.due && u.Outdated && !u.original && u.Node != nil && u.Node.CreationTimestamp.After(began)
+	})
+	if reborn != nil && g.Mode == pool.Elastic && g.Refusal == "" {
+		g.Refusal, g.Superseded = reborn.name+" "+g.whyEndless(), true
+	}
+}
+
+// whyEndless reads well after the name of a new node that is outdated.
+func (g *group) whyEndless() string {
+	return fmt.Sprintf("is new, yet already outdated, so replacing nodes might never end; "+
+		"find out why %s doesn't launch %s, or if that has changed meanwhile, run the plan again with --replace", g.name, g.Version)
 }
 
 func (g *group) compareWithBaseline() {
@@ -82,9 +108,13 @@ func (g *group) madeAnew() bool { return g.baseline != nil && g.baseline.UID != 
 // limitUndo keeps a rollback to what the rollout has brought about.
 func (g *group) limitUndo() {
 	if g.baseline == nil {
-		// The rollout never came to this group, so it is taken for one that is empty and owes no machine.
-		g.Group = pool.Group{ID: g.ID, Mode: pool.Elastic}
+		// The rollout never came to this group, so it is taken for one that is empty.
+		g.Group = pool.Group{ID: g.ID, Mode: pool.OneForOne}
 		g.units, g.byID = nil, nil
+		return
+	}
+	if g.Mode.SpansTwoPools() {
+		g.limitMigrationBack()
 		return
 	}
 	launchedAny := !g.Mode.FollowsDemand() && g.has(func(u *unit) bool { return !u.original })
@@ -98,6 +128,18 @@ func (g *group) limitUndo() {
 		}
 		// An action that failed or never ended must not halt the rollback as well. Cleanup sees to its node.
 		if g.Mode.RunsAction() && u.mark != nil {
+			u.skipped = true
+		}
+	}
+}
+
+// limitMigrationBack is limitUndo for a migration, whose provider says which nodes a rollback drains.
+func (g *group) limitMigrationBack() {
+	for _, u := range g.units {
+		u.due = u.due && g.reversible()
+		// A new pool that doesn't work is the usual reason for the rollback, and must not hold it up.
+		brokenAndUnused := u.down() && !u.due && !g.baseline.WasOutdated(u.ID)
+		if brokenAndUnused || !u.Asked.IsZero() {
 			u.skipped = true
 		}
 	}
@@ -131,6 +173,9 @@ func (g *group) unasked() int { return g.count(func(u *unit) bool { return u.due
 
 // owed returns the flights whose member has gone or is going, and that expect another in its place.
 func (g *group) owed() (flights []*flight) {
+	if g.Mode.FollowsDemand() {
+		return nil
+	}
 	for _, f := range g.flights {
 		u := g.byID[f.Member]
 		gone := u == nil || u.Leaving

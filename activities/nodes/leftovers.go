@@ -70,7 +70,7 @@ const (
 	uncordon release = iota
 	// unmarkOnly leaves the cordon, on a node that is on its way out.
 	unmarkOnly
-	// keepMarked leaves the node as it is, since its action may still reboot it.
+	// keepMarked leaves the node as it is, since its action may still reboot it, or has left it unfit for pods.
 	keepMarked
 )
 
@@ -79,6 +79,9 @@ func (v *view) releaseOf(node *corev1.Node) release {
 	g, u := v.unitOn(node.Name)
 	ready := kube.NodeReady(node)
 	switch {
+	case u == nil && v.removedByProvider(markOn(node)):
+		// Its Node may still read Ready.
+		return unmarkOnly
 	case u == nil && ready:
 		return uncordon
 	case u == nil, u.Leaving:
@@ -88,7 +91,17 @@ func (v *view) releaseOf(node *corev1.Node) release {
 	if g.Mode.RunsAction() && u.asked() && !failedHarmlessly {
 		return keepMarked
 	}
+	if hasHadAction(u.Member) && u.flaw.Why != "" {
+		return keepMarked
+	}
 	return uncordon
+}
+
+// removedByProvider reports whether a mark whose member is no longer listed is on a machine of a cloud's or a controller's.
+func (v *view) removedByProvider(m *mark) bool {
+	return m != nil && slices.ContainsFunc(v.groups, func(g *group) bool {
+		return !g.Mode.RunsAction() && g.baseline != nil && !g.madeAnew() && g.baseline.WasOutdated(m.Member)
+	})
 }
 
 // unitOn returns the unit of a node and its group, or nil.
@@ -101,8 +114,12 @@ func (v *view) unitOn(node string) (*group, *unit) {
 	return nil, nil
 }
 
-func staysCordoned(node string) string {
-	return fmt.Sprintf("node %s stays cordoned, since its action may still be under way; "+
+func (v *view) staysCordoned(node string) string {
+	why := "its action may still be under way"
+	if _, u := v.unitOn(node); !u.asked() {
+		why = "it " + u.flaw.Why
+	}
+	return fmt.Sprintf("node %s stays cordoned, since %s; "+
 		"the next rollout of its pool takes it from there, or uncordon it and remove its label %s and its stagger.dev/ annotations",
-		node, corev1.LabelNodeExcludeBalancers)
+		node, why, corev1.LabelNodeExcludeBalancers)
 }

@@ -88,5 +88,5 @@ func TestWhichGroupsStayChanged(t *testing.T) {
 
 func TestABaselineTakesASkippedNodeForOutdatedButNotOneThatIsLeaving(t *testing.T) {
 	s := scene{members: members(old("1", "a"), old("2", "a"), old("3", "a", leaving), current("4", "a")), skip: []string{"2"}, unprepared: true}
-	assert.Equal(t, pool.Baseline{Outdated: []string{"1", "2"}, Current: []string{"3", "4"}}, s.view().groups[0].asBaseline())
+	assert.Equal(t, pool.Baseline{Outdated: []string{"1", "2"}, Current: []string{"3", "4"}, Zones: map[string]int{"a": 2}}, s.view().groups[0].asBaseline())
 }

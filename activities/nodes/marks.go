@@ -2,23 +2,15 @@ package nodes
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/nodes/fitness"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
-)
-
-const (
-	// outdatedTaint keeps evicted pods from landing on a node that is yet to be drained.
-	outdatedTaint = "stagger.dev/outdated"
-	// keptAnnotation says that scaleDownAnnotation is ours.
-	keptAnnotation      = "stagger.dev/kept"
-	scaleDownAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 )
 
 // A mark is the value of pool.ReplacingAnnotation. It is written with the cordon, in one request.
@@ -28,9 +20,14 @@ type mark struct {
 	// Member is the one that the node was when it was cordoned, at the time Since.
 	Member string    `json:"member"`
 	Since  time.Time `json:"since"`
-	// Cordoned and Excluded say that the cordon, and the label that load balancers heed, are ours to remove.
-	Cordoned bool `json:"cordoned,omitempty"`
-	Excluded bool `json:"excluded,omitempty"`
+	pool.Cordon
+	// Withdrawn is when the node left its load balancers, if that was after the cordon.
+	Withdrawn time.Time `json:"withdrawn,omitzero"`
+	// LocalVolumes says that a pod has one. It is kept only where room is reserved.
+	LocalVolumes bool `json:"localVolumes,omitempty"`
+	// Boot and Agents are as they were at the cordon. They are kept only for a node that stays.
+	Boot   string       `json:"boot,omitempty"`
+	Agents fitness.Runs `json:"agents,omitempty"`
 	drain.Before
 }
 
@@ -46,8 +43,12 @@ func markOn(node *corev1.Node) *mark {
 	return &m
 }
 
-// cordon keeps new pods and load balancers off a node, and marks it. It takes over a mark that is already there, since
-// that alone knows how the node was before.
+func (m mark) store(node *corev1.Node) {
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, pool.ReplacingAnnotation, string(rollout.Pack(m)))
+}
+
+// cordon keeps new pods and autoscalers off a node, and marks it. It takes over a mark that is already there, since that
+// alone knows how the node was before.
 func cordon(node *corev1.Node, fresh mark) {
 	m := fresh
 	if earlier := markOn(node); earlier != nil {
@@ -57,88 +58,35 @@ func cordon(node *corev1.Node, fresh mark) {
 	if !node.Spec.Unschedulable {
 		node.Spec.Unschedulable = true
 		m.Cordoned = true
+		// Whoever uncordoned a retired node has ended its retirement.
+		delete(node.Annotations, pool.RetiredAnnotation)
 	}
-	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
-		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-		m.Excluded = true
-	}
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, pool.ReplacingAnnotation, string(rollout.Pack(m)))
+	m.store(node)
+	// Karpenter's consolidation and the cluster autoscaler's scale-down would both pick a node that is half drained.
+	hints{kept: true}.applyKeep(node, m.By)
 }
 
-// handBack undoes cordon.
-func handBack(node *corev1.Node) {
+// exclude takes a cordoned node out of the load balancers that Kubernetes manages. at is zero if that comes with the cordon.
+func exclude(node *corev1.Node, at time.Time) {
 	m := markOn(node)
-	if m == nil {
+	if m == nil || excluded(node) {
 		return
 	}
-	if m.Cordoned {
-		node.Spec.Unschedulable = false
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+	m.Excluded, m.Withdrawn = true, at
+	m.store(node)
+}
+
+// handBack undoes cordon and exclude, but for the node's hints.
+func handBack(node *corev1.Node) {
+	if m := markOn(node); m != nil {
+		m.Lift(node)
+		forget(node)
 	}
-	if m.Excluded {
-		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-	}
-	forget(node)
 }
 
 // forget removes the mark, and leaves the cordon.
 func forget(node *corev1.Node) {
 	delete(node.Annotations, pool.ReplacingAnnotation)
 	delete(node.Annotations, pool.ActionAnnotation)
-}
-
-// hints are the marks that steer the scheduler and the cluster autoscaler. The zero value is to have none.
-type hints struct {
-	// tainted asks for outdatedTaint.
-	tainted bool
-	// kept asks for scaleDownAnnotation.
-	kept bool
-}
-
-// wouldChange reports whether apply would change the node. A hint that somebody else has set will do, and stays.
-func (h hints) wouldChange(node *corev1.Node, owner string) bool {
-	return h.taintDiffers(node, owner) || h.keepDiffers(node, owner)
-}
-
-func (h hints) taintDiffers(node *corev1.Node, owner string) bool {
-	if h.tainted {
-		return !hasTaint(node, outdatedTaint)
-	}
-	return slices.ContainsFunc(node.Spec.Taints, taintOf(owner))
-}
-
-func (h hints) keepDiffers(node *corev1.Node, owner string) bool {
-	if h.kept {
-		return node.Annotations[scaleDownAnnotation] == ""
-	}
-	return node.Annotations[keptAnnotation] == owner
-}
-
-// apply gives the node the hints that it lacks, and takes the owner's others away.
-func (h hints) apply(node *corev1.Node, owner string) {
-	switch {
-	case !h.taintDiffers(node, owner):
-	case h.tainted:
-		taint := corev1.Taint{Key: outdatedTaint, Value: owner, Effect: corev1.TaintEffectPreferNoSchedule}
-		node.Spec.Taints = append(node.Spec.Taints, taint)
-	default:
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, taintOf(owner))
-	}
-	switch {
-	case !h.keepDiffers(node, owner):
-	case h.kept:
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, keptAnnotation, owner)
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownAnnotation, "true")
-	default:
-		delete(node.Annotations, keptAnnotation)
-		delete(node.Annotations, scaleDownAnnotation)
-	}
-}
-
-// taintOf matches an owner's outdatedTaint.
-func taintOf(owner string) func(corev1.Taint) bool {
-	return func(taint corev1.Taint) bool { return taint.Key == outdatedTaint && taint.Value == owner }
-}
-
-func hasTaint(node *corev1.Node, key string) bool {
-	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 }

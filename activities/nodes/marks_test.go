@@ -21,15 +21,18 @@ func drawNode(t *rapid.T) *corev1.Node {
 	if rapid.Bool().Draw(t, "their label") {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "")
 	}
+	if rapid.Bool().Draw(t, "Karpenter's") {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, pool.NodePoolLabel, "general")
+	}
 	if rapid.Bool().Draw(t, "their annotation") {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownAnnotation, "true")
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, pool.ProtectionOf(node), "true")
 	}
 	drawHints(t).apply(node, "another tier")
 	return node
 }
 
 func drawHints(t *rapid.T) hints {
-	return hints{tainted: rapid.Bool().Draw(t, "tainted"), kept: rapid.Bool().Draw(t, "kept")}
+	return hints{tainted: rapid.Bool().Draw(t, "tainted"), labelled: rapid.Bool().Draw(t, "labelled"), kept: rapid.Bool().Draw(t, "kept")}
 }
 
 func TestHandingANodeBackRemovesAllThatWasOursAndNothingElse(t *testing.T) {
@@ -39,7 +42,9 @@ func TestHandingANodeBackRemovesAllThatWasOursAndNothingElse(t *testing.T) {
 		for range rapid.IntRange(1, 3).Draw(t, "attempts") {
 			drawHints(t).apply(node, us)
 			cordon(node, mark{By: us})
+			exclude(node, now)
 			require.True(t, node.Spec.Unschedulable)
+			require.Equal(t, "true", node.Annotations[pool.ProtectionOf(node)])
 			require.Contains(t, node.Labels, corev1.LabelNodeExcludeBalancers)
 		}
 		handBack(node)
@@ -66,13 +71,32 @@ func TestALaterRolloutTakesOverAMarkWithWhatItRemembers(t *testing.T) {
 	before := drain.Before{Workloads: []drain.Workload{{Name: "web", Available: 3}}}
 	cordon(node, mark{By: "earlier", Member: "first", Since: now, Before: before})
 	cordon(node, mark{By: us, Member: "second"})
-	assert.Equal(t, &mark{By: us, Member: "first", Since: now, Cordoned: true, Excluded: true, Before: before}, markOn(node))
+	assert.Equal(t, &mark{By: us, Member: "first", Since: now, Cordon: pool.Cordon{Cordoned: true}, Before: before}, markOn(node))
 }
 
 func TestOnlyDueNodesAreTaintedAndOnlyASurgesAreKeptFromTheAutoscaler(t *testing.T) {
 	s := scene{members: members(old("1", "a"), current("2", "a"), current("new", "a")), group: pool.Group{Autoscaled: true, Surplus: 1}}
-	g := s.view().groups[0]
+	v := s.view()
+	g := v.groups[0]
 	for id, want := range map[string]hints{"1": {tainted: true}, "2": {}, "new": {kept: true}} {
-		assert.Equal(t, want, g.hintsFor(g.byID[id]), id)
+		assert.Equal(t, want, v.hintsFor(g, g.byID[id]), id)
 	}
+}
+
+func TestARetiredNodeIsReinstatedAsItWasAndIsNotRetiredOnceSomebodyHasUncordonedIt(t *testing.T) {
+	node := old("1", "a", drained).Node
+	pool.Retire(node)
+	require.True(t, pool.IsRetired(node))
+	require.Nil(t, markOn(node))
+
+	reinstated := node.DeepCopy()
+	pool.Reinstate(reinstated)
+	assert.False(t, reinstated.Spec.Unschedulable)
+	assert.False(t, excluded(reinstated))
+
+	node.Spec.Unschedulable = false
+	cordon(node, mark{By: us})
+	handBack(node)
+	node.Spec.Unschedulable = true
+	assert.False(t, pool.IsRetired(node), "it has had pods since")
 }

@@ -62,22 +62,43 @@ func (v *view) claimOn(g *group, budget share) rollout.Claim {
 	return rollout.Claim{Of: g.name, Count: 1, Limit: v.limit(g, budget.slot)}
 }
 
-// offersIn lists the moves of one group. Of each wave it lists no more than the budgets could admit.
+// offersIn lists the moves of one group.
 func (v *view) offersIn(g *group) []rollout.Move {
 	var moves []rollout.Move
 	surge, surgeDue := v.surgeMove(g)
 	if surgeDue {
 		moves = append(moves, surge)
 	}
-	surging := surgeDue || v.flying(surge.ID)
 	zoneSizes := g.zoneSizes()
+	for _, next := range v.picksOf(g, surgeDue || v.flying(surge.ID)) {
+		u := next.unit
+		// A node that is cordoned already gets its room within its own move.
+		roomComesFirst := g.needsRoom(u) && !u.interrupted()
+		switch {
+		case roomComesFirst && v.awaitsBatch(g, u):
+		case roomComesFirst && u.cramped:
+			moves = append(moves, g.reserveMove(u, next.claim))
+		default:
+			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], next.claim))
+		}
+	}
+	return moves
+}
+
+// A pick is a unit that could go next, with what it would take of the budget.
+type pick struct {
+	unit  *unit
+	claim rollout.Claim
+}
+
+// picksOf lists the units of a group that could go next. Of each wave it lists no more than the budgets could admit.
+func (v *view) picksOf(g *group, surging bool) (picks []pick) {
 	claims := map[share]rollout.Claim{}
-	offered := map[share]int{}
+	picked := map[share]int{}
 	for _, u := range g.where((*unit).waiting) {
 		if u.interrupted() {
 			// It is out of service already, so it takes its share of the budget whether or not that has room.
-			claim := rollout.Claim{Of: g.name, Count: 1, Limit: rollout.MaxFlights}
-			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], claim))
+			picks = append(picks, pick{u, rollout.Claim{Of: g.name, Count: 1, Limit: rollout.MaxFlights}})
 			continue
 		}
 		if v.mustWait(u, surging) {
@@ -87,12 +108,12 @@ func (v *view) offersIn(g *group) []rollout.Move {
 		if _, known := claims[budget]; !known {
 			claims[budget] = v.claimOn(g, budget)
 		}
-		if offered[budget] < claims[budget].Limit {
-			offered[budget]++
-			moves = append(moves, v.replaceMove(g, u, zoneSizes[u.zone], claims[budget]))
+		if picked[budget] < claims[budget].Limit {
+			picked[budget]++
+			picks = append(picks, pick{u, claims[budget]})
 		}
 	}
-	return moves
+	return picks
 }
 
 // mustWait reports whether a unit may not go now, whatever room its budget has.
@@ -179,7 +200,9 @@ func (v *view) replaceMove(g *group, u *unit, inZone int, claim rollout.Claim) r
 func (g *group) summary(u *unit) string {
 	summary := "Replace " + u.name
 	switch {
-	case g.Mode.RunsAction():
+	case g.Mode.SpansTwoPools():
+		summary = "Move the pods off " + u.name
+	case g.Mode.KeepsNode():
 		summary = fmt.Sprintf("Run %s on %s", g.Version, u.name)
 	case u.due && !u.Outdated && !u.original:
 		summary = "Remove the spare node " + u.name

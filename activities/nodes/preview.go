@@ -8,6 +8,7 @@ import (
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/nodes/room"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -17,7 +18,13 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 	if err != nil {
 		return preview, err
 	}
-	needs := slices.Concat(drain.Needs(request), cluster.RecordNeeds(), []kube.Need{{Verbs: "get list watch patch", Resource: "nodes"}})
+	needs := slices.Concat(drain.Needs(request), cluster.RecordNeeds(), []kube.Need{
+		{Verbs: "get list watch patch", Resource: "nodes"},
+		{Verbs: "list watch", Resource: "services"},
+	})
+	if request.Tier.NodePools.ReservesRoom() {
+		needs = append(needs, room.Needs(k.placeholdersIn(cluster))...)
+	}
 	preview.Problems, err = cluster.Missing(ctx, needs...)
 	if err != nil || len(preview.Problems) > 0 {
 		return preview, err
@@ -32,8 +39,32 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 		}
 	}
 	due := s.previewGroups(&preview)
+	if err := s.inspectRoom(ctx, &preview); err != nil {
+		return preview, err
+	}
 	err = s.drain.Inspect(ctx, due, &preview)
 	return preview, err
+}
+
+// inspectRoom adds to a preview the pods that could find no room, in the groups that follow demand.
+func (s *session) inspectRoom(ctx context.Context, preview *rollout.Preview) error {
+	for _, g := range s.groups {
+		var demands []room.Demand
+		for _, u := range g.where(g.needsRoom) {
+			demand, err := s.demandOf(ctx, g, u)
+			if err != nil {
+				return err
+			}
+			demands = append(demands, demand)
+		}
+		if len(demands) == 0 {
+			continue
+		}
+		if err := s.room.Inspect(ctx, g.name, demands, preview); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkPool adds the problems that a pool's provider finds to a preview. If there are none, it reads the pool.
@@ -66,14 +97,27 @@ func (v *view) previewGroups(preview *rollout.Preview) (due []string) {
 		}
 	}
 	preview.Revision = revision.String()
+	preview.Units = v.unitsByWave()
 	return v.dueNodes(preview)
+}
+
+// unitsByWave names the units that are due in each wave, pool by pool and in their turn.
+func (v *view) unitsByWave() map[string][]string {
+	names := map[string][]string{}
+	for _, g := range v.groups {
+		for _, u := range g.where((*unit).waiting) {
+			names[u.slot.Name] = append(names[u.slot.Name], u.name)
+		}
+	}
+	return names
 }
 
 // warnings lists the provider's own, and where the group will be rolled otherwise than the plan may lead one to expect.
 func (v *view) warnings(g *group) []string {
 	const named = 5
 	warnings := slices.Clone(g.Warnings)
-	if !g.CanSurge && g.unasked() > 0 && v.asksForSurge() {
+	addsNone := !g.CanSurge && !g.Mode.FollowsDemand()
+	if addsNone && g.unasked() > 0 && v.asksForSurge() {
 		why := cmp.Or(g.WhyNoSurge, "its provider adds no nodes")
 		warnings = append(warnings, fmt.Sprintf("%s, so it can't surge, and a node is unavailable while it is replaced", why))
 	}

@@ -31,6 +31,7 @@ type fakeCloud struct {
 	flights  []rollout.Flight
 	wave     string
 	launched int
+	memo     memo
 }
 
 func drawCloud(t *rapid.T) *fakeCloud {
@@ -61,7 +62,7 @@ func drawCloud(t *rapid.T) *fakeCloud {
 func (c *fakeCloud) pass() (done bool) {
 	unpacked, err := unpackFlights(c.flights)
 	require.NoError(c.t, err)
-	s := scene{spec: c.spec, flights: unpacked}
+	s := scene{spec: c.spec, flights: unpacked, memo: c.memo}
 	for _, g := range c.groups {
 		g.Missing = len(g.toLaunch)
 		s.others = append(s.others, g.Group)
@@ -72,7 +73,9 @@ func (c *fakeCloud) pass() (done bool) {
 	for _, f := range unpacked {
 		progress = append(progress, facts{}.progress(v, f))
 	}
+	v.land(progress)
 	survey := v.survey(progress)
+	c.memo = v.memo
 	c.flights = rollout.StillFlying(c.flights, survey)
 	admission := rollout.Admit(survey, c.flights, c.wave)
 	c.wave = admission.Wave
@@ -81,18 +84,18 @@ func (c *fakeCloud) pass() (done bool) {
 		require.Nil(c.t, own.Failure)
 		if own.Next != nil {
 			c.flights[i].Move = *own.Next
-			c.start(*own.Next, false)
+			c.start(*own.Next)
 		}
 	}
 	for _, move := range admission.Moves {
 		c.flights = append(c.flights, rollout.Flight{Move: move})
-		c.start(move, true)
+		c.start(move)
 	}
 	return survey.Done
 }
 
-// start carries out a stage of a move. admitted says that it is the first.
-func (c *fakeCloud) start(move rollout.Move, admitted bool) {
+// start carries out a stage of a move.
+func (c *fakeCloud) start(move rollout.Move) {
 	own := detailOf(c.t, &move)
 	g := c.groups[slices.IndexFunc(c.groups, func(g *fakeGroup) bool { return g.ID == own.Group })]
 	if own.Stage == surgeStage {
@@ -104,8 +107,7 @@ func (c *fakeCloud) start(move rollout.Move, admitted bool) {
 	}
 	member := &g.Members[slices.IndexFunc(g.Members, func(m pool.Member) bool { return m.ID == own.Member })]
 	if own.Stage == cordonStage {
-		// A spare machine may be retired before it has joined. If it then joins, its move goes on with no new admission.
-		disrupts := admitted && inService(*member)
+		disrupts := inService(*member)
 		if member.Node != nil {
 			drained(member)
 		}
@@ -159,7 +161,7 @@ func (c *fakeCloud) advance(g *fakeGroup, happens func() bool) {
 	g.Members = slices.DeleteFunc(g.Members, func(m pool.Member) bool { return m.Leaving && happens() })
 	for i, m := range g.Members {
 		if m.Node == nil && !m.Leaving && happens() {
-			g.Members[i] = current(m.ID, m.Zone)
+			g.Members[i] = current(m.ID, m.Zone, justJoined)
 		}
 	}
 	if len(g.toLaunch) > 0 && happens() {

@@ -9,9 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/nodes/room"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -21,6 +23,8 @@ type session struct {
 	cluster   *kube.Cluster
 	drain     *drain.Drain
 	providers []pool.Provider
+	// room is nil unless a pool of the tier may follow demand.
+	room *room.Room
 }
 
 // open reads the cluster, the flights and every pool.
@@ -30,6 +34,10 @@ func (k *Kind) open(ctx context.Context, request rollout.Request) (*session, err
 		return nil, err
 	}
 	s.flights, err = unpackFlights(request.Flights)
+	if err != nil {
+		return nil, err
+	}
+	s.memo, err = rollout.Unpack[memo](request.Memo)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +54,16 @@ func (k *Kind) openCluster(ctx context.Context, request rollout.Request) (*sessi
 	if err := s.readNodes(ctx); err != nil {
 		return nil, err
 	}
-	s.drain, err = drain.New(ctx, cluster, request, s.owner, k.guards)
+	guards := k.guards
+	if s.spec.ReservesRoom() {
+		s.room, err = room.Read(ctx, cluster, k.placeholdersIn(cluster), s.owner, request.Owner.Name)
+		if err != nil {
+			return nil, err
+		}
+		s.placeholders = s.room.Placeholders
+		guards = slices.Concat(guards, guard.Set{roomGuard{room: s.room}})
+	}
+	s.drain, err = drain.New(ctx, cluster, request, s.owner, guards)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +136,11 @@ func (s *session) readPool(ctx context.Context, rank int) error {
 		}
 		// A cloud may have taken seconds to answer.
 		s.now = time.Now()
-		s.add(&group{Group: read, name: name, rank: rank, baseline: baseline})
+		g := &group{Group: read, name: name, rank: rank, baseline: baseline}
+		if err := s.examine(ctx, g); err != nil {
+			return err
+		}
+		s.add(g)
 	}
 	return nil
 }

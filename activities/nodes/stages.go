@@ -24,7 +24,9 @@ type fact int
 const (
 	// liveNode is for followLiveNode.
 	liveNode fact = iota + 1
-	// drainStatus is for followDrain.
+	// roomStatus is for followRoom.
+	roomStatus
+	// drainStatus is for followDrain, once the node's pods have the room that they need.
 	drainStatus
 	// workloadRecovery is for followRecovery.
 	workloadRecovery
@@ -47,6 +49,10 @@ func (v *view) follow(f *flight) finding {
 		return decided(f.Completed())
 	case f.Stage == surgeStage:
 		return decided(v.followSurge(g, f))
+	case f.RoomFor != "" && f.ForEarlierGoal, f.RoomFor != "" && g.Refusal != "":
+		return decided(f.Completed())
+	case f.RoomFor != "":
+		return finding{needs: roomStatus}
 	}
 	// A Deployment that is scaled down comes before all else.
 	for _, stopped := range v.stopped {
@@ -78,12 +84,13 @@ func (v *view) followSurge(g *group, f *flight) rollout.Progress {
 	case f.ForEarlierGoal, g.Refusal != "", g.unasked() == 0:
 		return f.Completed()
 	case g.Surplus < f.Surplus:
-		return v.again(f, surgeStage, g.name+" to grow")
+		return v.again(f, surgeStage, withReason(g.name+" to grow", g.Trouble))
 	case hopeless(joining...) != nil:
 		return f.Fails(hopeless(joining...))
 	case g.Missing+len(joining) > 0:
 		return f.Waits("the new node: " + g.shortfall(joining))
 	}
+	v.claimSurge(g, f)
 	return f.Completed()
 }
 
@@ -95,6 +102,7 @@ func (v *view) beforeReplacement(g *group, u *unit, f *flight) finding {
 		f.Workloads = u.mark.Workloads
 		return decided(v.next(f, handBackStage, u.name+" to be uncordoned"))
 	case giveUp:
+		f.givenUp = true
 		return v.awaitWorkloads(f)
 	case g.Mode.KeepsNode() && string(u.Node.UID) != f.Object.UID:
 		return decided(f.Waits(unproven(u)))
@@ -103,6 +111,9 @@ func (v *view) beforeReplacement(g *group, u *unit, f *flight) finding {
 	case !u.cordoned() && f.Unconfirmed:
 		// The engine may forget the move only on live state, since the cache may not show the cordon yet.
 		return finding{needs: liveNode}
+	case u.mark == nil && !f.Disrupts && u.wouldDisrupt():
+		// It was down when it was admitted, and has come up since. Its cordon needs another admission.
+		return decided(f.Dropped())
 	case !u.cordoned():
 		f.Node = u.name
 		return decided(v.next(f, cordonStage, u.name+" to be cordoned"))
@@ -110,10 +121,14 @@ func (v *view) beforeReplacement(g *group, u *unit, f *flight) finding {
 	f.Node = u.name
 	f.Began = u.mark.Since
 	f.Workloads = u.mark.Workloads
-	if u.Traffic == pool.Serving {
-		return decided(v.next(f, withdrawStage, u.name+" to leave its load balancers"))
+	if u.inBalancers() && !f.holdsTraffic {
+		return decided(v.offerWithdrawal(u, f))
 	}
 	return finding{needs: drainStatus}
+}
+
+func (v *view) offerWithdrawal(u *unit, f *flight) rollout.Progress {
+	return v.next(f, withdrawStage, u.name+" to leave its load balancers")
 }
 
 // followLiveNode judges an unconfirmed move whose cordon the cache doesn't show.
@@ -132,13 +147,16 @@ func (v *view) followDrain(f *flight, status drain.Status) rollout.Progress {
 	g, u := v.subjectOf(f)
 	v.recheckIn(status.Recheck)
 	delay := time.Duration(v.spec.Drain.LoadBalancerDelay)
-	delayLeft := u.mark.Since.Add(delay).Sub(v.now)
+	delayLeft := cmp.Or(u.mark.Withdrawn, u.mark.Since).Add(delay).Sub(v.now)
 	switch {
 	case status.Round.Due():
 		f.round = status.Round
 		return v.next(f, evictStage, status.WaitsFor)
 	case status.WaitsFor != "":
 		return f.Waits(status.WaitsFor)
+	case u.inBalancers():
+		// Whatever still serves here belongs to the node, and goes with it.
+		return v.offerWithdrawal(u, f)
 	case u.Traffic == pool.Draining, delay > 0 && delayLeft > 0:
 		v.recheckIn(delayLeft)
 		return f.Waits("load balancers to let go of " + u.name)

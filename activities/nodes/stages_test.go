@@ -48,6 +48,8 @@ func detailOf(t require.TestingT, move *rollout.Move) detail {
 
 func spell(t *testing.T, progress rollout.Progress) string {
 	switch {
+	case progress.Dropped:
+		return "dropped"
 	case progress.Done:
 		return "done"
 	case progress.Untouched:
@@ -90,28 +92,39 @@ func TestAMoveUpToTheRequestToItsProvider(t *testing.T) {
 	}
 	uncordoned := func(m *pool.Member) { m.Node.Spec.Unschedulable = false }
 	madeAnew := func(m *pool.Member) { m.Node.UID = "another" }
+	holding := func(f *flight) { f.holdsTraffic = true }
+	withdrawn := func(m *pool.Member) { exclude(m.Node, now) }
+	asRepair := func(f *flight) { f.Disrupts = false }
 	followAll(t, map[string]flightCase{
-		"a node is cordoned first":                      {replacing("1"), one(), evicts, "next: cordon"},
-		"somebody else's cordon won't do":               {replacing("1"), one(theirCordon), evicts, "next: cordon"},
-		"a node that somebody uncordoned is cordoned":   {replacing("1"), one(drained, uncordoned), evicts, "next: cordon"},
-		"a lost cordon is forgotten on live state":      {replacing("1", unconfirmed), one(), facts{}, "never began"},
-		"a cordon that the cache lacks is waited for":   {replacing("1", unconfirmed), one(), facts{live: old("1", "a", drained).Node}, "waits for 1 to be cordoned"},
-		"load balancers go before the drain":            {replacing("1"), one(drained, traffic(pool.Serving)), evicts, "next: withdraw"},
-		"pods are evicted while connections end":        {replacing("1"), one(drained, traffic(pool.Draining)), evicts, "next: evict"},
-		"a blocked drain is waited for":                 {replacing("1"), one(drained), facts{status: drain.Status{WaitsFor: "a budget"}}, "waits for a budget"},
-		"connections end before the replacement":        {replacing("1"), one(drained, traffic(pool.Draining)), facts{}, "waits for load balancers to let go of 1"},
-		"the delay is waited out":                       {replacing("1"), delayed(2 * time.Minute), facts{}, "waits for load balancers to let go of 1"},
-		"the delay counts from the cordon":              {replacing("1"), delayed(time.Minute), facts{}, "next: replace"},
-		"a blocked member is not replaced":              {replacing("1"), one(drained, blocked), facts{}, "waits for its provider's leave"},
-		"nor is one whose provider waits":               {replacing("1"), one(drained).in(pool.Group{WaitsFor: "the controller"}), facts{}, "waits for the controller"},
-		"a machine with no node is replaced at once":    {replacing("1"), one(unjoined), evicts, "next: replace"},
-		"a lost request for it is admitted anew":        {replacing("1", unconfirmed), one(unjoined), facts{}, "never began"},
-		"a stopped Deployment comes before all else":    {replacing("1"), scene{members: one(drained).members, stopped: stoppedOn("1", true)}, evicts, "next: restart"},
-		"a drain for an earlier goal is handed back":    {replacing("1", forEarlierGoal), one(drained), evicts, "next: handBack"},
-		"a drain in a refused group is handed back":     {replacing("1"), one(drained).in(pool.Group{Refusal: "no"}), evicts, "next: handBack"},
-		"a node that is no longer due is handed back":   {replacing("1"), scene{members: members(current("1", "a", drained))}, evicts, "next: handBack"},
-		"a move that is given up awaits its workloads":  {replacing("1", forEarlierGoal), one(), facts{recovery: drain.Recovery{WaitsFor: "web"}}, "waits for web"},
-		"a node that an action made anew gets no other": {replacing("1"), one(madeAnew).in(pool.Group{Mode: pool.InPlace}), facts{}, "waits for the new node 1 to show"},
+		"a node that holds a Service is drained first": {replacing("1", holding), one(stillBalanced, traffic(pool.Serving)), evicts, "next: evict"},
+		"and leaves once others serve":                 {replacing("1"), one(stillBalanced), evicts, "next: withdraw"},
+		"or once it is drained":                        {replacing("1", holding), one(stillBalanced), facts{}, "next: withdraw"},
+		"its delay counts from then": {
+			replacing("1"), scene{members: one(stillBalanced, withdrawn).members, spec: delayed(time.Minute).spec}, facts{}, "waits for load balancers",
+		},
+		"a repair of a node that has come up is dropped": {replacing("1", asRepair), one(), facts{}, "dropped"},
+		"a move that is given up counts for nothing":     {replacing("1"), one().in(pool.Group{Refusal: "no"}), facts{}, "dropped"},
+		"a node is cordoned first":                       {replacing("1"), one(), evicts, "next: cordon"},
+		"somebody else's cordon won't do":                {replacing("1"), one(theirCordon), evicts, "next: cordon"},
+		"a node that somebody uncordoned is cordoned":    {replacing("1"), one(drained, uncordoned), evicts, "next: cordon"},
+		"a lost cordon is forgotten on live state":       {replacing("1", unconfirmed), one(), facts{}, "never began"},
+		"a cordon that the cache lacks is waited for":    {replacing("1", unconfirmed), one(), facts{live: old("1", "a", drained).Node}, "waits for 1 to be cordoned"},
+		"load balancers go before the drain":             {replacing("1"), one(drained, traffic(pool.Serving)), evicts, "next: withdraw"},
+		"pods are evicted while connections end":         {replacing("1"), one(drained, traffic(pool.Draining)), evicts, "next: evict"},
+		"a blocked drain is waited for":                  {replacing("1"), one(drained), facts{status: drain.Status{WaitsFor: "a budget"}}, "waits for a budget"},
+		"connections end before the replacement":         {replacing("1"), one(drained, traffic(pool.Draining)), facts{}, "waits for load balancers to let go of 1"},
+		"the delay is waited out":                        {replacing("1"), delayed(2 * time.Minute), facts{}, "waits for load balancers to let go of 1"},
+		"the delay counts from the cordon":               {replacing("1"), delayed(time.Minute), facts{}, "next: replace"},
+		"a blocked member is not replaced":               {replacing("1"), one(drained, blocked), facts{}, "waits for its provider's leave"},
+		"nor is one whose provider waits":                {replacing("1"), one(drained).in(pool.Group{WaitsFor: "the controller"}), facts{}, "waits for the controller"},
+		"a machine with no node is replaced at once":     {replacing("1"), one(unjoined), evicts, "next: replace"},
+		"a lost request for it is admitted anew":         {replacing("1", unconfirmed), one(unjoined), facts{}, "never began"},
+		"a stopped Deployment comes before all else":     {replacing("1"), scene{members: one(drained).members, stopped: stoppedOn("1", true)}, evicts, "next: restart"},
+		"a drain for an earlier goal is handed back":     {replacing("1", forEarlierGoal), one(drained), evicts, "next: handBack"},
+		"a drain in a refused group is handed back":      {replacing("1"), one(drained).in(pool.Group{Refusal: "no"}), evicts, "next: handBack"},
+		"a node that is no longer due is handed back":    {replacing("1"), scene{members: members(current("1", "a", drained))}, evicts, "next: handBack"},
+		"a move that is given up awaits its workloads":   {replacing("1", forEarlierGoal), one(), facts{recovery: drain.Recovery{WaitsFor: "web"}}, "waits for web"},
+		"a node that an action made anew gets no other":  {replacing("1"), one(madeAnew).in(pool.Group{Mode: pool.InPlace}), facts{}, "waits for the new node 1 to show"},
 	})
 }
 
@@ -133,13 +146,12 @@ func TestAMoveAfterTheRequestToItsProvider(t *testing.T) {
 			replacing("1"), scene{members: members(current("new", "a")), group: pool.Group{Missing: 1}, flights: flights(replacing("2"))}, facts{}, "done",
 		},
 		"one that is born outdated fails":       {replacing("1"), with(old("new", "a", justJoined)), facts{}, "fails: new: is new, yet already outdated"},
-		"unless it is older than the move":      {replacing("1"), with(old("new", "a")), facts{}, "done"},
+		"unless it is older than the move":      {replacing("1"), with(old("new", "a"), current("new2", "a")), facts{}, "done"},
 		"one that leaves zones uneven fails":    {replacing("1", inZone(1)), with(current("2", "b"), current("new", "b")), facts{}, "fails: pool p: the replacement of 1 came up in another zone"},
 		"one that leaves them even is accepted": {replacing("1", inZone(2)), with(current("2", "b"), current("new", "b"), current("3", "a")), facts{}, "done"},
 		"an elastic group may use any zone":     {replacing("1", inZone(1)), with(current("2", "b"), current("new", "b")).in(elastic), facts{}, "done"},
-		"a launch during the drain is awaited":  {replacing("1"), with(current("new", "a", unjoined, born(30*time.Second))).in(elastic), facts{}, "waits for the replacement"},
-		"a launch before it is not":             {replacing("1"), with(current("new", "a", unjoined, born(time.Hour))).in(elastic), facts{}, "done"},
-		"nor is one long after it":              {replacing("1", longAgo), with(current("new", "a", unjoined, born(0))).in(elastic), facts{}, "done"},
+		"it had its room before the drain":      {replacing("1"), with(current("new", "a", unjoined)).in(elastic), facts{}, "done"},
+		"nothing waits for a retired member":    {replacing("1"), with(old("1", "a", leaving, retired), current("new", "a")), facts{}, "done"},
 	})
 }
 
@@ -166,6 +178,10 @@ func TestAMoveWhoseNodeStays(t *testing.T) {
 func TestAMoveWaitsForItsWorkloads(t *testing.T) {
 	slow := facts{recovery: drain.Recovery{WaitsFor: "db"}}
 	crashing := facts{recovery: drain.Recovery{WaitsFor: "db", Hopeless: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db-0"}}}}
+	// These flights are owed no machine, so that only the workloads are waited for.
+	replacing := func(member string, edits ...func(*flight)) *flight {
+		return replacing(member, append(edits, shrinking)...)
+	}
 	followAll(t, map[string]flightCase{
 		"however long they take":             {replacing("1", longAgo), scene{}, slow, "waits for db"},
 		"a hopeless pod fails it":            {replacing("1"), scene{}, crashing, "fails: db-0"},
@@ -223,6 +239,7 @@ func TestAMoveCarriesItsNodesWorkloadsAndOnlyItsStartGetsThePods(t *testing.T) {
 	workloads := []drain.Workload{{Kind: "Deployment", Name: "web", Available: 2}}
 	member := old("1", "a")
 	cordon(member.Node, mark{By: us, Member: "1", Before: drain.Before{Workloads: workloads}})
+	exclude(member.Node, now)
 	s := scene{members: members(member), flights: flights(replacing("1"))}
 	last := drain.Round{Evict: []drain.Pod{{Key: "ns/late"}}}
 

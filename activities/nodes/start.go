@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/nodes/fitness"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -41,7 +43,10 @@ func (k *Kind) openFor(ctx context.Context, request rollout.Request, own detail)
 	if err != nil || own.Stage == evictStage || own.Stage == restartStage {
 		return s, err
 	}
-	s.only = own.Member
+	// Room is judged by the other members.
+	if own.Stage != reserveStage {
+		s.only = own.Member
+	}
 	return s, s.readPools(ctx)
 }
 
@@ -61,10 +66,12 @@ func (s *session) start(ctx context.Context, own detail, round drain.Round) (dec
 		return "", s.prepare(ctx, g)
 	case own.Stage == surgeStage:
 		return "", s.surge(ctx, g, own.Surplus)
+	case own.Stage == reserveStage:
+		return "", s.reserve(ctx, g, cmp.Or(own.RoomFor, own.Member))
 	case own.Stage == withdrawStage:
 		return "", s.withdraw(ctx, g, own.Member)
 	case own.Stage == cordonStage:
-		return "", s.cordon(ctx, own.Node, own.Member)
+		return "", s.cordon(ctx, g, own.Node, own.Member)
 	case own.Stage == handBackStage:
 		return "", s.handBack(ctx, g, s.nodes.ByName[own.Node])
 	case own.Stage == replaceStage:
@@ -75,7 +82,13 @@ func (s *session) start(ctx context.Context, own detail, round drain.Round) (dec
 
 // prepare records the baseline before the first write.
 func (s *session) prepare(ctx context.Context, g *group) error {
-	if err := s.scope(g.rank).Record(ctx, g.ID, g.asBaseline()); err != nil {
+	baseline := g.asBaseline()
+	var err error
+	baseline.Standard, err = s.measure(ctx, g)
+	if err != nil {
+		return err
+	}
+	if err := s.scope(g.rank).Record(ctx, g.ID, baseline); err != nil {
 		return err
 	}
 	if preparer, ok := providerAs[pool.Preparer](s, g.rank); ok {
@@ -86,11 +99,12 @@ func (s *session) prepare(ctx context.Context, g *group) error {
 
 // asBaseline describes the group as it is now. A skipped member is outdated all the same, but not one that is leaving.
 func (g *group) asBaseline() pool.Baseline {
-	baseline := pool.Baseline{UID: g.UID, Earlier: g.Earlier}
+	baseline := pool.Baseline{UID: g.UID, Earlier: g.Earlier, Zones: map[string]int{}}
 	for _, u := range g.units {
 		staysOutdated := u.Outdated && !u.Leaving
 		if u.due || staysOutdated {
 			baseline.Outdated = append(baseline.Outdated, u.ID)
+			baseline.Zones[u.zone]++
 		} else {
 			baseline.Current = append(baseline.Current, u.ID)
 		}
@@ -106,7 +120,20 @@ func (s *session) surge(ctx context.Context, g *group, surplus int) error {
 	return surger.Surge(ctx, s.scope(g.rank), g.ID, surplus)
 }
 
+// withdraw takes a member out of the load balancers of Kubernetes, and of its provider.
 func (s *session) withdraw(ctx context.Context, g *group, member string) error {
+	u := g.byID[member]
+	if u == nil || u.Node == nil {
+		return nil
+	}
+	if !excluded(u.Node) {
+		if err := s.edit(ctx, u.Node, func(live *corev1.Node) { exclude(live, time.Now()) }); err != nil {
+			return err
+		}
+	}
+	if u.Traffic != pool.Serving {
+		return nil
+	}
 	balancer, ok := providerAs[pool.Balancer](s, g.rank)
 	if !ok {
 		return rollout.Fail(g.name, "its provider has no load balancers")
@@ -124,19 +151,46 @@ func (s *session) restart(ctx context.Context, wanted func(drain.Stopped) bool) 
 	return err
 }
 
-// cordon marks and cordons a member's node. It does nothing for a member that has none.
-func (s *session) cordon(ctx context.Context, name, member string) error {
+// cordon marks and cordons a member's node. It does nothing for a member that has none. A node through which no Service has
+// to be reached leaves the load balancers of Kubernetes in the same write.
+func (s *session) cordon(ctx context.Context, g *group, name, member string) error {
 	node := s.nodes.ByName[name]
 	if node == nil {
 		return nil
 	}
-	before, err := s.drain.Remember(ctx, name)
+	fresh, err := s.newMark(ctx, g, node, member)
+	if err != nil {
+		return err
+	}
+	services, err := s.localServices(ctx, name)
 	if err != nil {
 		return err
 	}
 	return s.edit(ctx, node, func(live *corev1.Node) {
-		cordon(live, mark{By: s.owner, Member: member, Since: time.Now(), Before: before})
+		fresh.Since = time.Now()
+		cordon(live, fresh)
+		if len(services) == 0 {
+			exclude(live, time.Time{})
+		}
 	})
+}
+
+// newMark notes how a node is before its cordon.
+func (s *session) newMark(ctx context.Context, g *group, node *corev1.Node, member string) (mark, error) {
+	before, err := s.drain.Remember(ctx, node.Name)
+	fresh := mark{By: s.owner, Member: member, Before: before}
+	if err != nil {
+		return fresh, err
+	}
+	pods, err := s.cluster.Pods("").OnNode(ctx, node.Name)
+	switch {
+	case err != nil:
+	case g.Mode.KeepsNode():
+		fresh.Boot, fresh.Agents = node.Status.NodeInfo.BootID, fitness.RunsOf(pods)
+	case g.Mode.FollowsDemand():
+		fresh.LocalVolumes, err = s.room.HasLocalVolume(ctx, node, pods)
+	}
+	return fresh, err
 }
 
 // handBack returns a node to service. The mark goes last, so that it shows a hand-back that was cut short.

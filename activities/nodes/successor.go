@@ -21,7 +21,7 @@ func (v *view) afterReplacement(g *group, f *flight) finding {
 	switch {
 	case g.Mode.KeepsNode():
 		return v.awaitReturn(g, f)
-	case f.ForEarlierGoal:
+	case f.ForEarlierGoal, g.Mode.SpansTwoPools():
 		return v.awaitWorkloads(f)
 	}
 	return v.awaitArrival(g, f)
@@ -31,8 +31,9 @@ func (v *view) afterReplacement(g *group, f *flight) finding {
 // its own successor while its action still runs.
 func (g *group) departing(f *flight) *unit {
 	return g.first(func(u *unit) bool {
-		actionGoesOn := g.Mode.RunsAction() && u.flight == f && u.asked()
-		return u.ID == f.Member || actionGoesOn
+		actionGoesOn := g.Mode.KeepsNode() && u.flight == f && u.asked()
+		stillThere := u.ID == f.Member && !u.Retired
+		return stillThere || actionGoesOn
 	})
 }
 
@@ -43,7 +44,7 @@ func (v *view) awaitDeparture(g *group, u *unit, f *flight) finding {
 		return v.awaitWorkloads(f)
 	case u.Hopeless:
 		return decided(f.Fails(hopeless(u)))
-	case g.Mode.RunsAction():
+	case g.Mode.KeepsNode():
 		return decided(f.Waits(withReason(fmt.Sprintf("%s to take effect on %s", g.Version, u.name), u.Trouble)))
 	}
 	return decided(f.Waits(withReason(u.name+" to be removed", u.Trouble)))
@@ -54,77 +55,82 @@ func (v *view) givesUpOn(u *unit, f *flight) bool {
 	return u.Leaving || u.Hopeless || v.outlasted(f, v.actionPatience())
 }
 
-// awaitReturn waits for a node that has had its action to be Ready, and hands it back. The action may also have removed
-// the node, for another to join in its place.
+// awaitReturn waits for a node that has had its action to work, and hands it back. The action may also have removed the
+// node, for another to join in its place.
 func (v *view) awaitReturn(g *group, f *flight) finding {
 	node := v.nodes.ByName[f.Node]
-	if m := markOn(node); m != nil && kube.NodeReady(node) {
+	// The action may have changed the node's labels, so that it is no longer a member.
+	back := g.first(func(u *unit) bool { return u.name == f.Node })
+	flawed := back != nil && back.flaw.Why != ""
+	if m := markOn(node); m != nil && kube.NodeReady(node) && !flawed {
 		f.Workloads = m.Workloads
 		return decided(v.next(f, handBackStage, f.Node+" to be uncordoned"))
 	}
-	if f.ForEarlierGoal && v.outlasted(f, v.actionPatience()) {
-		return v.awaitWorkloads(f)
-	}
-	if reborn := g.bornOutdated(f); reborn != nil {
-		return decided(f.Waits(unproven(reborn)))
-	}
-	placeUnfilled := len(g.units) < f.Size || len(g.joining()) > 0
+	beyondHelp := flawed && back.flaw.Hopeless
 	switch {
-	case node != nil && !kube.NodeReady(node):
+	case f.ForEarlierGoal && beyondHelp, f.ForEarlierGoal && v.outlasted(f, v.actionPatience()):
+		return v.awaitWorkloads(f)
+	case g.bornOutdated(f) != nil:
+		return decided(f.Waits(unproven(g.bornOutdated(f))))
+	case beyondHelp:
+		return decided(f.Fails(hopeless(back)))
+	case flawed:
+		return decided(f.Waits(f.Node + " to work again: " + back.whyDown()))
+	case node == nil:
+		return v.awaitStandIn(g, f)
+	case !kube.NodeReady(node):
 		return decided(f.Waits(f.Node + " to be ready again"))
-	case node == nil && placeUnfilled:
-		return decided(f.Waits(f.Node + ", or a node in its place, to join again"))
 	}
 	return v.awaitWorkloads(f)
 }
 
-// awaitArrival waits for a Ready node in the place of the flight's.
+// awaitStandIn waits for a working node in the place of one that its action has removed.
+func (v *view) awaitStandIn(g *group, f *flight) finding {
+	waitsFor := f.Node + ", or a node in its place, to join again"
+	switch joining := g.joining(); {
+	case hopeless(joining...) != nil:
+		return decided(f.Fails(hopeless(joining...)))
+	case len(joining) > 0:
+		return decided(f.Waits(waitsFor + ": " + g.shortfall(joining)))
+	case len(g.units) < f.Size:
+		return decided(f.Waits(waitsFor))
+	}
+	return v.awaitWorkloads(f)
+}
+
+// awaitArrival waits for a working node in the place of the flight's. In a group that follows demand, that came before the drain.
 func (v *view) awaitArrival(g *group, f *flight) finding {
 	if reborn := g.bornOutdated(f); reborn != nil {
-		return decided(f.Fails(rollout.Fail(reborn.name, "is new, yet already outdated, so replacing nodes might never end; "+
-			"find out why %s doesn't launch %s, or if that has changed meanwhile, run the plan again with --replace", g.name, g.Version)))
+		return decided(f.Fails(&rollout.Failure{Object: reborn.name, Cause: g.whyEndless()}))
 	}
-	joining, forLater := g.arrivals(f)
+	if f.Shrink || g.Mode.FollowsDemand() {
+		return v.awaitWorkloads(f)
+	}
+	// Machines don't say whom they replace, so the flights of a group take them in turn.
+	owed := g.owed()
+	forLater := len(owed) - 1 - slices.Index(owed, f)
+	joining := g.joining()
 	lacking := g.Missing + len(joining)
+	replacement := "the replacement of " + f.Unit + ": "
 	switch {
 	case lacking == 0 && g.leftItsZone(f):
 		return decided(f.Fails(rollout.Fail(g.name, "the replacement of %s came up in another zone, and zone %s is emptying; "+
 			"check the capacity there, or go on with --skip-unit %[1]s", f.Unit, f.Zone)))
-	case f.Shrink, lacking <= forLater:
+	case lacking <= forLater && v.claimArrival(g, f):
 		return v.awaitWorkloads(f)
 	case hopeless(joining...) != nil:
 		return decided(f.Fails(hopeless(joining...)))
+	case lacking == 0:
+		const lowered = " has been made smaller, as an autoscaler does when a machine fails to launch or to join"
+		return decided(f.Waits(replacement + withReason("none has come, and "+g.name+lowered, g.Trouble)))
 	}
-	return decided(f.Waits(fmt.Sprintf("the replacement of %s: %s", f.Unit, g.shortfall(joining))))
-}
-
-// arrivals returns the machines on their way that may be a flight's replacement, and how many replacements later flights
-// are owed. Machines don't say whom they replace, so the flights of a group take them in turn.
-func (g *group) arrivals(f *flight) (joining []*unit, forLater int) {
-	if g.Mode.FollowsDemand() {
-		return g.launchedFor(f), 0
-	}
-	owed := g.owed()
-	return g.joining(), len(owed) - 1 - slices.Index(owed, f)
-}
-
-// launchedFor returns the machines of a group that follows demand which were asked for during a flight's drain and are not in
-// service. Later ones are left out, or a busy group would never let the flight end.
-func (g *group) launchedFor(f *flight) []*unit {
-	const afterDrain = 30 * time.Second
-	// Kubernetes keeps times to the second.
-	from := f.Began.Truncate(time.Second)
-	until := f.Since.Add(afterDrain)
-	return g.where(func(u *unit) bool {
-		duringDrain := !u.Born.Before(from) && !u.Born.After(until)
-		return duringDrain && !u.ready() && !u.Leaving && !u.skipped
-	})
+	return decided(f.Waits(replacement + g.shortfall(joining)))
 }
 
 // leftItsZone reports whether the flight's zone has lost a node to another, and is now behind by more than one. A
 // provider that evens out zones would then terminate nodes undrained.
 func (g *group) leftItsZone(f *flight) bool {
-	if g.Mode.FollowsDemand() || f.Shrink || g.Zone != "" {
+	if g.Zone != "" {
 		return false
 	}
 	sizes := g.zoneSizes()
@@ -163,6 +169,8 @@ func (v *view) followRecovery(f *flight, recovery drain.Recovery) (progress roll
 		return f.Completed(), nil
 	case recovery.Hopeless != nil && !f.Failed:
 		return rollout.Progress{}, recovery.Hopeless
+	case waitsFor == "" && f.givenUp:
+		return f.Dropped(), nil
 	}
 	return f.CompletedUnless(waitsFor), nil
 }

@@ -23,6 +23,10 @@ func (k *Kind) Survey(ctx context.Context, request rollout.Request) (rollout.Sur
 	if err != nil {
 		return rollout.Survey{}, err
 	}
+	s.land(progress)
+	if err := s.findCramped(ctx); err != nil {
+		return rollout.Survey{}, err
+	}
 	survey := s.survey(progress)
 	if err := s.weigh(ctx, survey.Moves); err != nil {
 		return rollout.Survey{}, err
@@ -48,6 +52,9 @@ func (s *session) followFlights(ctx context.Context) ([]rollout.Progress, error)
 		} else if err != nil {
 			return nil, err
 		}
+		if progress.Failure != nil && !f.Failed {
+			s.addEvidence(ctx, progress.Failure)
+		}
 		all[i] = progress
 	}
 	return all, nil
@@ -55,7 +62,12 @@ func (s *session) followFlights(ctx context.Context) ([]rollout.Progress, error)
 
 // followFlight asks the view about a flight, and reads whatever the view needs to know beyond itself.
 func (s *session) followFlight(ctx context.Context, f *flight) (rollout.Progress, error) {
+	if err := s.readTraffic(ctx, f); err != nil {
+		return rollout.Progress{}, err
+	}
 	switch found := s.follow(f); found.needs {
+	case roomStatus:
+		return s.readReservation(ctx, f)
 	case liveNode:
 		return s.readLiveNode(ctx, f)
 	case drainStatus:
@@ -77,14 +89,32 @@ func (s *session) readLiveNode(ctx context.Context, f *flight) (rollout.Progress
 }
 
 func (s *session) readDrain(ctx context.Context, f *flight) (rollout.Progress, error) {
-	_, u := s.subjectOf(f)
-	status, err := s.drain.Next(ctx, drain.Target{Node: u.Node, Clinging: u.mark.Clinging})
+	g, u := s.subjectOf(f)
+	if room, err := s.roomFor(ctx, g, u); !room.Met() || err != nil {
+		return s.explainNoRoom(ctx, f, u, s.followRoom(f, u, room), room), err
+	}
+	status, err := s.drain.Next(ctx, drain.Target{Node: u.Node, Clinging: u.mark.Clinging, Cordoned: u.mark.Since, LastStage: f.Since})
 	if err != nil {
 		return rollout.Progress{}, err
 	}
 	// A guard may have taken seconds to answer.
 	s.now = time.Now()
+	if status.WaitsFor == "" && g.keepsForRecovery(u) {
+		if progress, err := s.readRecovery(ctx, f); !progress.Done || err != nil {
+			return progress, err
+		}
+	}
 	return s.followDrain(f, status), nil
+}
+
+func (s *session) readReservation(ctx context.Context, f *flight) (rollout.Progress, error) {
+	g := s.group(f.Group)
+	u := g.byID[f.RoomFor]
+	room, err := s.roomFor(ctx, g, u)
+	if err != nil || room.Reserved() || u.BlockedBy != "" {
+		return f.Completed(), err
+	}
+	return s.explainNoRoom(ctx, f, u, s.followRoom(f, u, room), room), nil
 }
 
 func (s *session) readRecovery(ctx context.Context, f *flight) (rollout.Progress, error) {

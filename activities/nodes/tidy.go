@@ -20,14 +20,15 @@ const editsAtOnce = 10
 func tidyMove() rollout.Move {
 	return rollout.Move{
 		ID:      string(tidyStage),
-		Summary: "Taint the outdated nodes, and no others",
+		Summary: "Mark the nodes for the scheduler and the autoscaler",
 		Detail:  rollout.Pack(detail{Stage: tidyStage}),
 	}
 }
 
 // untidy reports whether tidyMove has anything to do.
 func (v *view) untidy() bool {
-	return len(v.orphanedStops()) > 0 || slices.ContainsFunc(v.groups, func(g *group) bool {
+	hasOrphans := len(v.orphanedStops())+len(v.orphanedPlaceholders()) > 0
+	return hasOrphans || slices.ContainsFunc(v.groups, func(g *group) bool {
 		return g.has(func(u *unit) bool { return v.needsTidying(g, u) })
 	})
 }
@@ -36,12 +37,7 @@ func (v *view) needsTidying(g *group, u *unit) bool {
 	if u.Node == nil || u.Leaving || u.flight != nil {
 		return false
 	}
-	return g.hintsFor(u).wouldChange(u.Node, v.owner) || v.abandoned(u)
-}
-
-// hintsFor taints the nodes that are due, and keeps the autoscaler from removing the idle ones that a surge has added.
-func (g *group) hintsFor(u *unit) hints {
-	return hints{tainted: u.due, kept: g.Autoscaled && g.Surplus > 0 && !u.original && !u.due}
+	return v.hintsFor(g, u).wouldChange(u.Node, v.owner) || v.abandoned(u)
 }
 
 // abandoned reports whether a unit was skipped in the middle of its drain, and can go back into service.
@@ -77,7 +73,7 @@ func (s *session) tidy(ctx context.Context) error {
 			}
 		}
 	}
-	err := writes.Wait()
+	err := errors.Join(writes.Wait(), s.release(ctx, s.orphanedPlaceholders()))
 	for _, stopped := range s.orphanedStops() {
 		err = errors.Join(err, s.drain.Restart(ctx, stopped))
 	}
@@ -88,5 +84,5 @@ func (s *session) tidyNode(ctx context.Context, g *group, u *unit) error {
 	if s.abandoned(u) {
 		return s.handBack(ctx, g, u.Node)
 	}
-	return s.edit(ctx, u.Node, func(node *corev1.Node) { g.hintsFor(u).apply(node, s.owner) })
+	return s.edit(ctx, u.Node, func(node *corev1.Node) { s.hintsFor(g, u).apply(node, s.owner) })
 }

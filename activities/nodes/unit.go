@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/fitness"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/rollout"
 )
@@ -16,6 +17,7 @@ import (
 const (
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 	scaleDownTaint     = "ToBeDeletedByClusterAutoscaler"
+	disruptedTaint     = "karpenter.sh/disrupted"
 )
 
 // A unit is a member of a group, judged against the goal.
@@ -29,8 +31,10 @@ type unit struct {
 	mark *mark
 	// flight is the move that replaces the unit, or that replaced its predecessor on the same node.
 	flight *flight
+	// flaw is why its node, though Ready, doesn't work.
+	flaw fitness.Flaw
 
-	// countable is false of a machine with no node, in a mode in which that takes no place.
+	// countable is false of a machine that is still starting, in a mode in which that takes no place.
 	countable bool
 	// due says that it is to be replaced. A unit that is not outdated is due if a surge has left one too many.
 	due bool
@@ -41,18 +45,21 @@ type unit struct {
 	hostsWorker bool
 	// mayRecover says that a node to be replaced has not been unready for long, so it is waited for and not replaced as broken.
 	mayRecover bool
+	// cramped says that it would go next, but that its pods have no room yet. Only findCramped sets it.
+	cramped bool
 }
 
 // unitOf judges a member of a group whose flights are known.
 func (v *view) unitOf(g *group, member pool.Member) *unit {
 	u := &unit{
-		Member:    member,
-		name:      member.ID,
-		zone:      v.zoneOf(g, member),
-		mark:      markOn(member.Node),
-		countable: member.Node != nil || g.Mode.CountsUnjoined(),
-		original:  g.baseline == nil || g.baseline.Has(member.ID),
+		Member:   member,
+		name:     member.ID,
+		zone:     v.zoneOf(g, member),
+		mark:     markOn(member.Node),
+		flaw:     g.flaws[member.ID],
+		original: g.baseline == nil || g.baseline.Has(member.ID),
 	}
+	u.countable = !g.Mode.FollowsDemand() || !g.stillStarting(u)
 	u.slot = v.slot(g, u.zone)
 	if u.Node != nil {
 		v.judgeNode(u)
@@ -66,20 +73,34 @@ func (v *view) unitOf(g *group, member pool.Member) *unit {
 	return u
 }
 
+// stillStarting reports whether a unit is on its way into service, and has never been of use.
+func (g *group) stillStarting(u *unit) bool {
+	booting := !u.ready() && !u.flaw.Hopeless && slices.Contains(g.unused, u.ID)
+	return u.Node == nil || u.Starting || booting
+}
+
 // judgeNode adds to a unit what its node shows.
 func (v *view) judgeNode(u *unit) {
 	node := u.Node
 	u.name = node.Name
 	u.hostsWorker = v.workers[node.Name]
-	if node.DeletionTimestamp != nil || hasTaint(node, scaleDownTaint) {
+	if node.DeletionTimestamp != nil || hasTaint(node, scaleDownTaint) || hasTaint(node, disruptedTaint) {
 		u.Leaving = true
 	}
+	v.recheckIn(u.flaw.Recheck)
 	replaceable := u.original || v.request.Goal.Undo
-	if replaceable && !kube.NodeReady(node) {
-		left := kube.NodeBrokenIn(node, v.request.Tier.Timeout(), v.now)
-		u.mayRecover = left > 0
-		v.recheckIn(left)
+	if !replaceable {
+		return
 	}
+	var left time.Duration
+	switch timeout := v.request.Tier.Timeout(); {
+	case !kube.NodeReady(node):
+		left = kube.NodeBrokenIn(node, timeout, v.now)
+	case u.flaw.Why != "" && !u.flaw.Hopeless:
+		left = kube.BrokenIn(u.flaw.Since, timeout, v.now)
+	}
+	u.mayRecover = left > 0
+	v.recheckIn(left)
 }
 
 // tooOld reports whether the unit's node was past the pool's olderThan when the rollout began.
@@ -94,8 +115,10 @@ func joined(node *corev1.Node) bool { return node != nil && !hasTaint(node, unin
 // hasPlace reports whether the unit is one of those that make up the group's size.
 func (u *unit) hasPlace() bool { return u.countable && !u.Leaving && !u.skipped }
 
-// ready reports whether the unit is in service. A cordon makes no difference.
-func (u *unit) ready() bool { return joined(u.Node) && kube.NodeReady(u.Node) && !u.Starting }
+// ready reports whether the unit is in service, and works. A cordon makes no difference.
+func (u *unit) ready() bool {
+	return joined(u.Node) && kube.NodeReady(u.Node) && !u.Starting && u.flaw.Why == ""
+}
 
 // down reports whether the unit has a place and is not in service.
 func (u *unit) down() bool { return u.hasPlace() && !u.ready() }
@@ -126,6 +149,8 @@ func (u *unit) whyDown() string {
 		return withReason(u.name+" has not joined the cluster", u.Trouble)
 	case !kube.NodeReady(u.Node):
 		return withReason(u.name+" is not ready", u.Trouble)
+	case u.flaw.Why != "":
+		return withReason(u.name+" "+u.flaw.Why, u.Trouble)
 	}
 	return withReason(u.name+" is not in service", u.Trouble)
 }
@@ -146,6 +171,9 @@ func hopeless(units ...*unit) *rollout.Failure {
 	for _, u := range units {
 		if u.Hopeless {
 			return &rollout.Failure{Object: u.name, Cause: cmp.Or(u.Trouble, "has failed")}
+		}
+		if u.flaw.Hopeless {
+			return &rollout.Failure{Object: u.name, Cause: u.flaw.Why}
 		}
 	}
 	return nil

@@ -9,10 +9,12 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// survey judges the tier, given the progress of its flights.
+// survey judges the tier, given the progress of its flights, once those that are complete have landed.
 func (v *view) survey(progress []rollout.Progress) rollout.Survey {
 	survey := rollout.Survey{Progress: progress}
-	v.land(survey.ProgressByID())
+	if v.memoChanged {
+		survey.Memo = rollout.Pack(v.memo)
+	}
 	survey.Waves = v.waves()
 	refusal := v.refusal()
 	providerWait := v.providerWait()
@@ -40,8 +42,14 @@ func (v *view) survey(progress []rollout.Progress) rollout.Survey {
 }
 
 // land forgets the flights that are complete, so that the survey which ends one can offer the next.
-func (v *view) land(progress map[string]rollout.Progress) {
-	landed := func(f *flight) bool { return f != nil && progress[f.ID].Done }
+func (v *view) land(progress []rollout.Progress) {
+	byID := rollout.Survey{Progress: progress}.ProgressByID()
+	landed := func(f *flight) bool { return f != nil && byID[f.ID].Done }
+	for _, f := range v.flights {
+		if landed(f) {
+			v.countArrivals(f)
+		}
+	}
 	v.flights = slices.DeleteFunc(v.flights, landed)
 	for _, g := range v.groups {
 		g.flights = slices.DeleteFunc(g.flights, landed)
@@ -122,7 +130,8 @@ func (v *view) unitWait(g *group) string {
 			return u.BlockedBy
 		}
 		// Whoever is removing it may yet give up.
-		if u.Outdated && u.Leaving && !u.skipped && !v.request.Goal.Undo {
+		mayStay := u.Leaving && !u.Retired
+		if u.Outdated && mayStay && !u.skipped && !v.request.Goal.Undo {
 			return withReason(u.name+" to be removed", u.Trouble)
 		}
 	}

@@ -64,7 +64,9 @@ func TestWhenATierIsDoneBlockedOrRefused(t *testing.T) {
 
 func TestTheSurveyThatEndsAMoveOffersTheNext(t *testing.T) {
 	s := scene{members: members(current("new", "a"), old("2", "b")), flights: flights(replacing("1"))}
-	survey := s.view().survey([]rollout.Progress{s.flights[0].Completed()})
+	v, progress := s.view(), []rollout.Progress{s.flights[0].Completed()}
+	v.land(progress)
+	survey := v.survey(progress)
 	assert.Equal(t, []string{"replace/2"}, idsOf(rollout.Admit(survey, nil, "zone a").Moves))
 }
 

@@ -8,6 +8,7 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/nodes/room"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -29,6 +30,11 @@ type view struct {
 	workers map[string]bool
 	// stopped are the Deployments that drain.stopFirst has scaled down.
 	stopped []drain.Stopped
+	// placeholders hold room for the pods of the nodes that go next.
+	placeholders []room.Placeholder
+	// memo is the request's, and memoChanged says that this survey has added to it.
+	memo        memo
+	memoChanged bool
 	// flights are set before the first group is added.
 	flights []*flight
 	groups  []*group
@@ -44,6 +50,9 @@ func newView(request rollout.Request, now time.Time) *view {
 }
 
 func (v *view) recheckIn(wait time.Duration) { v.recheck = rollout.Sooner(v.recheck, wait) }
+
+// judges reports whether a member gets a unit.
+func (v *view) judges(member pool.Member) bool { return v.only == "" || member.ID == v.only }
 
 // group returns the group with an ID, or nil.
 func (v *view) group(id string) *group {

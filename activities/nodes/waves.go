@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"maps"
 	"slices"
 
 	"stagger.dev/stagger/activities/nodes/pool"
@@ -58,12 +59,16 @@ func (c census) short() bool { return c.missing > c.owed }
 func (v *view) waves() []rollout.Wave {
 	tally := rollout.Tally{}
 	for _, g := range v.groups {
-		census := g.census()
 		for _, f := range g.flights {
 			wave := tally.Of(v.slot(g, f.Zone))
 			wave.Count(rollout.UnitUnderWay)
 			wave.NoteDown(f.Unit + " is being replaced")
 		}
+		if g.Mode.FollowsDemand() {
+			v.tallyOnDemand(g, tally)
+			continue
+		}
+		census := g.census()
 		if census.short() {
 			tally.Of(v.slot(g, v.zoneOf(g, pool.Member{}))).NoteDown(g.whyShort())
 		}
@@ -78,7 +83,7 @@ func (v *view) tallyUnits(g *group, census census, tally rollout.Tally) {
 	awaited := census.awaited()
 	for _, u := range g.units {
 		switch {
-		case u.flight != nil, u.skipped:
+		case u.flight != nil, u.skipped, u.Retired:
 		case u.Leaving && u.Node != nil:
 			tally.Of(u.slot).NoteDown(u.name + " is being removed")
 		case !u.hasPlace():
@@ -98,6 +103,47 @@ func (v *view) tallyUnits(g *group, census census, tally rollout.Tally) {
 			noteIfDown(u, tally.Of(u.slot))
 		}
 	}
+}
+
+// tallyOnDemand is tallyUnits for a group that follows demand. Its size says nothing, so its units are the nodes that are to
+// go. A node that is leaving is not down: such a group always has some, and their pods' budgets protect what matters.
+func (v *view) tallyOnDemand(g *group, tally rollout.Tally) {
+	for _, u := range g.units {
+		switch {
+		case u.flight != nil, u.skipped:
+		case u.waiting():
+			tallyWaiting(u, tally.Of(u.slot))
+		case u.down():
+			tally.Of(u.slot).NoteDown(u.whyDown())
+		}
+	}
+	for zone, gone := range v.goneByZone(g) {
+		for range gone {
+			tally.Of(v.slot(g, zone)).Count(rollout.UnitDone)
+		}
+	}
+}
+
+// goneByZone counts the nodes of a group that the goal has already taken out of service for good.
+func (v *view) goneByZone(g *group) map[string]int {
+	gone := map[string]int{}
+	if v.request.Goal.Undo {
+		for _, u := range g.where(func(u *unit) bool { return u.Retired && u.flight == nil }) {
+			gone[u.zone]++
+		}
+		return gone
+	}
+	if g.baseline == nil {
+		return gone
+	}
+	maps.Copy(gone, g.baseline.Zones)
+	for _, f := range g.flights {
+		gone[f.Zone]--
+	}
+	for _, u := range g.where(func(u *unit) bool { return g.baseline.WasOutdated(u.ID) && !u.Leaving && u.flight == nil }) {
+		gone[u.zone]--
+	}
+	return gone
 }
 
 // tallyWaiting counts a unit that needs a move. One that is broken, or was left half done, makes its wave go first.

@@ -31,6 +31,9 @@ func (c cleaner) cleanUp(ctx context.Context) (leftovers rollout.Leftovers, err 
 	if err := c.source().refresh(ctx); err != nil {
 		return leftovers, err
 	}
+	if err := c.ledger().HandBack(ctx); err != nil {
+		return leftovers, err
+	}
 	deployments, err := c.source().deployments(ctx)
 	if err != nil {
 		return leftovers, err

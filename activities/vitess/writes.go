@@ -10,6 +10,7 @@ import (
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
 )
 
 // write is an operation of the ledger, with the edit that it makes.
@@ -62,10 +63,17 @@ func (s *snapshot) dueWrites(t tier, c changeable) []write {
 	return []write{{operation: *operation}}
 }
 
+// awaitRevert blocks a rollback until somebody has reverted a change that the rollout only adopted.
+func (s *snapshot) awaitRevert(c changeable) {
+	if target := c.history.Target; s.blocker == nil {
+		s.blocker = &rollout.Blocker{WaitsFor: changes.AwaitedRevert(target), Patient: true, Next: changes.RevertHint(target, c.object)}
+	}
+}
+
 func (s *snapshot) dueUndo(c changeable) []write {
 	operation, awaitsRevert := c.history.DueBack(c.object, c.unchangedSinceLastEntry())
 	if awaitsRevert {
-		s.blockForPeople(changes.AwaitedRevert(c.history.Target))
+		s.awaitRevert(c)
 	}
 	if operation == nil {
 		return nil

@@ -61,12 +61,12 @@ func (p *preview) checkRules(w *apps.Workload) {
 	if p.spec.Strategy == plan.Recreate && w.Target.Kind != apps.Deployment {
 		p.Refuse("%s can't take strategy Recreate, which is for Deployments; put it in a tier of its own", w.Target)
 	}
-	stoppedByOurWrite := w.Strategy == apps.Recreate && p.spec.Expect == nil
+	stoppedByOurWrite := w.Strategy == apps.Recreate && p.spec.Expect == nil && !p.spec.Withhold
 	if p.spec.BeforeStop != nil && !driven && !stoppedByOurWrite {
 		p.Refuse("%s can't get beforeStop, since Stagger doesn't decide when its pods stop; "+
 			"that needs OnDelete, or Recreate with a change in the plan", w.Target)
 	}
-	if w.Paused() {
+	if w.PausedByOthers() {
 		p.Refuse("%s %s", w.Target, pausedAdvice)
 	}
 	if rule := p.spec.RequiredRollout; driven && rule != "" && rule != "full" {
@@ -96,8 +96,10 @@ func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
 		p.Warn("the change takes %s from OnDelete to %s, so Kubernetes replaces its pods with no regard for zones", name, future.Strategy)
 	}
 	switch {
-	case p.spec.Expect != nil && future.Strategy != apps.OnDelete:
-		p.Warn("Kubernetes rolls %s as soon as it is synced, so Stagger can't hold it to the plan's order", name)
+	case p.spec.Expect != nil && future.Strategy != apps.OnDelete && !p.withholds(future):
+		p.Warn("Kubernetes rolls %s as soon as it is synced, so Stagger can't hold it to the plan's order; withhold: true would", name)
+	case p.rollsByItself(state, future):
+		p.Warn("Kubernetes is rolling %s already, so Stagger can't hold it to the plan's order; withhold: true would stop it", name)
 	case future.Strategy == apps.OnDelete && !driven:
 		p.Warn("%s is under OnDelete and strategy Watch replaces no pod, so something else has to delete its pods", name)
 	case !driven && p.spec.MaxUnavailable != nil:

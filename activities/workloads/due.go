@@ -18,6 +18,8 @@ type member struct {
 	// pin is the template as this tier last set or adopted it.
 	pin *changes.Receipt
 
+	// restraint must be put on the workload before anything else is done to it.
+	restraint apps.Restraint
 	// switching changes the workload's strategy: before all else, or in a rollback after all else.
 	switching *changes.Operation
 	// due must be done before any pod is replaced.
@@ -46,23 +48,29 @@ func (t *task) compare(read workloadFacts) *member {
 	if m.state != nil && m.pin != nil {
 		m.state.CountFallen(m.pin.At)
 	}
-	if t.Goal.Undo {
+	switch {
+	case t.Goal.Withhold != "":
+		m.pin = nil
+	case t.Goal.Undo:
 		t.aimBack(m)
-	} else {
+	default:
 		t.aimForward(m)
 	}
+	m.restraint = t.restraintDue(m)
 	pinned := m.state != nil && m.pin != nil && m.pin.UID != ""
 	if pinned && m.due == nil && m.awaits == "" && !m.deleting() {
 		// A cache that doesn't show our write yet shows a controller that has observed the template before it.
 		m.state.Observed = m.state.Observed && !m.pin.Lags(m.state.Object)
-		m.failure = cmp.Or(m.failure, m.pin.Superseded(m.Target, m.state.Object))
+		if !t.revertedAgain(m) {
+			m.failure = cmp.Or(m.failure, m.pin.Superseded(m.Target, m.state.Object))
+		}
 	}
 	return m
 }
 
 // checksSync reports whether a workload's images have to be compared with those that the plan expects.
 func (t *task) checksSync(read workloadFacts) bool {
-	if t.spec.Expect == nil {
+	if t.spec.Expect == nil || t.Goal.Withhold != "" {
 		return false
 	}
 	return t.Goal.Undo || read.history.Pin(t.Goal) == nil
@@ -70,7 +78,7 @@ func (t *task) checksSync(read workloadFacts) bool {
 
 // needsDryRun reports whether aimForward will come to the effect of the plan's edit on a workload that exists.
 func (t *task) needsDryRun(read workloadFacts) bool {
-	if t.Goal.Undo || read.unsynced != "" || read.history.Made(changes.Change) != nil {
+	if t.Goal.Undo || t.Goal.Withhold != "" || read.unsynced != "" || read.history.Made(changes.Change) != nil {
 		return false
 	}
 	switching, _ := t.strategySwitch(read)
@@ -203,8 +211,14 @@ func (m *member) hasStrategy() bool { return m.switching == nil || m.switching.P
 // rewrites reports whether the operation that is due writes to the workload, and does not only record what others wrote.
 func (m *member) rewrites() bool { return m.due != nil && m.due.Rewrites() }
 
-// writeStopsPods reports whether the operation that is due gives an existing workload another template.
-func (m *member) writeStopsPods() bool { return m.rewrites() && m.templateToCome && m.state != nil }
+// writeStopsPods reports whether the roll of an existing workload gives it another template, or releases the one it has.
+func (m *member) writeStopsPods() bool {
+	writesTemplate := m.rewrites() && m.templateToCome && m.state != nil
+	return writesTemplate || m.releases()
+}
+
+// readyToRoll reports whether the workload has the strategy and the restraint that it needs first.
+func (m *member) readyToRoll() bool { return m.hasStrategy() && m.restraint == apps.Free }
 
 // since is when the tier set or adopted the template. It is zero if it has not.
 func (m *member) since() time.Time {

@@ -8,7 +8,6 @@ import (
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
-	"stagger.dev/stagger/rollout"
 )
 
 var noEffect changes.Effect
@@ -83,7 +82,8 @@ func TestWhatOthersHaveToDoIsWaitedForWithNoTimeout(t *testing.T) {
 		},
 	} {
 		require.Empty(t, c.scene.starts(), behaviour)
-		require.Equal(t, &rollout.Blocker{WaitsFor: c.waitsFor, Patient: true}, c.scene.cursor.Blocker, behaviour)
+		require.Equal(t, c.waitsFor, c.scene.cursor.WaitsFor(), behaviour)
+		require.True(t, c.scene.cursor.Patient(), behaviour)
 	}
 }
 

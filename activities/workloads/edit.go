@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,7 +18,7 @@ import (
 
 // edit returns the plan's change to an object. The workload is nil for a supporting object, and for one that is absent.
 func (t *task) edit(o object, w *apps.Workload) changes.Edit {
-	edit := changes.Edit{Manifest: o.Manifest, OverrideGitOps: t.spec.OverrideGitOps}
+	edit := t.manifestEdit(o)
 	if o.Manifest == nil && w != nil {
 		edit = w.Edit(t.spec, t.Began)
 	}
@@ -29,6 +30,9 @@ func (t *task) edit(o object, w *apps.Workload) changes.Edit {
 	case w != nil && t.switchTo(o, w) != "":
 		// Only a dry run comes here, before the switch. With the strategy it would be refused for rollingUpdate.
 		*document = withStrategy(*document, o.Target.Kind, "")
+	case w != nil && w.Target.Kind != apps.Deployment && !w.Has(apps.Free):
+		// The edit would otherwise lift the restraint.
+		*document = withPresentStrategy(*document, w)
 	case !t.recreates(o.Target):
 	case edit.Manifest != nil, strategyIn(*document, apps.Deployment) != "":
 		// The edit would otherwise take the switch back.
@@ -99,6 +103,16 @@ func withStrategy(document plan.Document, kind, strategy string) plan.Document {
 	return rollout.Pack(fields)
 }
 
+// withPresentStrategy gives a patch or a manifest the updateStrategy that a set has now. A JSON Patch stays as it is.
+func withPresentStrategy(document plan.Document, w *apps.Workload) plan.Document {
+	if !bytes.HasPrefix(bytes.TrimSpace(document), []byte("{")) {
+		return document
+	}
+	// Both are JSON objects.
+	merged, _ := jsonpatch.MergePatch(withStrategy(document, w.Target.Kind, ""), w.PresentStrategy())
+	return merged
+}
+
 // effectOn says what the plan's change would do to an object. The workload is as for edit.
 func (t *tier) effectOn(ctx context.Context, o object, w *apps.Workload) (changes.Effect, error) {
 	edit := t.edit(o, w)
@@ -118,7 +132,7 @@ func (t *tier) effectOn(ctx context.Context, o object, w *apps.Workload) (change
 		foresee = t.ledger.ForeseeAgain
 	}
 	effect, err := foresee(ctx, o.Target, live, edit)
-	if apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) || t.schemaLags(o.Target, err) {
 		// Not found is the object's namespace or kind, which an earlier manifest brings.
 		return changes.Effect{Differs: true, Rolls: true}, nil
 	}

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
@@ -45,6 +46,10 @@ type lookups interface {
 	effectOnSupport(o object) changes.Effect
 	// readSupport reads a supporting object live. It returns nil if there is none.
 	readSupport(target changes.Target) *unstructured.Unstructured
+	// endOfJob says how a Job that is gone has ended, or returns nil if nothing tells.
+	endOfJob(target changes.Target, uid types.UID) *verdict
+	// bindsOnFirstUse reports whether a storage class binds a claim only once a pod needs it.
+	bindsOnFirstUse(class string) bool
 	// supportsStillChanged fails the supporting objects that have the change although they have been restored.
 	supportsStillChanged() *rollout.Failure
 }
@@ -53,6 +58,10 @@ type lookups interface {
 type object struct {
 	Target   changes.Target `json:"target"`
 	Manifest plan.Document  `json:"manifest,omitempty"`
+	// Generated says that the name was made for this run, from the manifest's generateName.
+	Generated bool `json:"generated,omitempty"`
+	// autoscaler names what scales an object whose manifest sets replicas.
+	autoscaler string
 }
 
 // workloadFacts is what has been read of one workload.
@@ -83,6 +92,8 @@ type flight struct {
 
 // memo is what a survey remembers. Its times are the Began of the plan that they are true of.
 type memo struct {
+	// Escaped names the workloads that the user's command has released, until the rollout has halted for that.
+	Escaped []string `json:"escaped,omitempty"`
 	// Stored says that the manifests are in the rollback record.
 	Stored time.Time `json:"stored,omitzero"`
 	// Supported says that the supporting objects have been ready.

@@ -55,6 +55,8 @@ func (s *survey) follow(f *flight) progress {
 		return f.notSeen("the manifests to be stored")
 	case evict, repair:
 		return s.followPod(f, m)
+	case restrain:
+		return s.followRestraint(f, m)
 	case prepare:
 		return s.followPreparation(f, m)
 	default:

@@ -1,6 +1,6 @@
 // Package workloads is the tier kind that rolls StatefulSets, Deployments and DaemonSets.
 //
-// Stagger drives a workload under OnDelete: each of its pods is a unit. Any other workload is rolled by its own
+// Stagger drives a workload under OnDelete, or one that it has put under that: each of its pods is a unit. Any other workload is rolled by its own
 // controller and is one unit. The other objects of a tier's manifests are its supporting objects.
 //
 // Begin with facts.go, which is what a survey reads, and decide in survey.go, which is what follows from that.
@@ -8,9 +8,10 @@
 //   - Reading: tier.go and manifests.go find the targets, read.go reads them, and findings.go gathers evidence.
 //   - Deciding, with no cluster and no clock: due.go says what each workload is due, and flights.go follows the moves in
 //     flight. pods.go and offers.go deal pods out to waves and offer their moves, as guards.go and budgets.go allow.
-//     whole.go does that for a workload that is one unit, and support.go for the supporting objects.
-//   - Acting: start.go writes to objects, and stop.go stops pods.
-//   - The preflight is preview.go, with its refusals and warnings in advice.go.
+//     whole.go does that for a workload that is one unit, and support.go for the supporting objects. withhold.go says
+//     when Kubernetes is kept from rolling a workload.
+//   - Acting: start.go writes to objects, stop.go stops pods, and cleanup.go lifts the restraints.
+//   - The preflight is preview.go, with its refusals and warnings in advice.go, preview_manifests.go and preview_withhold.go.
 package workloads
 
 import (
@@ -19,7 +20,6 @@ import (
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -74,31 +74,4 @@ func (k *Kind) survey(ctx context.Context, request rollout.Request, reads freshn
 	}
 	s, err := t.survey(ctx)
 	return t, s, err
-}
-
-// Cleanup lets the guards finish their work, since the tier itself marks no object. It lists what carries the change.
-func (k *Kind) Cleanup(ctx context.Context, request rollout.Request) (rollout.Leftovers, error) {
-	var leftovers rollout.Leftovers
-	cluster, err := k.fleet.Connect(ctx, request.Cluster)
-	if err != nil {
-		return leftovers, err
-	}
-	if leftovers.Left, err = k.guards.Cleanup(ctx, request); err != nil {
-		return leftovers, err
-	}
-	histories, err := changes.Open(cluster, request).Read(ctx)
-	if err != nil {
-		return leftovers, err
-	}
-	for _, target := range histories.Targets() {
-		history := histories.Of(target)
-		switch {
-		case len(history.NotUndone()) > 0:
-			leftovers.Changed = append(leftovers.Changed, target.String())
-		case history.Spared():
-			spared := target.String() + " was created by the rollout and may hold data; delete it if it is not needed"
-			leftovers.Left = append(leftovers.Left, spared)
-		}
-	}
-	return leftovers, nil
 }

@@ -3,20 +3,23 @@ package workloads
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
-
-const definitionKind = "CustomResourceDefinition"
 
 // manifests returns the plan's objects. The first write stores them in the rollback record, so that they need not travel
 // with every activity while later zones wait for theirs.
@@ -56,15 +59,49 @@ func (t *tier) manifestStore() kube.Entries[[]object] {
 	return kube.EntriesOf[[]object](t.cluster.Record(t.Owner))
 }
 
-func (t *tier) manifestsKey() string {
-	return "manifests/" + t.Tier.Name + "/" + strconv.FormatInt(t.Began.UnixNano(), 10)
+func (t *task) manifestsPrefix() string { return "manifests/" + t.Tier.Name + "/" }
+
+func (t *task) manifestsKey() string {
+	return t.manifestsPrefix() + strconv.FormatInt(t.Began.UnixNano(), 10)
 }
 
-// parseManifests finds the target of each of the plan's manifests, and makes the manifest fit for a server-side apply.
+// find returns the tier's object of a target.
+func (t *tier) find(target changes.Target) (object, bool) {
+	for _, o := range slices.Concat(t.workloads, t.supports) {
+		if o.Target.Key() == target.Key() {
+			return o, true
+		}
+	}
+	return object{Target: target}, false
+}
+
+// manifestEdit returns the edit that gives an object its manifest, if it has one.
+func (t *task) manifestEdit(o object) changes.Edit {
+	edit := changes.Edit{
+		Manifest: o.Manifest, KeepReplicas: o.autoscaler != "", Replace: o.replaceable(), OverrideGitOps: t.spec.OverrideGitOps,
+	}
+	if t.spec.Restart && o.Manifest != nil && apps.IsWorkload(o.Target) {
+		// Both are JSON objects, which always merge.
+		edit.Manifest, _ = jsonpatch.MergePatch(o.Manifest, apps.RestartPatch(t.Began))
+	}
+	return edit
+}
+
+// generatedName makes the name of one of the manifests from its generateName. Unlike the API server's, it is the same each
+// time that this run of the plan asks, so a write that is repeated creates no second object.
+func (t *task) generatedName(prefix string, position int) string {
+	// A Job's name becomes the value of a label, which has at most 63 characters.
+	const maxPrefix, suffixBytes = 55, 4
+	sum := sha256.Sum256(fmt.Appendln(nil, t.Owner.Name, t.manifestsKey(), position))
+	return fmt.Sprintf("%s%x", prefix[:min(len(prefix), maxPrefix)], sum[:suffixBytes])
+}
+
+// parseManifests finds the target of each of the plan's manifests that is no hook, and makes the manifest fit to be applied.
 func (t *tier) parseManifests() ([]object, error) {
-	parsed := make([]unstructured.Unstructured, len(t.spec.Manifests))
+	manifests := slices.DeleteFunc(slices.Clone(t.spec.Manifests), plan.Manifest.IsHook)
+	parsed := make([]unstructured.Unstructured, len(manifests))
 	defined := map[schema.GroupKind]definition{}
-	for i, manifest := range t.spec.Manifests {
+	for i, manifest := range manifests {
 		if err := parsed[i].UnmarshalJSON(manifest.Object); err != nil {
 			return nil, rollout.Fail("", "manifest %d can't be read: %v", i+1, err)
 		}
@@ -76,6 +113,10 @@ func (t *tier) parseManifests() ([]object, error) {
 	objects := make([]object, len(parsed))
 	seen := map[string]bool{}
 	for i := range parsed {
+		generated := parsed[i].GetName() == ""
+		if generated {
+			parsed[i].SetName(t.generatedName(parsed[i].GetGenerateName(), i))
+		}
 		target, err := t.locate(&parsed[i], defined)
 		if err != nil {
 			return nil, err
@@ -90,7 +131,7 @@ func (t *tier) parseManifests() ([]object, error) {
 			unstructured.RemoveNestedField(parsed[i].Object, "metadata", field)
 		}
 		delete(parsed[i].Object, "status")
-		objects[i] = object{Target: target, Manifest: rollout.Pack(parsed[i].Object)}
+		objects[i] = object{Target: target, Manifest: rollout.Pack(parsed[i].Object), Generated: generated}
 	}
 	return objects, nil
 }

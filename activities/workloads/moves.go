@@ -20,6 +20,8 @@ const (
 	write act = "write"
 	// roll does an operation, if it has one, and is complete once the workload's controller has replaced the pods.
 	roll act = "roll"
+	// restrain keeps a workload's controller from replacing its pods.
+	restrain act = "restrain"
 	// evict replaces a healthy pod, and repair a broken one.
 	evict  act = "evict"
 	repair act = "repair"
@@ -32,6 +34,9 @@ type detail struct {
 	Act       act                `json:"act"`
 	Target    changes.Target     `json:"target,omitzero"`
 	Operation *changes.Operation `json:"step,omitempty"`
+	// Restraint is what a restrain puts on the workload, and Releases says that a roll lifts it after its operation.
+	Restraint apps.Restraint `json:"restraint,omitempty"`
+	Releases  bool           `json:"releases,omitempty"`
 	// Site keeps a unit in its wave while it has no pod, or has one elsewhere.
 	Site site `json:"site,omitzero"`
 	// Place, Pod and UID identify the pod to stop.
@@ -127,13 +132,15 @@ func (t *task) rollMove(m *member, count podCount) rollout.Move {
 		Unit:    m.name,
 		Object:  m.Target.Object(),
 		Mends:   count.hasBroken(),
-		Detail:  rollout.Pack(detail{Act: roll, Target: m.Target, Operation: m.due, Site: count.site}),
+		Detail:  rollout.Pack(detail{Act: roll, Target: m.Target, Operation: m.due, Releases: m.releases(), Site: count.site}),
 	})
 	if m.due != nil {
 		move.ID += fmt.Sprintf(" #%d", m.due.Index)
 	}
 	if m.rewrites() {
 		move.Summary = describe(*m.due, m.history)
+	}
+	if m.rewrites() || m.releases() {
 		// A Deployment in a wave of its own is repaired whatever else is down. Its own maxUnavailable counts its broken pods.
 		isRepair := count.hasBroken() && count.site.Spread && m.Target.Kind == apps.Deployment
 		move.Disrupts = count.up > 0 && !isRepair
@@ -143,7 +150,10 @@ func (t *task) rollMove(m *member, count podCount) rollout.Move {
 		return move
 	}
 	move.Timeout = t.timeoutOf(m.state.Workload)
-	if m.writeStopsPods() && !t.Goal.Undo {
+	switch {
+	case m.releases() && !m.rewrites():
+		move.Summary = "Release " + m.name
+	case m.writeStopsPods() && !t.Goal.Undo:
 		move.Summary = "Roll " + m.name
 	}
 	return move

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/rollout"
 )
@@ -26,7 +27,7 @@ func (s *survey) mayStartIn(wave string) bool { return s.waveInFlight == "" || s
 func (t *podTally) offer() {
 	s := t.survey
 	switch {
-	case !t.hasStrategy():
+	case !t.readyToRoll():
 	case t.due != nil && t.due.Purpose != changes.Change:
 		// Restoring a template at once keeps a pod that dies meanwhile from coming back with the change.
 		s.offerWrite(t.member, *t.due)
@@ -49,7 +50,9 @@ func (t *podTally) offerIn(group *podGroup) {
 	switch {
 	case group.outdated == 0:
 	case t.awaits != "":
-		group.wave.blockPatiently(t.awaits)
+		group.wave.blockBy(t.survey.awaited(t.member))
+	case t.survey.takesOver(t.state.Workload) && !t.state.Has(apps.Driven):
+		t.offerDriving(group)
 	case t.due != nil:
 		t.offerChange(group)
 	case !t.state.Observed:

@@ -4,14 +4,13 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
+	"stagger.dev/stagger/activities/kube/helm"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -26,8 +25,10 @@ type preview struct {
 	// existing are the workloads as they are now.
 	existing []*apps.Workload
 	revision rollout.RevisionDigest
-	// clientApplied names the objects of the manifests that a client-side apply has written.
-	clientApplied []string
+	// trials has the last dry run of each object. That of one which can't be tried has only its target.
+	trials []changes.Trial
+	// releases has the Helm releases that have been read.
+	releases map[helm.Release]helm.Rendered
 }
 
 // Preview writes nothing but dry runs. It ends with the first check that finds problems, since each relies on those before.
@@ -36,8 +37,9 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 	if err != nil {
 		return rollout.Preview{}, err
 	}
-	p := &preview{tier: t}
-	for _, check := range []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.checkWriting, p.askGuards} {
+	p := &preview{tier: t, releases: map[helm.Release]helm.Rendered{}}
+	checks := []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.findKin, p.checkWriting, p.askGuards}
+	for _, check := range checks {
 		err = kube.RefuseIfPermanent(&p.Preview, check(ctx))
 		if err != nil || len(p.Problems) > 0 {
 			break
@@ -72,9 +74,10 @@ func (p *preview) askGuards(ctx context.Context) error {
 
 // noteStops finds the pods of a workload that will be stopped, by Stagger or by Kubernetes on its account.
 func (p *preview) noteStops(state *apps.State, future *apps.Workload) {
-	rolls := templateDiffers(state.Workload, future)
+	// What a command or a sync will change is not known yet.
+	rolls := templateDiffers(state.Workload, future) || p.spec.Withhold
 	// A change that is pending rolls once the plan takes away what has kept it back.
-	letsLoose := state.Strategy == apps.OnDelete || future.Partition() < state.Partition()
+	letsLoose := state.Strategy == apps.OnDelete || !state.Has(apps.Free) || future.Partition() < state.Partition()
 	for _, place := range state.Places {
 		stop := p.stopOf(place.Pod)
 		outdated := rolls || !place.Updated
@@ -108,7 +111,7 @@ func (p *preview) findTargets(ctx context.Context) error {
 
 // checkTargets goes on past an object that is refused, so that all problems are named at once.
 func (p *preview) checkTargets(ctx context.Context) error {
-	for _, o := range p.supports {
+	for _, o := range p.supportsInOrder() {
 		_, err := p.try(ctx, o, nil)
 		if err := kube.RefuseIfPermanent(&p.Preview, err); err != nil {
 			return err
@@ -119,10 +122,8 @@ func (p *preview) checkTargets(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(p.clientApplied) > 0 {
-		p.Warn("a field that the manifests leave out stays where a client-side apply set it, as in %s; "+
-			"`kubectl apply --server-side --field-manager=%s` with the previous manifests hands such fields over",
-			rollout.Enumerate(p.clientApplied, 3), kube.FieldManager)
+	if err := p.adviseOnManifests(ctx); err != nil {
+		return err
 	}
 	if p.spec.Expect != nil {
 		apps.RefuseUnknownContainers(&p.Preview, "expect.images", p.spec.Expect.Images, p.existing)
@@ -168,6 +169,9 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	}
 	p.warnOfChange(state, future)
 	p.noteStops(state, future)
+	if err := p.checkRestraints(ctx, state, future); err != nil {
+		return err
+	}
 	if err := p.checkNodes(ctx, state, future); err != nil {
 		return err
 	}
@@ -179,9 +183,7 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 	var result changes.Trial
 	for _, edit := range p.edits(o, w) {
 		trial, err := p.ledger.Try(ctx, o.Target, edit)
-		if apierrors.IsNotFound(err) && p.broughtByManifests(o.Target) {
-			p.Warn("%s can't be dry-run, since its namespace or its kind comes with the manifests", o.Target)
-			p.Changes = append(p.Changes, changes.Creation(o.Target, o.Manifest))
+		if p.untriable(o, err) {
 			return nil, nil
 		}
 		if err != nil {
@@ -190,14 +192,15 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 		if err := trial.RefuseForGitOps(edit); err != nil {
 			return nil, err
 		}
+		trial.Advise(edit, &p.Preview)
 		// A dry run persists nothing, so the second doesn't show the switch of the first.
 		if err := copyStrategy(result.After, trial.After); err != nil {
 			return nil, err
 		}
 		result = trial
 	}
-	if o.Manifest != nil && result.Before != nil && result.Before.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != "" {
-		p.clientApplied = append(p.clientApplied, o.Target.String())
+	if result.After != nil {
+		p.trials = append(p.trials, result)
 	}
 	if result.After != nil && result.Differs() {
 		p.Changes = append(p.Changes, result.Change())
@@ -213,13 +216,4 @@ func copyStrategy(from, to *unstructured.Unstructured) error {
 	field := apps.StrategyField(from.GetKind())
 	strategy, _, _ := unstructured.NestedMap(from.Object, "spec", field)
 	return unstructured.SetNestedMap(to.Object, strategy, "spec", field)
-}
-
-// broughtByManifests reports whether the manifests create a target's namespace or define its kind.
-func (p *preview) broughtByManifests(target changes.Target) bool {
-	return slices.ContainsFunc(p.supports, func(o object) bool {
-		itsNamespace := o.Target.Kind == "Namespace" && o.Target.Name == target.Namespace
-		itsDefinition := o.Target.Kind == definitionKind && o.Target.Name == target.Resource+"."+target.Group
-		return itsNamespace || itsDefinition
-	})
 }

@@ -59,7 +59,7 @@ func (t *tier) readFacts(ctx context.Context) (facts, error) {
 	for _, f := range followed {
 		read.flights = append(read.flights, flight{Followed: f, history: t.histories.Of(f.Own.Target)})
 	}
-	if t.Goal.Configuration {
+	if t.Goal.Configuration || t.Goal.Withhold != "" {
 		return read, nil
 	}
 	for _, m := range read.members {

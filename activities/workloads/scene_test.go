@@ -176,6 +176,7 @@ type scene struct {
 	otherPods   []*corev1.Pod
 	differing   []string
 	liveObjects map[string]*unstructured.Unstructured
+	jobEvents   []corev1.Event
 	unrestored  *rollout.Failure
 }
 

@@ -25,10 +25,17 @@ func (k *Kind) Start(ctx context.Context, request rollout.Request, move rollout.
 		return rollout.Outcome{}, err
 	case own.UID != "":
 		return k.startOnPod(ctx, t, move, own)
-	case own.Operation != nil:
-		return t.do(ctx, *own.Operation)
+	case own.Act == restrain:
+		return rollout.Outcome{}, apps.Restrain(ctx, t.cluster, own.Target, own.Restraint, t.holder())
 	}
-	return rollout.Outcome{}, nil
+	var outcome rollout.Outcome
+	if own.Operation != nil {
+		outcome, err = t.do(ctx, *own.Operation)
+	}
+	if done := err == nil && outcome == (rollout.Outcome{}); done && own.Releases {
+		err = apps.Release(ctx, t.cluster, own.Target)
+	}
+	return outcome, err
 }
 
 // do makes the entry and the write of an operation.
@@ -46,6 +53,8 @@ func (t *tier) do(ctx context.Context, operation changes.Operation) (rollout.Out
 	switch err := t.ledger.Do(ctx, operation, edit); {
 	case errors.Is(err, changes.ErrOvertaken):
 		return rollout.Outcome{Declined: "the rollback record to be read again"}, nil
+	case t.schemaLags(operation.Target, err):
+		return rollout.Outcome{Declined: "the API server to take up the new definition of " + operation.Target.Kind}, nil
 	case err != nil:
 		return rollout.Outcome{}, err
 	}
@@ -56,7 +65,7 @@ func (t *tier) do(ctx context.Context, operation changes.Operation) (rollout.Out
 // a supporting object after its dry run. That write would replace the record of the run before.
 func (t *tier) needless(ctx context.Context, operation changes.Operation, edit changes.Edit) (bool, error) {
 	first := t.Recorded == 0 && len(t.histories.Targets()) == 0
-	if !first || operation.Purpose != changes.Change || apps.IsWorkload(operation.Target) {
+	if !first || operation.Purpose != changes.Change || apps.IsWorkload(operation.Target) || edit.Replace {
 		return false, nil
 	}
 	effect, err := t.ledger.ForeseeAgain(ctx, operation.Target, nil, edit)
@@ -119,7 +128,8 @@ func podsStoppedBy(m *member, purpose changes.Purpose) (pods []*corev1.Pod) {
 
 // oldRevisions returns the revisions of the pods that an earlier change to an OnDelete workload has not reached.
 func oldRevisions(state *apps.State) (revisions []string) {
-	if !state.Observed || state.Strategy != apps.OnDelete {
+	onDelete := state.Strategy == apps.OnDelete || state.Has(apps.Driven)
+	if !state.Observed || !onDelete {
 		return nil
 	}
 	for _, p := range state.Places {

@@ -1,12 +1,11 @@
 package workloads
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"stagger.dev/stagger/activities/kube/changes"
@@ -30,14 +29,18 @@ const (
 	configuration
 	// programs are Jobs and Pods.
 	programs
+	// webhooks come after the workloads. Registered before the pods that serve it, a webhook may refuse those very pods.
+	webhooks
 )
 
 func roundOf(target changes.Target) round {
 	switch {
 	case target.Group == "" && target.Kind == "Namespace", target.Kind == definitionKind:
 		return foundations
-	case target.Group == "" && target.Kind == "Pod", target.Group == "batch" && target.Kind == "Job":
+	case target.Group == "" && target.Kind == "Pod", target.IsJob():
 		return programs
+	case target.Kind == "MutatingWebhookConfiguration", target.Kind == "ValidatingWebhookConfiguration":
+		return webhooks
 	}
 	return configuration
 }
@@ -72,12 +75,12 @@ func (s *survey) supportFirst() {
 	s.needsFreshRead = true
 }
 
-// restoreSupports undoes the changes to objects that existed before the rollout. It then reads them live, once, before
-// any pod starts with them.
+// restoreSupports undoes the changes to objects that existed before the rollout, and deletes the webhooks that it
+// created. It then reads the objects live, once, before any pod starts with them.
 func (s *survey) restoreSupports() {
 	s.memo.Supported = time.Time{}
 	s.memo.Finished = nil
-	s.supportsWaitFor = s.undoSupports(slices.DeleteFunc(slices.Clone(s.supports), support.isToBeDeleted))
+	s.supportsWaitFor = s.undoSupports(slices.DeleteFunc(slices.Clone(s.supports), support.goesLast))
 	if !s.hasSupports || s.supportsWaitFor != "" || s.memo.Restored.Equal(s.Began) {
 		return
 	}
@@ -88,16 +91,20 @@ func (s *survey) restoreSupports() {
 	s.memo.Restored = s.Began
 }
 
-// isToBeDeleted reports whether the object's next undo takes back its creation.
-func (o support) isToBeDeleted() bool {
+// goesLast reports whether the object's next undo takes back its creation, and waits for the pods. A webhook must not outlive
+// those that serve it.
+func (o support) goesLast() bool {
 	undo, left := o.history.NextUndo()
-	return left && undoesCreation(undo, o.history)
+	return left && undoesCreation(undo, o.history) && roundOf(o.Target) != webhooks
 }
 
-// supportLast judges every supporting object once the workloads are rolled, or deletes those that the rollout created.
+// supportLast registers the webhooks and judges every supporting object once the workloads are rolled. In a rollback it
+// deletes the objects that the rollout created.
 func (s *survey) supportLast() {
 	if !s.Goal.Undo {
-		s.pending = s.judgeSupports(s.supports)
+		if s.pending = s.applySupports(s.supportsIn(webhooks)); s.pending == "" {
+			s.pending = s.judgeSupports(s.supports)
+		}
 		return
 	}
 	for current := programs; current >= foundations && s.pending == ""; current-- {
@@ -115,13 +122,26 @@ func (s *survey) applySupports(objects []support) (waitsFor string) {
 		switch {
 		case len(s.flying[o.Target.Key()]) > 0:
 			waitsFor = o.Target.String() + " to be ready"
-		case o.history.Made(changes.Change) != nil:
-		case s.lookUp.effectOnSupport(o.object).Differs, o.history.Unfinished(changes.Change):
-			waitsFor = o.Target.String() + " to be applied"
-			s.offerSupport(o.history.Next(changes.Change), o.history)
+		case o.history.Made(changes.Change) != nil, slices.Contains(s.memo.Finished, o.Target.Key()):
+		default:
+			waitsFor = cmp.Or(s.applySupport(o), waitsFor)
 		}
 	}
 	return waitsFor
+}
+
+// applySupport offers to apply an object that the tier has not applied, if it needs that, and says what it waits for.
+func (s *survey) applySupport(o support) (waitsFor string) {
+	replace, stillRuns := s.replacement(o)
+	switch {
+	case stillRuns:
+		s.recheckIn(supportRecheck)
+		return "the earlier " + o.Target.String() + " to end"
+	case replace, s.lookUp.effectOnSupport(o.object).Differs, o.history.Unfinished(changes.Change):
+		s.offerSupport(o.history.Next(changes.Change), o.history)
+		return o.Target.String() + " to be applied"
+	}
+	return ""
 }
 
 // undoSupports offers to undo some objects, and names one that is not undone yet.
@@ -167,49 +187,21 @@ func (s *survey) followSupport(f *flight) progress {
 
 // judgeSupport says what an object waits for, or "" if it is ready. The finding is nil unless it never will be.
 func (s *survey) judgeSupport(target changes.Target) (waitsFor string, hopeless *finding) {
-	live := s.lookUp.readSupport(target)
 	if slices.Contains(s.memo.Finished, target.Key()) {
 		return "", nil
 	}
-	state, message := readiness(target, live)
-	if state == status.CurrentStatus {
+	live := s.lookUp.readSupport(target)
+	seen := s.standing(target, live)
+	if seen.state == status.CurrentStatus {
 		if roundOf(target) == programs {
 			s.memo.Finished = append(s.memo.Finished, target.Key())
 		}
 		return "", nil
 	}
 	s.recheckIn(supportRecheck)
-	if state == status.FailedStatus {
-		hopeless = &finding{Failure: *rollout.Fail(target.String(), "has failed: %s", message), support: live}
+	if seen.state == status.FailedStatus {
+		hopeless = &finding{Failure: *rollout.Fail(target.String(), "has failed: %s", seen.message), support: live}
 		hopeless.Unit = target.String()
 	}
-	return fmt.Sprintf("%s to be ready: %s", target, message), hopeless
-}
-
-// readiness is kstatus, except that a Job, or a Pod that can end, has to succeed. It is usually a migration that the
-// workloads rely on. The object is nil if it is gone.
-func readiness(target changes.Target, live *unstructured.Unstructured) (status.Status, string) {
-	if live == nil {
-		return status.FailedStatus, "it was deleted before it was seen to be ready; run the plan again with --replace to create it anew"
-	}
-	result, err := status.Compute(live)
-	if err != nil {
-		return status.UnknownStatus, err.Error()
-	}
-	if roundOf(target) != programs || result.Status != status.CurrentStatus {
-		return result.Status, result.Message
-	}
-	field := func(path ...string) string {
-		text, _, _ := unstructured.NestedString(live.Object, path...)
-		return text
-	}
-	phase := corev1.PodPhase(field("status", "phase"))
-	podCanEnd := target.Kind == "Pod" && field("spec", "restartPolicy") != string(corev1.RestartPolicyAlways)
-	switch {
-	case phase == corev1.PodFailed:
-		return status.FailedStatus, "it ended with an error"
-	case target.Kind == "Job" && field("status", "completionTime") == "", podCanEnd && phase != corev1.PodSucceeded:
-		return status.InProgressStatus, "it has not finished"
-	}
-	return result.Status, result.Message
+	return fmt.Sprintf("%s to be ready: %s", target, seen.message), hopeless
 }

@@ -98,8 +98,7 @@ func TestAJobOrAPodThatCanEndHasToSucceed(t *testing.T) {
 		aJob(jobRuns): status.InProgressStatus, aJob(jobSucceeded): status.CurrentStatus, aJob(jobFailed): status.FailedStatus,
 		aPod("Running"): status.InProgressStatus, aPod("Succeeded"): status.CurrentStatus, aPod("Failed"): status.FailedStatus,
 	} {
-		got, _ := readiness(parse(t, text))
-		require.Equal(t, want, got, text)
+		require.Equal(t, want, readiness(parse(t, text)).state, text)
 	}
 }
 

@@ -49,23 +49,33 @@ func decide(read facts, lookUp lookups) *survey {
 	}
 	s.checkTargets()
 	s.followFlights()
-	s.supportFirst()
-	if !s.Goal.Configuration {
-		for _, m := range s.members {
-			s.tally(m)
-		}
-		s.offerLeaders()
-		if s.done() {
-			s.supportLast()
-		}
+	if s.Goal.Withhold != "" {
+		s.withholdAll()
+	} else {
+		s.tallyAll()
 	}
 	s.needsFreshRead = s.needsFreshRead || s.done()
 	return s
 }
 
+// tallyAll counts the supporting objects and the workloads, and offers their moves.
+func (s *survey) tallyAll() {
+	s.supportFirst()
+	if s.Goal.Configuration {
+		return
+	}
+	for _, m := range s.members {
+		s.tally(m)
+	}
+	s.offerLeaders()
+	if s.done() {
+		s.supportLast()
+	}
+}
+
 // checkTargets takes over the failures and the notes that the comparison of the workloads has found.
 func (s *survey) checkTargets() {
-	if s.noTargets && !s.Goal.Undo {
+	if s.noTargets && !s.Goal.Undo && s.Goal.Withhold == "" {
 		s.failOnFreshRead(rollout.Fail("", "the selector %q matches no workload in namespace %s", s.spec.Selector, s.namespace))
 	}
 	for _, m := range s.members {
@@ -90,6 +100,10 @@ func (s *survey) tally(m *member) {
 	default:
 		atGoal = s.tallyWhole(m)
 	}
+	if atGoal && m.restraint == apps.Free {
+		s.withholdAgain(m)
+	}
+	s.offerRestraint(m, m.restraint)
 	// A rollback restores the strategy last, since the pods go back under the one that they came with.
 	switchIsDue := atGoal || !s.Goal.Undo
 	if m.switching != nil && switchIsDue {
@@ -129,7 +143,8 @@ func (s *survey) broken(m *member, p *apps.Place) bool {
 
 // writing reports whether a move in flight writes to the workload, or follows it as a whole.
 func (s *survey) writing(m *member) bool {
-	return slices.ContainsFunc(s.flying[m.Target.Key()], func(f *flight) bool { return f.Own.Act == write || f.Own.Act == roll })
+	writes := func(f *flight) bool { return f.Own.Act == write || f.Own.Act == roll || f.Own.Act == restrain }
+	return slices.ContainsFunc(s.flying[m.Target.Key()], writes)
 }
 
 func (s *survey) done() bool {
@@ -169,7 +184,7 @@ func (s *survey) report(explain func(*finding) *rollout.Failure) rollout.Survey 
 	if s.manifestsStored {
 		s.memo.Stored = s.Began
 	}
-	if s.hasSupports || s.manifestsStored {
+	if s.hasSupports || s.manifestsStored || s.Goal.Withhold == rollout.AfterCommand {
 		result.Memo = rollout.Pack(s.memo)
 	}
 	for _, p := range s.progress {

@@ -39,7 +39,8 @@ func (t *task) budget(pods int) int {
 
 // drives reports whether Stagger replaces the workload's pods itself.
 func (t *task) drives(w *apps.Workload) bool {
-	return w.Strategy == apps.OnDelete && t.spec.Strategy != plan.Watch
+	ownStrategy := w.Strategy == apps.OnDelete && t.spec.Strategy != plan.Watch
+	return ownStrategy || t.takesOver(w)
 }
 
 // skips reports whether a whole object is to be left alone.

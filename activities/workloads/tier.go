@@ -83,11 +83,24 @@ func (t *tier) resolve(ctx context.Context) (err error) {
 	}
 	// The manifests are shared with other surveys.
 	objects := slices.Clone(manifests)
+	if err := t.findAutoscalers(ctx, objects); err != nil {
+		return err
+	}
 	for _, name := range t.spec.Names {
 		objects = append(objects, object{Target: apps.Named(t.namespace, name)})
 	}
 	for _, workload := range selected {
 		objects = append(objects, object{Target: workload.Target})
+	}
+	if t.spec.Withhold {
+		// The change may have taken a withheld workload out of the selector.
+		held, err := t.held(ctx)
+		if err != nil {
+			return err
+		}
+		for _, workload := range held {
+			objects = append(objects, object{Target: workload.Target})
+		}
 	}
 	// What the tier has changed stays its concern, though the change may have taken it out of the selector.
 	for _, target := range t.histories.Targets() {

@@ -158,13 +158,13 @@ func (s *survey) tallyWhole(m *member) bool {
 // offerRoll offers the move of an outdated workload, or says what that waits for.
 func (s *survey) offerRoll(m *member, count podCount, w *wave) {
 	if m.awaits != "" {
-		w.blockPatiently(m.awaits)
+		w.blockBy(s.awaited(m))
 		return
 	}
 	if count.hasBroken() {
 		w.Broken++
 	}
-	if !m.hasStrategy() || s.writing(m) {
+	if !m.readyToRoll() || s.writing(m) {
 		return
 	}
 	move := s.rollMove(m, count)
@@ -192,6 +192,9 @@ func (s *survey) followRoll(f *flight, m *member) progress {
 	if moreIsDue || podsAreUnits {
 		// What is left takes other moves.
 		return f.completed()
+	}
+	if f.Own.Releases && !m.state.Has(apps.Free) {
+		return followRelease(f, m)
 	}
 	count := s.countPods(m)
 	waitsFor := s.remaining(m, count)

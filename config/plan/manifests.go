@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -84,6 +85,12 @@ func (s *manifestSet) addPath(at strict.Field, path string, read ReadFiles) {
 		at.Refuse("%v", err)
 		return
 	}
+	for _, file := range files {
+		if hint := file.renderingHint(); hint != "" {
+			at.Refuse("%s %s", file.Name, hint)
+			return
+		}
+	}
 	offeredBefore := s.offered
 	refused := false
 	for _, file := range files {
@@ -95,6 +102,22 @@ func (s *manifestSet) addPath(at strict.Field, path string, read ReadFiles) {
 	if !refused && s.offered == offeredBefore {
 		at.Refuse("%s holds no Kubernetes objects", strict.Quote(path))
 	}
+}
+
+// renderingHint says what to do about a file that is the input of Kustomize or Helm, or gives "".
+func (f File) renderingHint() string {
+	switch strings.ToLower(filepath.Base(f.Name)) {
+	case "kustomization.yaml", "kustomization.yml":
+		// Flux has a resource of that name, which is an object like any other.
+		if !bytes.Contains(f.Text, []byte("kustomize.toolkit.fluxcd.io/v")) {
+			return "is for Kustomize, which Stagger doesn't run; write the output of `kubectl kustomize` to a file, and list that"
+		}
+	case "chart.yaml":
+		if !bytes.Contains(f.Text, []byte("kind")) {
+			return "is a Helm chart, which Stagger doesn't render; write the output of `helm template --no-hooks` to a file, and list that"
+		}
+	}
+	return ""
 }
 
 // addFile adds the objects of one file, and returns their problems, with the lines of that file.
@@ -140,19 +163,24 @@ func (s *manifestSet) addObject(at strict.Field, object map[string]any) {
 	s.offered++
 	metadata, _ := object["metadata"].(map[string]any)
 	group, _, _ := strings.Cut(apiVersion, "/")
-	identity := fmt.Sprint([]string{group, kind, textAt(metadata, "namespace"), textAt(metadata, "name")})
+	name := textAt(metadata, "name")
+	identity := fmt.Sprint([]string{group, kind, textAt(metadata, "namespace"), name})
+	// What was decoded from JSON encodes again.
+	text, _ := strict.Marshal(object)
+	manifest := Manifest{Object: text}
 	switch {
 	case isSecret(object) || wrapsSecret(object):
 		at.Refuse("a Secret can't be in a plan, since plans are stored in the workflow's history; create it some other way")
-	case apiVersion == "" || kind == "" || textAt(metadata, "name") == "":
+	case apiVersion == "", kind == "", name+textAt(metadata, "generateName") == "":
 		at.Refuse("a Kubernetes object needs apiVersion, kind and metadata.name")
+	case name == "", manifest.IsHook():
+		// Neither is applied under the name that it has here, so neither can clash.
+		s.objects = append(s.objects, manifest)
 	case s.seen[identity]:
-		at.Refuse("%s %s is in the tier's manifests twice", kind, textAt(metadata, "name"))
+		at.Refuse("%s %s is in the tier's manifests twice", kind, name)
 	default:
 		s.seen[identity] = true
-		// What was decoded from JSON encodes again.
-		text, _ := strict.Marshal(object)
-		s.objects = append(s.objects, Manifest{Object: text})
+		s.objects = append(s.objects, manifest)
 	}
 }
 

@@ -75,3 +75,36 @@ func TestAReferenceToASecretIsAllowed(t *testing.T) {
 	p := mustDecode(t, withManifests("{apiVersion: a/v1, kind: Gateway, metadata: {name: b}, spec: {certificateRefs: [{kind: Secret, name: c}]}}"))
 	assert.Len(t, p.Tiers[0].Workloads.Manifests, 1)
 }
+
+func TestTheInputOfKustomizeOrHelmGetsOneHint(t *testing.T) {
+	for name, want := range map[string]string{"kustomization.yaml": "`kubectl kustomize`", "Chart.yaml": "`helm template --no-hooks`"} {
+		_, err := plan.DecodeWithFiles([]byte(withManifests("k8s")), func(string) ([]plan.File, error) {
+			return []plan.File{{Name: "k8s/a-patch.yaml", Text: []byte("spec: {}")}, {Name: "k8s/" + name, Text: []byte("name: a")}}, nil
+		})
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "a-patch.yaml")
+	}
+}
+
+func TestAGeneratedNameMayRepeatAndIsAlwaysPending(t *testing.T) {
+	const job = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: migrate-}}"
+	p := mustDecode(t, withManifests(job+", "+job))
+	assert.Len(t, p.Tiers[0].Workloads.Manifests, 2)
+	assert.True(t, p.Tiers[0].Traits().AlwaysPending)
+}
+
+func TestAHookIsPartOfADeployUnlessAllItsEventsAreOthers(t *testing.T) {
+	for annotations, want := range map[string]bool{
+		`helm.sh/hook: pre-delete`:                               false,
+		`helm.sh/hook: "test, post-rollback"`:                    false,
+		`argocd.argoproj.io/hook: SyncFail`:                      false,
+		`helm.sh/hook: "pre-delete,pre-upgrade"`:                 true,
+		`argocd.argoproj.io/hook: PreSync`:                       true,
+		`argocd.argoproj.io/hook: Skip, helm.sh/hook: post-next`: true,
+	} {
+		p := mustDecode(t, withManifests(object("Pod", "a")+", {apiVersion: v1, kind: Pod, metadata: {name: a, annotations: {"+annotations+"}}}"))
+		hook, isHook := p.Tiers[0].Workloads.Manifests[1].Hook()
+		require.True(t, isHook, annotations)
+		assert.Equal(t, want, hook.PartOfDeploy(), annotations)
+	}
+}

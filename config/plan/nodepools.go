@@ -1,5 +1,7 @@
 package plan
 
+import "slices"
+
 // NodePools rolls the nodes of one or more pools.
 type NodePools struct {
 	Order Order `json:"order,omitempty"`
@@ -15,26 +17,6 @@ type NodePools struct {
 	Pools          []Pool  `json:"pools"`
 }
 
-// Drain says which pods may be taken off a node, and how.
-type Drain struct {
-	// DeleteEmptyDirData allows evicting pods that have an emptyDir volume.
-	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
-	// DeleteUnmanagedPods allows evicting pods that no controller would replace.
-	DeleteUnmanagedPods bool `json:"deleteUnmanagedPods,omitempty"`
-	// IgnoreDisruptionBudgets deletes pods in place of evicting them.
-	IgnoreDisruptionBudgets bool `json:"ignoreDisruptionBudgets,omitempty"`
-	// WaitForZeroBudgets accepts disruption budgets that allow no eviction, for operators that act on a cordon.
-	WaitForZeroBudgets bool `json:"waitForZeroBudgets,omitempty"`
-	// ForceDeleteAfter force-deletes a pod that is still there this long after its grace period. The default is never.
-	ForceDeleteAfter Duration `json:"forceDeleteAfter,omitempty"`
-	// LoadBalancerDelay is the least time from a node's cordon to its replacement, for load balancers to let go of it.
-	LoadBalancerDelay Duration `json:"loadBalancerDelay,omitempty"`
-	// StopFirst selects pods that must be gone before their replacements start.
-	StopFirst string `json:"stopFirst,omitempty"`
-	// Vitess says how to move the Vitess tablets that the drain meets.
-	Vitess VitessDrain `json:"vitess,omitzero"`
-}
-
 // Pool is a group of nodes. Exactly one provider is set.
 type Pool struct {
 	// Name is unique among the tier's pools.
@@ -43,6 +25,7 @@ type Pool struct {
 	ClusterAPI *ClusterAPIPool `json:"clusterAPI,omitempty"`
 	Karpenter  *KarpenterPool  `json:"karpenter,omitempty"`
 	InPlace    *InPlacePool    `json:"inPlace,omitempty"`
+	Migrate    *MigratePool    `json:"migrate,omitempty"`
 	// OlderThan also replaces the nodes that are older than this when the rollout begins.
 	OlderThan Duration `json:"olderThan,omitempty"`
 }
@@ -63,6 +46,10 @@ type ClusterAPIPool struct {
 	MachineDeployment string `json:"machineDeployment"`
 	// ManagementCluster names the cluster that holds it, if that is another one.
 	ManagementCluster string `json:"managementCluster,omitempty"`
+	// IgnorePreDrainHooks rolls Machines that have pre-drain hooks, which then run after the drain.
+	IgnorePreDrainHooks bool `json:"ignorePreDrainHooks,omitempty"`
+	// IgnoreDrainRules evicts pods whatever the MachineDrainRules say of them.
+	IgnoreDrainRules bool `json:"ignoreDrainRules,omitempty"`
 }
 
 // KarpenterPool is the drifted NodeClaims of a NodePool.
@@ -77,4 +64,19 @@ type InPlacePool struct {
 	Selector string `json:"selector"`
 	// Action names a node action in the settings.
 	Action string `json:"action"`
+}
+
+// MigratePool is a pool whose pods move to its successor.
+type MigratePool struct {
+	// From matches the labels of the old pool's nodes.
+	From string `json:"from"`
+	// To matches the labels of the new pool's nodes, of which there need be none yet if an autoscaler adds them.
+	To string `json:"to"`
+	// Action names a node action in the settings that removes a drained machine. Without one, the node stays cordoned.
+	Action string `json:"action,omitempty"`
+}
+
+// ReservesRoom reports whether one of the pools may grow on demand, so that room for a node's pods is reserved before its drain.
+func (n *NodePools) ReservesRoom() bool {
+	return slices.ContainsFunc(n.Pools, func(p Pool) bool { return p.Karpenter != nil || p.Migrate != nil })
 }

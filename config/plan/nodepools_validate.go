@@ -16,26 +16,30 @@ func (n *NodePools) validate(at strict.Field, _ bool) {
 	if len(n.Pools) == 0 {
 		at.Key("pools").Refuse("needs at least one pool")
 	}
-	names := unique{}
+	names, successors := unique{}, map[string]bool{}
 	for i, pool := range n.Pools {
 		at := at.Key("pools").Index(i)
 		CheckName(at.Key("name"), withStandIns(pool.Name))
 		names.add(at.Key("name"), pool.Name)
 		pool.validate(at)
+		if pool.Migrate == nil {
+			continue
+		}
+		if successors[pool.Migrate.To] {
+			at.Key("migrate").Key("to").Refuse("is another pool's too, and they would take each other's room; " +
+				"make them one, with a selector such as `group in (a,b)` under from")
+		}
+		successors[pool.Migrate.To] = true
 	}
-}
-
-func (d Drain) validate(at strict.Field) {
-	d.Vitess.validate(at.Key("vitess"))
-	checkSelector(at.Key("stopFirst"), d.StopFirst)
-	checkPositive(at.Key("forceDeleteAfter"), d.ForceDeleteAfter)
-	at.AtMostOne(strict.If("ignoreDisruptionBudgets", d.IgnoreDisruptionBudgets), strict.If("waitForZeroBudgets", d.WaitForZeroBudgets))
 }
 
 func (p Pool) validate(at strict.Field) {
 	checkPositive(at.Key("olderThan"), p.OlderThan)
 	if p.OlderThan > 0 && p.keepsNodes() {
 		at.Key("olderThan").Refuse("has no effect on an inPlace pool, whose nodes keep their age; remove it")
+	}
+	if p.OlderThan > 0 && p.Migrate != nil {
+		at.Key("olderThan").Refuse("has no effect on a migration, which drains every node of the old pool; remove it")
 	}
 	providerFields.requireOne(at, p)
 	for _, set := range providerFields.setIn(p) {
@@ -75,4 +79,15 @@ func (k *KarpenterPool) validate(at strict.Field) { checkObjectName(at.Key("node
 func (p *InPlacePool) validate(at strict.Field) {
 	checkSelector(at.Key("selector"), p.Selector)
 	CheckName(at.Key("action"), withStandIns(p.Action))
+}
+
+func (m *MigratePool) validate(at strict.Field) {
+	checkSelector(at.Key("from"), m.From)
+	checkSelector(at.Key("to"), m.To)
+	if m.From != "" && m.From == m.To {
+		at.Key("to").Refuse("is the same as from; it must select the new pool")
+	}
+	if at.Key("action").Written() {
+		CheckName(at.Key("action"), withStandIns(m.Action))
+	}
 }

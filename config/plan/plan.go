@@ -16,6 +16,8 @@ type Plan struct {
 	Notify []string `json:"notify,omitempty"`
 	// Steps widen the set of clusters. Without them the plan rolls the default cluster.
 	Steps []Step `json:"steps,omitempty"`
+	// Command is set by `stagger run FILE -- COMMAND...`, and identifies that command. Don't write it.
+	Command string `json:"command,omitempty"`
 	// Tiers roll in order in each cluster.
 	Tiers []Tier `json:"tiers"`
 }

@@ -35,4 +35,5 @@ func (p Pool) keepsNodes() bool {
 func (*AWSPool) keepsNodes() bool        { return false }
 func (*ClusterAPIPool) keepsNodes() bool { return false }
 func (*KarpenterPool) keepsNodes() bool  { return false }
+func (*MigratePool) keepsNodes() bool    { return false }
 func (*InPlacePool) keepsNodes() bool    { return true }

@@ -27,6 +27,8 @@ type Traits struct {
 	UnitTimeout time.Duration
 	// Expects says that the tier waits for somebody else to make its change.
 	Expects bool
+	// Withholds says that the tier's targets are to be withheld before their turn, since somebody else writes to them.
+	Withholds bool
 	// AlwaysPending says that the tier has work each time that it runs, as a restart has. Autoroll refuses it.
 	AlwaysPending bool
 	// TakesShares says that the steps' capacity and traffic apply to the tier, and that a halt withdraws them.

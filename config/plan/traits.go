@@ -16,7 +16,8 @@ func (w *Workloads) Traits() Traits {
 	return Traits{
 		UnitTimeout:      usualUnitTimeout,
 		Expects:          w.Expect != nil,
-		AlwaysPending:    w.Restart || unrepeatable(w.Patch),
+		Withholds:        w.Restrains() && !w.MakesChange(),
+		AlwaysPending:    w.Restart || unrepeatable(w.Patch) || slices.ContainsFunc(w.Manifests, Manifest.generatesName),
 		TakesShares:      w.Strategy == Canary,
 		HasConfiguration: len(w.Manifests) > 0,
 	}

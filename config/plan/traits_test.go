@@ -31,6 +31,12 @@ func TestTheTraitsOfATier(t *testing.T) {
 		"workloads may wait for somebody else's change": {
 			`workloads: {selector: a=b, expect: {images: {app: a}}}`, plan.Traits{UnitTimeout: pod, Expects: true},
 		},
+		"and be withheld meanwhile": {
+			`workloads: {selector: a=b, withhold: true}`, plan.Traits{UnitTimeout: pod, Withholds: true},
+		},
+		"as they are to be driven through a change that is not the plan's": {
+			`workloads: {selector: a=b, strategy: OnDelete}`, plan.Traits{UnitTimeout: pod, Withholds: true},
+		},
 		"a canary takes shares": {
 			`workloads: {selector: a=b, images: {app: a}, strategy: Canary}`, plan.Traits{UnitTimeout: pod, TakesShares: true},
 		},

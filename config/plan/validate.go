@@ -22,6 +22,7 @@ func (p *Plan) validate(root strict.Field) {
 	approvals := unique{}
 	p.validateSteps(root.Key("steps"), approvals)
 	p.validateTiers(root.Key("tiers"), approvals)
+	p.validateCommand(root.Key("tiers"))
 }
 
 // validateTiers checks the tiers. approvals has the names of the approvals so far, which are unique in the whole plan.

@@ -22,6 +22,8 @@ type Workloads struct {
 	Restart bool `json:"restart,omitempty"`
 	// Expect waits for a change that something else makes, in place of making one.
 	Expect *Expect `json:"expect,omitempty"`
+	// Withhold keeps the workloads from rolling until their turn, whoever writes their templates.
+	Withhold bool `json:"withhold,omitempty"`
 	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
 	OverrideGitOps bool `json:"overrideGitOps,omitempty"`
 
@@ -45,6 +47,14 @@ type Workloads struct {
 	TrafficDelay Duration `json:"trafficDelay,omitempty"`
 }
 
+// MakesChange reports whether the tier writes a change itself.
+func (w *Workloads) MakesChange() bool {
+	return len(w.Images) > 0 || w.Patch != nil || len(w.Manifests) > 0 || w.Restart
+}
+
+// Restrains reports whether the tier keeps Kubernetes from rolling some of its workloads.
+func (w *Workloads) Restrains() bool { return w.Withhold || w.Strategy == OnDelete }
+
 // SettlingTime is TrafficDelay, or its default.
 func (w *Workloads) SettlingTime() time.Duration {
 	return cmp.Or(time.Duration(w.TrafficDelay), 30*time.Second)
@@ -64,12 +74,15 @@ type Strategy string
 // The strategies. The empty value keeps each workload's own.
 const (
 	Recreate Strategy = "Recreate"
+	OnDelete Strategy = "OnDelete"
 	Canary   Strategy = "Canary"
 	Watch    Strategy = "Watch"
 )
 
 // Values lists the valid spellings.
-func (Strategy) Values() []string { return []string{string(Recreate), string(Canary), string(Watch)} }
+func (Strategy) Values() []string {
+	return []string{string(Recreate), string(OnDelete), string(Canary), string(Watch)}
+}
 
 // BeforeStop is a POST that a pod gets before it is stopped.
 type BeforeStop struct {

@@ -14,6 +14,7 @@ const maxBeforeStop = Duration(5 * time.Minute)
 func (w *Workloads) validate(at strict.Field, lastTier bool) {
 	w.validateTargets(at)
 	w.validateChange(at)
+	w.validateWithhold(at.Key("withhold"))
 	checkZones(at, w.Order, w.ZoneOrder, w.ZoneLabel)
 	if isWrittenAsZero(w.MaxUnavailable) {
 		at.Key("maxUnavailable").Refuse("must be more than zero, or no pod could be replaced")
@@ -64,13 +65,14 @@ func checkWorkloadName(at strict.Field, text string) string {
 	return text
 }
 
-// validateChange checks that the tier has at most one change. With none it rolls what is already pending.
+// validateChange checks that the tier has at most one change, of which a restart of its manifests is a part. With none it
+// rolls what is already pending.
 func (w *Workloads) validateChange(at strict.Field) {
 	at.AtMostOne(
 		strict.If("images", len(w.Images) > 0),
 		strict.If("patch", w.Patch != nil),
 		strict.If("manifests", len(w.Manifests) > 0),
-		strict.If("restart", w.Restart),
+		strict.If("restart", w.Restart && len(w.Manifests) == 0),
 		strict.If("expect", w.Expect != nil),
 	)
 	w.Images.validate(at.Key("images"))
@@ -84,6 +86,17 @@ func (w *Workloads) validateChange(at strict.Field) {
 	w.Expect.Images.validate(at.Key("expect").Key("images"))
 	if w.Strategy == Canary {
 		at.Key("expect").Refuse("can't be combined with strategy Canary, which has to make the change itself")
+	}
+}
+
+func (w *Workloads) validateWithhold(at strict.Field) {
+	switch {
+	case !w.Withhold:
+	case w.MakesChange():
+		at.Refuse("is for a change that something else makes, so it goes with expect or with no change; " +
+			"strategy OnDelete gives the plan's own change an order by zone")
+	case w.Strategy == Watch, w.Strategy == Canary:
+		at.Refuse("can't be combined with strategy %s", w.Strategy)
 	}
 }
 

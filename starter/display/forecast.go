@@ -20,6 +20,8 @@ type forecast struct {
 	units, waves int
 	// hasWork says that some tier is not done. It may still have no unit to replace.
 	hasWork bool
+	// follows says that Kubernetes rolls some workload by itself.
+	follows bool
 }
 
 // Forecast says what a plan would do, given one preflight for each of its clusters, and whether it would be refused.
@@ -37,6 +39,8 @@ func Forecast(loaded rollout.Loaded, preflights []rollout.Preflight) (text strin
 	switch {
 	case len(f.problems) > 0:
 		f.lines.add("%s", bad.of("The plan would be refused."))
+	case f.units == 0 && f.follows:
+		f.lines.add("Nothing to replace; the rollout would only follow Kubernetes.")
 	case !f.hasWork:
 		f.lines.add("Nothing to roll.")
 	default:
@@ -58,12 +62,47 @@ func (f *forecast) cluster(p plan.Plan, itinerary rollout.Itinerary, preflight r
 		f.lines.add("")
 		f.lines.add("%s %s", strong.of(joined("/", name, tier.Name)), faint.of("("+string(tier.Kind())+")"))
 		f.changes(where, found.Changes)
+		if len(found.Pending) > 0 {
+			f.lines.add("  Pending already:")
+			f.changes(where, found.Pending)
+		}
 		if len(found.Problems) > 0 {
 			f.lines.add("  %s", bad.of("Refused: see the problems below"))
 			continue
 		}
-		f.survey(tier, found.Survey)
+		survey := f.enforceable(p, found)
+		if onlyFollows := found.Enforced != nil && survey.Done; onlyFollows {
+			f.holds("Throughout", tier.During)
+			f.holds("After", tier.After)
+			continue
+		}
+		f.survey(tier, survey, found.Units)
 	}
+}
+
+// enforceable says what the tier withholds and what it can't hold back, and returns the survey of the waves that it would
+// keep to.
+func (f *forecast) enforceable(p plan.Plan, found rollout.TierPreflight) rollout.Survey {
+	const maxNamed = 10
+	if len(found.Withheld) > 0 {
+		f.lines.add("  Withheld until their turn: %s", rollout.Plain(rollout.Enumerate(found.Withheld, maxNamed)))
+	}
+	if found.Enforced != nil {
+		f.follows = true
+		f.lines.add("  %s %s", caution.of("Rolled by Kubernetes, in no wave and past any hold:"),
+			rollout.Plain(rollout.Enumerate(found.Unrestrained, maxNamed)))
+		return *found.Enforced
+	}
+	if p.Command == "" || len(found.Withheld) == 0 {
+		return found.Survey
+	}
+	f.lines.add("  If the command changes them all:")
+	all := rollout.Survey{Notes: found.Survey.Notes}
+	for _, wave := range found.Survey.Waves {
+		wave.Outdated, wave.Done = wave.Units, 0
+		all.Waves = append(all.Waves, wave)
+	}
+	return all
 }
 
 func prefixed(where string, findings []string) []string {
@@ -106,8 +145,11 @@ func diffLine(line string) string {
 	return line
 }
 
-// survey adds a tier's waves in order, with its holds.
-func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
+// namesPerLine keeps a line of node names within a terminal, however long a cloud makes them.
+const namesPerLine = 2
+
+// survey adds a tier's waves in order, with their units where those are known, and its holds.
+func (f *forecast) survey(tier plan.Tier, survey rollout.Survey, units map[string][]string) {
 	for _, note := range survey.Notes {
 		f.lines.add("  Note: %s", rollout.Plain(note))
 	}
@@ -128,6 +170,9 @@ func (f *forecast) survey(tier plan.Tier, survey rollout.Survey) {
 		f.units += wave.Outdated
 		f.waves++
 		f.lines.add("  Wave %d: %s", i+1, waveText(wave))
+		for names := range slices.Chunk(units[wave.Name], namesPerLine) {
+			f.lines.add("    %s", rollout.Plain(strings.Join(names, ", ")))
+		}
 		if i == 0 && len(waves) > 1 {
 			f.holds("After the first wave", tier.AfterFirstWave)
 		}

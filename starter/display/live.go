@@ -14,6 +14,7 @@ import (
 // live redraws the progress in place, below the events as they scroll by. It reads no input, so the terminal stays in
 // its usual mode: Ctrl-C is a signal, and kill -9 leaves nothing to reset.
 type live struct {
+	screen  Screen
 	program *tea.Program
 	done    chan struct{}
 	link    func() string
@@ -23,7 +24,7 @@ type live struct {
 }
 
 func newLive(screen Screen, events eventLog, link func() string) *live {
-	l := &live{done: make(chan struct{}), link: link, events: events}
+	l := &live{screen: screen, done: make(chan struct{}), link: link, events: events}
 	l.program = tea.NewProgram(model{}, tea.WithOutput(screen.terminal), tea.WithEnvironment(environment()),
 		tea.WithInput(nil), tea.WithoutSignalHandler(), tea.WithFPS(10))
 	go func() {
@@ -54,6 +55,12 @@ func (l *live) Trouble(err error) { l.program.Send(troubleMessage{err}) }
 func (l *live) Close() {
 	l.program.Send(closeMessage{})
 	<-l.done
+}
+
+func (l *live) Reopened() Watcher {
+	next := newLive(l.screen, l.events, l.link)
+	next.warned = l.warned
+	return next
 }
 
 // The messages to the model. The tick redraws the times each second.

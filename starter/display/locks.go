@@ -2,6 +2,7 @@ package display
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,25 @@ func Locks(clusters []ClusterLocks, now time.Time) string {
 		lines.add("No locks in %s.", rollout.Enumerate(names, 5))
 		return lines.String()
 	}
-	return append(lines, table(rows)...).String()
+	return slices.Concat(lines, table(rows), holders(clusters)).String()
+}
+
+// holders says, for each rollout whose runner is known, who that is and what to type.
+func holders(clusters []ClusterLocks) page {
+	var lines page
+	for _, cluster := range clusters {
+		for _, lock := range cluster.Locks {
+			if !lock.Runner.Known() {
+				continue
+			}
+			name := lock.Holders[0].Rollout
+			who := cmp.Or(lock.Runner.String(), "a Temporal service")
+			if line := rollout.Plain(name + " is run by " + who + "; " + locks.Advice(name, lock.Runner) + "."); !slices.Contains(lines, line) {
+				lines = append(lines, line)
+			}
+		}
+	}
+	return lines
 }
 
 // LockName says what a lock is for.

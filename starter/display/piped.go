@@ -43,7 +43,8 @@ func (p *piped) Show(status rollout.Status) {
 		}
 	}
 	lines = append(lines, p.events.news(status)...)
-	mayNeedAPerson := status.State == rollout.Waiting || status.State == rollout.Paused
+	awaitsRevert := status.State == rollout.RollingBack && len(status.Next) > 0
+	mayNeedAPerson := status.State == rollout.Waiting || status.State == rollout.Paused || awaitsRevert
 	isNews := status.State != p.status.State || !slices.Equal(status.Next, p.status.Next)
 	if mayNeedAPerson && isNews {
 		lines.add("%s %s", clock(time.Now()), stateLine(status))
@@ -110,6 +111,14 @@ func (p *piped) Close() {
 	defer p.mu.Unlock()
 	p.closed = true
 	p.reminder.Stop()
+}
+
+func (p *piped) Reopened() Watcher {
+	next := newPiped(p.screen, p.events)
+	next.mu.Lock()
+	defer next.mu.Unlock()
+	next.status = p.status
+	return next
 }
 
 // capped keeps up to limit lines, and counts the rest.

@@ -52,6 +52,8 @@ type Watcher interface {
 	Trouble(error)
 	// Close ends the display. Nothing else may write to the screen before.
 	Close()
+	// Reopened returns a display that goes on where this closed one has left off.
+	Reopened() Watcher
 }
 
 // Watch begins a display: a live one on a terminal, and else a plain line for each event. Of the events that precede

@@ -14,6 +14,8 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc/codes"
+
+	"stagger.dev/stagger/rollout"
 )
 
 // The errors that commands tell apart.
@@ -45,6 +47,8 @@ type Client struct {
 	TaskQueue string
 	// OwnWorker says that a worker is certain to run, or about to, so that silence means a slow one.
 	OwnWorker bool
+	// Runner is who runs the command. The locks of the rollouts that it starts on a Temporal service say so.
+	Runner rollout.Runner
 }
 
 // patience is how long one call may take.

@@ -19,7 +19,7 @@ const cutOff = "AcceptedUpdateCompletedWorkflow"
 
 // Control sends a control to an open rollout. A refusal is the error.
 func (c *Client) Control(ctx context.Context, run Run, verb rollout.Verb, control rollout.Control) (rollout.Verdict, error) {
-	return c.update(ctx, run, time.Minute, client.UpdateWorkflowOptions{UpdateName: string(verb), Args: []any{control}})
+	return update[rollout.Verdict](ctx, c, run, time.Minute, client.UpdateWorkflowOptions{UpdateName: string(verb), Args: []any{control}})
 }
 
 // Signal stores a control for a rollout that can't answer yet. Its verdict will be among the events.
@@ -32,15 +32,30 @@ func (c *Client) Signal(ctx context.Context, run Run, verb rollout.Verb, control
 
 // Replace supersedes an open rollout's plan, which takes a preflight of every cluster.
 func (c *Client) Replace(ctx context.Context, run Run, replacement rollout.Replacement) (rollout.Verdict, error) {
-	return c.update(ctx, run, 15*time.Minute, client.UpdateWorkflowOptions{UpdateName: rollout.UpdateReplace, Args: []any{replacement}})
+	options := client.UpdateWorkflowOptions{UpdateName: rollout.UpdateReplace, Args: []any{replacement}}
+	return update[rollout.Verdict](ctx, c, run, 15*time.Minute, options)
+}
+
+// BeginCommand asks whether the user's command may be run now, in a cluster whose turn the status has shown.
+func (c *Client) BeginCommand(ctx context.Context, run Run, turn rollout.CommandTurn) (rollout.CommandAttempt, error) {
+	options := client.UpdateWorkflowOptions{UpdateName: rollout.UpdateCommandBegins, Args: []any{turn}}
+	return update[rollout.CommandAttempt](ctx, c, run, time.Minute, options)
+}
+
+// ReportCommand reports that an attempt is running, or how it has ended.
+func (c *Client) ReportCommand(ctx context.Context, run Run, attempt rollout.CommandAttempt) error {
+	options := client.UpdateWorkflowOptions{UpdateName: rollout.UpdateCommandReport, Args: []any{attempt}}
+	_, err := update[rollout.Verdict](ctx, c, run, outageLimit, options)
+	return err
 }
 
 // update sends an update until it has a verdict, or limit has passed. Every attempt has the same ID, by which Temporal
 // tells a repeat.
-func (c *Client) update(ctx context.Context, run Run, limit time.Duration, options client.UpdateWorkflowOptions) (rollout.Verdict, error) {
+func update[T any](ctx context.Context, c *Client, run Run, limit time.Duration, options client.UpdateWorkflowOptions) (T, error) {
 	// An update that no worker takes stays with Temporal, and might apply long after this command has reported failure.
 	if _, err := c.Status(ctx, run); err != nil {
-		return rollout.Verdict{}, err
+		var none T
+		return none, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -48,7 +63,7 @@ func (c *Client) update(ctx context.Context, run Run, limit time.Duration, optio
 	options.UpdateID = rand.Text()
 	options.WaitForStage = client.WorkflowUpdateStageCompleted
 	for {
-		verdict, err := c.send(ctx, options)
+		verdict, err := send[T](ctx, c, options)
 		if err == nil {
 			return verdict, nil
 		}
@@ -71,8 +86,8 @@ func (c *Client) update(ctx context.Context, run Run, limit time.Duration, optio
 	}
 }
 
-func (c *Client) send(ctx context.Context, options client.UpdateWorkflowOptions) (rollout.Verdict, error) {
-	var verdict rollout.Verdict
+func send[T any](ctx context.Context, c *Client, options client.UpdateWorkflowOptions) (T, error) {
+	var verdict T
 	handle, err := c.Temporal.UpdateWorkflow(ctx, options)
 	if err == nil {
 		err = handle.Get(ctx, &verdict)

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/workflows"
 )
 
 // ErrOpen says that another command opened a rollout of the name first.
@@ -23,19 +24,20 @@ func (c *Client) Start(ctx context.Context, name, summary, text, idempotencyKey 
 }
 
 // Undo starts the rollback of the newest closed rollout of a name that changed something. It inherits that rollout's
-// idempotency key, so that a repeated `run` reports the rollback and not the completion before it.
-func (c *Client) Undo(ctx context.Context, latest Run, control rollout.Control) (Run, error) {
+// idempotency key, so that a repeated `run` reports the rollback and not the completion before it. If Temporal knows no
+// such rollout, or the request names clusters, the rollback goes by the clusters' records.
+func (c *Client) Undo(ctx context.Context, latest Run, request rollout.UndoRequest) (Run, error) {
 	changed, found, err := c.Find(ctx, latest, func(run Run) bool { return run.Changed })
 	if err != nil {
 		return Run{}, err
 	}
-	if !found {
-		return Run{}, fmt.Errorf("no rollout named %s has changed anything, so there is nothing to roll back", latest.Name)
+	if !found || request.NamesClusters() {
+		return c.undoFromRecords(ctx, latest.Name, request)
 	}
 	if err := c.RequireWorker(ctx, changed.TaskQueue); err != nil {
 		return Run{}, err
 	}
-	answer, err := c.query(ctx, changed, rollout.QueryCheckpoint, control)
+	answer, err := c.query(ctx, changed, rollout.QueryCheckpoint, request.Control)
 	if err != nil {
 		return Run{}, err
 	}
@@ -46,13 +48,29 @@ func (c *Client) Undo(ctx context.Context, latest Run, control rollout.Control) 
 	return c.start(ctx, changed, "Roll back "+rollout.Markdown(changed.Name), nil, checkpoint)
 }
 
+func (c *Client) undoFromRecords(ctx context.Context, name string, request rollout.UndoRequest) (Run, error) {
+	if err := c.RequireWorker(ctx, c.TaskQueue); err != nil {
+		return Run{}, err
+	}
+	return c.start(ctx, Run{Name: name, TaskQueue: c.TaskQueue}, "Roll back "+rollout.Markdown(name), nil, workflows.UndoFromRecords(request))
+}
+
+// AllowTakeover lets a rollout take its name over from an embedded server that has stopped, and did not run in CI. If the signal is
+// lost, the rollout goes on waiting and says what to type.
+func (c *Client) AllowTakeover(ctx context.Context, run Run) {
+	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	defer cancel()
+	_ = c.Temporal.SignalWorkflow(ctx, run.Name, "", rollout.SignalTakeOver, nil)
+}
+
 // start starts a workflow with the name, the task queue and the idempotency key of like.
 func (c *Client) start(ctx context.Context, like Run, summary string, args ...any) (Run, error) {
 	options := client.StartWorkflowOptions{
 		ID: like.Name, TaskQueue: like.TaskQueue, StaticSummary: rollout.Clip(summary, 200), WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}
+	options.Memo = map[string]any{rollout.MemoRunner: c.Runner}
 	if like.IdempotencyKey != "" {
-		options.Memo = map[string]any{rollout.MemoIdempotencyKey: like.IdempotencyKey}
+		options.Memo[rollout.MemoIdempotencyKey] = like.IdempotencyKey
 	}
 	call, cancel := context.WithTimeout(ctx, c.patience())
 	defer cancel()

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/worker"
 )
 
 // Embedded is the embedded server, which only main links in.
@@ -150,9 +151,9 @@ func (s *Session) announce(o Options) {
 	default:
 		fmt.Fprintf(o.Notices, "Using %s, hosted by process %d: Temporal at %s, web UI at %s\n", s.Name, pid, address, ui)
 	}
-	if o.Create && os.Getenv("CI") != "" {
-		fmt.Fprintln(o.Notices, "Warning: CI is set, and the embedded server's state ends with this runner. A rollout that is cut short "+
-			"can then be neither continued nor rolled back, and keeps its locks. Set TEMPORAL_ADDRESS, or keep the state folder.")
+	if o.Create && worker.ThisRunner().CI {
+		fmt.Fprintln(o.Notices, "CI is set, so the embedded server's state ends with this runner. If a rollout is cut short, "+
+			"the next `stagger run` or `stagger rollback` of its name takes it over, on any runner.")
 	}
 }
 

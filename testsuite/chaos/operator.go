@@ -35,7 +35,7 @@ func (r *run) operate() rollout.Status {
 			return status
 		}
 		if r.clock.idle() > sandbox.Patience {
-			r.t.Fatalf("the rollout is stuck: %s\n%s", rollout.Pack(status), r.seen())
+			r.t.Fatalf("the rollout is stuck: %s\n%s\n%s", rollout.Pack(status), r.seen(), r.Temporal.Standstill(r.t.Context(), r.Name))
 		}
 		approval := awaitedApproval(status)
 		if approval == lastApproval {

@@ -44,6 +44,9 @@ func (p *pools) plan() string {
 // budget leaves each pool a node for the pods.
 func (p *pools) budget() int { return min(p.maxUnavailable, p.size-1) }
 
+// followsDemand says that the pools keep no size.
+func (p *pools) followsDemand() bool { return p.provider == "karpenter" }
+
 func (p *pools) writes() int { return 2 * p.size * 5 }
 
 func (p *pools) company() Company { return OwnNodes }
@@ -94,6 +97,12 @@ func (p *pools) rules(r *run, status rollout.Status) []referee.Rule {
 	if !slices.ContainsFunc(r.seen(), func(e referee.Event) bool { return p.startsMove(r, e) }) {
 		return rules
 	}
+	if p.followsDemand() {
+		if p.order != parallel {
+			rules = append(rules, referee.DrainsInTurn(corev1.LabelTopologyZone, "app=web"))
+		}
+		return append(rules, referee.SuccessorFirst(clouds.VersionLabel+"=2"))
+	}
 	if p.order != parallel {
 		rules = append(rules, referee.NodesInTurn(corev1.LabelTopologyZone))
 	}
@@ -109,7 +118,7 @@ func (p *pools) retiredOnce(completed bool) referee.Rule {
 		case !completed:
 		case len(retired) != 2*p.size || slices.ContainsFunc(retired, func(name string) bool { return first.Node(name) == nil }):
 			return "", fmt.Errorf("%v were retired, which are not the %d first nodes", retired, 2*p.size)
-		case p.cloud.Machines() != 2*p.size:
+		case p.cloud.Machines() != 2*p.size && !p.followsDemand():
 			return "", errors.New("a machine is leaked or missing")
 		}
 		return fmt.Sprint(len(retired), " were retired"), nil

@@ -1,8 +1,6 @@
 package clouds
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net/http/httptest"
 	"slices"
@@ -35,6 +33,8 @@ type Group struct {
 	Mixed bool
 	// Override gives the policy's second instance type a version of its own.
 	Override string
+	// Image, if set, is an AMI that both of the policy's instance types have in place of the template's.
+	Image string
 	// LaunchConfiguration, if set, is used in place of the template.
 	LaunchConfiguration string
 	Tags                map[string]string
@@ -42,11 +42,23 @@ type Group struct {
 	Refreshing          bool
 	// TargetGroup attaches one. Its targets drain until KeepDraining is cleared.
 	TargetGroup, KeepDraining bool
+	// TargetPort is the port of the targets. UnhealthyVersion is a version whose instances are launched Unhealthy.
+	TargetPort, UnhealthyVersion int
+	// LaunchHook and TerminationHook name lifecycle hooks. Each holds its instances until it is cleared.
+	LaunchHook, TerminationHook string
+	// Retain abandons the termination hook, under a policy that keeps such instances for good.
+	Retain bool
+	// ScalingPolicy names one, which does nothing.
+	ScalingPolicy string
 	// NeverJoin lets instances launch, but not become nodes.
 	NeverJoin bool
 	Instances []*Instance
 
-	lastFailure string
+	// history has the scaling activities that have ended, oldest first.
+	history []activity
+	// autoscaled and patience are set by Autoscale.
+	autoscaled bool
+	patience   time.Duration
 }
 
 // An Instance is a member of a group. It keeps the version that it was launched with.
@@ -56,10 +68,15 @@ type Instance struct {
 	State, Target       string
 	Version             int
 	LaunchConfiguration string
+	Image               string
+	// Unhealthy makes it fail the target group's health check.
+	Unhealthy bool
 	// Undrained says that it was terminated while its target group still sent it requests.
 	Undrained bool
 
-	since time.Time
+	registered bool
+	// since is when State last changed, and targetSince when the instance was added to the target group.
+	launched, since, targetSince time.Time
 }
 
 // The instance types of a mixed-instances policy.
@@ -98,12 +115,12 @@ func (a *AWS) AddGroup(pool Pool, edit func(*Group)) string {
 	size := len(pool.Zones)
 	group := &Group{
 		Name: a.scoped(pool.Name), Pool: pool.Name, Zones: slices.Compact(slices.Sorted(slices.Values(pool.Zones))),
-		Min: size, Max: size, Desired: size, Version: "1", Latest: 1, Default: 1,
+		Min: size, Max: size, Desired: size, Version: "1", Latest: 1, Default: 1, TargetPort: 80,
 		ARN: "arn:aws:autoscaling:us-west-2:111122223333:autoScalingGroup:" + suffix(),
 	}
 	edit(group)
 	for _, zone := range pool.Zones {
-		require.NoError(a.tb, a.join(a.tb.Context(), group, group.launch(zone)))
+		require.NoError(a.tb, a.seed(a.tb.Context(), group, zone))
 	}
 	a.groups = append(a.groups, group)
 	return group.Name
@@ -155,85 +172,6 @@ func (a *AWS) group(name string) *Group {
 	return nil
 }
 
-func (a *AWS) reconcile(ctx context.Context) error {
-	var errs []error
-	for _, group := range a.groups {
-		for _, instance := range group.Instances {
-			errs = append(errs, a.advance(ctx, group, instance))
-		}
-		a.scale(group)
-	}
-	return errors.Join(errs...)
-}
-
-// advance takes an instance one state further, once its time has come.
-func (a *AWS) advance(ctx context.Context, group *Group, instance *Instance) error {
-	if instance.Target == "draining" && !group.KeepDraining {
-		instance.Target = "unused"
-	}
-	switch {
-	case instance.State == "Pending" && time.Since(instance.since) >= a.Boot:
-		return a.join(ctx, group, instance)
-	case instance.State == "Terminating" && time.Since(instance.since) >= a.Boot/2:
-		if err := a.Cluster.RemoveNode(ctx, instance.Node); err != nil {
-			return err
-		}
-		instance.State = "Terminated"
-	}
-	return nil
-}
-
-func (a *AWS) join(ctx context.Context, group *Group, instance *Instance) error {
-	if !group.NeverJoin {
-		node := a.node(instance.Node, group.Pool, instance.Zone, strconv.Itoa(instance.Version), nil)
-		node.ProviderID = "aws:///" + instance.Zone + "/" + instance.ID
-		if err := a.Cluster.AddNode(ctx, node); err != nil {
-			return err
-		}
-	}
-	instance.State, instance.Target = "InService", "healthy"
-	return nil
-}
-
-// scale launches into the zone that has the fewest instances. Like AWS, it picks the victims of a scale-in itself.
-func (a *AWS) scale(group *Group) {
-	serving := group.serving()
-	switch {
-	case len(serving) > group.Desired:
-		a.retire(serving[0])
-	case len(serving) == group.Desired, slices.Contains(group.Suspended, "Launch"):
-	case a.broken != "":
-		group.lastFailure = a.broken
-	default:
-		perZone := map[string]int{}
-		for _, instance := range serving {
-			perZone[instance.Zone]++
-		}
-		group.launch(slices.MinFunc(group.Zones, func(x, y string) int { return perZone[x] - perZone[y] }))
-	}
-}
-
-func (a *AWS) retire(instance *Instance) {
-	a.retired = append(a.retired, instance.Node)
-	instance.State = "Terminating"
-	instance.Undrained = instance.Target != "unused"
-	instance.since = time.Now()
-}
-
-func (g *Group) launch(zone string) *Instance {
-	instance := &Instance{
-		ID: "i-" + suffix(), Node: g.Name + "-" + suffix(), Zone: zone, Type: FirstType, State: "Pending", Target: "unused",
-		Version: g.resolve(g.Version), LaunchConfiguration: g.LaunchConfiguration, since: time.Now(),
-	}
-	if g.Override != "" && len(g.Instances)%2 == 1 {
-		instance.Type = SecondType
-		instance.Version = g.resolve(g.Override)
-	}
-	g.Instances = append(g.Instances, instance)
-	g.lastFailure = ""
-	return instance
-}
-
 func (g *Group) resolve(version string) int {
 	switch version {
 	case "$Latest":
@@ -250,5 +188,5 @@ func (g *Group) listed() []*Instance {
 }
 
 func (g *Group) serving() []*Instance {
-	return slices.DeleteFunc(g.listed(), func(i *Instance) bool { return i.State != "Pending" && i.State != "InService" })
+	return slices.DeleteFunc(g.listed(), func(i *Instance) bool { return !i.pending() && i.State != "InService" })
 }

@@ -123,10 +123,13 @@ func text[T string | int](name string, value T) string {
 }
 
 // members reads a list of the query protocol.
-func members(form url.Values, prefix string) []string {
+func members(form url.Values, prefix string) []string { return numbered(form, prefix+".member") }
+
+// numbered reads a list of EC2's variant.
+func numbered(form url.Values, prefix string) []string {
 	var values []string
-	for i := 1; form.Has(fmt.Sprintf("%s.member.%d", prefix, i)); i++ {
-		values = append(values, form.Get(fmt.Sprintf("%s.member.%d", prefix, i)))
+	for i := 1; form.Has(fmt.Sprintf("%s.%d", prefix, i)); i++ {
+		values = append(values, form.Get(fmt.Sprintf("%s.%d", prefix, i)))
 	}
 	return values
 }

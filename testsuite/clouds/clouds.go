@@ -1,5 +1,5 @@
-// Package clouds simulates what stands behind a sandbox's nodes: AWS, Cluster API, Karpenter and bare metal. It
-// follows their published protocols, and shares no code with the product.
+// Package clouds simulates what stands behind a sandbox's nodes: AWS, Cluster API, Karpenter, managed pools and bare
+// metal. It follows their published protocols, and shares no code with the product.
 //
 // Begin with Cloud, which is what a test may ask of any of them. A new provider gets a simulation that embeds simulation.
 package clouds
@@ -7,6 +7,7 @@ package clouds
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -48,6 +49,8 @@ type Cloud interface {
 	Publish()
 	// Break keeps further machines from joining, for a reason that the provider reports. An empty reason mends it.
 	Break(reason string)
+	// Spoil gives the nodes that boot from now on a flaw.
+	Spoil(flaw Flaw)
 	// Retired names the node of each machine that the provider was asked to replace, once for each time.
 	Retired() []string
 	// Machines counts the machines that exist, joined or not.
@@ -61,6 +64,8 @@ type simulation struct {
 
 	mu      sync.Mutex
 	broken  string
+	flaw    Flaw
+	booting map[string]*boot
 	retired []string
 }
 
@@ -85,7 +90,7 @@ func (s *simulation) run(every time.Duration, reconcile func(context.Context) er
 	running.Go(func() {
 		for ticks := time.Tick(every); ctx.Err() == nil; <-ticks {
 			s.mu.Lock()
-			err := reconcile(ctx)
+			err := errors.Join(reconcile(ctx), s.advanceBoots(ctx))
 			s.mu.Unlock()
 			if err != nil && ctx.Err() == nil {
 				s.tb.Logf("simulated cloud: %v", err)

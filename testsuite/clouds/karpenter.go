@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"stagger.dev/stagger/testsuite/sandbox"
@@ -20,11 +21,12 @@ const (
 	zoneLabel     = "topology.kubernetes.io/zone"
 )
 
-// Karpenter plays the drift, provisioning and termination controllers. Where the real one launches for pending pods,
-// it launches one machine for each that is deleted.
+// Karpenter plays the drift, provisioning, lifecycle and termination controllers. Like the real one, it launches machines
+// only for pods that are pending, and deletes a claim that it can't launch.
 type Karpenter struct {
 	simulation
 	nodePools, claims objects
+	launcher          launcher
 
 	pools   []Pool
 	version int
@@ -41,6 +43,7 @@ func NewKarpenter(tb testing.TB, site Site) *Karpenter {
 		require.NoError(tb, site.Cluster.InstallCRDs(tb.Context(), crd))
 		*into = objectsOf(site.Cluster, crd, "")
 	}
+	k.launcher.template = func(at place) sandbox.Node { return k.nodeOf("", at, strconv.Itoa(k.version)) }
 	k.run(100*time.Millisecond, k.reconcile)
 	return k
 }
@@ -53,9 +56,11 @@ func (k *Karpenter) AddPool(pool Pool) string {
 	require.NoError(k.tb, k.nodePools.create(ctx, `{"metadata": {"name": %q, "annotations": {%q: "1"}},
 		"spec": {"disruption": {"budgets": [{"nodes": "10%%"}, {"nodes": "0", "reasons": ["Drifted"]}]}}}`, k.scoped(pool.Name), hashKey))
 	for _, zone := range pool.Zones {
-		name, err := k.launch(ctx, pool.Name, zone)
-		require.NoError(k.tb, errors.Join(err, k.join(ctx, name, pool.Name, zone, "1")))
+		at := place{pool.Name, zone}
+		name, err := k.launch(ctx, at)
+		require.NoError(k.tb, errors.Join(err, k.Cluster.AddNode(ctx, k.nodeOf(name, at, "1")), k.setConditions(ctx, name, initialized)))
 	}
+	k.launcher.add(pool)
 	k.pools = append(k.pools, pool)
 	return fmt.Sprintf("{name: %s, karpenter: {nodePool: %s}}", pool.Name, k.scoped(pool.Name))
 }
@@ -90,49 +95,77 @@ func (k *Karpenter) Machines() int {
 	return len(claims)
 }
 
-func (k *Karpenter) reconcile(ctx context.Context) error {
-	claims, err := k.claims.list(ctx, SiteLabel+"="+k.Name)
-	for _, claim := range claims {
-		err = errors.Join(err, k.reconcileClaim(ctx, claim))
-	}
-	return err
+// SetUnready says why Karpenter would launch nothing for a pool.
+func (k *Karpenter) SetUnready(pool, reason string) {
+	require.NoError(k.tb, k.nodePools.setStatus(k.tb.Context(), k.scoped(pool), `{"conditions": [
+		{"type": "Ready", "status": "False"}, {"type": "NodeClassReady", "status": "False", "message": %q}]}`, reason))
 }
 
-func (k *Karpenter) reconcileClaim(ctx context.Context, claim unstructured.Unstructured) error {
+func (k *Karpenter) reconcile(ctx context.Context) error {
+	claims, err := k.claims.list(ctx, SiteLabel+"="+k.Name)
+	starting := map[place]bool{}
+	for _, claim := range claims {
+		at := place{claim.GetLabels()[PoolLabel], claim.GetLabels()[zoneLabel]}
+		starting[at] = starting[at] || !isInitialized(claim)
+		err = errors.Join(err, k.reconcileClaim(ctx, claim, at))
+	}
+	pods, listErr := k.unschedulable(ctx)
+	if at, pod := k.launcher.due(pods, func(at place) bool { return starting[at] }); pod != nil && err == nil {
+		_, err = k.launch(ctx, at)
+	}
+	return errors.Join(err, listErr)
+}
+
+// The conditions of a claim that has a node.
+const (
+	registered  = `{"type": "Initialized", "status": "Unknown", "message": "Node status is NotReady, or a startup taint still exists"}`
+	initialized = `{"type": "Initialized", "status": "True"}`
+	drifted     = initialized + `, {"type": "Drifted", "status": "True", "reason": "NodePoolDrifted"}`
+)
+
+func isInitialized(claim unstructured.Unstructured) bool {
+	conditions, _, _ := unstructured.NestedSlice(claim.Object, "status", "conditions")
+	return len(conditions) > 0 && field(unstructured.Unstructured{Object: conditions[0].(map[string]any)}, "status") == "True"
+}
+
+func (k *Karpenter) reconcileClaim(ctx context.Context, claim unstructured.Unstructured, at place) error {
 	name := claim.GetName()
-	pool := claim.GetLabels()[PoolLabel]
-	zone := claim.GetLabels()[zoneLabel]
 	version := claim.GetAnnotations()[hashKey]
 	joined := field(claim, "status", "nodeName") != ""
 	switch {
+	case claim.GetDeletionTimestamp() != nil && !joined:
+		return k.claims.patch(ctx, name, `{"metadata": {"finalizers": null}}`)
 	case claim.GetDeletionTimestamp() != nil:
-		if _, err := k.launch(ctx, pool, zone); err != nil {
-			return err
-		}
 		return k.finalize(ctx, k.claims, name)
-	case joined && version != strconv.Itoa(k.version) && !k.drifted[name] && !k.stalled:
+	case joined && !isInitialized(claim) && k.isUp(name):
+		return k.setConditions(ctx, name, initialized)
+	case isInitialized(claim) && version != strconv.Itoa(k.version) && !k.drifted[name] && !k.stalled:
 		k.drifted[name] = true
-		return k.claims.setStatus(ctx, name, `{"conditions": [{"type": "Drifted", "status": "True", "reason": "NodePoolDrifted"}]}`)
+		return k.setConditions(ctx, name, drifted)
 	case joined, time.Since(k.born[name]) < k.Boot:
 		return nil
 	case k.broken != "":
-		return k.claims.setStatus(ctx, name,
-			`{"conditions": [{"type": "Launched", "status": "Unknown", "reason": "LaunchFailed", "message": %q}]}`, k.broken)
+		err := k.nodePools.setStatus(ctx, k.scoped(at.pool),
+			`{"conditions": [{"type": "NodeRegistrationHealthy", "status": "False", "message": %q}]}`, k.broken)
+		return errors.Join(err, k.claims.Delete(ctx, name, metav1.DeleteOptions{}))
 	}
-	return k.join(ctx, name, pool, zone, version)
+	return errors.Join(k.register(ctx, k.nodeOf(name, at, version)), k.setConditions(ctx, name, registered))
 }
 
-func (k *Karpenter) launch(ctx context.Context, pool, zone string) (string, error) {
-	name := k.scoped(pool) + "-" + suffix()
+func (k *Karpenter) launch(ctx context.Context, at place) (string, error) {
+	name := k.scoped(at.pool) + "-" + suffix()
 	k.born[name] = time.Now()
 	return name, k.claims.create(ctx, `{"metadata": {"name": %q, "finalizers": ["karpenter.sh/termination"],
 		"annotations": {%q: "%d"}, "labels": {%q: %q, %q: %q, %q: %q, %q: %q}}}`,
-		name, hashKey, k.version, nodePoolLabel, k.scoped(pool), PoolLabel, pool, zoneLabel, zone, SiteLabel, k.Name)
+		name, hashKey, k.version, nodePoolLabel, k.scoped(at.pool), PoolLabel, at.pool, zoneLabel, at.zone, SiteLabel, k.Name)
 }
 
-func (k *Karpenter) join(ctx context.Context, name, pool, zone, version string) error {
-	if err := k.Cluster.AddNode(ctx, k.node(name, pool, zone, version, map[string]string{nodePoolLabel: k.scoped(pool)})); err != nil {
-		return err
-	}
-	return k.claims.setStatus(ctx, name, `{"nodeName": %q, "providerID": "sandbox://%[1]s", "conditions": null}`, name)
+func (k *Karpenter) nodeOf(name string, at place, version string) sandbox.Node {
+	node := k.node(name, at.pool, at.zone, version, map[string]string{nodePoolLabel: k.scoped(at.pool)})
+	node.CPUs = ElasticCPUs
+	return node
+}
+
+func (k *Karpenter) setConditions(ctx context.Context, name, conditions string) error {
+	return k.claims.setStatus(ctx, name, `{"nodeName": %q, "providerID": "sandbox://%[1]s", "conditions": [%s]}`, name, conditions)
 }

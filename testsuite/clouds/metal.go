@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,29 +17,23 @@ import (
 // Metal is machines that reboot when a command or a Job asks them to. One that is asked twice reboots twice.
 type Metal struct {
 	simulation
-	dir string
+	requests *requests
 
 	nodes int
-	// asked counts the requests read so far. jobs is those that came as Jobs.
-	asked     int
+	// jobs is the requests that came as Jobs.
 	jobs      []batchv1.Job
 	watchJobs bool
-	down      map[string]time.Time
 }
 
 // NewMetal starts the simulation for a test.
 func NewMetal(tb testing.TB, site Site) *Metal {
-	m := &Metal{simulation: simulation{Site: site, tb: tb}, dir: tb.TempDir(), down: map[string]time.Time{}}
-	require.NoError(tb, os.WriteFile(m.requests(), nil, 0o600))
+	m := &Metal{simulation: simulation{Site: site, tb: tb}, requests: newRequests(tb)}
 	m.run(50*time.Millisecond, m.reconcile)
 	return m
 }
 
 // Command is a node action's command that reboots the node, as a YAML list.
-func (m *Metal) Command() string {
-	const script = `if test -s "$0/broken"; then cat "$0/broken"; exit 1; fi; echo "$STAGGER_NODE" >> "$0/requests"`
-	return fmt.Sprintf("[sh, -c, %q, %q]", script, m.dir)
-}
+func (m *Metal) Command() string { return m.requests.command() }
 
 // Settings is the part of the settings that defines the action which AddPool names.
 func (m *Metal) Settings() string {
@@ -76,28 +67,18 @@ func (m *Metal) AddPool(pool Pool) string {
 func (m *Metal) Publish() {}
 
 // Break implements Cloud: the command prints the reason and fails.
-func (m *Metal) Break(reason string) {
-	require.NoError(m.tb, os.WriteFile(filepath.Join(m.dir, "broken"), []byte(reason), 0o600))
-}
+func (m *Metal) Break(reason string) { m.requests.refuse(reason) }
 
 // Machines implements Cloud.
 func (m *Metal) Machines() int { return m.nodes }
 
-func (m *Metal) requests() string { return filepath.Join(m.dir, "requests") }
-
 func (m *Metal) reconcile(ctx context.Context) error {
-	requests, err := os.ReadFile(m.requests())
-	for nodes := strings.Fields(string(requests)); m.asked < len(nodes); m.asked++ {
-		err = errors.Join(err, m.shutDown(ctx, nodes[m.asked]))
+	asked, err := m.requests.take()
+	for _, node := range asked {
+		err = errors.Join(err, m.shutDown(ctx, node))
 	}
 	if m.watchJobs {
 		err = errors.Join(err, m.reconcileJobs(ctx))
-	}
-	for node, since := range m.down {
-		if time.Since(since) >= m.Boot {
-			delete(m.down, node)
-			err = errors.Join(err, m.Cluster.RebootNode(ctx, node))
-		}
 	}
 	return err
 }
@@ -119,7 +100,7 @@ func (m *Metal) reconcileJobs(ctx context.Context) error {
 // shutDown begins a reboot. A node that boots at once never shows as NotReady, as with a quick reboot.
 func (m *Metal) shutDown(ctx context.Context, node string) error {
 	m.retired = append(m.retired, node)
-	m.down[node] = time.Now()
+	m.beginBoot(node, true)
 	if m.Boot == 0 {
 		return nil
 	}

@@ -157,7 +157,7 @@ func (s *Stagger) WaitStatus(name string, holds func(rollout.Status) bool) rollo
 		return err
 	})
 	if err != nil && s.Temporal != nil {
-		s.tb.Log(s.Temporal.standstill(s.tb.Context(), s.getenv("STAGGER_TASK_QUEUE")))
+		s.tb.Log(s.Temporal.Standstill(s.tb.Context(), s.getenv("STAGGER_TASK_QUEUE")))
 	}
 	require.NoError(s.tb, err)
 	return status

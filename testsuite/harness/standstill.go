@@ -11,8 +11,8 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 )
 
-// standstill says where the open workflows of a task queue stand, for a test that has waited in vain.
-func (t *Temporal) standstill(ctx context.Context, queue string) string {
+// Standstill says where the open workflows of a task queue stand, for a test that has waited in vain.
+func (t *Temporal) Standstill(ctx context.Context, queue string) string {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	open, err := t.Client.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{

@@ -103,11 +103,14 @@ func ForTests() []Bundle {
 		TemporalServer(),
 		PostgreSQL(),
 		Helm(),
+		Helm3(),
+		Kubectl(),
 		Compose(),
 	}
 }
 
 // All lists the bundles that testsuite/cmd/programs knows by name.
 func All() []Bundle {
-	return append(ForTests(), Vitess(), MySQL(), Kubelet(), ContainerRuntime(), Kubectl(), GolangCILint(), Workflowcheck())
+	return append(ForTests(), Vitess(), MySQL(), Kubelet(), ContainerRuntime(), GolangCILint(), Workflowcheck(),
+		ClusterAPI(), Karpenter())
 }

@@ -23,9 +23,14 @@ func TemporalServer() Bundle {
 	}
 }
 
-// Helm renders the chart.
+// Helm3 is the earlier major version of Helm, which writes to a cluster in quite another way.
+func Helm3() Bundle {
+	return Bundle{Name: "helm3", Pinned: true, Programs: map[string]string{"helm": ""}, Conda: []string{"kubernetes-helm=3.19.0"}}
+}
+
+// Helm is Helm 4.
 func Helm() Bundle {
-	return Bundle{Name: "helm", Programs: map[string]string{"helm": ""}, Conda: []string{"kubernetes-helm=4.2.0"}}
+	return Bundle{Name: "helm", Pinned: true, Programs: map[string]string{"helm": ""}, Conda: []string{"kubernetes-helm=4.2.0"}}
 }
 
 // Compose reads docker-compose.yaml, which needs no Docker engine.

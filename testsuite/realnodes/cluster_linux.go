@@ -35,7 +35,7 @@ type Cluster struct {
 
 // Start is sandbox.Start with real nodes, which are Ready when it returns. The program must have called Isolate.
 func Start(ctx context.Context, options sandbox.Options) (*Cluster, error) {
-	if !isolated() {
+	if !Isolated() {
 		return nil, errors.New("real nodes run only in namespaces of their own: call realnodes.Isolate first in TestMain")
 	}
 	first := options.FirstNodes()

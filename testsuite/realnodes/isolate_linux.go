@@ -25,7 +25,7 @@ const (
 // first in TestMain. Nothing can be downloaded from inside, so it first installs what real nodes need, and the bundles
 // that it is given.
 func Isolate(bundles ...programs.Bundle) {
-	if isolated() {
+	if Isolated() {
 		return
 	}
 	var code int
@@ -42,7 +42,8 @@ func Isolate(bundles ...programs.Bundle) {
 	os.Exit(code)
 }
 
-func isolated() bool {
+// Isolated reports whether this program runs in the namespaces that Isolate makes.
+func Isolated() bool {
 	_, err := os.Stat(marker)
 	return err == nil
 }

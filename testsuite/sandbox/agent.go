@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -54,6 +55,8 @@ type machine struct {
 	down, gone bool
 	// ceded says that a real kubelet runs the node.
 	ceded bool
+	// crashesDaemons is set by CrashDaemons.
+	crashesDaemons bool
 	// boots counts the reboots, and kubelets the restarts of the kubelet alone.
 	boots, kubelets int
 }
@@ -166,6 +169,9 @@ func (a *agent) orders(pod *corev1.Pod) orders {
 	defer a.mu.Unlock()
 	o := orders{directions: a.directions[pod.UID], machine: a.machines[pod.Spec.NodeName]}
 	o.script, o.container = chooseScript(a.scripts, pod)
+	if controller := metav1.GetControllerOfNoCopy(pod); o.crashesDaemons && controller != nil && controller.Kind == "DaemonSet" {
+		o.script.Outcome = CrashLoop
+	}
 	return o
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 )
 
@@ -25,8 +26,8 @@ type Node struct {
 	// ProviderID defaults to sandbox://NAME.
 	ProviderID     string
 	KubeletVersion string
-	// MaxPods defaults to 1000.
-	MaxPods int64
+	// MaxPods defaults to 1000, and CPUs to 64.
+	MaxPods, CPUs int64
 	// NotReady registers the node as down, until SetNodeReady.
 	NotReady bool
 }
@@ -39,7 +40,7 @@ func (c *Cluster) AddNode(ctx context.Context, node Node) error {
 	}
 	maps.Copy(labels, node.Labels)
 	capacity := corev1.ResourceList{
-		corev1.ResourceCPU:    resource.MustParse("64"),
+		corev1.ResourceCPU:    *resource.NewQuantity(cmp.Or(node.CPUs, 64), resource.DecimalSI),
 		corev1.ResourceMemory: resource.MustParse("256Gi"),
 		corev1.ResourcePods:   *resource.NewQuantity(cmp.Or(node.MaxPods, 1000), resource.DecimalSI),
 	}
@@ -86,6 +87,31 @@ func (c *Cluster) RebootNode(ctx context.Context, name string) error {
 	return c.setNode(ctx, name, true, func(node *corev1.Node) { node.Status.NodeInfo.BootID = string(uuid.NewUUID()) })
 }
 
+// SetNodeTaint gives a node a taint, or takes it away.
+func (c *Cluster) SetNodeTaint(ctx context.Context, name string, taint corev1.Taint, tainted bool) error {
+	nodes := c.Client.CoreV1().Nodes()
+	return retry.RetryOnConflict(patientRetry(), func() error {
+		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		setTaint(node, taint, tainted)
+		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// CrashDaemons says whether the pods of DaemonSets crash on a node, from their next start on. The node need not exist yet.
+func (c *Cluster) CrashDaemons(node string, crash bool) {
+	c.agent.changeMachine(node, func(m *machine) { m.crashesDaemons = crash })
+}
+
+func patientRetry() wait.Backoff {
+	backoff := retry.DefaultRetry
+	backoff.Steps = 100
+	return backoff
+}
+
 // RestartKubelet ends the back-offs of a node's pods. Those with a readiness probe are Ready for a moment, even if they
 // fail it, and then unready for another.
 func (c *Cluster) RestartKubelet(name string) {
@@ -95,9 +121,7 @@ func (c *Cluster) RestartKubelet(name string) {
 func (c *Cluster) setNode(ctx context.Context, name string, ready bool, editStatus func(*corev1.Node)) error {
 	c.agent.changeMachine(name, func(m *machine) { m.down = !ready })
 	nodes := c.Client.CoreV1().Nodes()
-	backoff := retry.DefaultRetry
-	backoff.Steps = 100
-	err := retry.RetryOnConflict(backoff, func() error {
+	err := retry.RetryOnConflict(patientRetry(), func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -150,8 +174,12 @@ func setReadyCondition(node *corev1.Node, ready bool) {
 }
 
 func setUnreachableTaint(node *corev1.Node, tainted bool) {
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable })
+	setTaint(node, corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule}, tainted)
+}
+
+func setTaint(node *corev1.Node, taint corev1.Taint, tainted bool) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == taint.Key })
 	if tainted {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule})
+		node.Spec.Taints = append(node.Spec.Taints, taint)
 	}
 }

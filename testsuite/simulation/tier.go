@@ -40,6 +40,10 @@ func (f *Fleet) survey(request rollout.Request) rollout.Survey {
 	tier := tierOf(request)
 	now := time.Now()
 	survey := rollout.Survey{Done: true, Notes: f.Notes}
+	if request.Goal.Withhold != "" {
+		// The sets are under OnDelete, and need no withholding.
+		return survey
+	}
 	for zone := range f.Zones {
 		set := setOf(request, zone)
 		wave := rollout.Wave{Name: fmt.Sprintf("zone %c", 'a'+zone)}

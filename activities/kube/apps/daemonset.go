@@ -22,7 +22,7 @@ func ofDaemonSet(set *appsv1.DaemonSet) *Workload {
 	}
 	return &Workload{
 		Object: set, Target: Target(DaemonSet, set.Namespace, set.Name),
-		Template: &set.Spec.Template, Strategy: string(set.Spec.UpdateStrategy.Type), MinReadySeconds: set.Spec.MinReadySeconds,
+		Template: &set.Spec.Template, Strategy: ownStrategy(set, set.Spec.UpdateStrategy.Type), MinReadySeconds: set.Spec.MinReadySeconds,
 		observedGeneration: set.Status.ObservedGeneration,
 	}
 }
@@ -124,6 +124,15 @@ func daemonNode(pod *corev1.Pod) string {
 		return soleValue(terms[0].MatchFields, metav1.ObjectNameField)
 	}
 	return pod.Spec.NodeName
+}
+
+// DaemonRunsOn returns a function that reports whether a DaemonSet wants a pod on a node.
+func DaemonRunsOn(set *appsv1.DaemonSet) func(*corev1.Node) bool {
+	rule := daemonRule(&set.Spec.Template.Spec)
+	return func(node *corev1.Node) bool {
+		fits, tolerated := rule(node)
+		return fits && tolerated
+	}
 }
 
 // nodeRule says whether a pod's selectors fit a node, and whether it tolerates the node's taints.

@@ -10,26 +10,31 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
-// restartAnnotation is the one that `kubectl rollout restart` sets.
-const restartAnnotation = "kubectl.kubernetes.io/restartedAt"
-
 // Edit words a tier's images, restart or patch for one workload. It has no Patch if the template is already as images
 // or restart would have it. changes.DryRun renders an edit without making it.
 func (w *Workload) Edit(spec *plan.Workloads, began time.Time) changes.Edit {
 	edit := changes.Edit{Patch: spec.Patch, OverrideGitOps: spec.OverrideGitOps}
-	if stamp := began.UTC().Format(time.RFC3339Nano); spec.Restart && w.Template.Annotations[restartAnnotation] != stamp {
-		edit.Patch = nest(map[string]string{restartAnnotation: stamp}, "spec", "template", "metadata", "annotations")
+	if spec.Restart && w.Template.Annotations[kube.RestartAnnotation] != restartStamp(began) {
+		edit.Patch = RestartPatch(began)
 	}
 	if len(spec.Images) > 0 {
 		edit.Patch = w.ImagesPatch(spec.Images)
 	}
 	return edit
 }
+
+// RestartPatch returns the patch that restarts a workload for a plan that began at a time.
+func RestartPatch(began time.Time) plan.Document {
+	return nest(map[string]string{kube.RestartAnnotation: restartStamp(began)}, "spec", "template", "metadata", "annotations")
+}
+
+func restartStamp(began time.Time) string { return began.UTC().Format(time.RFC3339Nano) }
 
 // ImagesPatch returns the patch that gives containers and init containers their images, or nil if they have them. A name
 // that the workload has no container of is passed over. Admission may rewrite an image, so only a dry run tells whether

@@ -14,7 +14,7 @@ func ofStatefulSet(set *appsv1.StatefulSet) *Workload {
 	}
 	return &Workload{
 		Object: set, Target: Target(StatefulSet, set.Namespace, set.Name),
-		Template: &set.Spec.Template, Strategy: string(set.Spec.UpdateStrategy.Type), MinReadySeconds: set.Spec.MinReadySeconds,
+		Template: &set.Spec.Template, Strategy: ownStrategy(set, set.Spec.UpdateStrategy.Type), MinReadySeconds: set.Spec.MinReadySeconds,
 		observedGeneration: set.Status.ObservedGeneration,
 	}
 }
@@ -48,8 +48,8 @@ func (j judgement) statefulSet(set *appsv1.StatefulSet) {
 // Partition is how many of a StatefulSet's first pods Kubernetes leaves as they are.
 func (w *Workload) Partition() int {
 	set, ok := w.Object.(*appsv1.StatefulSet)
-	if !ok || w.Strategy != RollingUpdate || set.Spec.UpdateStrategy.RollingUpdate == nil {
+	if !ok || w.Strategy != RollingUpdate {
 		return 0
 	}
-	return int(ptr.Deref(set.Spec.UpdateStrategy.RollingUpdate.Partition, 0))
+	return int(partitionOf(w.ownRollingUpdate(set)))
 }

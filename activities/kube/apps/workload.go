@@ -35,9 +35,10 @@ const (
 // Workload is what the three kinds have in common. It points into a shared cache, so never change it.
 type Workload struct {
 	// Object is a *appsv1.StatefulSet, a *appsv1.Deployment or a *appsv1.DaemonSet.
-	Object          cache.Object
-	Target          changes.Target
-	Template        *corev1.PodTemplateSpec
+	Object   cache.Object
+	Target   changes.Target
+	Template *corev1.PodTemplateSpec
+	// Strategy is the workload's own, whatever its Restraint.
 	Strategy        string
 	MinReadySeconds int32
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -62,16 +63,28 @@ func (l Ledger) attempt(ctx context.Context, operation Operation, edit Edit) err
 	if err := l.requireLast(ctx, operation); err != nil {
 		return err
 	}
-	if live, err = l.write(ctx, entry, edit, live); err != nil {
-		return fmt.Errorf("write %s: %w", operation.Target, err)
+	return l.carryOut(ctx, entry, edit, live)
+}
+
+// carryOut writes the object of a stored entry, and then the receipt. So a start that is cut off before Helm has its fields
+// back is repeated.
+func (l Ledger) carryOut(ctx context.Context, entry Entry, edit Edit, live *unstructured.Unstructured) error {
+	written, err := l.write(ctx, entry, edit, live)
+	if err != nil {
+		return fmt.Errorf("write %s: %w", entry.Target, err)
+	}
+	if live != nil && entry.Rewrites() && !entry.Deletes {
+		if err := kube.HandBack(ctx, entry.Target.client(l.cluster), live, written); err != nil {
+			return err
+		}
 	}
 	receipt := Receipt{At: time.Now()}
-	if live != nil {
-		receipt.UID = live.GetUID()
-		receipt.Generation = live.GetGeneration()
-		receipt.Fingerprint = Fingerprint(live)
+	if written != nil {
+		receipt.UID = written.GetUID()
+		receipt.Generation = written.GetGeneration()
+		receipt.Fingerprint = Fingerprint(written)
 	}
-	_, err = l.lines.Put(ctx, receiptKey(entryKey(operation)), line{Receipt: &receipt})
+	_, err = l.lines.Put(ctx, receiptKey(entryKey(entry.Operation)), line{Receipt: &receipt})
 	return err
 }
 
@@ -129,10 +142,13 @@ func (l Ledger) draftEdit(ctx context.Context, history History, entry Entry, edi
 	if err := trial.RefuseForGitOps(edit); err != nil {
 		return entry, nil, err
 	}
-	entry.Creates = trial.Before == nil
+	entry.Creates = trial.Before == nil || edit.Replace
 	entry.Rolls = trial.Rolls()
+	if edit.Replace && trial.Before != nil {
+		entry.Replaces = trial.Before.GetUID()
+	}
 	if entry.Creates {
-		return entry, nil, nil
+		return entry, trial.Before, nil
 	}
 	if entry.Back, err = between(entry.Target, trial.After, trial.Before); err != nil {
 		return entry, nil, err
@@ -143,14 +159,16 @@ func (l Ledger) draftEdit(ctx context.Context, history History, entry Entry, edi
 
 // write carries an entry out, and returns the object as that leaves it.
 func (l Ledger) write(ctx context.Context, entry Entry, edit Edit, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	var err error
 	client := entry.Target.client(l.cluster)
 	switch {
 	case edit.Manifest != nil && entry.Purpose == Change:
-		if edit.Manifest, err = onlyAtVersion(edit.Manifest, live); err != nil {
-			return nil, err
+		if live != nil && live.GetUID() == entry.Replaces {
+			if err := l.makeWay(ctx, entry); err != nil {
+				return nil, err
+			}
+			live = nil
 		}
-		return edit.send(ctx, l.cluster, entry.Target)
+		return edit.apply(ctx, l.cluster, entry.Target, live)
 	case live != nil && entry.Deletes:
 		options := metav1.NewPreconditionDeleteOptions(string(live.GetUID()))
 		options.PropagationPolicy = new(metav1.DeletePropagationBackground)
@@ -169,4 +187,27 @@ func (l Ledger) write(ctx context.Context, entry Entry, edit Edit, live *unstruc
 		return client.Patch(ctx, live.GetName(), entry.Forward.kind(), data, metav1.PatchOptions{FieldManager: kube.FieldManager})
 	}
 	return live, nil
+}
+
+// HandBack finishes the writes that were cut off before Helm had its fields back, and that nothing will repeat, as after
+// an abort. It is for a tier's cleanup.
+func (l Ledger) HandBack(ctx context.Context) error {
+	histories, err := l.Read(ctx)
+	if err != nil {
+		return err
+	}
+	for _, target := range histories.Targets() {
+		if !slices.ContainsFunc(histories.Of(target).Entries, func(e Entry) bool { return e.Receipt == nil }) {
+			continue
+		}
+		live, err := target.Get(ctx, l.cluster)
+		if live != nil {
+			err = kube.HandBack(ctx, target.client(l.cluster), live, live)
+		}
+		// A write that was refused for want of a right has left nothing to hand back.
+		if err != nil && kube.Permanent(err) == nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -5,5 +5,5 @@
 // somebody else has changed the object since, and what a rollback still has to do.
 //
 // Begin with history.go and due.go, which decide and do no I/O. A Ledger reads the histories, and its Do (do.go) carries
-// an operation out. DryRun and Ledger.Preflight show what an Edit would do.
+// an operation out. DryRun and Ledger.Preflight show what an Edit would do. manifest.go writes a whole object.
 package changes

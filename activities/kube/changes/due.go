@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -56,6 +57,14 @@ func (h History) DueBack(live metav1.Object, stillExpected bool) (operation *Ope
 // AwaitedRevert words the wait of DueBack.
 func AwaitedRevert(target Target) string {
 	return "the change to " + target.String() + " to be reverted, since Stagger did not make it"
+}
+
+// RevertHint tells people where to make that revert. It is a comment, since it stands among lines for a shell.
+func RevertHint(target Target, live metav1.Object) string {
+	if tool := kube.GitOps(live); tool != "" {
+		return "# revert " + target.String() + " in Git, and let " + tool + " sync it; the rollback then goes on"
+	}
+	return "# revert " + target.String() + " with the tool that changed it; the rollback then goes on"
 }
 
 // Rewrites reports whether an operation writes to its object, and does not only record what somebody else has written.

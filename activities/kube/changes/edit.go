@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,8 +23,12 @@ const tries = 8
 type Edit struct {
 	// Patch is a strategic merge for built-in kinds and a JSON merge for custom ones, or a JSON Patch if it is a list.
 	Patch plan.Document
-	// Manifest is the whole object, for a server-side apply. It creates the object if need be.
+	// Manifest is the whole object. It creates the object if need be.
 	Manifest plan.Document
+	// KeepReplicas leaves an existing object's replicas as they are, whatever the manifest says.
+	KeepReplicas bool
+	// Replace deletes an existing object, and creates the manifest's in its place.
+	Replace bool
 	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
 	OverrideGitOps bool
 	// Outdated names the revisions of pods that were behind the template even before the edit. An undo leaves them.
@@ -50,7 +53,7 @@ func DryRun(ctx context.Context, c *kube.Cluster, target Target, edit Edit) (Tri
 		if trial.Before == nil && edit.Manifest == nil {
 			return trial, vanished(target)
 		}
-		if trial.After, err = edit.send(ctx, c, target, metav1.DryRunAll); err != nil {
+		if trial.After, err = edit.try(ctx, c, target, trial.Before); err != nil {
 			return trial, fmt.Errorf("%s: dry run: %w", target, err)
 		}
 		// Otherwise what somebody else wrote in between would pass for a part of the edit.
@@ -61,14 +64,12 @@ func DryRun(ctx context.Context, c *kube.Cluster, target Target, edit Edit) (Tri
 	return trial, fmt.Errorf("%s keeps changing during its dry run", target)
 }
 
-// send writes the edit to a target, as the kind of patch that fits both.
-func (e Edit) send(ctx context.Context, c *kube.Cluster, target Target, dryRun ...string) (*unstructured.Unstructured, error) {
-	options := metav1.PatchOptions{FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun}
+// try sends the edit as a dry run, as the kind of patch that fits both it and its target.
+func (e Edit) try(ctx context.Context, c *kube.Cluster, target Target, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	kind, document := types.MergePatchType, e.Patch
 	switch {
 	case e.Manifest != nil:
-		kind, document = types.ApplyPatchType, e.Manifest
-		options.Force = new(true)
+		return e.tryManifest(ctx, c, target, live)
 	case e.Patch == nil:
 		document = []byte("{}")
 	case e.isJSONPatch():
@@ -76,12 +77,8 @@ func (e Edit) send(ctx context.Context, c *kube.Cluster, target Target, dryRun .
 	case scheme.Scheme.Recognizes(target.kind()):
 		kind = types.StrategicMergePatchType
 	}
-	object, err := target.client(c).Patch(ctx, target.Name, kind, document, options)
-	// The API server reports a manifest that doesn't fit the schema as a fault of its own, which no waiting mends.
-	if err != nil && strings.Contains(err.Error(), "failed to create typed patch object") {
-		return nil, rollout.Fail(target.String(), "%s", rollout.Clip(err.Error(), 2000))
-	}
-	return object, err
+	options := metav1.PatchOptions{FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: []string{metav1.DryRunAll}}
+	return target.client(c).Patch(ctx, target.Name, kind, document, options)
 }
 
 func (e Edit) digest() string { return digest([2][]byte{e.Patch, e.Manifest}) }

@@ -27,6 +27,7 @@ func (t Trial) Effect() Effect { return Effect{Differs: t.Differs(), Rolls: t.Ro
 type effectKey struct {
 	rollout, target, edit string
 	began                 int64
+	keepsReplicas         bool
 	// The rest is empty for an object that the caller has not read.
 	uid        types.UID
 	generation int64
@@ -38,6 +39,7 @@ type refusedKey struct{ effectKey }
 
 func (l Ledger) effectKey(target Target, live metav1.Object, edit Edit) effectKey {
 	key := effectKey{rollout: l.request.Owner.ID, began: l.request.Began.UnixNano(), target: target.Key(), edit: edit.digest()}
+	key.keepsReplicas = edit.KeepReplicas
 	if live != nil {
 		key.uid, key.generation = live.GetUID(), live.GetGeneration()
 		key.metadata = digest([2]map[string]string{live.GetLabels(), live.GetAnnotations()})

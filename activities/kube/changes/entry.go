@@ -51,6 +51,8 @@ type Entry struct {
 	// Creates and Deletes stand in for the patches if the object comes or goes.
 	Creates bool `json:"creates,omitempty"`
 	Deletes bool `json:"deletes,omitempty"`
+	// Replaces is the object of the same name that a creation deletes first. No undo brings it back.
+	Replaces types.UID `json:"replaces,omitempty"`
 	// Rolls says that the entry changes the object's Fingerprint.
 	Rolls bool `json:"rolls,omitempty"`
 	// Outdated is that of the Edit.

@@ -43,6 +43,9 @@ func (t Target) Object() rollout.Object {
 	return rollout.Object{APIVersion: t.kind().GroupVersion().String(), Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}
 }
 
+// IsJob reports whether the target is a Job.
+func (t Target) IsJob() bool { return t.Group == "batch" && t.Kind == "Job" }
+
 // HoldsData reports whether deleting the target may destroy more than itself, as a custom resource may be a database. An
 // undo leaves such an object.
 func (t Target) HoldsData() bool {

@@ -1,8 +1,9 @@
 // Package aws is the provider for Auto Scaling groups.
 //
-// Begin with Provider.Read. It describes each group as an asg (describe.go), and sets that against the goal's version
-// (versions.go, target.go) and the group's journal, with no further I/O (judge.go). AWS takes no preconditions, so each
-// write opens a session, which reads the group afresh and enters the write in the journal before it is sent.
+// Begin with Provider.Read. It describes each group as an asg (describe.go, observe.go), and sets that against the goal's
+// version (versions.go, target.go) and the group's journal, with no further I/O (judge.go, proof.go). AWS takes no
+// preconditions, so each write opens a session, which reads the group afresh and enters the write in the journal before
+// it is sent.
 package aws
 
 import (
@@ -22,7 +23,7 @@ import (
 
 const (
 	idPrefix = "autoscalinggroup/"
-	// readEvery is how long an answer from AWS serves surveys, unless a node comes or goes or a journal changes.
+	// readEvery is how long an answer from AWS serves surveys, unless a node comes or goes or the pool is written to.
 	readEvery   = 3 * time.Second
 	readTimeout = 30 * time.Second
 )
@@ -33,6 +34,7 @@ type Provider struct {
 	mu        sync.Mutex
 	clients   map[config.AWS]*clients
 	snapshots snapshots
+	lookups   lookups
 }
 
 var (
@@ -70,8 +72,8 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 		}
 	}
 	journalOf := func(id string) journal { return byName[journalName(id)] }
-	described, err := p.snapshots.get(ctx, snapshotKey(scope), clusterDigest(stored, scope.Nodes), func() ([]*asg, error) {
-		return p.describe(ctx, scope, scope.Pool.AWS, journalOf)
+	described, err := p.snapshots.get(ctx, questionOf(scope, stored), func() ([]*asg, error) {
+		return p.observe(ctx, scope, journalOf)
 	})
 	if err != nil {
 		return nil, err
@@ -82,40 +84,22 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 		if err != nil {
 			return nil, err
 		}
+		t.local, err = g.readLocalTraffic(ctx, scope.Cluster)
+		if err != nil {
+			return nil, err
+		}
 		groups[i] = g.judge(scope, t, journalOf(g.id), time.Now())
 	}
 	return groups, nil
 }
 
-// describe asks AWS about the groups of a pool.
-func (p *Provider) describe(
-	ctx context.Context, scope pool.Scope, wanted *plan.AWSPool, journalOf func(id string) journal,
-) ([]*asg, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	c, err := p.connect(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
-	groups, err := c.find(ctx, wanted)
-	for _, g := range groups {
-		if err := c.complete(ctx, g, journalOf(g.id)); err != nil {
-			return nil, err
-		}
-	}
-	return groups, err
-}
-
 // targetOf returns what the request's goal asks of a group.
 func targetOf(ctx context.Context, scope pool.Scope, g *asg) (target, error) {
-	if !scope.Request.Goal.Undo {
-		return g.forward(scope.Pool.AWS.LaunchTemplateVersion), nil
-	}
 	baseline, err := scope.Baseline(ctx, g.id)
-	if baseline == nil {
-		return g.forward(""), err
+	if err != nil {
+		return target{}, err
 	}
-	return g.backward(scope.Pool.AWS.LaunchTemplateVersion, baseline)
+	return g.aim(scope, baseline)
 }
 
 // run identifies one run of a plan toward one goal.

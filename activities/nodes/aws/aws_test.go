@@ -42,7 +42,7 @@ func TestARollbackAimsAtWhatTheReplacedInstancesRan(t *testing.T) {
 		baseline := &pool.Baseline{Outdated: []string{"0", "1"}, Earlier: rollout.Pack(c.before.earlier(c.before.forward(c.planned)))}
 		now := groupOf("3", "3", "2")
 		now.Instances[0].InstanceId = new("replacement")
-		target, err := now.backward(c.planned, baseline)
+		target, err := now.aim(undoing(scopeFor(c.planned)), baseline)
 		require.NoError(t, err)
 		assert.Equal(t, []any{c.spelled, c.waits, c.irreversible}, []any{target.spelled, target.revert != "", target.irreversible != ""}, name)
 	}

@@ -15,10 +15,9 @@ func counts(instance types.Instance) bool {
 	return state == "InService" || state == "Quarantined" || strings.HasPrefix(state, "Pending") || strings.Contains(state, "RootVolume")
 }
 
-// leaving reports whether AWS is terminating the instance.
+// leaving reports whether the instance has left the group's capacity for good, and is still listed.
 func leaving(instance types.Instance) bool {
-	state := instance.LifecycleState
-	return strings.HasPrefix(string(state), "Terminating") && state != types.LifecycleStateTerminatingRetained
+	return strings.HasPrefix(string(instance.LifecycleState), "Terminating")
 }
 
 // serves reports whether the instance is there, and counts.

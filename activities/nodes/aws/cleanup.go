@@ -12,9 +12,10 @@ import (
 )
 
 // Cleanup implements pool.Cleaner. It undoes what the journals list, and nothing that somebody else has changed since.
+// It also lists the instances that AWS has yet to let go of.
 func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) (left []string, err error) {
-	defer p.snapshots.invalidate()
-	groups, err := p.describe(ctx, scope, scope.Pool.AWS, func(string) journal { return journal{} })
+	defer p.snapshots.invalidate(poolKey(scope))
+	groups, err := p.observe(ctx, scope, func(string) journal { return journal{} })
 	if err != nil {
 		return nil, err
 	}
@@ -37,15 +38,21 @@ func (p *Provider) cleanGroup(ctx context.Context, scope pool.Scope, g *asg) (le
 	if err != nil {
 		return nil, err
 	}
-	anotherGroup := baseline != nil && baseline.UID != sdk.ToString(g.AutoScalingGroupARN)
-	if stored == nil || anotherGroup {
+	if baseline != nil && baseline.UID != sdk.ToString(g.AutoScalingGroupARN) {
 		return nil, nil
+	}
+	if baseline != nil {
+		left = g.lingering()
+	}
+	if stored == nil {
+		return left, nil
 	}
 	connected, err := p.connect(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	return session{clients: connected, asg: g, scope: scope, journal: live}.restore(ctx, baseline)
+	unrestored, err := session{clients: connected, asg: g, scope: scope, journal: live}.restore(ctx, baseline)
+	return append(left, unrestored...), err
 }
 
 // restore puts back the group's targets, processes and sizes. It deletes the journal, unless a surplus is left for the
@@ -148,6 +155,7 @@ func (s session) resize(ctx context.Context, sizes groupSizes) error {
 // noteSpares cuts the journal down to what the next rollout needs to give a surplus back. maxSize is the new limit.
 func (g *asg) noteSpares(j *journal, baseline *pool.Baseline, maxSize int) {
 	j.Run, j.Target = "", ""
+	j.Size = 0
 	j.PreparedAt = time.Time{}
 	j.Suspended = false
 	if baseline != nil {

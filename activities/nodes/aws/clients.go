@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -72,6 +73,9 @@ func newClients(ctx context.Context, settings config.AWS, cluster string) (*clie
 	}, nil
 }
 
+// errThrottled marks an answer that asks for fewer calls.
+var errThrottled = errors.New("the account's calls are being throttled")
+
 // explain tells a refusal from an outage. It drops the request ID, which would make every report of one outage differ.
 func explain(action string, err error) error {
 	answer, answered := errors.AsType[smithy.APIError](err)
@@ -80,12 +84,24 @@ func explain(action string, err error) error {
 		return nil
 	case !answered:
 		return fmt.Errorf("AWS %s: %w", action, err)
-	case slices.Contains([]string{"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}, answer.ErrorCode()):
+	case throttled(answer.ErrorCode()):
+		return fmt.Errorf("AWS %s: %s: %w", action, answer.ErrorCode(), errThrottled)
+	case denied(err):
 		return rollout.Fail("", "AWS %s: %s; grant that permission", action, answer.ErrorMessage())
 	case answer.ErrorCode() == "ValidationError", strings.HasPrefix(answer.ErrorCode(), "InvalidLaunchTemplate"):
 		return rollout.Fail("", "AWS %s: %s", action, answer.ErrorMessage())
 	}
 	return fmt.Errorf("AWS %s: %s: %s", action, answer.ErrorCode(), answer.ErrorMessage())
+}
+
+func throttled(code string) bool {
+	_, listed := retry.DefaultThrottleErrorCodes[code]
+	return listed
+}
+
+// denied reports whether AWS has refused a call for want of permission.
+func denied(err error) bool {
+	return hasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 }
 
 // hasCode reports whether AWS answered with one of these errors.

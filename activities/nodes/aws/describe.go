@@ -18,6 +18,9 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// batchSize is how many groups or launch templates one call asks for.
+const batchSize = 100
+
 // An asg is what AWS said of one Auto Scaling group at one moment. It is never changed.
 type asg struct {
 	types.AutoScalingGroup
@@ -25,19 +28,50 @@ type asg struct {
 	desired  int
 	// readAt is a time before AWS was asked.
 	readAt time.Time
-	// templates has the group's launch templates, by ID and by name.
+	// templates has the pool's launch templates, by ID and by name.
 	templates map[string]ec2types.LaunchTemplate
+
+	// The rest is set by observe.
+
 	// refresh is the ID of an instance refresh that is under way.
 	refresh string
-	// trouble is why the latest launch failed, if the group is short.
+	// trouble is why the latest launch failed, if the group is short or has been made smaller.
 	trouble string
+	// targetGroups has those that are attached and exist, by their ARNs.
+	targetGroups map[string]targetGroup
+	// hooks are read only while they hold an instance, and policies only before the group is prepared.
+	hooks    hooks
+	policies policies
 	// traffic has an entry for each instance that was withdrawn.
 	traffic map[string]pool.Traffic
 }
 
+// describe reads the groups of a pool, and their launch templates. That is all that a write needs.
+func (c *clients) describe(ctx context.Context, wanted *plan.AWSPool) ([]*asg, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	groups, err := c.find(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	templates, err := c.readTemplates(ctx, groups)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range groups {
+		g.templates = templates
+		for _, specification := range g.specifications() {
+			if _, found := templates[templateKey(specification)]; !found {
+				return nil, rollout.Fail("", "the launch template %s of %s does not exist", templateKey(specification), g.name)
+			}
+		}
+	}
+	return groups, nil
+}
+
 // find describes the groups of a pool.
 func (c *clients) find(ctx context.Context, wanted *plan.AWSPool) ([]*asg, error) {
-	var input autoscaling.DescribeAutoScalingGroupsInput
+	input := autoscaling.DescribeAutoScalingGroupsInput{MaxRecords: new(int32(batchSize))}
 	if wanted.AutoScalingGroup != "" {
 		input.AutoScalingGroupNames = []string{wanted.AutoScalingGroup}
 	}
@@ -73,91 +107,41 @@ func (c *clients) find(ctx context.Context, wanted *plan.AWSPool) ([]*asg, error
 	return groups, nil
 }
 
-// complete adds to a group what takes further requests.
-func (c *clients) complete(ctx context.Context, g *asg, j journal) (err error) {
-	g.templates = map[string]ec2types.LaunchTemplate{}
-	for _, specification := range g.specifications() {
-		if err := c.describeTemplate(ctx, g, specification); err != nil {
-			return err
+// readTemplates returns the launch templates of all the groups, by ID and by name.
+func (c *clients) readTemplates(ctx context.Context, groups []*asg) (map[string]ec2types.LaunchTemplate, error) {
+	templates := map[string]ec2types.LaunchTemplate{}
+	for _, input := range templateRequests(groups) {
+		for pages := ec2.NewDescribeLaunchTemplatesPaginator(c.ec2, &input); pages.HasMorePages(); {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, explain("DescribeLaunchTemplates", err)
+			}
+			for _, found := range page.LaunchTemplates {
+				templates[sdk.ToString(found.LaunchTemplateId)] = found
+				templates[sdk.ToString(found.LaunchTemplateName)] = found
+			}
 		}
 	}
-	g.refresh, err = c.runningRefresh(ctx, g)
-	if err != nil {
-		return err
-	}
-	if g.missing() > 0 {
-		g.trouble, err = c.launchFailure(ctx, g)
-		if err != nil {
-			return err
-		}
-	}
-	g.traffic = map[string]pool.Traffic{}
-	for _, id := range j.Withdrawn {
-		if !g.serves(id) {
-			continue
-		}
-		g.traffic[id], err = c.trafficOf(ctx, g, id)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return templates, nil
 }
 
-func (c *clients) describeTemplate(ctx context.Context, g *asg, specification *types.LaunchTemplateSpecification) error {
-	key := templateKey(specification)
-	if _, known := g.templates[key]; known {
-		return nil
-	}
-	input := ec2.DescribeLaunchTemplatesInput{LaunchTemplateIds: []string{key}}
-	if specification.LaunchTemplateId == nil {
-		input = ec2.DescribeLaunchTemplatesInput{LaunchTemplateNames: []string{key}}
-	}
-	output, err := c.ec2.DescribeLaunchTemplates(ctx, &input)
-	if err != nil {
-		return explain("DescribeLaunchTemplates", err)
-	}
-	if len(output.LaunchTemplates) == 0 {
-		return rollout.Fail("", "the launch template %s of %s does not exist", key, g.name)
-	}
-	found := output.LaunchTemplates[0]
-	g.templates[sdk.ToString(found.LaunchTemplateId)] = found
-	g.templates[sdk.ToString(found.LaunchTemplateName)] = found
-	return nil
-}
-
-// runningRefresh returns the ID of an instance refresh that is under way. It looks at the newest only, since a group has
-// one at a time.
-func (c *clients) runningRefresh(ctx context.Context, g *asg) (string, error) {
-	input := autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(1))}
-	output, err := c.groups.DescribeInstanceRefreshes(ctx, &input)
-	if err != nil || len(output.InstanceRefreshes) == 0 {
-		return "", explain("DescribeInstanceRefreshes", err)
-	}
-	switch newest := output.InstanceRefreshes[0]; newest.Status {
-	case types.InstanceRefreshStatusPending, types.InstanceRefreshStatusInProgress, types.InstanceRefreshStatusCancelling,
-		types.InstanceRefreshStatusRollbackInProgress, types.InstanceRefreshStatusBaking:
-		return sdk.ToString(newest.InstanceRefreshId), nil
-	default:
-		return "", nil
-	}
-}
-
-// launchFailure returns why the latest launch failed, or "" if it didn't.
-func (c *clients) launchFailure(ctx context.Context, g *asg) (string, error) {
-	input := autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(10))}
-	output, err := c.groups.DescribeScalingActivities(ctx, &input)
-	if err != nil {
-		return "", explain("DescribeScalingActivities", err)
-	}
-	for _, activity := range output.Activities {
-		switch {
-		case strings.HasPrefix(sdk.ToString(activity.Description), "Terminating"):
-		case activity.StatusCode == types.ScalingActivityStatusCodeFailed, activity.StatusCode == types.ScalingActivityStatusCodeCancelled:
-			return sdk.ToString(activity.StatusMessage), nil
-		default:
-			return "", nil
+// templateRequests asks for each template once. A request takes IDs or names, and not both.
+func templateRequests(groups []*asg) (requests []ec2.DescribeLaunchTemplatesInput) {
+	ids, names := map[string]bool{}, map[string]bool{}
+	for _, g := range groups {
+		for _, specification := range g.specifications() {
+			if specification.LaunchTemplateId != nil {
+				ids[templateKey(specification)] = true
+			} else {
+				names[templateKey(specification)] = true
+			}
 		}
 	}
-	return "", nil
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(ids)), batchSize) {
+		requests = append(requests, ec2.DescribeLaunchTemplatesInput{LaunchTemplateIds: batch})
+	}
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(names)), batchSize) {
+		requests = append(requests, ec2.DescribeLaunchTemplatesInput{LaunchTemplateNames: batch})
+	}
+	return requests
 }

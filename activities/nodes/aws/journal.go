@@ -33,6 +33,8 @@ type journal struct {
 	Run        string    `json:"run,omitempty"`
 	Target     string    `json:"target,omitempty"`
 	PreparedAt time.Time `json:"preparedAt,omitzero"`
+	// PinsImages says that Target covers the overrides' images. That of an earlier release doesn't.
+	PinsImages bool `json:"pinsImages,omitempty"`
 	// Suspended says that it is for us to resume AZRebalance.
 	Suspended bool `json:"suspended,omitempty"`
 
@@ -45,6 +47,9 @@ type journal struct {
 	// MaxSize is the limit before it was raised to RaisedTo.
 	MaxSize  int `json:"maxSize,omitempty"`
 	RaisedTo int `json:"raisedTo,omitempty"`
+
+	// Size is the most capacity, without the surge, that the group had at a termination of this run. It only explains a wait.
+	Size int `json:"size,omitempty"`
 
 	// Withdrawn lists the instances that were taken out of the target groups.
 	Withdrawn    []string               `json:"withdrawn,omitempty"`

@@ -19,25 +19,30 @@ const rebalance = "AZRebalance"
 func (g *asg) judge(scope pool.Scope, t target, j journal, now time.Time) pool.Group {
 	_, autoscaled := g.tag("k8s.io/cluster-autoscaler/enabled")
 	prepared := j.Run == run(scope)
+	members := g.members(scope, t, j)
+	before := g.earlier(t)
+	before.Served = g.services(members, t)
+	g.demandHealth(members, before.Served, t, scope.Request.Goal.Undo)
 	group := pool.Group{
 		ID:           g.id,
 		UID:          sdk.ToString(g.AutoScalingGroupARN),
 		Mode:         pool.OneForOne,
-		Members:      g.members(scope, t, j),
+		Members:      members,
 		Version:      g.fingerprint(t),
 		Missing:      g.missing(),
-		Trouble:      g.trouble,
+		Trouble:      g.whyShort(j),
+		MayMerge:     g.weighted(),
 		CanSurge:     g.whyNoSurge() == "",
 		WhyNoSurge:   g.whyNoSurge(),
 		Surplus:      g.surplus(j),
 		Autoscaled:   autoscaled,
 		Unprepared:   !prepared || g.mayRebalance(),
 		Changed:      prepared && t.ours && g.launches() == t.source,
-		Earlier:      rollout.Pack(g.earlier(t)),
+		Earlier:      rollout.Pack(before),
 		Revert:       t.revert,
 		Irreversible: t.irreversible,
 		Refusal:      g.refusal(scope, t),
-		Warnings:     g.warnings(t),
+		Warnings:     g.warnings(scope, t, before.Served),
 		Recheck:      readEvery,
 	}
 	if len(g.AvailabilityZones) == 1 {
@@ -46,7 +51,7 @@ func (g *asg) judge(scope pool.Scope, t target, j journal, now time.Time) pool.G
 	if g.mustChange(scope, t) {
 		group.Change = &rollout.Change{Target: g.id, Before: versionYAML(g.spelled(), g.launches()), After: versionYAML(t.spelled, t.source)}
 	}
-	if prepared && !scope.Request.Goal.Undo && j.supersededBy(group, now) {
+	if prepared && !scope.Request.Goal.Undo && j.supersededBy(group, g.sources(t), now) {
 		group.Refusal = fmt.Sprintf("the rollout began toward %s, but the group or its template has since been changed; "+
 			"undo that and resume, or run the plan again with --replace", j.Target)
 		group.Superseded = true
@@ -55,11 +60,27 @@ func (g *asg) judge(scope pool.Scope, t target, j journal, now time.Time) pool.G
 }
 
 // supersededBy reports whether somebody has changed the group or its template since the journal pinned the target.
-func (j journal) supersededBy(group pool.Group, now time.Time) bool {
+// sources is the group's version without its images.
+func (j journal) supersededBy(group pool.Group, sources string, now time.Time) bool {
 	// Reads lag, so just after our own change they may still show the version before it.
 	ownChangeShows := !j.PreparedAt.IsZero() && now.Sub(j.PreparedAt) > settleAfter
 	changedBack := ownChangeShows && group.Change != nil
-	return j.Target != group.Version || changedBack
+	pinnedWithoutImages := !j.PinsImages && j.Target == sources
+	stillPinned := j.Target == group.Version || pinnedWithoutImages
+	return !stillPinned || changedBack
+}
+
+// whyShort says why the group has fewer instances than it should, if that is known. Once an autoscaler has given up on
+// an instance the group misses none, and a move still waits for it.
+func (g *asg) whyShort(j journal) string {
+	if g.missing() > 0 || g.desired >= g.expected(j) {
+		return g.trouble
+	}
+	lowered := fmt.Sprintf("its desired capacity has been lowered from %d to %d", g.expected(j), g.desired)
+	if g.trouble == "" {
+		return lowered + ", as the cluster autoscaler does when an instance doesn't join"
+	}
+	return lowered + " after a launch failed: " + g.trouble
 }
 
 // mustChange reports whether Stagger has to give the group a version. On the way forward, another spelling of the right
@@ -106,8 +127,9 @@ func (g *asg) members(scope pool.Scope, t target, j journal) []pool.Member {
 			Leaving:  leaving(instance),
 			Starting: state != types.LifecycleStateInService,
 		}
+		member.Retired = retired(instance, member)
 		if member.Starting || member.Node == nil {
-			member.Trouble = fmt.Sprintf("AWS reports it as %s and %s", state, sdk.ToString(instance.HealthStatus))
+			member.Trouble = g.stateOf(instance)
 		}
 		traffic, withdrawn := g.traffic[id]
 		member.Traffic = traffic
@@ -120,46 +142,4 @@ func (g *asg) members(scope pool.Scope, t target, j journal) []pool.Member {
 		members = append(members, member)
 	}
 	return members
-}
-
-// refusal says why the group must not be rolled, if it must not.
-func (g *asg) refusal(scope pool.Scope, t target) string {
-	nodeGroup, managed := g.tag("eks:nodegroup-name")
-	counted := sdk.ToString(g.DesiredCapacityType)
-	switch {
-	case managed:
-		return fmt.Sprintf("it belongs to the EKS managed node group %s, and EKS would undo changes to it; "+
-			"update that with `aws eks update-nodegroup-version`", nodeGroup)
-	case g.Status != nil:
-		return "it is being deleted"
-	case g.refresh != "":
-		return fmt.Sprintf("the instance refresh %s is replacing its instances, in any zone; let it finish, or cancel it", g.refresh)
-	case g.suspends("Launch"), g.suspends("Terminate"):
-		return "its process Launch or Terminate is suspended, so no instance could be replaced; resume it"
-	case counted != "" && counted != "units" && !g.weighted():
-		return fmt.Sprintf("its capacity is counted in %s, and AWS doesn't say how much each instance gives", counted)
-	case scope.Pool.AWS.LaunchTemplateVersion != "" && g.template() == nil:
-		return "it has a launch configuration, not a launch template; remove launchTemplateVersion from the plan"
-	case t.ours && t.source.Version > g.resolve(g.template(), "$Latest").Version:
-		return fmt.Sprintf("there is no %s; the latest is %d", t.source, g.resolve(g.template(), "$Latest").Version)
-	}
-	return ""
-}
-
-func (g *asg) warnings(t target) []string {
-	var warnings, standby []string
-	for _, instance := range g.Instances {
-		state := instance.LifecycleState
-		onStandby := state == types.LifecycleStateStandby || state == types.LifecycleStateEnteringStandby
-		if onStandby && g.outdated(instance, t) {
-			standby = append(standby, sdk.ToString(instance.InstanceId))
-		}
-	}
-	if len(standby) > 0 {
-		warnings = append(warnings, "outdated instances on standby are left alone: "+rollout.Enumerate(standby, 5))
-	}
-	if sdk.ToInt32(g.WarmPoolSize) > 0 {
-		warnings = append(warnings, "its warm pool is left alone; if an outdated instance comes from there, the rollout halts")
-	}
-	return warnings
 }

@@ -1,8 +1,8 @@
 package aws
 
 import (
-	"context"
-	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +19,11 @@ var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func scopeFor(version string) pool.Scope {
 	return pool.Scope{Pool: plan.Pool{AWS: &plan.AWSPool{LaunchTemplateVersion: version}}}
+}
+
+func undoing(scope pool.Scope) pool.Scope {
+	scope.Request.Goal.Undo = true
+	return scope
 }
 
 func (g *asg) toward(version string, j journal) pool.Group {
@@ -56,6 +61,9 @@ func TestAnInstanceIsOutdatedByTheNumberThatAVersionMeans(t *testing.T) {
 func TestAGroupThatMustNotBeRolledIsRefusedWithTheReason(t *testing.T) {
 	for reason, edit := range map[string]func(*asg){
 		"the EKS managed node group general": func(g *asg) { g.Tags = []types.TagDescription{{Key: new("eks:nodegroup-name"), Value: new("general")}} },
+		"with the provider `migrate`":        func(g *asg) { g.Tags = []types.TagDescription{{Key: new("eks:nodegroup-name")}} },
+		"managed by ecs.amazonaws.com":       func(g *asg) { g.Operator = &types.Operator{Principal: new("ecs.amazonaws.com")} },
+		"AddToLoadBalancer is suspended":     func(g *asg) { g.SuspendedProcesses, g.TargetGroupARNs = suspended("AddToLoadBalancer"), []string{web} },
 		"it is being deleted":                func(g *asg) { g.Status = new("Delete in progress") },
 		"the instance refresh refresh-1":     func(g *asg) { g.refresh = "refresh-1" },
 		"Launch or Terminate is suspended":   func(g *asg) { g.SuspendedProcesses = suspended("Launch") },
@@ -155,39 +163,84 @@ func TestACleanupNeverSetsASizeBelowTheInstancesThereAre(t *testing.T) {
 	}
 }
 
-func TestASnapshotServesUntilItIsOldOrTheClusterChangesOrWeWrite(t *testing.T) {
-	good := snapshot{at: now}
-	throttled := snapshot{at: now, err: errors.New("throttled")}
-	for name, c := range map[string]struct {
-		known, question snapshot
-		serves          bool
-	}{
-		"nothing has changed":        {good, snapshot{at: now.Add(time.Second)}, true},
-		"it is old":                  {good, snapshot{at: now.Add(readEvery)}, false},
-		"a node has come":            {good, snapshot{at: now, cluster: 1}, false},
-		"we have written":            {good, snapshot{at: now, writes: 1}, false},
-		"an error outlasts a node":   {throttled, snapshot{at: now, cluster: 1}, true},
-		"but not a write of our own": {throttled, snapshot{at: now, writes: 1}, false},
+func TestASuspendedAddToLoadBalancerIsNoObstacleWithoutALoadBalancer(t *testing.T) {
+	g := groupOf("1", "1")
+	g.SuspendedProcesses = suspended("AddToLoadBalancer")
+	assert.Empty(t, g.toward("3", journal{}).Refusal)
+}
+
+func TestWhatAWSMayDoMeanwhileIsAWarningIfAnInstanceIsToGo(t *testing.T) {
+	for warning, edit := range map[string]func(*asg){
+		"scale-in doesn't keep an instance from being replaced: 0": func(g *asg) { g.Instances[0].ProtectedFromScaleIn = new(true) },
+		"maximum instance lifetime of 24 hours":                    func(g *asg) { g.MaxInstanceLifetime = new(int32(86400)) },
+		"Capacity Rebalancing":                                     func(g *asg) { g.CapacityRebalance = new(true) },
+		"its scaling policies (cpu)":                               func(g *asg) { g.policies.names = []string{"cpu"} },
+		"without autoscaling:DescribePolicies":                     func(g *asg) { g.policies.denied = true },
 	} {
-		assert.Equal(t, c.serves, c.known.answers(c.question), name)
+		g := groupOf("1", "1")
+		require.Empty(t, g.toward("3", journal{}).Warnings)
+		edit(g)
+		assert.Contains(t, strings.Join(g.toward("3", journal{}).Warnings, "; "), warning)
+		assert.Empty(t, g.toward("1", journal{}).Warnings, warning)
 	}
 }
 
-func TestAnAnswerIsNotKeptIfAWriteOvertookItOrItsCallerGaveUp(t *testing.T) {
-	var known snapshots
-	asked := 0
-	ask := func(ctx context.Context, meanwhile func()) {
-		_, _ = known.get(ctx, "pool", 0, func() ([]*asg, error) {
-			asked++
-			meanwhile()
-			return nil, errors.New("throttled")
-		})
+// withImages gives the group an override for each image, for the types t0, t1 and so on. An empty image is none.
+func (g *asg) withImages(images ...string) *asg {
+	template := &types.LaunchTemplate{LaunchTemplateSpecification: g.template()}
+	for i, image := range images {
+		override := types.LaunchTemplateOverrides{InstanceType: new(fmt.Sprint("t", i))}
+		if image != "" {
+			override.ImageId = &image
+		}
+		template.Overrides = append(template.Overrides, override)
 	}
-	abandoned, cancel := context.WithCancel(t.Context())
-	ask(abandoned, cancel)
-	ask(t.Context(), known.invalidate)
-	ask(t.Context(), func() {})
-	require.Equal(t, 3, asked)
-	ask(t.Context(), func() {})
-	assert.Equal(t, 3, asked)
+	g.LaunchTemplate, g.MixedInstancesPolicy = nil, &types.MixedInstancesPolicy{LaunchTemplate: template}
+	return g
+}
+
+func TestAnInstanceIsOutdatedByTheImageOfItsTypesOverride(t *testing.T) {
+	for name, c := range map[string]struct {
+		images   []string
+		kind     string
+		runs     *string
+		outdated bool
+	}{
+		"it runs that image":                {[]string{"a", "b"}, "t1", new("b"), false},
+		"it runs another type's":            {[]string{"a", "b"}, "t1", new("a"), true},
+		"it predates the image":             {[]string{"a"}, "t0", nil, true},
+		"only another type has one":         {[]string{"a", ""}, "t1", nil, false},
+		"an unnamed type runs one of them":  {[]string{"a", "b"}, "other", new("b"), false},
+		"an unnamed type runs none of them": {[]string{"a", "b"}, "other", new("old"), true},
+	} {
+		g := groupOf("1", "1").withImages(c.images...)
+		g.Instances[0].InstanceType, g.Instances[0].ImageId = &c.kind, c.runs
+		assert.Equal(t, c.outdated, g.toward("", journal{}).Members[0].Outdated, name)
+		assert.Equal(t, c.outdated, g.earlier(g.forward("")).Overridden, name)
+	}
+}
+
+func TestANewImageSupersedesTheRolloutButAJournalFromBeforeImagesWerePinnedDoesNot(t *testing.T) {
+	g := groupOf("1", "1").withImages("a")
+	released := journal{Run: run(scopeFor("")), Target: "version 1 of launch template lt"}
+	assert.False(t, g.toward("", released).Superseded)
+
+	for _, began := range []*asg{groupOf("1", "1"), groupOf("1", "1").withImages("b")} {
+		var j journal
+		began.notePreparation(&j, run(scopeFor("")), began.forward(""))
+		assert.False(t, began.toward("", j).Superseded)
+		assert.True(t, g.toward("", j).Superseded)
+	}
+}
+
+func TestAGroupSaysThatItsSizeWasLoweredSinceATermination(t *testing.T) {
+	var j journal
+	before := groupOf("3", "1", "1")
+	before.noteTermination(&j, "1", termination{At: now})
+	assert.Empty(t, before.toward("", j).Trouble)
+
+	after := groupOf("3", "1")
+	assert.Contains(t, after.toward("", j).Trouble, "lowered from 2 to 1, as the cluster autoscaler does")
+	after.trouble = "no capacity"
+	assert.Contains(t, after.toward("", j).Trouble, "lowered from 2 to 1 after a launch failed: no capacity")
 }

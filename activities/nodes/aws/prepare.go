@@ -12,7 +12,7 @@ import (
 
 // Prepare implements pool.Preparer. It pins the target, stops rebalancing, and gives the group the goal's version.
 func (p *Provider) Prepare(ctx context.Context, scope pool.Scope, group string) error {
-	defer p.snapshots.invalidate()
+	defer p.snapshots.invalidate(poolKey(scope))
 	s, err := p.open(ctx, scope, group)
 	if err != nil {
 		return err
@@ -45,7 +45,8 @@ func (g *asg) notePreparation(j *journal, run string, t target) {
 	}
 	if j.Run != run {
 		j.Run = run
-		j.Target = g.fingerprint(t)
+		j.Target, j.PinsImages = g.fingerprint(t), true
+		j.Size = 0
 		j.PreparedAt = time.Time{}
 	}
 	if g.mayRebalance() {

@@ -34,12 +34,15 @@ func (p *Provider) open(ctx context.Context, scope pool.Scope, id string) (sessi
 		return session{}, err
 	}
 	_, name, _ := strings.Cut(strings.TrimPrefix(id, idPrefix), "/")
-	groups, err := p.describe(ctx, scope, &plan.AWSPool{AutoScalingGroup: name}, func(string) journal { return live })
+	connected, err := p.connect(ctx, scope)
 	if err != nil {
 		return session{}, err
 	}
-	connected, err := p.connect(ctx, scope)
-	return session{clients: connected, asg: groups[0], scope: scope, journal: live}, err
+	groups, err := connected.describe(ctx, &plan.AWSPool{AutoScalingGroup: name})
+	if err != nil {
+		return session{}, err
+	}
+	return session{clients: connected, asg: groups[0], scope: scope, journal: live}, nil
 }
 
 // enter changes the group's live journal.

@@ -14,7 +14,7 @@ import (
 // Surge implements pool.Surger. The journal has the size without the surge before the new size is written, so a
 // repeated call finds the surge made, or writes the same size again.
 func (p *Provider) Surge(ctx context.Context, scope pool.Scope, group string, surplus int) error {
-	defer p.snapshots.invalidate()
+	defer p.snapshots.invalidate(poolKey(scope))
 	s, err := p.open(ctx, scope, group)
 	if err != nil || s.surplus(s.journal) >= surplus {
 		return err
@@ -52,6 +52,11 @@ func (g *asg) noteSurge(j *journal, surplus int, now time.Time) (desired int) {
 // surplus is how much of the desired capacity is still the surge's. An autoscaler may have changed the size since:
 // what it added is not ours to take, and what it took, or what the minimum size now needs, we need not give back.
 func (g *asg) surplus(j journal) int {
+	return max(0, min(g.outstanding(j), g.desired-j.Base, g.desired-int(sdk.ToInt32(g.MinSize))))
+}
+
+// outstanding is how much of the surge has not been given back.
+func (g *asg) outstanding(j journal) int {
 	outstanding := j.Surge
 	for id, asked := range j.Terminations {
 		if asked.Shrink && !g.serves(id) {
@@ -61,8 +66,11 @@ func (g *asg) surplus(j journal) int {
 	if j.Spares != nil {
 		outstanding = min(outstanding, len(slices.DeleteFunc(slices.Clone(j.Spares), func(id string) bool { return !g.serves(id) })))
 	}
-	return max(0, min(outstanding, g.desired-j.Base, g.desired-int(sdk.ToInt32(g.MinSize))))
+	return outstanding
 }
+
+// expected is the desired capacity that the group has if nobody else has changed it. It is zero before the first write.
+func (g *asg) expected(j journal) int { return max(j.Size, j.Base+g.outstanding(j)) }
 
 // rebase restates the journal's sizes from the live group.
 func (g *asg) rebase(j *journal) {

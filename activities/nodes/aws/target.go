@@ -19,6 +19,12 @@ type target struct {
 	// ours says that it is for Stagger to make the group launch that.
 	ours                 bool
 	revert, irreversible string
+
+	// baseline is nil until the group is prepared. served is its account of the target groups.
+	baseline *pool.Baseline
+	served   []service
+	// local has the target groups that stand for a Service with a local traffic policy, by their ARNs.
+	local map[string]localTraffic
 }
 
 // earlier is what a rollback needs.
@@ -28,8 +34,29 @@ type earlier struct {
 	Launched source `json:"launched"`
 	// Ran lists what the outdated instances were launched from.
 	Ran []source `json:"ran,omitempty"`
-	// Overridden says that an instance type's own template was among the causes.
+	// Overridden says that an instance type's own template or image was among the causes.
 	Overridden bool `json:"overridden,omitempty"`
+	// Served has an entry for each target group. A baseline that an earlier release has stored has none.
+	Served []service `json:"served,omitempty"`
+}
+
+// aim returns the target of the request's goal.
+func (g *asg) aim(scope pool.Scope, baseline *pool.Baseline) (target, error) {
+	version := scope.Pool.AWS.LaunchTemplateVersion
+	undo := scope.Request.Goal.Undo
+	switch {
+	case baseline == nil && undo:
+		return g.forward(""), nil
+	case baseline == nil:
+		return g.forward(version), nil
+	}
+	before, err := rollout.Unpack[earlier](baseline.Earlier)
+	t := g.forward(version)
+	if undo {
+		t = g.backward(version, baseline, before)
+	}
+	t.baseline, t.served = baseline, before.Served
+	return t, err
 }
 
 // forward returns the target of the rollout: the plan's version, or else what the group launches anyway.
@@ -47,7 +74,7 @@ func (g *asg) earlier(t target) earlier {
 		if !counts(instance) || !g.outdated(instance, t) {
 			continue
 		}
-		if _, has := g.overrideFor(instance); has {
+		if _, has := g.overrideFor(instance); has || g.lacksImage(instance) {
 			before.Overridden = true
 		} else if !slices.Contains(before.Ran, g.sourceOf(instance)) {
 			before.Ran = append(before.Ran, g.sourceOf(instance))
@@ -58,8 +85,7 @@ func (g *asg) earlier(t target) earlier {
 
 // backward returns the target of a rollback: what the replaced instances ran. Stagger puts the version back only if the
 // plan names one. Otherwise the change was somebody else's, and so is its revert.
-func (g *asg) backward(version string, baseline *pool.Baseline) (target, error) {
-	before, err := rollout.Unpack[earlier](baseline.Earlier)
+func (g *asg) backward(version string, baseline *pool.Baseline, before earlier) target {
 	t := target{source: before.Launched, spelled: before.Spelled, ours: version != "" && g.template() != nil}
 	// An alias that has moved on since can't be used again.
 	if t.ours && g.resolve(g.template(), before.Spelled) != before.Launched {
@@ -71,7 +97,7 @@ func (g *asg) backward(version string, baseline *pool.Baseline) (target, error) 
 	if !t.ours && t.irreversible == "" && g.launches() != t.source {
 		t.revert = fmt.Sprintf("somebody to make the Auto Scaling group %s launch from %s again", g.name, t.source)
 	}
-	return t, err
+	return t
 }
 
 // touched reports whether the rollout has got as far as the group's instances.
@@ -97,7 +123,7 @@ func (g *asg) launchedSince(baseline *pool.Baseline) (ids []string) {
 func (e earlier) towardInstances(t target) target {
 	switch {
 	case e.Overridden:
-		t.irreversible = "an instance type has a launch template of its own, which Stagger doesn't change"
+		t.irreversible = "an instance type has a launch template or an image of its own, which Stagger doesn't change"
 	case slices.Contains(e.Ran, e.Launched):
 		// The target is right as it is.
 	case len(e.Ran) == 0:

@@ -16,7 +16,7 @@ import (
 // Replace implements pool.Provider. A repeated request may lower the capacity twice, so the SDK never retries it, and
 // it is sent again only after a read has shown that the last one came to nothing.
 func (p *Provider) Replace(ctx context.Context, scope pool.Scope, order pool.Order) error {
-	defer p.snapshots.invalidate()
+	defer p.snapshots.invalidate(poolKey(scope))
 	s, err := p.open(ctx, scope, order.Group)
 	if err != nil || !s.serves(order.Member) {
 		return err
@@ -36,6 +36,7 @@ func (g *asg) noteTermination(j *journal, id string, claim termination) (claimed
 	if earlier, found := j.Terminations[id]; found && !earlier.settledBy(g.readAt) {
 		return false
 	}
+	j.Size = max(j.Size, g.desired-g.surplus(*j))
 	// Those that are over are dropped, unless the surplus is worked out from them.
 	for other, asked := range j.Terminations {
 		if !asked.Shrink && !g.serves(other) {

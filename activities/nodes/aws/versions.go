@@ -110,7 +110,26 @@ func (g *asg) overrideFor(instance types.Instance) (source, bool) {
 	return source{}, false
 }
 
+// lacksImage reports whether the overrides give an instance's type an image, and the instance runs another. AWS says
+// which image that is only if it came from an override. A type that no override names may run the image of any.
+func (g *asg) lacksImage(instance types.Instance) bool {
+	overrides := g.overrides()
+	names := func(o types.LaunchTemplateOverrides) bool {
+		return o.InstanceType != nil && *o.InstanceType == sdk.ToString(instance.InstanceType)
+	}
+	if i := slices.IndexFunc(overrides, names); i >= 0 {
+		overrides = overrides[i : i+1]
+	}
+	allows := func(o types.LaunchTemplateOverrides) bool {
+		return o.ImageId == nil || *o.ImageId == sdk.ToString(instance.ImageId)
+	}
+	return len(overrides) > 0 && !slices.ContainsFunc(overrides, allows)
+}
+
 func (g *asg) outdated(instance types.Instance, t target) bool {
+	if g.lacksImage(instance) {
+		return true
+	}
 	if own, has := g.overrideFor(instance); has {
 		return g.sourceOf(instance) != own
 	}
@@ -119,6 +138,20 @@ func (g *asg) outdated(instance types.Instance, t target) bool {
 
 // fingerprint spells out the target. It changes whenever that does, for any instance type.
 func (g *asg) fingerprint(t target) string {
+	var images []string
+	for _, override := range g.overrides() {
+		if override.ImageId != nil {
+			images = append(images, *override.ImageId)
+		}
+	}
+	if len(images) == 0 {
+		return g.sources(t)
+	}
+	return g.sources(t) + " with " + strings.Join(slices.Compact(images), " and ")
+}
+
+// sources is the fingerprint without the images.
+func (g *asg) sources(t target) string {
 	sources := []string{t.source.String()}
 	for _, override := range g.overrides() {
 		if override.LaunchTemplateSpecification != nil {

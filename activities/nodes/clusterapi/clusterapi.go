@@ -1,15 +1,12 @@
 // Package clusterapi is the provider for Cluster API's MachineDeployments under the strategy OnDelete.
 //
-// Begin with Provider.Read, and then state.group. A node is replaced by deleting its Machine, and the newest MachineSet
+// Begin with Provider.Read, and then state.judge. A node is replaced by deleting its Machine, and the newest MachineSet
 // makes another. Stagger never writes the template, so a rollback waits for somebody to put that back.
 package clusterapi
 
 import (
 	"context"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/pool"
@@ -26,17 +23,24 @@ func New(fleet *kube.Fleet) *Provider { return &Provider{fleet} }
 // Serves implements pool.Provider.
 func (*Provider) Serves(p plan.Pool) bool { return p.ClusterAPI != nil }
 
-// Check implements pool.Provider.
+// Check implements pool.Provider. The right to read the control plane is left to Read, which learns its kind.
 func (p *Provider) Check(ctx context.Context, scope pool.Scope) ([]string, error) {
 	management, err := p.management(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
 	namespace, _, _ := strings.Cut(scope.Pool.ClusterAPI.MachineDeployment, "/")
-	return management.Missing(ctx,
-		kube.Need{Verbs: "list watch", Resource: "machinedeployments." + apiGroup, Namespace: namespace},
-		kube.Need{Verbs: "list watch", Resource: "machinesets." + apiGroup, Namespace: namespace},
-		kube.Need{Verbs: "list watch delete", Resource: "machines." + apiGroup, Namespace: namespace})
+	need := func(verbs, resource string) kube.Need {
+		return kube.Need{Verbs: verbs, Resource: resource + "." + apiGroup, Namespace: namespace}
+	}
+	needs := []kube.Need{
+		need("list watch", "clusters"), need("list watch", "machinedeployments"), need("list watch", "machinesets"),
+		need("list watch delete", "machines"),
+	}
+	if !scope.Pool.ClusterAPI.IgnoreDrainRules {
+		needs = append(needs, need("list watch", "machinedrainrules"))
+	}
+	return management.Missing(ctx, needs...)
 }
 
 // Read implements pool.Provider.
@@ -49,13 +53,17 @@ func (p *Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, er
 	if err != nil {
 		return nil, err
 	}
-	group := found.group(scope.Nodes)
-	if !scope.Request.Goal.Undo {
-		return []pool.Group{group}, nil
+	found.cluster, found.controlPlane, err = readCluster(ctx, management, found)
+	if err != nil {
+		return nil, err
 	}
-	baseline, err := scope.Baseline(ctx, group.ID)
-	if baseline != nil {
-		err = judgeRollback(&group, baseline)
+	baseline, err := scope.Baseline(ctx, found.id())
+	if err != nil {
+		return nil, err
+	}
+	group, due, err := found.judge(goalOf(scope, baseline), scope.Nodes)
+	if err == nil && group.Refusal == "" {
+		group.Refusal, err = drainRefusal(ctx, management, scope, found, due)
 	}
 	return []pool.Group{group}, err
 }
@@ -83,32 +91,4 @@ func (p *Provider) management(ctx context.Context, scope pool.Scope) (*kube.Clus
 		return p.fleet.Connect(ctx, rollout.Cluster{Name: name})
 	}
 	return scope.Cluster, nil
-}
-
-// read takes a MachineDeployment, named as namespace/name, and what it owns from the caches.
-func read(ctx context.Context, management *kube.Cluster, key string) (state, error) {
-	mapping, err := management.Resolve(schema.GroupKind{Group: apiGroup, Kind: "MachineDeployment"}, "v1beta2", "v1beta1")
-	if err != nil {
-		return state{}, err
-	}
-	namespace, name, _ := strings.Cut(key, "/")
-	object, err := management.Custom(mapping.Resource, namespace).Get(ctx, name)
-	if err != nil {
-		return state{}, err
-	}
-	if object == nil {
-		return state{}, rollout.Fail("", "there is no MachineDeployment %s/%s in cluster %s", namespace, name, management.Settings.Name)
-	}
-	found := state{key: key, api: mapping.Resource.GroupVersion()}
-	found.deployment, err = pool.Decode[machineDeployment](object)
-	if err != nil {
-		return state{}, err
-	}
-	owned := labels.Set{deploymentLabel: name}
-	found.sets, err = pool.Select[machineSet](ctx, management.Custom(found.api.WithResource("machinesets"), namespace), owned)
-	if err != nil {
-		return state{}, err
-	}
-	found.machines, err = pool.Select[machine](ctx, management.Custom(found.api.WithResource("machines"), namespace), owned)
-	return found, err
 }

@@ -2,7 +2,6 @@ package clusterapi
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// state is a MachineDeployment with what it owns.
+// state is a MachineDeployment with what it owns, and the Cluster that it belongs to.
 type state struct {
 	// key is the deployment's namespace/name.
 	key        string
@@ -21,13 +20,18 @@ type state struct {
 	deployment machineDeployment
 	sets       []machineSet
 	machines   []machine
+	// cluster and controlPlane are zero if there is none.
+	cluster      cluster
+	controlPlane controlPlane
 }
 
-// group describes the deployment to the tier.
+func (s state) id() string { return "machinedeployment/" + s.key }
+
+// group describes the deployment and its machines, whatever the goal.
 func (s state) group(nodes pool.Nodes) pool.Group {
 	deployment := s.deployment
 	group := pool.Group{
-		ID:         "machinedeployment/" + s.key,
+		ID:         s.id(),
 		UID:        string(deployment.Metadata.UID),
 		Mode:       pool.OneForOne,
 		Version:    deployment.Spec.Template.String(),
@@ -35,7 +39,7 @@ func (s state) group(nodes pool.Nodes) pool.Group {
 		Missing:    deployment.Spec.Replicas,
 		WhyNoSurge: "under OnDelete, Cluster API creates a machine only once the old one is gone",
 	}
-	if deployment.Status.ObservedGeneration < deployment.Metadata.Generation {
+	if deployment.unseen() {
 		group.WaitsFor = "Cluster API to see the change to " + group.ID
 	}
 	var earlier []string
@@ -83,19 +87,6 @@ func soleZone(members []pool.Member) string {
 	return zones[0]
 }
 
-// judgeRollback notes in the group what a rollback waits for, or why there can be none. The template is left to whoever
-// changed it, which may be a topology controller or a GitOps tool.
-func judgeRollback(group *pool.Group, baseline *pool.Baseline) error {
-	earlier, err := rollout.Unpack[[]string](baseline.Earlier)
-	switch {
-	case len(earlier) > 1:
-		group.Irreversible = "its machines were at several versions before the rollout: " + strings.Join(earlier, "; ")
-	case len(earlier) == 1 && earlier[0] != group.Version:
-		group.Revert = fmt.Sprintf("somebody to put the template of %s back to %s", group.ID, earlier[0])
-	}
-	return err
-}
-
 // refusal says why the deployment must not be rolled, if it must not.
 func (d machineDeployment) refusal(apiVersion string) string {
 	_, paused := d.Metadata.Annotations[pausedAnnotation]
@@ -112,43 +103,16 @@ func (d machineDeployment) refusal(apiVersion string) string {
 	return ""
 }
 
-// member describes a machine to the tier. It finds the node by its provider ID, since a name may belong to a node of
-// another cluster. The set is nil if the cache doesn't show it yet.
-func (m machine) member(deployment machineDeployment, set *machineSet, nodes pool.Nodes) pool.Member {
-	leaving := m.Metadata.DeletionTimestamp != nil
-	member := pool.Member{
-		ID:       m.Metadata.Name,
-		Node:     nodes.ByProviderID[m.Spec.ProviderID],
-		Outdated: m.outdated(deployment, set),
-		Leaving:  leaving,
-		Hopeless: m.Status.Phase == "Failed" && !leaving,
-		Trouble:  m.trouble(),
+// missingTemplate quotes Cluster API if it has found that the deployment refers to a template which doesn't exist.
+func (d machineDeployment) missingTemplate() string {
+	_, because, _ := strings.Cut(d.Status.all().Find("ScalingUp").Message, "blocked because ")
+	if d.Status.lags("ScalingUp", d.Metadata) || !strings.HasSuffix(because, "not exist") {
+		return ""
 	}
-	// Until the old set has stopped, it would replace a deleted machine with another outdated one.
-	setHasStopped := set != nil && set.Metadata.Annotations[disableCreateAnnotation] == "true"
-	if member.Outdated && !setHasStopped {
-		member.BlockedBy = fmt.Sprintf("MachineSet %s to stop creating machines", m.setName())
-	}
-	return member
+	return because
 }
 
-// outdated goes by the condition UpToDate and by the set's revision. Older releases lack the condition, and on newer ones
-// it follows the revision only after a while.
-func (m machine) outdated(deployment machineDeployment, set *machineSet) bool {
-	upToDate := m.Status.all().Find("UpToDate")
-	byCondition := upToDate.Status == "False" && upToDate.Reason == "NotUpToDate"
-	byRevision := set != nil && revision(set.Metadata) > 0 && revision(set.Metadata) < revision(deployment.Metadata)
-	return byCondition || byRevision
-}
-
-// trouble is Cluster API's own reason why the machine has not joined, or not gone.
-func (m machine) trouble() string {
-	conditions := m.Status.all()
-	if m.Metadata.DeletionTimestamp != nil {
-		return conditions.Find("Deleting").Message
-	}
-	unmet := conditions.Trouble("InfrastructureReady", "BootstrapConfigReady", "BootstrapReady", "NodeHealthy", "Ready")
-	return cmp.Or(m.Status.FailureMessage, unmet)
-}
+// unseen reports whether Cluster API has yet to act on the deployment's latest change.
+func (d machineDeployment) unseen() bool { return d.Status.ObservedGeneration < d.Metadata.Generation }
 
 func distinct(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

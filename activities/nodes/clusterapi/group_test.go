@@ -4,13 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config/plan"
-	"stagger.dev/stagger/rollout"
 )
 
 func TestAGroupLacksWhatIsLeavingAndLearnsItsZoneFromItsNodes(t *testing.T) {
@@ -40,20 +38,4 @@ func TestMachinesAreNotJudgedUntilTheControllerHasSeenTheChange(t *testing.T) {
 func TestAnotherStrategyIsRefusedWithTheFieldOfItsVersion(t *testing.T) {
 	assert.Contains(t, machineDeployment{}.refusal("v1beta1"), "set spec.strategy to")
 	assert.Contains(t, machineDeployment{}.refusal("v1beta2"), "set spec.rollout.strategy to")
-}
-
-func TestARollbackWaitsForTheOneEarlierTemplate(t *testing.T) {
-	for name, c := range map[string]struct {
-		earlier             []string
-		waits, irreversible bool
-	}{
-		"it is not back yet": {earlier: []string{"version 1"}, waits: true},
-		"it is back":         {earlier: []string{"version 2"}},
-		"there were several": {earlier: []string{"version 0", "version 1"}, irreversible: true},
-	} {
-		group := pool.Group{Version: "version 2"}
-		require.NoError(t, judgeRollback(&group, &pool.Baseline{Earlier: rollout.Pack(c.earlier)}))
-		assert.Equal(t, c.waits, group.Revert != "", name)
-		assert.Equal(t, c.irreversible, group.Irreversible != "", name)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"stagger.dev/stagger/activities/nodes/pool"
 )
@@ -17,6 +18,8 @@ const (
 	setLabel                = "cluster.x-k8s.io/set-name"
 	pausedAnnotation        = "cluster.x-k8s.io/paused"
 	disableCreateAnnotation = "cluster.x-k8s.io/disable-machine-create"
+	skipChecksAnnotation    = "machineset.cluster.x-k8s.io/skip-preflight-checks"
+	topologyLabel           = "topology.cluster.x-k8s.io/owned"
 	revisionAnnotation      = "machinedeployment.clusters.x-k8s.io/revision"
 )
 
@@ -25,11 +28,12 @@ const (
 type machineDeployment struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		Replicas int      `json:"replicas"`
-		Paused   bool     `json:"paused"`
-		Template template `json:"template"`
-		Strategy strategy `json:"strategy"`
-		Rollout  struct {
+		ClusterName string   `json:"clusterName"`
+		Replicas    int      `json:"replicas"`
+		Paused      bool     `json:"paused"`
+		Template    template `json:"template"`
+		Strategy    strategy `json:"strategy"`
+		Rollout     struct {
 			Strategy strategy `json:"strategy"`
 		} `json:"rollout"`
 	} `json:"spec"`
@@ -41,13 +45,37 @@ type machineDeployment struct {
 
 // Conditioned is the conditions in a status. It is exported so that decoding can reach it where it is embedded.
 type Conditioned struct {
-	Conditions pool.Conditions `json:"conditions"`
+	Conditions []condition `json:"conditions"`
 	V1Beta2    struct {
-		Conditions pool.Conditions `json:"conditions"`
+		Conditions []condition `json:"conditions"`
 	} `json:"v1beta2"`
 }
 
-func (c Conditioned) all() pool.Conditions { return slices.Concat(c.V1Beta2.Conditions, c.Conditions) }
+type condition struct {
+	pool.Condition `json:",inline"`
+	// ObservedGeneration is zero in the conditions of v1beta1.
+	ObservedGeneration int64 `json:"observedGeneration"`
+}
+
+// all returns the conditions, those of v1beta2 first. A message that is a list becomes one line.
+func (c Conditioned) all() (all pool.Conditions) {
+	for _, entry := range slices.Concat(c.V1Beta2.Conditions, c.Conditions) {
+		lines := strings.Split(entry.Message, "\n")
+		for i, line := range lines {
+			lines[i] = strings.TrimLeft(line, " *")
+		}
+		entry.Message = strings.ReplaceAll(strings.Join(lines, "; "), ":;", ":")
+		all = append(all, entry.Condition)
+	}
+	return all
+}
+
+// lags reports whether a condition was set for an earlier spec than the object has now.
+func (c Conditioned) lags(conditionType string, metadata metav1.ObjectMeta) bool {
+	return slices.ContainsFunc(slices.Concat(c.V1Beta2.Conditions, c.Conditions), func(entry condition) bool {
+		return entry.Type == conditionType && entry.ObservedGeneration > 0 && entry.ObservedGeneration < metadata.Generation
+	})
+}
 
 type strategy struct {
 	Type string `json:"type"`
@@ -74,7 +102,15 @@ type template struct {
 }
 
 type reference struct {
-	Name string `json:"name"`
+	APIGroup   string `json:"apiGroup"`
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+}
+
+func (r reference) groupKind() schema.GroupKind {
+	group, _, _ := strings.Cut(r.APIVersion, "/")
+	return schema.GroupKind{Group: cmp.Or(r.APIGroup, group), Kind: r.Kind}
 }
 
 type machine struct {
@@ -85,11 +121,17 @@ type machine struct {
 	Status struct {
 		Phase          string `json:"phase"`
 		FailureMessage string `json:"failureMessage"`
-		Conditioned    `json:",inline"`
+		Deprecated     struct {
+			V1Beta1 struct {
+				FailureMessage string `json:"failureMessage"`
+			} `json:"v1beta1"`
+		} `json:"deprecated"`
+		Conditioned `json:",inline"`
 	} `json:"status"`
 }
 
-// String spells the fields whose change makes a machine outdated.
+// String spells the fields whose change makes a machine outdated. The text is stored in baselines and enters the revision,
+// so its form must stay.
 func (t template) String() string {
 	var parts []string
 	for _, field := range [][2]string{
@@ -103,6 +145,15 @@ func (t template) String() string {
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+// versionIn returns the Kubernetes version in a template's String, or "".
+func versionIn(spelled string) string {
+	first, _, _ := strings.Cut(spelled, ", ")
+	if version, found := strings.CutPrefix(first, "version "); found {
+		return version
+	}
+	return ""
 }
 
 // revision is the number that the controller gives each template of a deployment, or zero.

@@ -45,10 +45,37 @@ func TestADeploymentOfAPausedClusterIsRefusedUnderV1beta1Too(t *testing.T) {
 	assert.Contains(t, deployment.refusal("v1beta1"), "paused")
 }
 
-func TestAFailedMachineIsHopelessAndSaysWhy(t *testing.T) {
-	var m machine
-	m.Status.Phase, m.Status.FailureMessage = "Failed", "the image does not exist"
-	member := m.member(machineDeployment{}, nil, pool.Nodes{})
-	assert.True(t, member.Hopeless)
-	assert.Equal(t, "the image does not exist", member.Trouble)
+func TestAMachineStartsUntilItIsAvailableAndIsHopelessOnceItHasFailed(t *testing.T) {
+	const failure = `"deprecated": {"v1beta1": {"failureMessage": "no image"}}`
+	for name, c := range map[string]struct {
+		status             string
+		starting, hopeless bool
+		trouble            string
+	}{
+		"a release without the condition": {status: `"phase": "Running"`},
+		"available":                       {status: `"conditions": [{"type": "Available", "status": "True"}]`},
+		"a gate": {
+			status: `"conditions": [{"type": "Available", "status": "False"},
+				{"type": "Ready", "status": "False", "message": "* One: shut\n* Two:\n  * Part: shut"}]`,
+			starting: true, trouble: "Ready: One: shut; Two: Part: shut",
+		},
+		"minReadySeconds under v1beta1": {
+			status:   `"v1beta2": {"conditions": [{"type": "Available", "status": "False", "reason": "WaitingForMinReadySeconds"}]}`,
+			starting: true, trouble: "it has not been Ready for minReadySeconds yet",
+		},
+		"the phase Failed":             {status: `"phase": "Failed", "failureMessage": "no image"`, hopeless: true, trouble: "no image"},
+		"a failure with no such phase": {status: `"phase": "Provisioning", ` + failure, hopeless: true, trouble: "no image"},
+		"a failure that has passed":    {status: failure + `, "conditions": [{"type": "Available", "status": "True"}]`},
+	} {
+		member := decode[machine](t, `{"status": {`+c.status+`}}`).member(machineDeployment{}, nil, pool.Nodes{})
+		assert.Equal(t, [2]bool{c.starting, c.hopeless}, [2]bool{member.Starting, member.Hopeless}, name)
+		assert.Equal(t, c.trouble, member.Trouble, name)
+	}
+}
+
+func TestATemplateIsSpelledAsInStoredBaselines(t *testing.T) {
+	spelled := upgrade(t).deployment.Spec.Template.String()
+	assert.Equal(t, "version v1.35.0, infrastructureRef new, bootstrap join, failureDomain a", spelled)
+	assert.Equal(t, "v1.35.0", versionIn(spelled))
+	assert.Empty(t, versionIn("infrastructureRef new"))
 }

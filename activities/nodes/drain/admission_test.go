@@ -30,18 +30,18 @@ func listed(names ...string) (all []Pod) {
 func TestWhatARoundDoesAndWaitsFor(t *testing.T) {
 	free := func(app, name string, traits ...trait) candidate { return candidate{pod: podOf(app, name, traits...)} }
 	inShard := func(app, name string) candidate {
-		return candidate{podOf(app, name), guard.Ruling{Claims: []rollout.Claim{{Of: "the shard", Count: 1, Limit: 1}}}}
+		return candidate{pod: podOf(app, name), ruling: guard.Ruling{Claims: []rollout.Claim{{Of: "the shard", Count: 1, Limit: 1}}}}
 	}
-	guarded := candidate{podOf("db", "primary"), guard.Ruling{WaitsFor: "a reparent", Recheck: time.Second}}
+	guarded := candidate{pod: podOf("db", "primary"), ruling: guard.Ruling{WaitsFor: "a reparent", Recheck: time.Second}}
 	spent := budgetOf("spent", "spent", 0)
 	spent.Status.DisruptedPods = map[string]metav1.Time{"1": {}}
 	budgets := kube.NewBudgets(budgetOf("db", "db", 1), budgetOf("strict", "frozen", 0), spent)
 	forced := func(pod *corev1.Pod) { pod.DeletionGracePeriodSeconds = new(int64(0)) }
-	force := plan.Drain{ForceDeleteAfter: plan.Duration(time.Minute)}
+	force := plan.Overrides{ForceDeleteAfter: plan.Duration(time.Minute)}
 	const toStop = "pod ns/1 to stop"
 	for name, c := range map[string]struct {
 		candidates []candidate
-		rules      plan.Drain
+		rules      plan.Overrides
 		nodeDown   bool
 		want       Status
 	}{
@@ -76,6 +76,7 @@ func TestWhatARoundDoesAndWaitsFor(t *testing.T) {
 		"a pod is not forced unasked":         {candidates: []candidate{free("web", "1", pastGrace(time.Hour))}, want: Status{WaitsFor: toStop}},
 		"nor before its time":                 {candidates: []candidate{free("web", "1", pastGrace(time.Second))}, rules: force, want: Status{WaitsFor: toStop, Recheck: 59 * time.Second}},
 		"nor if it must stop first":           {candidates: []candidate{free("cdc", "1", pastGrace(time.Hour))}, rules: force, want: Status{WaitsFor: toStop}},
+		"as a Recreate Deployment's must":     {candidates: []candidate{{pod: podOf("web", "1", pastGrace(time.Hour)), owner: recreating("web", 1)}}, rules: force, want: Status{WaitsFor: toStop}},
 		"otherwise it is":                     {candidates: []candidate{free("web", "1", pastGrace(time.Minute))}, rules: force, want: Status{Round: Round{Force: listed("1")}, WaitsFor: toStop}},
 		"and its finalizers are not awaited":  {candidates: []candidate{free("web", "1", stopping, forced)}, rules: force},
 		"as they are without forcing":         {candidates: []candidate{free("web", "1", stopping, forced)}, want: Status{WaitsFor: toStop}},
@@ -85,7 +86,7 @@ func TestWhatARoundDoesAndWaitsFor(t *testing.T) {
 		if c.nodeDown {
 			node = nodeThatIs(corev1.ConditionUnknown)
 		}
-		assert.Equal(t, c.want, newAdmission(policyOf(c.rules), budgets).round(node, c.candidates, now), name)
+		assert.Equal(t, c.want, newAdmission(policyOf(c.rules), budgets).round(Target{Node: node}, c.candidates, now), name)
 	}
 }
 
@@ -129,7 +130,7 @@ func TestNoPodOfASurveyIsEvictedAgainstAGuardOrABudgetAndNoneIsKeptWithoutCause(
 			left[app] = rapid.IntRange(0, 3).Draw(t, "allowed")
 			budgets = append(budgets, budgetOf(app, app, left[app]))
 		}
-		survey := newAdmission(policyOf(plan.Drain{}), kube.NewBudgets(budgets...))
+		survey := newAdmission(policyOf(plan.Overrides{}), kube.NewBudgets(budgets...))
 		// A pod that is terminating on another node has its claim reserved.
 		if rapid.Bool().Draw(t, "reserved") {
 			survey.claimed.Take([]rollout.Claim{{Of: "two", Count: 1}})
@@ -140,7 +141,7 @@ func TestNoPodOfASurveyIsEvictedAgainstAGuardOrABudgetAndNoneIsKeptWithoutCause(
 			for n := range rapid.IntRange(0, 6).Draw(t, "pods") {
 				candidates = append(candidates, drawCandidate(t, fmt.Sprint(node, "-", n)))
 			}
-			status := survey.round(nodeThatIs(corev1.ConditionTrue), candidates, now)
+			status := survey.round(liveTarget(), candidates, now)
 			require.Equal(t, len(candidates) == 0, status.WaitsFor == "", "a node is drained only once it is empty")
 			checkRound(t, left, candidates, status.Round)
 		}

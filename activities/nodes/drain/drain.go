@@ -7,17 +7,18 @@
 //  3. Confirm and Finish come right before the node is replaced.
 //  4. Recovered says when the workloads are back.
 //
-// The methods of Drain read and write the cluster. What they decide by has no I/O: which pods leave (pods.go), which may
-// go together (admission.go), when a workload is back (recovery.go), and when a Deployment may be scaled (stopped.go).
+// The methods of Drain read and write the cluster. What they decide by has no I/O: what the plan allows (policy.go), which
+// pods leave (pods.go), which may go together (admission.go), which are left to an operator (operators.go), when a Job can
+// spare a pod (retries.go), when a workload is back (recovery.go), and when a Deployment may be scaled (stopped.go).
 package drain
 
 import (
 	"context"
+	"os"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/guard"
@@ -31,6 +32,7 @@ type Drain struct {
 	request   rollout.Request
 	policy    policy
 	admission admission
+	jobs      jobGuard
 	stopper   stopper
 	// guards ends with the stopper.
 	guards guard.Set
@@ -41,6 +43,8 @@ type Target struct {
 	Node *corev1.Node
 	// Clinging is what Remember found before the cordon.
 	Clinging []types.UID
+	// Cordoned is when the drain began, and LastStage when its move last began a stage. Only Next reads them.
+	Cordoned, LastStage time.Time
 }
 
 // Status is how far the drain of one node has come. With no WaitsFor, the node is drained.
@@ -58,10 +62,12 @@ type Round struct {
 	Evict []Pod `json:"evict,omitempty"`
 	// Force lists the pods that have outstayed forceDeleteAfter.
 	Force []Pod `json:"force,omitempty"`
+	// Ask lists the pods whose operators are asked to move them.
+	Ask []Pod `json:"ask,omitempty"`
 }
 
 // Due reports whether the round has anything to do.
-func (r Round) Due() bool { return len(r.Evict)+len(r.Force) > 0 }
+func (r Round) Due() bool { return len(r.Evict)+len(r.Force)+len(r.Ask) > 0 }
 
 // Pod identifies a pod.
 type Pod struct {
@@ -72,30 +78,30 @@ type Pod struct {
 
 // New returns the drain of a nodePools tier. markedBy is the label value that marks what it changes.
 func New(ctx context.Context, cluster *kube.Cluster, request rollout.Request, markedBy string, guards guard.Set) (*Drain, error) {
-	rules := policy{Drain: request.Tier.NodePools.Drain, stopFirst: labels.Nothing()}
-	var err error
-	if rules.StopFirst != "" {
-		rules.stopFirst, err = labels.Parse(rules.StopFirst)
-		if err != nil {
-			return nil, rollout.Fail("drain.stopFirst", "%v", err)
-		}
+	// Without its name, the worker is still known by its label.
+	hostname, _ := os.Hostname()
+	rules, err := newPolicy(request.Tier.NodePools.Drain, hostname)
+	if err != nil {
+		return nil, err
 	}
 	var budgets kube.Budgets
-	if !rules.IgnoreDisruptionBudgets {
+	if !rules.everyPod.IgnoreDisruptionBudgets {
 		budgets, err = cluster.Budgets(ctx, "")
 		if err != nil {
 			return nil, err
 		}
 	}
+	jobs := jobGuard{cluster: cluster, policy: rules}
 	ownGuard := stopper{cluster: cluster, policy: rules, markedBy: markedBy}
 	return &Drain{
 		cluster:   cluster,
 		request:   request,
 		policy:    rules,
 		admission: newAdmission(rules, budgets),
+		jobs:      jobs,
 		stopper:   ownGuard,
-		// The stopper goes last, because its Clear takes the pod down.
-		guards: slices.Concat(guards, guard.Set{ownGuard}),
+		// Those that only refuse go first. The stopper goes last, because its Clear takes the pod down.
+		guards: slices.Concat(guard.Set{jobs, postgresGuard{cluster: cluster, policy: rules}}, guards, guard.Set{ownGuard}),
 	}, nil
 }
 
@@ -127,14 +133,15 @@ func (d *Drain) Next(ctx context.Context, target Target) (Status, error) {
 		return Status{}, err
 	}
 	var candidates []candidate
-	for _, pod := range target.leavers(residents) {
-		judged, err := d.judge(ctx, pod)
+	for _, r := range target.leavers(residents) {
+		judged, err := d.judge(ctx, r.pod)
 		if err != nil {
 			return Status{}, err
 		}
+		judged.owner = r.owner
 		candidates = append(candidates, judged)
 	}
-	status := d.admission.round(target.Node, candidates, time.Now())
+	status := d.admission.round(target, candidates, time.Now())
 	// A node that is down detaches nothing.
 	if status.WaitsFor == "" && kube.NodeReady(target.Node) {
 		status.WaitsFor, err = d.awaitDetach(ctx, target.Node.Name, residents)
@@ -142,16 +149,23 @@ func (d *Drain) Next(ctx context.Context, target Target) (Status, error) {
 	if status.WaitsFor != "" || err != nil {
 		return status, err
 	}
-	return d.admitLatecomers(ctx, d.policy.latecomers(residents))
+	return d.admitLatecomers(ctx, latecomers(residents))
 }
 
 // admitLatecomers asks budgets and guards about the pods that are on a drained node. Unasked, such pods would refill
 // their budget, and then go down with several nodes at once.
-func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Status, error) {
+func (d *Drain) admitLatecomers(ctx context.Context, late []resident) (Status, error) {
 	var last Round
 	var recheck time.Duration
-	for _, pod := range pods {
-		judged, err := d.judge(ctx, pod)
+	for _, r := range late {
+		// An eviction would start this pod's successor beside it. So it ends with the node, once its budget has room.
+		if d.policy.stopsFirst(r.pod, r.owner) {
+			if waitsFor := d.admission.allowance(r.pod).WaitsFor; waitsFor != "" {
+				return Status{WaitsFor: waitsFor, Recheck: recheck}, nil
+			}
+			continue
+		}
+		judged, err := d.judge(ctx, r.pod)
 		if err != nil {
 			return Status{}, err
 		}
@@ -159,7 +173,7 @@ func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Status
 		if waitsFor := d.admission.admit(judged); waitsFor != "" {
 			return Status{WaitsFor: waitsFor, Recheck: recheck}, nil
 		}
-		last.Evict = append(last.Evict, refer(pod))
+		last.Evict = append(last.Evict, refer(r.pod))
 	}
 	return Status{Last: last}, nil
 }
@@ -168,6 +182,12 @@ func (d *Drain) admitLatecomers(ctx context.Context, pods []*corev1.Pod) (Status
 func (d *Drain) judge(ctx context.Context, pod *corev1.Pod) (candidate, error) {
 	if terminating(pod) {
 		return candidate{pod: pod}, nil
+	}
+	switch wished, err := d.readWish(ctx, pod); {
+	case err != nil:
+		return candidate{}, err
+	case wished == toComplete:
+		return candidate{pod: pod, ruling: guard.Ruling{WaitsFor: waitForCompletion(pod)}}, nil
 	}
 	if obstacle := d.policy.obstacle(pod); obstacle != nil {
 		return candidate{}, obstacle

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube/apps"
@@ -77,10 +76,31 @@ func nodeThatIs(ready corev1.ConditionStatus) *corev1.Node {
 	}
 }
 
-// policyOf stops the pods of the app cdc first.
-func policyOf(rules plan.Drain) policy {
-	return policy{Drain: rules, stopFirst: labels.SelectorFromSet(labels.Set{"app": "cdc"})}
+func labelled(label, value string) trait {
+	return func(pod *corev1.Pod) { pod.Labels[label] = value }
 }
+
+func operatedBy(apiVersion, kind string) trait {
+	return func(pod *corev1.Pod) {
+		controlledBy(kind, pod.Labels["app"])(pod)
+		pod.OwnerReferences[0].APIVersion = apiVersion
+	}
+}
+
+// policyOf stops the pods of the app cdc first. Its worker is the pod of the name worker.
+func policyOf(everyPod plan.Overrides, exceptions ...plan.DrainException) policy {
+	rules, err := newPolicy(plan.Drain{Overrides: everyPod, StopFirst: "app=cdc", Exceptions: exceptions}, "worker")
+	if err != nil {
+		panic(err)
+	}
+	return rules
+}
+
+func exceptionFor(app string, set plan.Overrides) plan.DrainException {
+	return plan.DrainException{Selector: "app=" + app, Overrides: set}
+}
+
+func liveTarget() Target { return Target{Node: nodeThatIs(corev1.ConditionTrue)} }
 
 // budgetOf returns a disruption budget over an app, whose pods are as healthy as it asks.
 func budgetOf(name, app string, allowed int) *policyv1.PodDisruptionBudget {
@@ -96,6 +116,12 @@ func deploymentOf(name string, replicas int32) *appsv1.Deployment {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)},
 		Spec:       appsv1.DeploymentSpec{Replicas: &replicas},
 	}
+}
+
+func recreating(name string, replicas int32) owner {
+	deployment := deploymentOf(name, replicas)
+	deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	return deploymentOwner(deployment)
 }
 
 func statefulSetOf(name string, replicas int32) owner {

@@ -44,11 +44,24 @@ func (d *Drain) readResident(ctx context.Context, pod *corev1.Pod) (resident, er
 		}
 		found.orphanedDaemon = set == nil
 	}
-	var err error
-	if found.evictable() {
-		found.owner, err = ownerOf(ctx, d.cluster, pod)
+	if !found.evictable() {
+		return found, nil
 	}
+	var err error
+	if found.wish, err = d.readWish(ctx, pod); err != nil {
+		return resident{}, err
+	}
+	if found.owner, err = ownerOf(ctx, d.cluster, pod); err != nil {
+		return resident{}, err
+	}
+	found.endsWithNode, err = d.stopper.endsWithNode(ctx, pod, found.owner)
 	return found, err
+}
+
+// onNodeThatIsDown reports whether a pod's node is not Ready, or gone.
+func onNodeThatIsDown(ctx context.Context, cluster *kube.Cluster, pod *corev1.Pod) (bool, error) {
+	node, err := cluster.Nodes().Get(ctx, pod.Spec.NodeName)
+	return err == nil && !kube.NodeReady(node), err
 }
 
 // Idle reports whether a node has no pod that a drain would take.

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +39,21 @@ func (o owner) exists() bool { return o.uid != "" }
 
 func (o owner) isBuiltIn() bool { return o.template != nil }
 
+// recreates reports whether the owner is a Deployment with the strategy Recreate.
+func (o owner) recreates() bool {
+	return o.deployment != nil && o.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
+}
+
 func (o owner) String() string { return o.kind + " " + o.namespace + "/" + o.name }
+
+// controllerOfKind returns the pod's controller if that is of a kind, in any version of an API group.
+func controllerOfKind(pod *corev1.Pod, group, kind string) *metav1.OwnerReference {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if controller == nil || controller.Kind != kind || !strings.HasPrefix(controller.APIVersion, group+"/") {
+		return nil
+	}
+	return controller
+}
 
 // ownerOf reads a pod's owner. That is none for a pod with no controller, or whose controller is gone.
 func ownerOf(ctx context.Context, cluster *kube.Cluster, pod *corev1.Pod) (owner, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,7 +16,9 @@ import (
 )
 
 // Perform carries out a round. If it achieved nothing, it says what it waits for. Running it twice is safe, because
-// each request names the pod's UID.
+// each request names the pod's UID or its version.
+//
+// A round that only asks operators waits for nothing, so that the move notes its time, by which Target.askIn goes.
 func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err error) {
 	const atOnce = 10
 	waits := make([]string, len(round.Evict))
@@ -34,6 +37,9 @@ func (d *Drain) Perform(ctx context.Context, round Round) (waitsFor string, err 
 	for _, pod := range round.Force {
 		errs = append(errs, d.force(ctx, pod))
 	}
+	for _, pod := range round.Ask {
+		errs = append(errs, d.ask(ctx, pod))
+	}
 	if achieved := len(round.Force) > 0 || slices.Contains(waits, ""); achieved {
 		return "", errors.Join(errs...)
 	}
@@ -50,17 +56,26 @@ func (d *Drain) Finish(ctx context.Context, last Round) (waitsFor string, err er
 	return "", nil
 }
 
-// evict stops a pod once the guards have cleared it. One that is gone or going needs nothing.
+// evict stops a pod once the guards have cleared it.
 func (d *Drain) evict(ctx context.Context, wanted Pod) (waitsFor string, err error) {
-	pod, err := d.cluster.Pods("").Get(ctx, wanted.Key)
-	if err != nil || pod == nil || pod.UID != wanted.UID || terminating(pod) {
-		return "", err
-	}
-	if waitsFor, err := d.guards.Clear(ctx, d.stop(pod)); err != nil || waitsFor != "" {
+	pod, waitsFor, err := d.cleared(ctx, wanted)
+	if pod == nil {
 		return waitsFor, err
 	}
-	removal, err := d.cluster.StopPod(ctx, pod, kube.BudgetRule(d.policy.IgnoreDisruptionBudgets))
+	removal, err := d.cluster.StopPod(ctx, pod, kube.BudgetRule(d.policy.allows(pod).IgnoreDisruptionBudgets))
 	return removal.WaitsFor, err
+}
+
+// cleared returns a pod if the guards let it be stopped now. One that is gone or going is nil, with nothing to wait for.
+func (d *Drain) cleared(ctx context.Context, wanted Pod) (pod *corev1.Pod, waitsFor string, err error) {
+	pod, err = d.cluster.Pods("").Get(ctx, wanted.Key)
+	if err != nil || pod == nil || pod.UID != wanted.UID || terminating(pod) {
+		return nil, "", err
+	}
+	if waitsFor, err := d.guards.Clear(ctx, d.stop(pod)); err != nil || waitsFor != "" {
+		return nil, waitsFor, err
+	}
+	return pod, "", nil
 }
 
 // force deletes a terminating pod with no grace period. The guards had their say when it was stopped.

@@ -2,21 +2,19 @@ package drain
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 )
 
-// stopper is the guard for drain.stopFirst. A ReplicaSet replaces an evicted pod while that is still running, so the
-// stopper scales the Deployment down by one instead, and Restart scales it back once the pod is gone.
+// stopper is the guard for drain.stopFirst and for Recreate Deployments. A ReplicaSet replaces an evicted pod while that is
+// still running, so the stopper scales the Deployment down instead, and Restart scales it back once the pod is gone.
 type stopper struct {
 	guard.NoOpinion
 	cluster *kube.Cluster
@@ -27,52 +25,63 @@ type stopper struct {
 
 // Judge implements guard.Guard.
 func (s stopper) Judge(ctx context.Context, stop guard.Stop) (guard.Ruling, error) {
-	_, ruling, err := s.judge(ctx, stop.Pod)
-	return ruling, err
+	scaling, err := s.judge(ctx, stop.Pod)
+	return scaling.ruling, err
 }
 
-// judge returns the Deployment that has to be scaled down to stop a pod, and whether it may be now. The Deployment is nil
-// for a pod that needs no scaling.
-func (s stopper) judge(ctx context.Context, pod *corev1.Pod) (*appsv1.Deployment, guard.Ruling, error) {
-	if !s.policy.stopsFirst(pod) {
-		return nil, guard.Ruling{}, nil
-	}
+// judge returns the scale-down that would stop a pod. It has no Deployment for a pod that needs none.
+func (s stopper) judge(ctx context.Context, pod *corev1.Pod) (scaling, error) {
 	controller, err := ownerOf(ctx, s.cluster, pod)
-	if err != nil {
-		return nil, guard.Ruling{}, err
+	if err != nil || !s.policy.stopsFirst(pod, controller) {
+		return scaling{}, err
 	}
 	if needed, err := needsScaling(pod, controller); !needed {
-		return nil, guard.Ruling{}, err
+		return scaling{}, err
 	}
 	pods, err := controller.pods(ctx, s.cluster)
 	if err != nil {
-		return nil, guard.Ruling{}, err
+		return scaling{}, err
 	}
-	return controller.deployment, judgeScaleDown(pod, controller, pods, time.Now()), nil
+	return judgeScaleDown(pod, controller, pods, time.Now()), nil
+}
+
+// endsWithNode reports whether a pod is left on its node, which is down, because no scale-down can take it now. What that
+// waits for may be a pod of the same node, which only the end of the machine can end.
+func (s stopper) endsWithNode(ctx context.Context, pod *corev1.Pod, o owner) (bool, error) {
+	if o.deployment == nil || terminating(pod) || !s.policy.stopsFirst(pod, o) {
+		return false, nil
+	}
+	if down, err := onNodeThatIsDown(ctx, s.cluster, pod); !down {
+		return false, err
+	}
+	scaling, err := s.judge(ctx, pod)
+	return scaling.ruling.WaitsFor != "", err
 }
 
 // Clear implements guard.Guard. It never lets a Deployment's pod be evicted. The marks and the new size are one write, on
 // the resourceVersion that was judged, so a repeated call can't scale down twice.
 func (s stopper) Clear(ctx context.Context, stop guard.Stop) (string, error) {
 	pod := stop.Pod
-	deployment, ruling, err := s.judge(ctx, pod)
-	if deployment == nil || ruling.WaitsFor != "" {
-		return ruling.WaitsFor, err
+	scaling, err := s.judge(ctx, pod)
+	if scaling.deployment == nil || scaling.ruling.WaitsFor != "" {
+		return scaling.ruling.WaitsFor, err
 	}
 	if waitsFor, err := s.askBudget(ctx, pod); err != nil || waitsFor != "" {
 		return waitsFor, err
 	}
 	stopping := fmt.Sprintf("pod %s to stop before its replacement starts", key(pod))
-	if *deployment.Spec.Replicas > 1 && !costLowered(pod) {
+	if othersStay := *scaling.deployment.Spec.Replicas > scaling.by; othersStay && !costLowered(pod) {
 		// The scale-down is left to the next call, which sees the lowered cost.
-		return stopping, s.editCost(ctx, pod, lowerCost)
+		return stopping, editPod(ctx, s.cluster, pod, func(edited *corev1.Pod) { lowerCost(edited, s.markedBy) })
 	}
-	return stopping, s.scale(ctx, deployment, func(edited *appsv1.Deployment) { scaleDown(edited, s.markedBy, pod.Spec.NodeName) })
+	return stopping, s.scale(ctx, scaling.deployment, func(edited *appsv1.Deployment) {
+		scaleDown(edited, scaling.by, s.markedBy, pod.Spec.NodeName)
+	})
 }
 
 // askBudget tries the eviction as a dry run, since a scale-down asks no disruption budget.
 func (s stopper) askBudget(ctx context.Context, pod *corev1.Pod) (waitsFor string, err error) {
-	if s.policy.IgnoreDisruptionBudgets {
+	if s.policy.allows(pod).IgnoreDisruptionBudgets {
 		return "", nil
 	}
 	return s.cluster.TryEviction(ctx, pod)
@@ -87,15 +96,6 @@ func (s stopper) scale(ctx context.Context, judged *appsv1.Deployment, edit func
 	})
 	if err != nil {
 		return fmt.Errorf("scale %s to %d: %w", deploymentOwner(judged), size, err)
-	}
-	return nil
-}
-
-// editCost applies lowerCost or restoreCost to the very version of a pod that was judged.
-func (s stopper) editCost(ctx context.Context, pod *corev1.Pod, edit func(*corev1.Pod)) error {
-	err := kube.PatchIfUnchanged(ctx, s.cluster.Typed.CoreV1().Pods(pod.Namespace), pod, edit)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("set the deletion cost of pod %s: %w", key(pod), err)
 	}
 	return nil
 }
@@ -120,15 +120,4 @@ func (d *Drain) Stopped(ctx context.Context) ([]Stopped, error) {
 // Restart scales a Deployment back, unless somebody has given it another size meanwhile.
 func (d *Drain) Restart(ctx context.Context, stopped Stopped) error {
 	return d.stopper.scale(ctx, stopped.Deployment, scaleBack)
-}
-
-// RestoreCosts gives their own deletion cost back to the pods that were about to be stopped first.
-func (d *Drain) RestoreCosts(ctx context.Context) error {
-	pods, err := d.cluster.Pods("").Select(ctx, d.policy.stopFirst)
-	for _, pod := range pods {
-		if costLowered(pod) && !terminating(pod) {
-			err = errors.Join(err, d.stopper.editCost(ctx, pod, restoreCost))
-		}
-	}
-	return err
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"stagger.dev/stagger/activities/nodes/action"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config"
 )
@@ -33,10 +34,15 @@ func memberID(node *corev1.Node, proof *config.NodeProof) string {
 	return node.Name
 }
 
+// idUnder is memberID for one proof.
+func idUnder(proof *config.NodeProof) action.MemberID {
+	return func(node *corev1.Node) string { return memberID(node, proof) }
+}
+
 // askedAs is the ID under which a member's action was started. A proof may show while the action still runs, and the
 // node must not be handed back before that has ended or the node has rebooted.
-func askedAs(member pool.Member, action config.NodeAction) string {
-	if action.DoneWhen != nil {
+func askedAs(member pool.Member, proof *config.NodeProof) string {
+	if proof != nil {
 		return member.Node.Name
 	}
 	return member.ID
@@ -51,7 +57,3 @@ func proves(node *corev1.Node, proof config.NodeProof) bool {
 		cmp.Or(proof.KernelVersion, info.KernelVersion) == info.KernelVersion &&
 		cmp.Or(proof.OSImage, info.OSImage) == info.OSImage
 }
-
-// killedByReboot reports whether an exit code may come from the very reboot that the action asked for: a signal, or
-// the 255 with which ssh reports a lost connection.
-func killedByReboot(code int) bool { return code < 0 || code > 128 }

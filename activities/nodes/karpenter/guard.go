@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stagger.dev/stagger/activities/guard"
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/drain"
+	"stagger.dev/stagger/activities/nodes/pool"
 )
 
 // Guard honours do-not-disrupt, which the Eviction API knows nothing of, in a drain of Karpenter's nodes. As in
@@ -44,7 +47,19 @@ func drainsOwnNode(ctx context.Context, stop guard.Stop) (bool, error) {
 		return false, nil
 	}
 	node, err := stop.Cluster.Nodes().Get(ctx, stop.Pod.Spec.NodeName)
-	return node != nil && node.Labels[nodePoolLabel] != "", err
+	return node != nil && node.Labels[pool.NodePoolLabel] != "", err
+}
+
+// ruleAll returns the ruling on the first of a node's pods that is protected, be it a DaemonSet's. Placeholders don't count.
+func ruleAll(pods []*corev1.Pod, now time.Time) guard.Ruling {
+	for _, pod := range pods {
+		active := pod.DeletionTimestamp == nil && !kube.Finished(pod)
+		ruling := rule(pod, now)
+		if active && ruling.WaitsFor != "" && pod.Labels[drain.ActionLabel] != drain.PlaceholderComponent {
+			return ruling
+		}
+	}
+	return guard.Ruling{}
 }
 
 // rule makes a pod wait for as long as it is protected.
@@ -53,13 +68,14 @@ func rule(pod *corev1.Pod, now time.Time) guard.Ruling {
 	if !protected {
 		return guard.Ruling{}
 	}
-	waitsFor := fmt.Sprintf("pod %s/%s to finish, or to lose the protection of %s", pod.Namespace, pod.Name, doNotDisruptAnnotation)
+	waitsFor := fmt.Sprintf("pod %s/%s to finish, or to lose the protection of %s",
+		pod.Namespace, pod.Name, pool.DoNotDisruptAnnotation)
 	return guard.Ruling{WaitsFor: waitsFor, Recheck: endsIn}
 }
 
 // protection reads the annotation. Its value is "true", which never ends, or how long after its start the pod is protected.
 func protection(pod *corev1.Pod, now time.Time) (protected bool, endsIn time.Duration) {
-	value := pod.Annotations[doNotDisruptAnnotation]
+	value := pod.Annotations[pool.DoNotDisruptAnnotation]
 	if value == "true" {
 		return true, 0
 	}

@@ -1,11 +1,15 @@
 // Package karpenter is the provider for the drifted NodeClaims of a Karpenter NodePool.
 //
-// Begin with Provider.Read. A node is replaced by deleting its NodeClaim, and Karpenter launches others for the pods that
-// are then pending. Guard keeps a drain from evicting a pod that Karpenter itself would leave alone.
+// Begin with Provider.Read, and then nodePool.group. The tier has Karpenter launch room for a node's pods first, and the node is
+// then replaced by deleting its NodeClaim. Guard keeps a drain from evicting a pod that Karpenter itself would leave alone.
 package karpenter
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,7 +26,7 @@ type Provider struct{}
 // New returns the provider. It needs no fleet, since a NodePool is in the cluster of its nodes.
 func New(*kube.Fleet) *Provider { return &Provider{} }
 
-func resource(name string) schema.GroupVersionResource {
+func resourceOf(name string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: name}
 }
 
@@ -31,9 +35,19 @@ func (*Provider) Serves(p plan.Pool) bool { return p.Karpenter != nil }
 
 // Check implements pool.Provider.
 func (*Provider) Check(ctx context.Context, scope pool.Scope) ([]string, error) {
-	return scope.Cluster.Missing(ctx,
+	missing, err := scope.Cluster.Missing(ctx,
 		kube.Need{Verbs: "list watch", Resource: "nodepools.karpenter.sh"},
 		kube.Need{Verbs: "list watch delete", Resource: "nodeclaims.karpenter.sh"})
+	if err != nil || len(missing) > 0 {
+		return missing, err
+	}
+	// The tier reads the pool next, and names it in an error.
+	owner, claims, _ := read(ctx, scope)
+	if why := owner.whyNotReady(); why != "" && slices.ContainsFunc(owner.group(claims, scope.Nodes).Members, isOutdated) {
+		return []string{fmt.Sprintf("pool %s: Karpenter launches no node while the NodePool %s is not Ready: %s",
+			scope.Pool.Name, owner.Metadata.Name, why)}, nil
+	}
+	return nil, nil
 }
 
 // Read implements pool.Provider.
@@ -42,7 +56,21 @@ func (*Provider) Read(ctx context.Context, scope pool.Scope) ([]pool.Group, erro
 	if err != nil {
 		return nil, err
 	}
-	return []pool.Group{owner.group(claims, scope.Nodes)}, nil
+	group := owner.group(claims, scope.Nodes)
+	for i, member := range group.Members {
+		if !member.Outdated || member.Node == nil {
+			continue
+		}
+		pods, err := scope.Cluster.Pods("").OnNode(ctx, member.Node.Name)
+		if err != nil {
+			return nil, err
+		}
+		// Like Karpenter, the tier leaves a node with a protected pod alone, and goes on with others meanwhile.
+		protected := ruleAll(pods, time.Now())
+		group.Members[i].BlockedBy = cmp.Or(member.BlockedBy, protected.WaitsFor)
+		group.Recheck = rollout.Sooner(group.Recheck, protected.Recheck)
+	}
+	return []pool.Group{group}, nil
 }
 
 // Replace implements pool.Provider. Deleting a NodeClaim twice does no more than deleting it once.
@@ -50,7 +78,7 @@ func (*Provider) Replace(ctx context.Context, scope pool.Scope, order pool.Order
 	_, claims, err := read(ctx, scope)
 	for _, claim := range claims {
 		if claim.Metadata.Name == order.Member {
-			return pool.Delete(ctx, scope.Cluster.Dynamic.Resource(resource("nodeclaims")), order.Member, claim.Metadata.UID)
+			return pool.Delete(ctx, scope.Cluster.Dynamic.Resource(resourceOf("nodeclaims")), order.Member, claim.Metadata.UID)
 		}
 	}
 	return err
@@ -59,7 +87,7 @@ func (*Provider) Replace(ctx context.Context, scope pool.Scope, order pool.Order
 // read returns the pool's NodePool and its NodeClaims, from the cache.
 func read(ctx context.Context, scope pool.Scope) (nodePool, []nodeClaim, error) {
 	name := scope.Pool.Karpenter.NodePool
-	object, err := scope.Cluster.Custom(resource("nodepools"), "").Get(ctx, name)
+	object, err := scope.Cluster.Custom(resourceOf("nodepools"), "").Get(ctx, name)
 	if err != nil {
 		return nodePool{}, nil, err
 	}
@@ -70,6 +98,6 @@ func read(ctx context.Context, scope pool.Scope) (nodePool, []nodeClaim, error) 
 	if err != nil {
 		return nodePool{}, nil, err
 	}
-	claims, err := pool.Select[nodeClaim](ctx, scope.Cluster.Custom(resource("nodeclaims"), ""), labels.Set{nodePoolLabel: name})
+	claims, err := pool.Select[nodeClaim](ctx, scope.Cluster.Custom(resourceOf("nodeclaims"), ""), labels.Set{pool.NodePoolLabel: name})
 	return owner, claims, err
 }

@@ -9,8 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"stagger.dev/stagger/activities/guard"
+	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
 )
 
@@ -58,14 +61,111 @@ func TestANodeThatIsNotToBeDisruptedIsBlocked(t *testing.T) {
 	var claim nodeClaim
 	claim.Status.ProviderID = "id"
 	for value, blockedBy := range map[string]string{"true": "node n to lose the annotation karpenter.sh/do-not-disrupt", "false": ""} {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Annotations: map[string]string{doNotDisruptAnnotation: value}}}
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", Annotations: map[string]string{pool.DoNotDisruptAnnotation: value}}}
 		node.Spec.ProviderID = "id"
 		assert.Equal(t, blockedBy, claim.member(nodePool{}, pool.IndexNodes(node)).BlockedBy)
 	}
 }
 
+func TestTheTiersOwnProtectionBlocksNothing(t *testing.T) {
+	annotations := map[string]string{pool.DoNotDisruptAnnotation: "true", pool.KeptAnnotation: "us"}
+	assert.False(t, protectedByOthers(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}}))
+}
+
+func decode[T any](t *testing.T, text string) (value T) {
+	require.NoError(t, json.Unmarshal([]byte(text), &value))
+	return value
+}
+
+func driftedClaim(t *testing.T) []nodeClaim {
+	return decode[[]nodeClaim](t, `[{"metadata": {"name": "c", "labels": {"topology.kubernetes.io/zone": "a"}},
+		"status": {"capacity": {"cpu": "4"}, "conditions": [{"type": "Drifted", "status": "True"}]}}]`)
+}
+
+func TestBudgetsThatLeaveConsolidationUncappedAreWarnedOf(t *testing.T) {
+	const noDrift = `{"nodes": "0", "reasons": ["Drifted"]}`
+	for others, warned := range map[string]bool{
+		``:                                       true,
+		`, {"nodes": "1", "reasons": ["Empty"]}`: true,
+		`, {"nodes": "1", "schedule": "@daily"}`: true,
+		`, {"nodes": "10%"}`:                     false,
+	} {
+		owner := decode[nodePool](t, `{"spec": {"disruption": {"budgets": [`+noDrift+others+`]}}}`)
+		assert.Equal(t, warned, len(owner.group(driftedClaim(t), pool.Nodes{}).Warnings) > 0, others)
+	}
+}
+
+func TestWhyANodePoolLaunchesNothing(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"status": {"conditions": [{"type": "Ready", "status": "False"}, {"type": "NodeClassReady", "status": "False", "message": "no AMI"}]}}`: "NodeClassReady: no AMI",
+		`{"status": {"conditions": [{"type": "NodeRegistrationHealthy", "status": "False", "message": "no role"}]}}`:                             "NodeRegistrationHealthy: no role",
+		`{"status": {"conditions": [{"type": "NodeRegistrationHealthy", "status": "Unknown", "message": "awaiting reconciliation"}]}}`:           "",
+		`{"spec": {"limits": {"cpu": "10"}}, "status": {"resources": {"cpu": "8"}}}`:                                                             "the NodePool uses 8 of its limit of 10 cpu; raise spec.limits",
+		`{"spec": {"limits": {"nodes": 2}}, "status": {"resources": {"nodes": "2"}}}`:                                                            "the NodePool uses 2 of its limit of 2 nodes; raise spec.limits",
+		`{"spec": {"limits": {"cpu": "12"}}, "status": {"resources": {"cpu": "8"}}}`:                                                             "",
+	} {
+		object := &unstructured.Unstructured{}
+		require.NoError(t, utiljson.Unmarshal([]byte(text), &object.Object))
+		owner, err := pool.Decode[nodePool](object)
+		require.NoError(t, err)
+		assert.Equal(t, want, owner.group(driftedClaim(t), pool.Nodes{}).Trouble)
+	}
+}
+
+func TestANewClaimIsStartingUntilItIsInitialized(t *testing.T) {
+	for conditions, starting := range map[string]bool{
+		`[]`: true,
+		`[{"type": "Initialized", "status": "Unknown"}]`: true,
+		`[{"type": "Initialized", "status": "True"}]`:    false,
+		`[{"type": "Drifted", "status": "True"}]`:        false,
+	} {
+		claim := decode[nodeClaim](t, `{"status": {"conditions": `+conditions+`}}`)
+		assert.Equal(t, starting, claim.member(nodePool{}, pool.Nodes{}).Starting, conditions)
+	}
+}
+
+func TestAStaticPoolOwesAMachineForEachThatGoes(t *testing.T) {
+	group := decode[nodePool](t, `{"spec": {"replicas": 3}}`).group(driftedClaim(t), pool.Nodes{})
+	assert.Equal(t, pool.OneForOne, group.Mode)
+	assert.Equal(t, 2, group.Missing)
+}
+
+func TestAStaticPoolInSeveralZonesIsRefusedWhileItHasANodeToReplace(t *testing.T) {
+	owner := decode[nodePool](t, `{"spec": {"replicas": 2, "disruption": {"budgets": [{"nodes": "0"}]}}}`)
+	inZone := func(zone string) []nodeClaim {
+		return decode[[]nodeClaim](t, `[{"metadata": {"name": "d", "labels": {"topology.kubernetes.io/zone": "`+zone+`"}}}]`)
+	}
+	assert.Contains(t, owner.group(append(driftedClaim(t), inZone("b")...), pool.Nodes{}).Refusal, "one NodePool for each zone")
+	assert.Empty(t, owner.group(append(driftedClaim(t), inZone("a")...), pool.Nodes{}).Refusal)
+	assert.Empty(t, owner.group(append(driftedClaim(t), inZone("")...), pool.Nodes{}).Refusal)
+	assert.Empty(t, owner.group(append(inZone("a"), inZone("b")...), pool.Nodes{}).Refusal)
+}
+
+func TestAChangeThatKarpenterHasNotSeenIsWaitedFor(t *testing.T) {
+	owner := decode[nodePool](t, `{"metadata": {"generation": 2}, "status": {"conditions": [{"type": "NodeClassReady", "observedGeneration": 1}]}}`)
+	assert.Contains(t, owner.group(nil, pool.Nodes{}).WaitsFor, "Karpenter to see the change")
+	owner.Status.Conditions[0].ObservedGeneration = 2
+	assert.Empty(t, owner.group(nil, pool.Nodes{}).WaitsFor)
+}
+
+func TestAZoneThatTheRequirementsDropIsNotServed(t *testing.T) {
+	for requirement, served := range map[string]bool{`"In", "values": ["a"]`: true, `"In", "values": ["b"]`: false, `"NotIn", "values": ["a"]`: false} {
+		owner := decode[nodePool](t, `{"spec": {"template": {"spec": {"requirements": [{"key": "topology.kubernetes.io/zone", "operator": `+requirement+`}]}}}}`)
+		assert.Equal(t, served, owner.group(driftedClaim(t), pool.Nodes{}).Destination.Serves("a"), requirement)
+	}
+}
+
+func TestAProtectedPodBlocksItsNodeUnlessItIsAPlaceholderOrHasEnded(t *testing.T) {
+	placeholder, ended := annotated("true", time.Time{}), annotated("true", time.Time{})
+	placeholder.Labels = map[string]string{drain.ActionLabel: drain.PlaceholderComponent}
+	ended.Status.Phase = corev1.PodSucceeded
+	pods := []*corev1.Pod{placeholder, ended}
+	assert.Empty(t, ruleAll(pods, time.Time{}).WaitsFor)
+	assert.NotEmpty(t, ruleAll(append(pods, annotated("true", time.Time{})), time.Time{}).WaitsFor)
+}
+
 func annotated(value string, started time.Time) *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{doNotDisruptAnnotation: value}}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{pool.DoNotDisruptAnnotation: value}}}
 	pod.Status.StartTime = &metav1.Time{Time: started}
 	return pod
 }

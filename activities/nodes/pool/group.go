@@ -1,9 +1,11 @@
 package pool
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/rollout"
 )
@@ -30,6 +32,10 @@ type Group struct {
 	// Missing counts the machines that the provider wants and doesn't have. Trouble is its own reason why.
 	Missing int
 	Trouble string
+	// MayMerge says that machines differ in size, so that one may take the place of several.
+	MayMerge bool
+	// Destination is needed in a mode that follows demand.
+	Destination Destination
 
 	// CanSurge needs a Surger and the mode OneForOne. WhyNoSurge is for a warning, and is read only without CanSurge.
 	CanSurge   bool
@@ -65,6 +71,20 @@ type Group struct {
 	Recheck time.Duration
 }
 
+// A Destination is where the pods of a drained node find room, in a group that follows demand.
+type Destination struct {
+	// Selector matches the nodes that may take them. The tier narrows it to those that are up to date.
+	Selector labels.Selector
+	// Unserved lists the zones of outdated members in which no such node is to be had, and Advice says how to change that.
+	Unserved []string
+	Advice   string
+	// OldNodesStay says that a drained node keeps its local volumes, so that their pods could never start again.
+	OldNodesStay bool
+}
+
+// Serves reports whether the destination has, or can get, nodes in a zone.
+func (d Destination) Serves(zone string) bool { return !slices.Contains(d.Unserved, zone) }
+
 // A Member is one machine of a group.
 //
 // It is Starting, then in service, then Asked to go, then Leaving, and then no longer listed. Any of these may be left
@@ -76,8 +96,6 @@ type Member struct {
 	Node *corev1.Node
 	// Zone is the provider's word, for when there is no Node.
 	Zone string
-	// Born is when the machine was asked for. The mode Elastic needs it.
-	Born time.Time
 	// Outdated is judged against the request's goal. So in a rollback, it is true of the machines that have the change.
 	Outdated bool
 	// Starting says that the provider doesn't count it as in service yet. It is down then, even with a Ready node.
@@ -94,6 +112,9 @@ type Member struct {
 	Shrinks bool
 	// Leaving says that the provider is removing it. It no longer takes a place in the group.
 	Leaving bool
+	// Retired says that a Leaving member will never serve again, though its node may stay for long. Nothing waits for it
+	// to go, and its node stays cordoned.
+	Retired bool
 
 	// Trouble is the provider's own reason why it has not joined, or not gone.
 	Trouble string

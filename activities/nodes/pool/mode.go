@@ -4,11 +4,11 @@ package pool
 //
 // The methods of Mode are all the ways in which the tier treats the modes differently:
 //
-//	                  OneForOne  InPlace  Elastic
-//	KeepsNode         no         yes      no
-//	RunsAction        no         yes      no
-//	CountsUnjoined    yes        yes      no
-//	FollowsDemand     no         no       yes
+//	                OneForOne  InPlace  Elastic  Migration
+//	KeepsNode       no         yes      no       no
+//	RunsAction      no         yes      no       yes
+//	FollowsDemand   no         no       yes      yes
+//	SpansTwoPools   no         no       no       yes
 type Mode int
 
 const (
@@ -18,20 +18,23 @@ const (
 	InPlace
 	// Elastic is a group whose machines come and go with demand, so that none is owed for one that is removed.
 	Elastic
+	// Migration is a pool together with its successor. The members of the first are outdated, and those of the second are not.
+	Migration
 )
 
 // KeepsNode reports whether a member's node is expected to outlive its replacement. The tier then waits for that node
 // and uncordons it, where otherwise it waits for a new one.
 func (m Mode) KeepsNode() bool { return m == InPlace }
 
-// RunsAction reports whether Replace starts an action whose outcome the provider may never learn, so that Member.Asked
-// may stay set for ever. A rollback or a cleanup then waits for it only so long.
-func (m Mode) RunsAction() bool { return m == InPlace }
+// RunsAction reports whether Replace may start an action whose outcome the provider never learns, so that Member.Asked
+// stays set for ever. A rollback or a cleanup then waits for it only so long.
+func (m Mode) RunsAction() bool { return m == InPlace || m == Migration }
 
-// CountsUnjoined reports whether a machine that has no node takes a place in the group. It then counts as down, and is
-// replaced if it is outdated. In an elastic group, whoever asked for the machine also gives up on it.
-func (m Mode) CountsUnjoined() bool { return m != Elastic }
+// FollowsDemand reports whether machines are launched for pods that are pending, whoever's they are, and not for the
+// machines that go. The tier then reserves room for a node's pods before it drains the node, and waits for no replacement
+// afterwards. A machine that is starting or leaving takes no place, and whoever asked for one also gives up on it.
+func (m Mode) FollowsDemand() bool { return m == Elastic || m == Migration }
 
-// FollowsDemand reports whether machines are launched for other causes than the rollout, and in any zone. A new member
-// then doesn't show that the rollout has changed the group, and a move waits only for those launched during its drain.
-func (m Mode) FollowsDemand() bool { return m == Elastic }
+// SpansTwoPools reports whether the up-to-date members are a pool of their own. They are the rollout's to answer for even
+// if they were there before it, and an outdated member that joins shows nothing about them.
+func (m Mode) SpansTwoPools() bool { return m == Migration }

@@ -3,18 +3,13 @@ package pool
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/kube"
-)
-
-const (
-	// ReplacingAnnotation is on a Node from its cordon until it is handed back.
-	ReplacingAnnotation = "stagger.dev/replacing"
-	// ActionAnnotation is where a provider may keep a mark of its own. It goes with ReplacingAnnotation.
-	ActionAnnotation = "stagger.dev/action"
 )
 
 // Nodes is the cluster's nodes at one moment.
@@ -44,6 +39,12 @@ func IndexNodes(all ...*corev1.Node) Nodes {
 		}
 	}
 	return nodes
+}
+
+// Select returns the nodes whose labels match, sorted by name.
+func (n Nodes) Select(selector labels.Selector) []*corev1.Node {
+	unselected := func(node *corev1.Node) bool { return !selector.Matches(labels.Set(node.Labels)) }
+	return slices.DeleteFunc(slices.Clone(n.All), unselected)
 }
 
 // EditNode changes the live node by compare-and-swap, and reports whether it wrote. After a conflict it calls edit

@@ -24,6 +24,8 @@ type Condition struct {
 	Status  string `json:"status"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// ObservedGeneration is zero if the controller doesn't say.
+	ObservedGeneration int64 `json:"observedGeneration"`
 }
 
 // Conditions is status.conditions.

@@ -3,7 +3,7 @@
 // Begin with Provider, which is all that a provider must implement, and with Group, which is what it reports. Mode says
 // how the machines of a group succeed each other. Preparer, Surger, Balancer and Cleaner are optional.
 //
-// A new provider is a package beside this one, a field in plan.Pool and a line in worker/kinds.go. Package karpenter is
+// A new provider is a package beside this one, a field in plan.Pool and a line in worker/kinds.go. Package inplace is
 // the smallest example. State each interface that it implements, as in `var _ pool.Surger = (*Provider)(nil)`, so that a
 // misspelt method fails to compile. Whatever else is forgotten, Validate names in the preflight.
 package pool

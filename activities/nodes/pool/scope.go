@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/fitness"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -24,6 +25,9 @@ type Baseline struct {
 	Outdated []string       `json:"outdated,omitempty"`
 	Current  []string       `json:"current,omitempty"`
 	Earlier  rollout.Opaque `json:"earlier,omitempty"`
+	// Standard is what new nodes are held to, and Zones counts the outdated members by zone. A baseline of format 1 may lack both.
+	Standard *fitness.Standard `json:"standard,omitempty"`
+	Zones    map[string]int    `json:"zones,omitempty"`
 }
 
 // Has reports whether the member was there before the rollout.

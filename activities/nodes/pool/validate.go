@@ -20,7 +20,7 @@ func Validate(provider Provider, group Group) error {
 	switch {
 	case group.ID == "":
 		mistake = "a group with no ID"
-	case !slices.Contains([]Mode{OneForOne, InPlace, Elastic}, group.Mode):
+	case !slices.Contains([]Mode{OneForOne, InPlace, Elastic, Migration}, group.Mode):
 		mistake = "a group with no Mode"
 	case needsPreparer && !prepares:
 		mistake = "a group to prepare, but is no pool.Preparer"
@@ -34,8 +34,8 @@ func Validate(provider Provider, group Group) error {
 		mistake = "a member in a load balancer, but is no pool.Balancer"
 	case group.Mode.KeepsNode() && anyMember(func(m Member) bool { return m.Node == nil }):
 		mistake = "a member with no Node, which the mode InPlace needs"
-	case group.Mode.FollowsDemand() && anyMember(func(m Member) bool { return m.Born.IsZero() }):
-		mistake = "a member with no Born, which the mode Elastic needs"
+	case group.Mode.FollowsDemand() && group.Destination.Selector == nil:
+		mistake = "a group that follows demand, with no Destination"
 	default:
 		return nil
 	}

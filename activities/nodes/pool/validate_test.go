@@ -3,10 +3,10 @@ package pool_test
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/pool"
@@ -28,9 +28,10 @@ func TestAGroupNeedsOnlyAnIDAModeAndWhatItsModeReads(t *testing.T) {
 	for mode, member := range map[pool.Mode]pool.Member{
 		pool.OneForOne: {ID: "m"},
 		pool.InPlace:   {ID: "m", Node: &corev1.Node{}},
-		pool.Elastic:   {ID: "m", Born: time.Unix(1, 0)},
+		pool.Elastic:   {ID: "m"},
 	} {
-		assert.NoError(t, pool.Validate(minimal{}, pool.Group{ID: "g", Mode: mode, Members: []pool.Member{member}}))
+		group := pool.Group{ID: "g", Mode: mode, Members: []pool.Member{member}, Destination: pool.Destination{Selector: labels.Everything()}}
+		assert.NoError(t, pool.Validate(minimal{}, group))
 	}
 }
 
@@ -45,7 +46,7 @@ func TestWhatAProviderHasForgottenIsNamedAndNotRetried(t *testing.T) {
 		"no mode":              {func(g *pool.Group) { g.Mode = 0 }, "no Mode", false},
 		"no member ID":         {func(g *pool.Group) { g.Members[0].ID = "" }, "a member with no ID", false},
 		"in place, no node":    {func(g *pool.Group) { g.Mode = pool.InPlace }, "no Node", false},
-		"elastic, no birth":    {func(g *pool.Group) { g.Mode = pool.Elastic }, "no Born", false},
+		"elastic, no room":     {func(g *pool.Group) { g.Mode = pool.Elastic }, "no Destination", false},
 		"a change":             {func(g *pool.Group) { g.Change = &rollout.Change{} }, "no pool.Preparer", true},
 		"other preparation":    {func(g *pool.Group) { g.Unprepared = true }, "no pool.Preparer", true},
 		"a surge":              {func(g *pool.Group) { g.CanSurge = true }, "no pool.Surger", true},

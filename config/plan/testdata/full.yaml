@@ -23,12 +23,13 @@ tiers:
       zoneOrder: [us-west-2a]
       maxSurge: 1
       maxUnavailable: 0
-      drain: {deleteEmptyDirData: true, stopFirst: "app=debezium"}
+      drain: {deleteEmptyDirData: true, stopFirst: "app=debezium", exceptions: [{namespace: batch, selector: app=report, evictJobs: true}]}
       pools:
         - {name: TestA, aws: {autoScalingGroup: "${cluster}-a", launchTemplateVersion: $Latest}}
         - {name: TestB, clusterAPI: {machineDeployment: fleet/test-b, managementCluster: mgmt}}
         - {name: TestC, karpenter: {nodePool: general}}
         - {name: TestD, inPlace: {selector: pool=metal, action: reboot}}
+        - {name: TestE, migrate: {from: pool=blue, to: pool=green, action: remove}}
     afterFirstWave:
       - approval: first-zone
     betweenWaves:

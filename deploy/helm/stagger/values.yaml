@@ -45,7 +45,9 @@ rbac:
   # What each provider of node pools needs beside `nodePools`. A management cluster needs clusterAPI alone: switch
   # `workloads` off there.
   aws: false
+  # These two may create pods in settings.placeholders.namespace, which defaults to the lock namespace.
   karpenter: false
+  migrate: false
   clusterAPI: false
   # The namespaces in which node actions may run a Job. Such a Job is privileged.
   jobNamespaces: []

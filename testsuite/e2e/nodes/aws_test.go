@@ -31,20 +31,22 @@ func TestEveryWayToNameAVersionReplacesEachOutdatedInstanceOnceAndThenNothing(t 
 	r.group(cloud, "default", "", func(g *clouds.Group) { g.Version = "$Default" }, "a")
 	r.group(cloud, "unnamed", "", func(g *clouds.Group) { g.Version = "" }, "a")
 	r.group(cloud, "configuration", "", func(g *clouds.Group) { g.LaunchConfiguration = "old" }, "a")
+	r.group(cloud, "image", "", func(g *clouds.Group) { g.Mixed, g.Image = true, "ami-old" }, "a")
 	r.group(cloud, "mixed", "launchTemplateVersion: 2", func(g *clouds.Group) { g.Mixed, g.Override = true, "1" }, "a", "a")
 	r.deploy()
 	r.Worker()
 	// A look just before the templates are edited must not be what the rollout goes by.
 	all := r.pools
-	r.pools = all[:4]
+	r.pools = all[:5]
 	r.Run("run", r.plan())
 	require.Empty(t, cloud.Retired())
 
 	cloud.Publish()
 	cloud.Edit("unnamed", func(g *clouds.Group) { g.Default = 2 })
 	cloud.Edit("configuration", func(g *clouds.Group) { g.LaunchConfiguration = "new" })
+	cloud.Edit("image", func(g *clouds.Group) { g.Image = "ami-new" })
 	outdated := []string{cloud.Group("mixed").Instances[0].Node}
-	for _, pool := range []string{"latest", "unnamed", "configuration"} {
+	for _, pool := range []string{"latest", "unnamed", "configuration", "image"} {
 		outdated = append(outdated, cloud.Group(pool).Instances[0].Node)
 	}
 	r.pools = all
@@ -131,7 +133,7 @@ func TestAnInstanceIsTerminatedOnlyOnceItsTargetsHaveDrainedAndAnAbortPutsItBack
 	r.roll("maxSurge: 0")
 	r.waitsFor("load balancers to let go of")
 	r.Run("abort", r.Name)
-	assert.Equal(t, "healthy", cloud.Group("p").Instances[0].Target)
+	r.until("the target to be healthy again", func() bool { return cloud.Group("p").Instances[0].Target == "healthy" })
 	r.requireClean()
 
 	cloud.Edit("p", func(g *clouds.Group) { g.KeepDraining = false })

@@ -29,13 +29,17 @@ func (r *rig) fourPools(cloud clouds.Cloud, others int) (original []string) {
 	r.pool(cloud, "TestB", slices.Repeat([]string{"us-west-2b"}, others)...)
 	r.pool(cloud, "TestC", slices.Repeat([]string{"us-west-2a"}, others)...)
 	r.pool(cloud, "TestD", slices.Repeat([]string{"us-west-2b"}, others)...)
-	r.deploy(sandbox.Deployment("web", 4, r.here()), sandbox.DisruptionBudget("web", "web", 1), sandbox.DaemonSet("agent", r.here()))
+	r.deploy(sandbox.Deployment("web", 4, r.here(), takesCPU()), sandbox.DisruptionBudget("web", "web", 1), sandbox.DaemonSet("agent", r.here()))
 	cloud.Publish()
 	return r.nodeNames()
 }
 
 func (r *rig) requireRolledZoneByZone(cloud clouds.Cloud, original []string) {
 	r.t.Helper()
+	if followsDemand(cloud) {
+		r.requireMovedZoneByZone(cloud, original)
+		return
+	}
 	short := 1
 	if _, surges := cloud.(*clouds.AWS); surges {
 		short = 0
@@ -49,6 +53,22 @@ func (r *rig) requireRolledZoneByZone(cloud clouds.Cloud, original []string) {
 	if _, inPlace := cloud.(*clouds.Metal); !inPlace {
 		assert.Len(r.t, r.nodes(clouds.VersionLabel+"=2"), len(original))
 	}
+	r.requireClean()
+}
+
+// requireMovedZoneByZone is requireRolledZoneByZone for pools that keep no size.
+func (r *rig) requireMovedZoneByZone(cloud clouds.Cloud, original []string) {
+	r.t.Helper()
+	seen := r.seen()
+	seen.Require(r.t, referee.SuccessorFirst(clouds.VersionLabel+"=2"), referee.DrainedFirst("app=web"), referee.AtMostDown("app=web", 1))
+	assert.Equal(r.t, "us-west-2a, then us-west-2b", seen.Judge(referee.DrainsInTurn(zone, "app=web"))[0].Seen)
+	assert.Len(r.t, seen.Disrupted("app=web"), 4, "each pod moves once")
+	assert.ElementsMatch(r.t, original, r.cordons())
+	if _, migrates := cloud.(*clouds.Managed); migrates {
+		r.requireRetired(clouds.VersionLabel + "=1")
+		return
+	}
+	assert.ElementsMatch(r.t, original, cloud.Retired(), "each node is replaced once")
 	r.requireClean()
 }
 

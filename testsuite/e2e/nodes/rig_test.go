@@ -6,6 +6,7 @@ package nodes_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,7 +29,7 @@ import (
 var suite = harness.Suite{
 	Sandbox: sandbox.Shared{Options: sandbox.Options{NoNodes: true, Audit: true}},
 	Rights: []string{
-		"rbac.nodePools=true,rbac.aws=true,rbac.clusterAPI=true,rbac.karpenter=true,rbac.jobNamespaces={$NAMESPACE}," +
+		"rbac.nodePools=true,rbac.aws=true,rbac.clusterAPI=true,rbac.karpenter=true,rbac.migrate=true,rbac.jobNamespaces={$NAMESPACE}," +
 			"rbac.namespaces={$NAMESPACE},settings.lockNamespace=$NAMESPACE",
 	},
 }
@@ -77,6 +79,34 @@ func (r *rig) clusterAPI() *clouds.ClusterAPI {
 
 func (r *rig) karpenter() *clouds.Karpenter { return clouds.NewKarpenter(r.t, r.site) }
 
+func (r *rig) managed() *clouds.Managed {
+	cloud := clouds.NewManaged(r.t, r.site)
+	r.Settings(cloud.Settings())
+	return cloud
+}
+
+// followsDemand reports whether a cloud adds machines for pending pods, and keeps no size.
+func followsDemand(cloud clouds.Cloud) bool {
+	switch cloud.(type) {
+	case *clouds.Karpenter, *clouds.Managed:
+		return true
+	}
+	return false
+}
+
+// addsCapacity reports whether a cloud gives a new node before an old one goes.
+func addsCapacity(cloud clouds.Cloud) bool {
+	_, surges := cloud.(*clouds.AWS)
+	return surges || followsDemand(cloud)
+}
+
+// takesCPU makes each pod ask for so much that two fill a node of a pool that follows demand.
+func takesCPU() sandbox.Option {
+	return sandbox.Template(func(template *corev1.PodTemplateSpec) {
+		template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}
+	})
+}
+
 func (r *rig) metal() *clouds.Metal {
 	cloud := clouds.NewMetal(r.t, r.site)
 	r.Settings(cloud.Settings())
@@ -97,6 +127,7 @@ func providers(t *testing.T, metal func(*rig) *clouds.Metal, test func(*testing.
 		"aws":        func(r *rig) clouds.Cloud { return r.aws() },
 		"clusterAPI": func(r *rig) clouds.Cloud { return r.clusterAPI() },
 		"karpenter":  func(r *rig) clouds.Cloud { return r.karpenter() },
+		"migrate":    func(r *rig) clouds.Cloud { return r.managed() },
 		"inPlace":    func(r *rig) clouds.Cloud { return metal(r) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -247,12 +278,34 @@ func (r *rig) patchNode(name, patch string, subresources ...string) {
 // requireClean requires that nothing of the rollout is left but its rollback record.
 func (r *rig) requireClean() {
 	r.t.Helper()
-	ctx, all := r.t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=stagger,!stagger.dev/record"}
 	r.seen().Require(r.t, referee.NoLitter(r.Name))
 	for _, node := range r.nodes() {
 		require.NotContains(r.t, node.Labels, corev1.LabelNodeExcludeBalancers, node.Name)
 		require.Empty(r.t, node.Annotations, node.Name)
 	}
+	r.requireNoObjectsLeft()
+	require.Empty(r.t, slices.DeleteFunc(r.Status(r.Name).Left, func(left string) bool { return strings.Contains(left, "not rolled back") }))
+}
+
+// requireRetired is requireClean for a migration that leaves the nodes of a selector cordoned, and lists them. It removes them.
+func (r *rig) requireRetired(selector string) {
+	r.t.Helper()
+	left := strings.Join(r.Status(r.Name).Left, "\n")
+	retired := r.nodes(selector)
+	require.NotEmpty(r.t, retired)
+	for _, node := range retired {
+		require.True(r.t, node.Spec.Unschedulable, node.Name)
+		require.Equal(r.t, []string{"stagger.dev/retired"}, slices.Collect(maps.Keys(node.Annotations)))
+		require.Contains(r.t, left, node.Name)
+		require.NoError(r.t, r.Cluster.RemoveNode(r.t.Context(), node.Name))
+	}
+	r.seen().Require(r.t, referee.NoLitter(r.Name))
+	r.requireNoObjectsLeft()
+}
+
+func (r *rig) requireNoObjectsLeft() {
+	r.t.Helper()
+	ctx, all := r.t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=stagger,!stagger.dev/record"}
 	leases, err := r.Cluster.Client.CoordinationV1().Leases(r.Namespace).List(ctx, all)
 	require.NoError(r.t, err)
 	require.Empty(r.t, leases.Items)
@@ -262,5 +315,4 @@ func (r *rig) requireClean() {
 	jobs, err := r.Cluster.Client.BatchV1().Jobs(r.Namespace).List(ctx, all)
 	require.NoError(r.t, err)
 	require.Empty(r.t, jobs.Items)
-	require.Empty(r.t, slices.DeleteFunc(r.Status(r.Name).Left, func(left string) bool { return strings.Contains(left, "not rolled back") }))
 }

@@ -14,8 +14,6 @@ import (
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-const stopFirst = "drain: {stopFirst: app=cdc}"
-
 // connector is a Recreate singleton on the pool's one node. It doesn't stop until it is released.
 func (r *rig) connector() {
 	r.oneNode(r.metal(), sandbox.Deployment("cdc", 1, r.here(), sandbox.Recreate()))
@@ -35,21 +33,22 @@ func (r *rig) waitTerminating(selector string) {
 	require.NoError(r.t, err)
 }
 
-func TestEvictingARecreatePodOverlapsItAndThePlanWarnsOfThat(t *testing.T) {
+func TestAllowOverlapEvictsARecreatePodAndThePlanSaysSo(t *testing.T) {
 	r := newRig(t)
 	r.connector()
-	assert.Contains(t, unwrapped(r.Run("plan", r.plan())), "cdc has the strategy Recreate")
-	r.roll()
+	const overlap = "drain: {allowOverlap: true}"
+	assert.Contains(t, unwrapped(r.Run("plan", r.plan(overlap))), "while the old ones are stopping: Deployment "+r.Namespace+"/cdc")
+	r.roll(overlap)
 	_, err := r.Cluster.WaitPods(t.Context(), r.Namespace, "app=cdc", 2)
 	require.NoError(t, err)
 	assert.False(t, r.seen().Judge(referee.NeverTwoAlive("app=cdc")).Passed())
 }
 
-func TestStopFirstNeverHasTwoPodsAliveThoughItsWorkerIsKilled(t *testing.T) {
+func TestARecreateDeploymentNeverHasTwoPodsAliveThoughItsWorkerIsKilled(t *testing.T) {
 	r := newRig(t)
 	r.connector()
 	worker := r.Worker()
-	r.Run("run", "--detach", r.plan(stopFirst))
+	r.Run("run", "--detach", r.plan())
 	r.waitTerminating("app=cdc")
 	worker.Kill()
 	r.Cluster.ReleaseAll(r.Namespace)
@@ -64,7 +63,7 @@ func TestAnAbortWaitsForAStoppingPodAndScalesItsDeploymentBack(t *testing.T) {
 	r := newRig(t)
 	r.connector()
 	allow := r.Cluster.DenyEvictions(t, r.Namespace, http.StatusForbidden, "not yet")
-	r.roll(stopFirst)
+	r.roll()
 	// A scale-down asks no webhook, so the stop has to.
 	r.waitsFor("denied the request: not yet")
 	allow()
@@ -78,11 +77,42 @@ func TestAnAbortWaitsForAStoppingPodAndScalesItsDeploymentBack(t *testing.T) {
 	r.requireClean()
 }
 
+func TestRecreateDeploymentsDontKeepANodeThatIsDownFromBeingReplaced(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	node := r.oneNode(cloud, sandbox.Deployment("cdc", 1, r.here(), sandbox.Recreate()), sandbox.Deployment("pair", 2, r.here(), sandbox.Recreate()))
+	require.NoError(t, r.Cluster.SetNodeReady(t.Context(), node, false))
+	r.roll("progressTimeout: 3s")
+	r.reaches(rollout.Completed)
+	assert.Len(t, cloud.Retired(), 1)
+	r.requireReplicas("cdc", 1)
+	r.requireReplicas("pair", 2)
+	r.seen().Require(t, referee.NeverTwoAlive("app=cdc"))
+	r.requireClean()
+}
+
+func TestARecreateDeploymentWhosePodsAllCrashIsStillStoppedFirst(t *testing.T) {
+	r := newRig(t)
+	node := r.oneNode(r.metal(), sandbox.Deployment("cdc", 2, r.here(), sandbox.Recreate()))
+	pods, err := r.Cluster.Pods(t.Context(), r.Namespace, "app=cdc")
+	require.NoError(t, err)
+	for _, pod := range pods {
+		require.Equal(t, node, pod.Spec.NodeName)
+		require.NoError(t, r.Cluster.SetOutcome(t.Context(), r.Namespace, pod.Name, sandbox.CrashLoop))
+	}
+	r.roll().RequireExit(0)
+	r.requireReplicas("cdc", 2)
+	for _, state := range r.seen().Replay() {
+		require.LessOrEqual(t, len(state.Pods("app=cdc")), 2)
+	}
+	r.requireClean()
+}
+
 func TestStopFirstTakesThePodsOfALargerDeploymentOneAtATime(t *testing.T) {
 	r := newRig(t)
 	r.oneNode(r.metal(), sandbox.Deployment("cdc", 2, r.here()), sandbox.DisruptionBudget("cdc", "cdc", 2))
 	r.Cluster.Script(r.Namespace, "", sandbox.Script{Stop: sandbox.Span{Min: 200 * time.Millisecond}})
-	r.roll(stopFirst).RequireExit(0)
+	r.roll("drain: {stopFirst: app=cdc}").RequireExit(0)
 	r.requireReplicas("cdc", 2)
 	for _, state := range r.seen().Replay() {
 		require.LessOrEqual(t, len(state.Pods("app=cdc")), 2)

@@ -29,7 +29,7 @@ const (
 const readmePlan = `
 tiers:
   - name: ingesters
-    workloads: {namespace: $NAMESPACE, selector: app=ingester, images: {app: "app:2"}, maxUnavailable: 2}
+    workloads: {namespace: $NAMESPACE, selector: app=ingester, images: {app: "app:2"}, strategy: OnDelete, maxUnavailable: 2}
     afterFirstWave:
       - approval: first-zone
   - name: api
@@ -54,6 +54,7 @@ func newJob(t *testing.T) *job {
 	for _, workload := range workloads {
 		switch workload := workload.(type) {
 		case *appsv1.StatefulSet:
+			workload.Spec.UpdateStrategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
 			probed(&workload.Spec.Template)
 			j.gate.mount(&workload.Spec.Template)
 		case *appsv1.Deployment:

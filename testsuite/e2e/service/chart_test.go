@@ -97,7 +97,7 @@ func TestAKindOfTierThatIsSwitchedOffIsRefusedBeforeAnyChange(t *testing.T) {
 func TestTheAPIServerAcceptsTheChartWithEverythingSwitchedOn(t *testing.T) {
 	t.Parallel()
 	workers, _ := install(t, suite.Service(t),
-		"rbac.canary=true,rbac.vitess=true,rbac.nodePools=true,rbac.clusterAPI=true,rbac.karpenter=true",
+		"rbac.canary=true,rbac.vitess=true,rbac.nodePools=true,rbac.clusterAPI=true,rbac.karpenter=true,rbac.migrate=true",
 		"rbac.aws=true,rbac.jobNamespaces={default}",
 		"temporal.tls.enabled=true,temporal.tls.serverName=t,temporal.tls.clientSecret=a,temporal.tls.caSecret=b,temporal.apiKeySecret=c",
 		"kubeconfigSecret=d,extraEnv[0].name=X,extraEnv[0].value=x,podLabels.team=db",

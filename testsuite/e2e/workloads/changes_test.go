@@ -187,7 +187,7 @@ func TestNoWorkloadChangesUntilAMigrationIsSeenToSucceed(t *testing.T) {
 	background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	require.NoError(t, s.Cluster.Client.BatchV1().Jobs(s.Namespace).Delete(t.Context(), "migrate", background))
 	s.Run("resume", s.Name)
-	s.waitHalt("deleted before it was seen to be ready")
+	s.waitHalt("it is gone, so run the plan again with --replace")
 
 	pod := `{apiVersion: v1, kind: Pod, metadata: {name: migrate}, spec: {restartPolicy: Never, containers: [{name: app, image: "app:fail"}]}}`
 	run = s.Start("run", "--replace", s.tier("manifests: [manifests.yaml, "+pod+"]"))

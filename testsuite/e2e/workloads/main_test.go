@@ -23,7 +23,7 @@ import (
 )
 
 var suite = harness.Suite{
-	Sandbox: sandbox.Shared{Options: sandbox.Options{Audit: true, Controllers: []string{"resourcequota"}}},
+	Sandbox: sandbox.Shared{Options: sandbox.Options{Audit: true, Controllers: []string{"resourcequota", "ttl-after-finished"}}},
 	// The extra rules are for what the tests' manifests hold.
 	Rights: []string{
 		"rbac.extraRules[0].apiGroups={*},rbac.extraRules[0].verbs={get,list,watch,create,patch,delete}," +
@@ -230,10 +230,13 @@ func inZone(zone string, replicas int32, options ...sandbox.Option) *appsv1.Stat
 	return sandbox.StatefulSet("db-"+zone, replicas, append(options, sandbox.OnDelete(), sandbox.InZone(zone), sandbox.Label("app", "db"))...)
 }
 
+// flatten puts a text on one line, with single spaces.
+func flatten(text string) string { return strings.Join(strings.Fields(text), " ") }
+
 func requireAll(t *testing.T, text string, phrases ...string) {
 	t.Helper()
 	// Output is wrapped and indented.
-	flat := strings.Join(strings.Fields(text), " ")
+	flat := flatten(text)
 	for _, phrase := range phrases {
 		require.Contains(t, flat, phrase)
 	}

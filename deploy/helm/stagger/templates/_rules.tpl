@@ -6,10 +6,15 @@
 {{- if or $on.workloads $on.vitess $on.nodePools }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- end }}
+{{- if $on.workloads }}
+# For the claims in manifests, which may bind only on first use.
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+{{- end }}
 {{- if $on.nodePools }}
 {{- include "stagger.podRules" . }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
-- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, services], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
 # For drain.stopFirst.
@@ -17,8 +22,10 @@
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
 {{- if $on.clusterAPI }}
-- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets], verbs: [list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters, machinedeployments, machinedrainrules, machinesets], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch, delete]}
+# Each provider has a kind of its own for the control plane, whose version decides whether a Machine can be created.
+- {apiGroups: [controlplane.cluster.x-k8s.io], resources: ["*"], verbs: [list, watch]}
 {{- end }}
 {{- if $on.karpenter }}
 - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
@@ -39,10 +46,11 @@
 {{- if $on.workloads }}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch, patch]}
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+# For canaries, and for manifests that set replicas.
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 {{- end }}
 {{- if $on.canary }}
 - {apiGroups: [apps], resources: [deployments], verbs: [create, update, delete]}
-- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, update, patch]}
@@ -82,4 +90,9 @@
 {{/* Rules in the namespaces in which node actions run their Jobs. */}}
 {{- define "stagger.jobRules" }}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+{{- end }}
+
+{{/* Rules in the namespace of the pods that hold room for those of a node. */}}
+{{- define "stagger.placeholderRules" }}
+- {apiGroups: [""], resources: [pods], verbs: [create]}
 {{- end }}

@@ -24,12 +24,16 @@ subjects:
 
 {{- with .Values.rbac }}
 {{- if and .canary (not .workloads) }}{{ fail "rbac.canary needs rbac.workloads" }}{{ end }}
-{{- if and (or .aws .karpenter .jobNamespaces) (not .nodePools) }}{{ fail "rbac.aws, rbac.karpenter and rbac.jobNamespaces need rbac.nodePools" }}{{ end }}
+{{- if and (or .aws .karpenter .migrate .jobNamespaces) (not .nodePools) }}{{ fail "rbac.aws, rbac.karpenter, rbac.migrate and rbac.jobNamespaces need rbac.nodePools" }}{{ end }}
 {{- if .create }}
 {{- include "stagger.grant" (dict "root" $ "purpose" "cluster" "namespace" "") }}
 {{- include "stagger.grant" (dict "root" $ "purpose" "lock" "namespace" $.Values.settings.lockNamespace) }}
 {{- range .namespaces | default (list "") }}
 {{- include "stagger.grant" (dict "root" $ "purpose" "tier" "namespace" .) }}
+{{- end }}
+{{- if or .karpenter .migrate }}
+{{- $namespace := dig "placeholders" "namespace" "" $.Values.settings | default $.Values.settings.lockNamespace }}
+{{- include "stagger.grant" (dict "root" $ "purpose" "placeholder" "namespace" $namespace) }}
 {{- end }}
 {{- range .jobNamespaces }}
 {{- include "stagger.grant" (dict "root" $ "purpose" "job" "namespace" .) }}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package action
+
+import "syscall"
+
+func detached() *syscall.SysProcAttr { return nil }

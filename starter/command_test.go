@@ -1,0 +1,23 @@
+package starter
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestACommandThatWouldGoToAnotherClusterIsRefused(t *testing.T) {
+	for line, refused := range map[string]bool{
+		"helm upgrade shop .":                      false,
+		"helm upgrade shop . --kube-context eu-1":  false,
+		"kubectl apply --context=eu-1 -f .":        false,
+		"helm upgrade shop . --kube-context us-1":  true,
+		"kubectl apply --context=us-1 -f .":        true,
+		"kubectl apply --kubeconfig other -f .":    true,
+		"helm upgrade --kube-apiserver=https://us": true,
+	} {
+		err := userCommand{words: strings.Fields(line)}.followsEnvironment([]string{"STAGGER_CONTEXT=eu-1"})
+		assert.Equal(t, refused, err != nil, line)
+	}
+}

@@ -1,0 +1,266 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"stagger.dev/stagger/rollout"
+)
+
+// takeover begins a rollout from what its clusters know of its name. It reports a used idempotency key, waits for a rollout that
+// another installation has open, and takes that over once it has stopped. inheritance.go has what the checkpoint then gains.
+type takeover struct {
+	state     *rolloutState
+	journal   *journal
+	preflight *preflight
+	cleaner   *cleaner
+	// failedTries counts, for each cluster that has passed its preflight, how often it could not be read or taken over.
+	failedTries map[string]int
+}
+
+// arrival is what a rollout keeps until it knows what its clusters say of its name.
+type arrival struct {
+	// OwnID is the rollout's ID unless it inherits one.
+	OwnID string `json:"ownID"`
+	// Replace is --replace.
+	Replace bool `json:"replace,omitempty"`
+	// Undo is set for a rollback that has only the records to go by.
+	Undo *rollout.UndoRequest `json:"undo,omitempty"`
+}
+
+// recollection is what one cluster has recalled.
+type recollection struct {
+	cluster *clusterRun
+	rollout.Recalled
+}
+
+// run makes one try. It leaves the state's Arrival set if another is needed.
+func (t *takeover) run(ctx workflow.Context) {
+	state := t.state
+	if state.Arrival.Undo != nil {
+		t.undoFromRecords(ctx)
+		return
+	}
+	found := t.recall(ctx, state.Clusters)
+	if ctx.Err() != nil || t.reportKey(ctx, found) {
+		return
+	}
+	earlier := unfinishedAccount(found, state.Owner)
+	if !t.check(ctx, earlier) {
+		return
+	}
+	if i := slices.IndexFunc(found, func(r recollection) bool { return r.Unread != "" }); i >= 0 {
+		t.failTry(ctx, found[i].cluster, found[i].Unread)
+		return
+	}
+	// What is taken must reach the checkpoint, so no control interrupts the rest.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	if !t.take(ctx, found) {
+		return
+	}
+	state.Arrival = nil
+	if earlier != nil {
+		inheritTiers(&state.checkpoint, found)
+		t.cleanUpSuperseded(ctx, earlier.Began())
+	}
+}
+
+// recall asks clusters, and returns once none of them has a rival that is running or may not be taken over.
+func (t *takeover) recall(ctx workflow.Context, clusters []*clusterRun) []recollection {
+	ctx, stop := workflow.WithCancel(ctx)
+	defer stop()
+	found := make([]recollection, len(clusters))
+	places := make([]*recollection, len(clusters))
+	for i, cluster := range clusters {
+		found[i].cluster, places[i] = cluster, &found[i]
+	}
+	inParallel(ctx, places, len(places), func(ctx workflow.Context, place *recollection) bool {
+		place.Recalled = t.recallPatiently(ctx, place.cluster)
+		if place.Keyed != nil {
+			// Nothing will be started, so no other cluster's rival is waited for.
+			stop()
+		}
+		return true
+	})
+	return found
+}
+
+// recallPatiently asks one cluster until it waits for nothing, and shows what it waits for.
+func (t *takeover) recallPatiently(ctx workflow.Context, cluster *clusterRun) rollout.Recalled {
+	defer t.showWait(ctx, cluster, "")
+	for {
+		request := rollout.RecallRequest{
+			ClusterRequest: rollout.ClusterRequest{Owner: t.state.Owner, Cluster: cluster.Cluster},
+			IdempotencyKey: memo[string](ctx, rollout.MemoIdempotencyKey), Replace: t.state.Arrival.Replace, Known: cluster.rivalWait,
+		}
+		recall := call{activity: rollout.ActivityRecall, summary: "Look for earlier rollouts in " + cluster.name(), cluster: cluster.Cluster}
+		recalled, err := execute[rollout.Recalled](ctx, recall, request)
+		if err != nil {
+			return rollout.Recalled{Unread: err.Error()}
+		}
+		if recalled.WaitsFor == "" {
+			return recalled
+		}
+		t.showWait(ctx, cluster, recalled.WaitsFor)
+	}
+}
+
+func (t *takeover) showWait(ctx workflow.Context, cluster *clusterRun, waitsFor string) {
+	if cluster.rivalWait != waitsFor {
+		cluster.rivalWait = waitsFor
+		t.journal.markStale()
+	}
+	if waitsFor != "" {
+		t.journal.note(ctx, scope{cluster: cluster}, "Waiting for "+waitsFor)
+	}
+}
+
+// reportKey ends the rollout if a cluster knows its idempotency key, and reports whether one does.
+func (t *takeover) reportKey(ctx workflow.Context, found []recollection) bool {
+	var keyed *rollout.Ending
+	for _, r := range found {
+		if r.Keyed == nil {
+			continue
+		}
+		if keyed == nil || r.Keyed.At.After(keyed.At) {
+			keyed = r.Keyed
+		}
+	}
+	state := t.state
+	switch {
+	case keyed == nil:
+		return false
+	case keyed.PlanDigest != state.Digest:
+		t.refuse(fmt.Sprintf("%s has already run with the idempotency key %q, and with another plan: use a new key",
+			state.Owner.Name, memo[string](ctx, rollout.MemoIdempotencyKey)))
+	default:
+		state.planRun = planRun{Digest: state.Digest}
+		state.Arrival, state.repeats, state.outcome = nil, keyed, keyed.State
+	}
+	return true
+}
+
+// check gives the plan its preflight, as the continuation of an earlier rollout if there is one. It reports whether it passed.
+func (t *takeover) check(ctx workflow.Context, earlier *rollout.Account) bool {
+	state := t.state
+	state.Owner.ID = state.Arrival.OwnID
+	if earlier != nil {
+		state.Owner.ID = earlier.Owner.ID
+	}
+	// The same plan goes on where it was, so that a restart which is half done restarts only the other half.
+	// A command is run again, and may write something else this time.
+	samePlan := earlier != nil && earlier.Outline.Digest == state.Digest && state.Plan.Command == ""
+	if samePlan {
+		t.checkAsOf(ctx, earlier.Began())
+	}
+	// Once somebody has edited its targets, it is another plan, as it would be under --replace.
+	if !samePlan || state.anyTier(func(at scope) bool { return at.tier.superseded }) {
+		t.checkAsOf(ctx, workflow.Now(ctx))
+	}
+	if state.refused() && state.allChecked() {
+		state.Arrival = nil
+	}
+	return ctx.Err() == nil && !state.refused()
+}
+
+func (t *takeover) checkAsOf(ctx workflow.Context, began time.Time) {
+	run := &t.state.planRun
+	run.Began, run.Problems, run.Warnings = began, nil, nameWarnings(run.Plan.Name, t.state.Owner.Name)
+	for _, cluster := range run.Clusters {
+		cluster.Checked = cluster.Skipped
+	}
+	t.preflight.checkClusters(ctx, run, startPatience)
+}
+
+// take bars the rivals from every cluster, and takes their locks and records. It reports false if that must be tried again.
+func (t *takeover) take(ctx workflow.Context, found []recollection) bool {
+	state := t.state
+	ousted := rivalsOf(found)
+	if len(ousted) == 0 && state.Arrival.Undo == nil {
+		return true
+	}
+	takeIn := func(ctx workflow.Context, r recollection) bool { return t.takeIn(ctx, r, ousted) }
+	// One cluster goes first. Of two runs that come at once, one then gets all the clusters, and not each a half.
+	lead := max(0, slices.IndexFunc(found, func(r recollection) bool { return len(r.Rivals) > 0 }))
+	rest := slices.Concat(found[:lead], found[lead+1:])
+	if !takeIn(ctx, found[lead]) || !inParallel(ctx, rest, state.fanOut(), takeIn) {
+		return false
+	}
+	for _, rival := range ousted {
+		text := "Took over from installation " + rival.Installation
+		if who := rival.Runner.String(); who != "" {
+			text += " (" + who + ")"
+		}
+		t.journal.note(ctx, scope{}, text)
+	}
+	return true
+}
+
+func (t *takeover) takeIn(ctx workflow.Context, r recollection, ousted []rollout.Owner) bool {
+	request := rollout.TakeOverRequest{
+		ClusterRequest: rollout.ClusterRequest{Owner: t.state.Owner, Cluster: r.cluster.Cluster}, Rivals: r.Rivals, Ousted: ousted,
+		Lock: len(r.Rivals) > 0 || r.isOf(t.state.Owner.ID),
+	}
+	taken, err := execute[bool](ctx, call{
+		activity: rollout.ActivityTakeOver,
+		summary:  "Take the locks and the record over in " + r.cluster.name(),
+		cluster:  r.cluster.Cluster,
+		attempts: 3,
+		writes:   true,
+	}, request)
+	// An attempt whose answer was lost may have taken them.
+	r.cluster.Locked = r.cluster.Locked || request.Lock
+	switch {
+	case err != nil:
+		t.failTry(ctx, r.cluster, err.Error())
+	case !taken:
+		t.failTry(ctx, r.cluster, "the locks of "+t.state.Owner.Name+" keep changing hands; `stagger locks` lists them")
+	}
+	return taken
+}
+
+// failTry pauses before the next try, or refuses the rollout if too many have failed in one cluster.
+func (t *takeover) failTry(ctx workflow.Context, cluster *clusterRun, why string) {
+	const maxFailedTries, pause = 10, 3 * time.Second
+	if t.failedTries[cluster.name()]++; t.failedTries[cluster.name()] >= maxFailedTries {
+		t.refuse(t.state.where(scope{cluster: cluster}) + ": " + why)
+		return
+	}
+	sleep(ctx, pause, "Wait to try again")
+}
+
+func (t *takeover) refuse(problem string) {
+	t.state.Problems = append(t.state.Problems, problem)
+	t.state.Arrival = nil
+	t.state.outcome = rollout.Aborted
+}
+
+// cleanUpSuperseded removes the marks of the earlier plan, as --replace does. began is that plan's.
+func (t *takeover) cleanUpSuperseded(ctx workflow.Context, began time.Time) {
+	state := t.state
+	if began.Equal(state.Began) {
+		return
+	}
+	began, state.Began = state.Began, began
+	inParallel(ctx, state.Clusters, state.fanOut(), func(ctx workflow.Context, cluster *clusterRun) bool {
+		t.cleaner.cleanUpUnfinished(ctx, cluster)
+		return true
+	})
+	state.Began = began
+}
+
+// rivalsOf lists the rivals of all clusters, each once.
+func rivalsOf(found []recollection) []rollout.Owner {
+	var rivals []rollout.Owner
+	for _, r := range found {
+		for _, rival := range r.Rivals {
+			if !slices.Contains(rivals, rival.Owner) {
+				rivals = append(rivals, rival.Owner)
+			}
+		}
+	}
+	return rivals
+}
