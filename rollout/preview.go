@@ -15,6 +15,8 @@ type Preview struct {
 	// Changes has one entry for each object that is still to be changed. `stagger plan` shows them, and the engine counts them
 	// to tell a lost rollback record from one that was never begun. They never enter a history.
 	Changes []Change `json:"-"`
+	// Notes say what the tier will meet, such as the members of a database. They are for `stagger plan`.
+	Notes []string `json:"-"`
 	// Units names, for some tier kinds, the units of each wave. `stagger plan` shows them. They never enter a history.
 	Units map[string][]string `json:"-"`
 	// Pending has the changes that somebody has written already and that some pods lack, and Withheld names what the tier
@@ -44,6 +46,13 @@ func (p *Preview) Refuse(format string, args ...any) {
 func (p *Preview) Warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.Warnings, warning) {
 		p.Warnings = append(p.Warnings, warning)
+	}
+}
+
+// Note adds a note, unless it has been given already.
+func (p *Preview) Note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
+		p.Notes = append(p.Notes, note)
 	}
 }
 

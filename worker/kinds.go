@@ -12,10 +12,18 @@ import (
 	"stagger.dev/stagger/activities/nodes/karpenter"
 	"stagger.dev/stagger/activities/nodes/migrate"
 	"stagger.dev/stagger/activities/nodes/pool"
+	"stagger.dev/stagger/activities/replicated"
+	"stagger.dev/stagger/activities/replicated/etcd"
+	"stagger.dev/stagger/activities/replicated/hooks"
+	"stagger.dev/stagger/activities/replicated/kafka"
+	"stagger.dev/stagger/activities/replicated/mongodb"
+	"stagger.dev/stagger/activities/replicated/patroni"
+	"stagger.dev/stagger/activities/replicated/valkey"
 	"stagger.dev/stagger/activities/vitess"
 	"stagger.dev/stagger/activities/workloads"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/system"
 )
 
 // kinds wires the guards and the tier kinds. Each is one line here.
@@ -24,6 +32,7 @@ func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activiti
 	guards := guard.Set{
 		karpenter.Guard{},
 		databases.Guard(),
+		replicated.New(fleet, drivers()),
 	}
 	return firstOf(
 		rollsIf(func(w *plan.Workloads) bool { return w.Strategy == plan.Canary }, canary.New(fleet)),
@@ -41,6 +50,19 @@ func providers(fleet *kube.Fleet, settings config.Settings) []pool.Provider {
 		karpenter.New(fleet),
 		inplace.New(settings.NodeActions),
 		migrate.New(settings.NodeActions),
+	}
+}
+
+// drivers wires the replicated systems. Each is one line here.
+func drivers() replicated.Drivers {
+	return replicated.Drivers{
+		system.Etcd:    etcd.Driver{},
+		system.Valkey:  valkey.New(),
+		system.Redis:   valkey.New(),
+		system.Patroni: patroni.Driver{},
+		system.MongoDB: mongodb.Driver{},
+		system.Kafka:   kafka.Driver{},
+		system.Hooks:   hooks.Driver{},
 	}
 }
 

@@ -18,7 +18,10 @@ import (
 // are not its own, at no cost. A *rollout.Failure halts the rollout. Any other error is waited out, and the pod stays.
 type Guard interface {
 	// Needs lists the rights that the guard uses for a pod. The preflight checks them.
-	Needs(stop Stop) []kube.Need
+	Needs(ctx context.Context, stop Stop) []kube.Need
+
+	// Preview adds to the preflight what the guard has to say of a pod beyond its ruling. It reads only.
+	Preview(ctx context.Context, stop Stop, preview *rollout.Preview) error
 
 	// GoesLast reports whether the pod should wait until the others have been replaced, as a leader should. It reads
 	// only. A workloads tier asks it of every available outdated pod in every survey, so it must be very cheap.
@@ -34,10 +37,14 @@ type Guard interface {
 	// a few seconds, or the attempt counts as one that achieved nothing.
 	Clear(ctx context.Context, stop Stop) (waitsFor string, err error)
 
-	// Rejoined judges the successor of a stopped pod, once that is available. It reads only. The unit is not back until
-	// the ruling waits for nothing. A rollback also asks this of the pods that it will replace, and takes first those that
-	// have not rejoined.
+	// Rejoined judges the successor of a stopped pod, once that is available. The unit is not back until the ruling waits
+	// for nothing. It changes nothing, except to undo what Clear did for the stopped pod. A rollback also asks this of the
+	// pods that it will replace, and takes first those that have not rejoined.
 	Rejoined(ctx context.Context, successor Stop) (Ruling, error)
+
+	// Irreversible says why a pod's workload can't get its earlier template back, or returns "". It reads only. A rollback
+	// of a workloads tier asks it about one pod of each workload, before it writes to that.
+	Irreversible(ctx context.Context, stop Stop) (why string, err error)
 
 	// Cleanup finishes what a Clear left half done, when the tier ends. It describes what it could not finish.
 	Cleanup(ctx context.Context, request rollout.Request) (left []string, err error)
@@ -51,6 +58,8 @@ type Stop struct {
 	// Pod comes from the cache, so it is shared and trimmed. That holds in Clear too, where Cluster.LivePod reads it again.
 	Pod    *corev1.Pod
 	Reason Reason
+	// Template is what the pod's successor will be made from. Only the preflight of a workloads tier sets it.
+	Template *corev1.PodTemplateSpec
 }
 
 // Reason is why a pod would be stopped.
@@ -88,7 +97,10 @@ type Ruling struct {
 type NoOpinion struct{}
 
 // Needs implements Guard.
-func (NoOpinion) Needs(Stop) []kube.Need { return nil }
+func (NoOpinion) Needs(context.Context, Stop) []kube.Need { return nil }
+
+// Preview implements Guard.
+func (NoOpinion) Preview(context.Context, Stop, *rollout.Preview) error { return nil }
 
 // GoesLast implements Guard.
 func (NoOpinion) GoesLast(context.Context, Stop) (bool, error) { return false, nil }
@@ -101,6 +113,9 @@ func (NoOpinion) Clear(context.Context, Stop) (string, error) { return "", nil }
 
 // Rejoined implements Guard.
 func (NoOpinion) Rejoined(context.Context, Stop) (Ruling, error) { return Ruling{}, nil }
+
+// Irreversible implements Guard.
+func (NoOpinion) Irreversible(context.Context, Stop) (string, error) { return "", nil }
 
 // Cleanup implements Guard.
 func (NoOpinion) Cleanup(context.Context, rollout.Request) ([]string, error) { return nil, nil }

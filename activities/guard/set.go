@@ -13,11 +13,21 @@ import (
 type Set []Guard
 
 // Needs implements Guard.
-func (s Set) Needs(stop Stop) (needs []kube.Need) {
+func (s Set) Needs(ctx context.Context, stop Stop) (needs []kube.Need) {
 	for _, guard := range s {
-		needs = append(needs, guard.Needs(stop)...)
+		needs = append(needs, guard.Needs(ctx, stop)...)
 	}
 	return needs
+}
+
+// Preview implements Guard.
+func (s Set) Preview(ctx context.Context, stop Stop, preview *rollout.Preview) error {
+	for _, guard := range s {
+		if err := guard.Preview(ctx, stop, preview); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // GoesLast implements Guard.
@@ -50,6 +60,16 @@ func (s Set) Rejoined(ctx context.Context, successor Stop) (Ruling, error) {
 	return s.combine(func(guard Guard) (Ruling, error) { return guard.Rejoined(ctx, successor) })
 }
 
+// Irreversible implements Guard.
+func (s Set) Irreversible(ctx context.Context, stop Stop) (why string, err error) {
+	for _, guard := range s {
+		if why, err := guard.Irreversible(ctx, stop); why != "" || err != nil {
+			return why, err
+		}
+	}
+	return "", nil
+}
+
 // Cleanup implements Guard. It returns the first error, but every guard has its turn: another's outage is no reason to
 // leave work half done.
 func (s Set) Cleanup(ctx context.Context, request rollout.Request) (left []string, err error) {
@@ -80,7 +100,7 @@ func (s Set) combine(ask func(Guard) (Ruling, error)) (all Ruling, err error) {
 }
 
 // Preflight adds to a preview what the guards say about the pods that a tier will stop: the rights that they lack, their
-// refusals, and what they would now wait for.
+// refusals, what they would now wait for, and their own previews.
 func (s Set) Preflight(ctx context.Context, stops []Stop, preview *rollout.Preview) error {
 	// Without its rights a guard can't judge, and would only report an outage.
 	missing, err := s.missingRights(ctx, stops)
@@ -91,6 +111,9 @@ func (s Set) Preflight(ctx context.Context, stops []Stop, preview *rollout.Previ
 	for _, stop := range stops {
 		ruling, err := s.Judge(ctx, stop)
 		if err := kube.RefuseIfPermanent(preview, err); err != nil {
+			return err
+		}
+		if err := kube.RefuseIfPermanent(preview, s.Preview(ctx, stop, preview)); err != nil {
 			return err
 		}
 		switch {
@@ -120,7 +143,7 @@ func withoutRepeats(lines []string) []string {
 func (s Set) missingRights(ctx context.Context, stops []Stop) ([]string, error) {
 	var needs []kube.Need
 	for _, stop := range stops {
-		for _, need := range s.Needs(stop) {
+		for _, need := range s.Needs(ctx, stop) {
 			if !slices.Contains(needs, need) {
 				needs = append(needs, need)
 			}

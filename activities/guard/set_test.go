@@ -19,6 +19,7 @@ var errOutage = errors.New("connection refused")
 
 // fake gives one answer to every question, about one pod or, with no name, about all.
 type fake struct {
+	guard.NoOpinion
 	pod    string
 	needs  []kube.Need
 	last   bool
@@ -28,7 +29,7 @@ type fake struct {
 	asked  int
 }
 
-func (f *fake) Needs(guard.Stop) []kube.Need { return f.needs }
+func (f *fake) Needs(context.Context, guard.Stop) []kube.Need { return f.needs }
 
 func (f *fake) GoesLast(context.Context, guard.Stop) (bool, error) { return f.last, f.err }
 
@@ -100,7 +101,7 @@ func TestNoGuardClearsAPodThatAnEarlierOneKeeps(t *testing.T) {
 func TestTheNeedsOfAllGuardsAreListed(t *testing.T) {
 	dial, nodes := kube.Need{Resource: "pods/portforward"}, kube.Need{Resource: "nodes"}
 	set := guard.Set{&fake{needs: []kube.Need{dial}}, guard.NoOpinion{}, &fake{needs: []kube.Need{nodes}}}
-	require.Equal(t, []kube.Need{dial, nodes}, set.Needs(guard.Stop{}))
+	require.Equal(t, []kube.Need{dial, nodes}, set.Needs(t.Context(), guard.Stop{}))
 }
 
 func TestEveryGuardCleansUpThoughOneHasAnOutage(t *testing.T) {

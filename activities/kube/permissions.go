@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -22,6 +23,8 @@ type Need struct {
 	Resource string
 	// Namespace is empty for all namespaces, and for resources that have none.
 	Namespace string
+	// Name is that of the one object for which the permission is enough, or empty.
+	Name string
 }
 
 // Missing returns a line, fit for Preview.Problems, for each need that the cluster's user lacks in whole or in part.
@@ -60,8 +63,8 @@ func (c *Cluster) Missing(ctx context.Context, needs ...Need) ([]string, error) 
 		if need.Namespace != "" {
 			where = "in namespace " + need.Namespace
 		}
-		verbs := strings.Join(denied[i], ", ")
-		lines = append(lines, fmt.Sprintf("%s may not %s %s %s; grant that permission", user, verbs, need.Resource, where))
+		verbs, what := strings.Join(denied[i], ", "), path.Join(need.Resource, need.Name)
+		lines = append(lines, fmt.Sprintf("%s may not %s %s %s; grant that permission", user, verbs, what, where))
 	}
 	return lines, nil
 }
@@ -73,7 +76,7 @@ func (c *Cluster) deniedVerbs(ctx context.Context, need Need) ([]string, error) 
 	for verb := range strings.FieldsSeq(need.Verbs) {
 		review, err := c.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: need.Namespace,
+				Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: need.Namespace, Name: need.Name,
 			}},
 		}, metav1.CreateOptions{})
 		if err != nil {

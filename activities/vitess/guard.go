@@ -13,13 +13,16 @@ import (
 
 // Guard lets a drain or a workloads tier stop a tablet only as a vitess tier would restart it. A tablet's pod is one with a
 // container named vttablet. Its decisions are in guard_rules.go.
-type Guard struct{ kind *Kind }
+type Guard struct {
+	guard.NoOpinion
+	kind *Kind
+}
 
 // Guard returns the guard, which shares the kind's connections.
-func (k *Kind) Guard() Guard { return Guard{k} }
+func (k *Kind) Guard() Guard { return Guard{kind: k} }
 
 // Needs asks for the way to vtctld and the gates, and for the nodes, which tell where a successor would be safe.
-func (g Guard) Needs(stop guard.Stop) []kube.Need {
+func (g Guard) Needs(_ context.Context, stop guard.Stop) []kube.Need {
 	if !runs(stop.Pod, "vttablet") || stop.Reason == guard.KubernetesRoll {
 		return nil
 	}

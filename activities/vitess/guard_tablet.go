@@ -3,14 +3,13 @@ package vitess
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stagger.dev/stagger/activities/guard"
+	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/vitess/shard"
 )
@@ -60,19 +59,10 @@ func (t *guardedTablet) readPods(ctx context.Context) (err error) {
 		pod.Outdated = pod.Name == t.pod.Name
 		// The rules pass over a skipped pod, which would let this one go unchecked.
 		pod.Skipped = pod.Skipped && !pod.Outdated
-		pod.Doomed = awaitsDrain(node) || t.awaitsReplacement(objects[i])
+		pod.Doomed = kube.AwaitsDrain(node) || t.awaitsReplacement(objects[i])
 		t.group.pods = append(t.group.pods, pod.Pod)
 	}
 	return nil
-}
-
-// awaitsDrain reports whether a node is cordoned, or has the taint of a node rollout.
-func awaitsDrain(node *corev1.Node) bool {
-	if node == nil {
-		return false
-	}
-	ofStagger := func(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "stagger.dev/") }
-	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, ofStagger)
 }
 
 // awaitsReplacement reports whether another pod has the very template that is being replaced.

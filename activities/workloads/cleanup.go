@@ -71,7 +71,7 @@ func (t *tier) heldNow(ctx context.Context) ([]*apps.Workload, error) {
 		return nil, err
 	}
 	held, err := t.held(ctx)
-	restrainsNothing := len(held) == 0 && !t.spec.Restrains()
+	restrainsNothing := len(held) == 0 && !t.spec.Restrains() && !t.hasDeclaredSystem(ctx)
 	if err != nil || restrainsNothing {
 		return nil, err
 	}

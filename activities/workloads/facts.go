@@ -30,6 +30,8 @@ type facts struct {
 	supports    []support
 	hasSupports bool
 	flights     []flight
+	// irreversible is why the guards would not let a rollback undo the tier, or "".
+	irreversible string
 	// budgets has the disruption budgets of each namespace in which pods may have to stop.
 	budgets map[string]kube.Budgets
 }

@@ -9,7 +9,7 @@
 //   - Deciding, with no cluster and no clock: due.go says what each workload is due, and flights.go follows the moves in
 //     flight. pods.go and offers.go deal pods out to waves and offer their moves, as guards.go and budgets.go allow.
 //     whole.go does that for a workload that is one unit, and support.go for the supporting objects. withhold.go says
-//     when Kubernetes is kept from rolling a workload.
+//     when Kubernetes is kept from rolling a workload, and systems.go what a set that declares a replicated system adds.
 //   - Acting: start.go writes to objects, stop.go stops pods, and cleanup.go lifts the restraints.
 //   - The preflight is preview.go, with its refusals and warnings in advice.go, preview_manifests.go and preview_withhold.go.
 package workloads

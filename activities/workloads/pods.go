@@ -145,6 +145,7 @@ func (t *podTally) count(p *apps.Place, at int) {
 	}
 	group.wave.Count(rollout.UnitOutdated)
 	group.outdated++
+	group.wave.pods = append(group.wave.pods, t.state.Name(p))
 	if !t.unfinished {
 		t.await(t.state.Name(p) + " to be replaced")
 	}

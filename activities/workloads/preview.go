@@ -38,7 +38,7 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 		return rollout.Preview{}, err
 	}
 	p := &preview{tier: t, releases: map[helm.Release]helm.Rendered{}}
-	checks := []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.findKin, p.checkWriting, p.askGuards}
+	checks := []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.findKin, p.checkWriting, p.askGuards, p.listOrder}
 	for _, check := range checks {
 		err = kube.RefuseIfPermanent(&p.Preview, check(ctx))
 		if err != nil || len(p.Problems) > 0 {
@@ -80,6 +80,7 @@ func (p *preview) noteStops(state *apps.State, future *apps.Workload) {
 	letsLoose := state.Strategy == apps.OnDelete || !state.Has(apps.Free) || future.Partition() < state.Partition()
 	for _, place := range state.Places {
 		stop := p.stopOf(place.Pod)
+		stop.Template = future.Template
 		outdated := rolls || !place.Updated
 		pendingRolls := letsLoose && !place.Updated
 		switch {
@@ -167,6 +168,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	if state == nil {
 		return nil
 	}
+	p.checkDeclaration(state.Workload, future)
 	p.warnOfChange(state, future)
 	p.noteStops(state, future)
 	if err := p.checkRestraints(ctx, state, future); err != nil {

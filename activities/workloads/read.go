@@ -59,6 +59,9 @@ func (t *tier) readFacts(ctx context.Context) (facts, error) {
 	for _, f := range followed {
 		read.flights = append(read.flights, flight{Followed: f, history: t.histories.Of(f.Own.Target)})
 	}
+	if read.irreversible, err = t.askIrreversible(ctx, read.members); err != nil {
+		return facts{}, err
+	}
 	if t.Goal.Configuration || t.Goal.Withhold != "" {
 		return read, nil
 	}

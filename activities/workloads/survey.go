@@ -179,7 +179,7 @@ func (s *survey) failWorkload(m *member, failure *rollout.Failure) {
 func (s *survey) report(explain func(*finding) *rollout.Failure) rollout.Survey {
 	result := rollout.Survey{
 		Done: s.done(), Waves: s.waves.tally.Waves(), Moves: s.writes, Notes: s.notes,
-		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck,
+		Lean: s.manifestsStored || s.Goal.Undo, Recheck: s.recheck, Irreversible: s.irreversible,
 	}
 	if s.manifestsStored {
 		s.memo.Stored = s.Began

@@ -34,6 +34,8 @@ type wave struct {
 	repairBlocked bool
 	// spent counts the evictions on offer against each disruption budget.
 	spent map[string]int
+	// pods names its outdated pods, in the order in which they would go.
+	pods []string
 }
 
 func (w *wave) offer(move rollout.Move) {

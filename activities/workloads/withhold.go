@@ -23,14 +23,14 @@ func (t *task) holder() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// takesOver reports whether Stagger replaces the pods of a RollingUpdate workload: because the plan says so, or because it is
-// a withheld StatefulSet whose strategy no GitOps tool would put back.
+// takesOver reports whether Stagger replaces the pods of a RollingUpdate workload: because the plan says so, because it
+// declares a replicated system, or because it is a withheld StatefulSet whose strategy no GitOps tool would put back.
 func (t *task) takesOver(w *apps.Workload) bool {
 	possible := w.Strategy == apps.RollingUpdate && w.Target.Kind != apps.Deployment && w.Partition() == 0
 	switch {
 	case !possible, t.spec.Strategy == plan.Watch:
 		return false
-	case t.spec.Strategy == plan.OnDelete:
+	case t.spec.Strategy == plan.OnDelete, declaresSystem(w) && kube.OperatorOf(w.Object) == "":
 		return true
 	}
 	withheld := t.spec.Withhold || w.Holder() != ""

@@ -20,6 +20,8 @@ func (w *Workloads) Traits() Traits {
 		AlwaysPending:    w.Restart || unrepeatable(w.Patch) || slices.ContainsFunc(w.Manifests, Manifest.generatesName),
 		TakesShares:      w.Strategy == Canary,
 		HasConfiguration: len(w.Manifests) > 0,
+		// One of its sets may declare a replicated system.
+		MayBeIrreversible: w.Strategy != Canary,
 	}
 }
 

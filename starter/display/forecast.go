@@ -70,6 +70,9 @@ func (f *forecast) cluster(p plan.Plan, itinerary rollout.Itinerary, preflight r
 			f.lines.add("  %s", bad.of("Refused: see the problems below"))
 			continue
 		}
+		for _, note := range found.Notes {
+			f.lines.add("  %s", rollout.Plain(note))
+		}
 		survey := f.enforceable(p, found)
 		if onlyFollows := found.Enforced != nil && survey.Done; onlyFollows {
 			f.holds("Throughout", tier.During)

@@ -26,7 +26,7 @@ type jobGuard struct {
 type jobReader func(ctx context.Context, namespace, name string) (*batchv1.Job, error)
 
 // Needs implements guard.Guard.
-func (g jobGuard) Needs(stop guard.Stop) []kube.Need {
+func (g jobGuard) Needs(_ context.Context, stop guard.Stop) []kube.Need {
 	if !g.protects(stop.Pod) {
 		return nil
 	}

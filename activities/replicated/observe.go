@@ -1,0 +1,104 @@
+package replicated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/replicated/driver"
+	"stagger.dev/stagger/activities/replicated/quorum"
+	"stagger.dev/stagger/config/system"
+	"stagger.dev/stagger/rollout"
+)
+
+// fresh is the age of a reading that is made now.
+const fresh = 0
+
+// reading is a system's view, or why it gave none. Both are remembered, since a survey asks about each pod, and a system
+// that doesn't answer takes seconds to.
+type reading struct {
+	view quorum.View
+	err  error
+}
+
+// observe returns a view of a system's present pods that was complete less than maxAge ago. An error that is no failure reads
+// well after "waits for".
+func (g *Guard) observe(ctx context.Context, s *replicated, maxAge time.Duration) (quorum.View, error) {
+	key, asked := s.fingerprint(), false
+	// Half the age keeps a recheck at the same pace from meeting its own last reading.
+	r, err := g.readings.Share(ctx, key, maxAge/2, func() (reading, error) {
+		asked = true
+		view, err := g.read(ctx, s)
+		return reading{view, err}, ctx.Err()
+	})
+	if err != nil {
+		return quorum.View{}, err
+	}
+	if asked {
+		g.readings.Put(key, r, time.Now())
+	}
+	return r.view, r.err
+}
+
+// fingerprint changes whenever an earlier reading would be of other pods, or by other rules.
+func (s *replicated) fingerprint() string {
+	text := fmt.Appendln(nil, s.cluster.Identity(), s.Subject)
+	for _, set := range s.sets {
+		text = fmt.Appendln(text, set.Annotations[system.Annotation])
+	}
+	for _, p := range s.places {
+		if p.running() {
+			text = fmt.Appendln(text, p.pod.UID, kube.PodReady(p.pod))
+		} else {
+			text = fmt.Appendln(text, p.name)
+		}
+	}
+	return string(text)
+}
+
+func (g *Guard) read(ctx context.Context, s *replicated) (view quorum.View, err error) {
+	var pods driver.Pods
+	err = g.withDriver(ctx, s, func(d driver.Driver, own driver.Pods) error {
+		pods = own
+		view, err = d.Observe(ctx, pods)
+		return err
+	})
+	if err != nil && kube.Permanent(err) == nil {
+		return view, fmt.Errorf("%s to be readable: %w", s, err)
+	}
+	view.Busy = scrub(view.Busy, pods)
+	for name, member := range view.Members {
+		member.NotBack, member.Veto = scrub(member.NotBack, pods), scrub(member.Veto, pods)
+		view.Members[name] = member
+	}
+	return view, err
+}
+
+// withDriver makes a call to a system's driver. Its error names the system, and has no password in it.
+func (g *Guard) withDriver(ctx context.Context, s *replicated, call func(driver.Driver, driver.Pods) error) error {
+	pods, err := g.podsOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err = call(g.drivers[s.kind], pods); err == nil {
+		return nil
+	}
+	if failure := kube.Permanent(err); failure != nil {
+		return s.failure("", "%s", scrub(failure.Cause, pods))
+	}
+	const maxQuote = 300
+	return errors.New(rollout.Clip(scrub(err.Error(), pods), maxQuote))
+}
+
+// scrub makes a server's words fit for a status. A server may quote a request that it doesn't understand, password and all.
+func scrub(text string, pods driver.Pods) string {
+	for _, pod := range pods {
+		if pod.Password != "" {
+			text = strings.ReplaceAll(text, pod.Password, "[password]")
+		}
+	}
+	return rollout.Plain(text)
+}
