@@ -112,5 +112,5 @@ func ForTests() []Bundle {
 // All lists the bundles that testsuite/cmd/programs knows by name.
 func All() []Bundle {
 	return append(ForTests(), Vitess(), MySQL(), Kubelet(), ContainerRuntime(), GolangCILint(), Workflowcheck(),
-		ClusterAPI(), Karpenter())
+		ClusterAPI(), Karpenter(), Valkey(), Redis(), MongoDB(), Vault(), Patroni())
 }

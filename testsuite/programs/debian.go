@@ -21,7 +21,7 @@ func (b Bundle) fromDebian(ctx context.Context) (string, error) {
 		fmt.Fprintf(os.Stderr, "Unpacking %s from Debian's packages into %s\n", b.Name, dir)
 		downloads := filepath.Join(dir, "downloads")
 		defer os.RemoveAll(downloads)
-		if err := download(ctx, downloads, b.Debian); err != nil {
+		if err := b.download(ctx, downloads); err != nil {
 			return err
 		}
 		archives, err := filepath.Glob(filepath.Join(downloads, "*.deb"))
@@ -37,13 +37,18 @@ func (b Bundle) fromDebian(ctx context.Context) (string, error) {
 	})
 }
 
-func download(ctx context.Context, dir string, packages []string) error {
+func (b Bundle) download(ctx context.Context, dir string) error {
 	lists := filepath.Join(dir, "lists")
 	if err := os.MkdirAll(filepath.Join(lists, "partial"), 0o755); err != nil {
 		return err
 	}
 	options := []string{"--quiet", "-o", "Dir::State::Lists=" + lists, "-o", "Dir::Cache=" + dir}
-	for _, args := range [][]string{{"update"}, append([]string{"download"}, packages...)} {
+	steps := [][]string{{"update"}, append([]string{"download"}, b.Debian...)}
+	if b.WithDependencies {
+		onlyFetch := []string{"install", "--download-only", "--yes", "--no-install-recommends", "-o", "Debug::NoLocking=true", "-o", "Dir::Cache::Archives=" + dir}
+		steps = append(steps, append(onlyFetch, b.Debian...))
+	}
+	for _, args := range steps {
 		cmd := exec.CommandContext(ctx, "apt-get", slices.Concat(options, args)...)
 		cmd.Dir = dir
 		if err := run(cmd); err != nil {

@@ -26,6 +26,8 @@ type Bundle struct {
 	Conda []string
 	// Debian lists the packages that hold the programs, and the libraries that they need beyond those of apt itself.
 	Debian []string
+	// WithDependencies adds what those packages depend on, as far as the machine lacks it.
+	WithDependencies bool
 	// Module names the folder under testsuite/tools whose go.mod pins the programs' source.
 	Module string
 	// LinkFlags are added to the -ldflags of a source build.

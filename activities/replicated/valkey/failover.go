@@ -69,7 +69,7 @@ func failOver(ctx context.Context, s servers, move driver.Move) error {
 	if err != nil {
 		return sentinel.explain(err)
 	}
-	w.dismissClients(ctx, primary)
+	w.dismissClients(ctx)
 	return nil
 }
 
@@ -160,7 +160,7 @@ func (w watched) swapRoles(ctx context.Context, primary, sentinel client, succes
 
 // dismissClients disconnects the clients of the old primary once the Sentinels name the new one. Some would stay, and get
 // read-only errors. If this fails, the stop of the pod disconnects them.
-func (w watched) dismissClients(ctx context.Context, old client) {
+func (w watched) dismissClients(ctx context.Context) {
 	announced := driver.AskAll(ctx, w.servers.pods, func(ctx context.Context, pod driver.Pod) (bool, error) {
 		c := connect(pod, pod.Declared.SentinelPort)
 		defer c.Close()
@@ -170,6 +170,9 @@ func (w watched) dismissClients(ctx context.Context, old client) {
 		})
 	})
 	if slices.ContainsFunc(announced.Names(), func(pod string) bool { return announced.Of[pod] }) {
+		pod := w.servers.pods.Named(w.primary)
+		old := connect(pod, pod.Declared.Port)
+		defer old.Close()
 		old.ClientKillByFilter(ctx, "type", "normal")
 	}
 }
@@ -184,7 +187,11 @@ func (Driver) Finish(ctx context.Context, pods driver.Pods, move quorum.Move) er
 	if !w.halfMoved() {
 		return nil
 	}
-	return sentinel.explain(sentinel.Do(ctx, "sentinel", "failover", w.name).Err())
+	if err := sentinel.Do(ctx, "sentinel", "failover", w.name).Err(); err != nil {
+		return sentinel.explain(err)
+	}
+	w.dismissClients(ctx)
+	return nil
 }
 
 // Restore implements driver.Restorer. It puts the priorities back.

@@ -51,6 +51,9 @@ rbac:
   clusterAPI: false
   # The namespaces in which node actions may run a Job. Such a Job is privileged.
   jobNamespaces: []
+  # What the annotations stagger.dev/system need, by namespace: the Secrets that they name, and exec for hooks that are
+  # commands. For example: {shop: {secrets: [orders-admin], exec: false}}
+  systems: {}
   # Confines workloads, canary, vitess and extraRules to these namespaces. Node pools need the whole cluster.
   namespaces: []
   # For what a plan's `manifests` add, or hold beside workloads: get, list, watch, create, patch and delete.

@@ -87,6 +87,17 @@
 {{- end }}
 {{- end }}
 
+{{/* Rules in a namespace whose StatefulSets declare replicated systems. */}}
+{{- define "stagger.systemRules" }}
+- {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+{{- with .asked.secrets }}
+- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
+{{- end }}
+{{- if .asked.exec }}
+- {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+{{- end }}
+{{- end }}
+
 {{/* Rules in the namespaces in which node actions run their Jobs. */}}
 {{- define "stagger.jobRules" }}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}

@@ -1,4 +1,4 @@
-{{/* A role and its binding: in a namespace, or cluster-wide if that is empty. */}}
+{{/* A role and its binding: in a namespace, or cluster-wide if that is empty. Its rules are given the values, or else the root. */}}
 {{- define "stagger.grant" }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- /* The release's namespace keeps two releases of one name apart. */}}
@@ -9,7 +9,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata: {{ toJson $metadata }}
-rules: {{- include (printf "stagger.%sRules" .purpose) .root | indent 2 }}
+rules: {{- include (printf "stagger.%sRules" .purpose) (.values | default .root) | indent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -34,6 +34,9 @@ subjects:
 {{- if or .karpenter .migrate }}
 {{- $namespace := dig "placeholders" "namespace" "" $.Values.settings | default $.Values.settings.lockNamespace }}
 {{- include "stagger.grant" (dict "root" $ "purpose" "placeholder" "namespace" $namespace) }}
+{{- end }}
+{{- range $namespace, $system := .systems }}
+{{- include "stagger.grant" (dict "root" $ "purpose" "system" "namespace" $namespace "values" (dict "asked" $system)) }}
 {{- end }}
 {{- range .jobNamespaces }}
 {{- include "stagger.grant" (dict "root" $ "purpose" "job" "namespace" .) }}
