@@ -264,7 +264,7 @@ func (d *Deployment) Hobble(m *Member) (mend func()) {
 }
 
 func (d *Deployment) logOnFailure() {
-	const kept = 5000
+	const kept = 2500
 	for _, m := range d.Members {
 		if text, _ := os.ReadFile(m.Dir + ".log"); d.tb.Failed() {
 			d.tb.Logf("the log of %s ends with:\n%s", m.Name, text[max(0, len(text)-kept):])

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/jackc/pgx/v5"
 	"k8s.io/client-go/tools/clientcmd"
@@ -62,7 +63,7 @@ func (p *patroni) commands(_ context.Context, m *Member, podIP string) ([]*exec.
 	settings := fmt.Sprintf(`
 scope: %[1]s
 name: %[2]s
-kubernetes: {namespace: %[3]s, labels: {name: %[1]s}, scope_label: app}
+kubernetes: {namespace: %[3]s, labels: {name: %[1]s}, scope_label: app, context: %[9]s}
 restapi: {listen: "%[4]s:8008", connect_address: "%[4]s:8008", authentication: {username: patroni, password: %[6]s}}
 bootstrap:
   dcs: {postgresql: {use_pg_rewind: true}}
@@ -76,7 +77,7 @@ postgresql:
   pgpass: %[7]s/pgpass
   authentication: {superuser: {username: postgres}, replication: {username: standby, password: standby}}
   parameters: {unix_socket_directories: %[7]s, shared_buffers: 16MB, jit: "off"}
-`, Set, m.Name, p.d.namespace, podIP, m.IP, Password, m.Dir, p.find("usr/lib/postgresql/*/bin"))
+`, Set, m.Name, p.d.namespace, podIP, m.IP, Password, m.Dir, p.find("usr/lib/postgresql/*/bin"), p.d.cluster.Name)
 	libraries, _ := filepath.Glob(filepath.Join(p.tree, "usr/lib/*-linux-gnu"))
 	cmd := process.Unprivileged(exec.Command(p.find("usr/bin/python3"), p.find("usr/bin/patroni")))
 	cmd.Dir = m.Dir
@@ -148,8 +149,11 @@ func (p *patroni) leads(ctx context.Context, m *Member) bool {
 	return len(recovering) == 1 && !recovering[0]
 }
 
-// hobble has a replica receive the log and replay none of it.
+// hobble stops the process that receives a replica's log. The replica goes on serving reads, and still looks as if it streamed.
 func (p *patroni) hobble(ctx context.Context, m *Member) (func(), error) {
-	_, err := query[string](ctx, p, m, "select pg_wal_replay_pause()::text")
-	return func() { _, _ = query[string](ctx, p, m, "select pg_wal_replay_resume()::text") }, err
+	receivers, err := query[int](ctx, p, m, "select pid from pg_stat_wal_receiver")
+	if len(receivers) != 1 {
+		return nil, errors.Join(err, fmt.Errorf("%s receives no log", m.Name))
+	}
+	return func() { _ = syscall.Kill(receivers[0], syscall.SIGCONT) }, syscall.Kill(receivers[0], syscall.SIGSTOP)
 }

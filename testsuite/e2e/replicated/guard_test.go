@@ -124,10 +124,10 @@ func TestAStepThatChangesTheDataIsRefusedByItsTagOrElseNotRolledBack(t *testing.
 		"going from postgres:15 to postgres:16 changes the major version")
 
 	s.Run("run", s.tier(`names: [statefulset/db], images: {app: "postgres:build-16"}`))
-	s.Start("rollback", s.Name)
-	status := s.WaitState(s.Name, rollout.RolledBack)
+	rollback := s.Start("rollback", s.Name)
+	rollback.ExitCode()
 
-	require.Contains(t, string(rollout.Pack(status)), "the data of patroni db has gone from version 15 to 16")
+	requireAll(t, rollback.Output(), "the data of patroni db has gone from version 15 to 16")
 	require.Equal(t, []string{"stop db-1", "stop db-2", "hand over to db-1", "stop db-0"}, s.actsSoFar())
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -141,7 +142,7 @@ func (s *standIn) serve(w http.ResponseWriter, r *http.Request, pod *corev1.Pod)
 
 func (s *standIn) asPatroni(path string, pod *corev1.Pod) string {
 	var members, senders []string
-	for name := range s.inSyncAt {
+	for _, name := range slices.Sorted(maps.Keys(s.inSyncAt)) {
 		role := map[bool]string{true: "leader", false: "replica"}[name == s.leader]
 		members = append(members, fmt.Sprintf(`{"name": %q, "role": %q}`, name, role))
 		if s.inSync(name) {
