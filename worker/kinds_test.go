@@ -9,6 +9,7 @@ import (
 
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/config/system"
 )
 
 func tierOfKind(t *testing.T, kind plan.Kind) (tier plan.Tier) {
@@ -42,5 +43,11 @@ func TestEveryProviderThatAPoolMayHaveIsServedByOne(t *testing.T) {
 			}
 		}
 		require.Equal(t, 1, serving, "add %s to worker/kinds.go", key)
+	}
+}
+
+func TestEveryKindOfReplicatedSystemHasADriver(t *testing.T) {
+	for _, kind := range system.Kind("").Values() {
+		require.NotNil(t, drivers()[system.Kind(kind)], "add %s to worker/kinds.go", kind)
 	}
 }

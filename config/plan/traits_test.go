@@ -11,7 +11,7 @@ import (
 	"stagger.dev/stagger/config/plan"
 )
 
-// Stored rollouts replay by these answers. A row may be added, but never changed.
+// Stored rollouts replay by these answers. A row may be added, but never changed once it has been released.
 func TestTheTraitsOfATier(t *testing.T) {
 	const pod, node = 10 * time.Minute, 30 * time.Minute
 	covered := map[plan.Kind]bool{}
@@ -20,31 +20,31 @@ func TestTheTraitsOfATier(t *testing.T) {
 		want   plan.Traits
 	}{
 		"new images are the ordinary case": {
-			`workloads: {selector: a=b, images: {app: a}}`, plan.Traits{UnitTimeout: pod},
+			`workloads: {selector: a=b, images: {app: a}}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true},
 		},
 		"a restart always has work": {
-			`workloads: {selector: a=b, restart: true}`, plan.Traits{UnitTimeout: pod, AlwaysPending: true},
+			`workloads: {selector: a=b, restart: true}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, AlwaysPending: true},
 		},
 		"so has a patch that can't be repeated": {
-			`workloads: {selector: a=b, patch: [{op: remove, path: /a}]}`, plan.Traits{UnitTimeout: pod, AlwaysPending: true},
+			`workloads: {selector: a=b, patch: [{op: remove, path: /a}]}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, AlwaysPending: true},
 		},
 		"workloads may wait for somebody else's change": {
-			`workloads: {selector: a=b, expect: {images: {app: a}}}`, plan.Traits{UnitTimeout: pod, Expects: true},
+			`workloads: {selector: a=b, expect: {images: {app: a}}}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, Expects: true},
 		},
 		"and be withheld meanwhile": {
-			`workloads: {selector: a=b, withhold: true}`, plan.Traits{UnitTimeout: pod, Withholds: true},
+			`workloads: {selector: a=b, withhold: true}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, Withholds: true},
 		},
 		"as they are to be driven through a change that is not the plan's": {
-			`workloads: {selector: a=b, strategy: OnDelete}`, plan.Traits{UnitTimeout: pod, Withholds: true},
+			`workloads: {selector: a=b, strategy: OnDelete}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, Withholds: true},
 		},
 		"a canary takes shares": {
 			`workloads: {selector: a=b, images: {app: a}, strategy: Canary}`, plan.Traits{UnitTimeout: pod, TakesShares: true},
 		},
 		"no other strategy does": {
-			`workloads: {selector: a=b, strategy: Recreate}`, plan.Traits{UnitTimeout: pod},
+			`workloads: {selector: a=b, strategy: Recreate}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true},
 		},
 		"manifests are configuration": {
-			`workloads: {manifests: [` + object("ConfigMap", "a") + `]}`, plan.Traits{UnitTimeout: pod, HasConfiguration: true},
+			`workloads: {manifests: [` + object("ConfigMap", "a") + `]}`, plan.Traits{UnitTimeout: pod, MayBeIrreversible: true, HasConfiguration: true},
 		},
 		"nodes that are replaced get longer, and may not come back": {
 			`nodePools: {pools: [{name: a, aws: {autoScalingGroup: a}}, {name: b, karpenter: {nodePool: b}},

@@ -98,7 +98,7 @@ func TestTheAPIServerAcceptsTheChartWithEverythingSwitchedOn(t *testing.T) {
 	t.Parallel()
 	workers, _ := install(t, suite.Service(t),
 		"rbac.canary=true,rbac.vitess=true,rbac.nodePools=true,rbac.clusterAPI=true,rbac.karpenter=true,rbac.migrate=true",
-		"rbac.aws=true,rbac.jobNamespaces={default}",
+		"rbac.aws=true,rbac.jobNamespaces={default},rbac.systems.default.secrets={a,b},rbac.systems.default.exec=true",
 		"temporal.tls.enabled=true,temporal.tls.serverName=t,temporal.tls.clientSecret=a,temporal.tls.caSecret=b,temporal.apiKeySecret=c",
 		"kubeconfigSecret=d,extraEnv[0].name=X,extraEnv[0].value=x,podLabels.team=db",
 		"extraVolumes[0].name=e,extraVolumes[0].secret.secretName=e,extraVolumeMounts[0].name=e,extraVolumeMounts[0].mountPath=/run/e")
