@@ -29,7 +29,7 @@ func (g *Guard) Clear(ctx context.Context, stop guard.Stop) (waitsFor string, er
 	if live := s.placeOf(stop.Pod.Name).pod; live == nil || live.UID != stop.Pod.UID || s.isDead(live) {
 		return "", nil
 	}
-	view, err := g.observe(ctx, s, fresh)
+	view, err := g.read(ctx, s)
 	if err != nil {
 		ruling, err := s.waitToBeRead(err)
 		return ruling.WaitsFor, err

@@ -73,7 +73,7 @@ func (p place) describe(entry logbook.Entry, age func(types.UID, time.Time) time
 	case age(entry.UID, attempt.At) < driver.HandOverTimeout:
 		pod.HandOver = quorum.Asked
 	default:
-		pod.HandOver = quorum.Lapsed
+		pod.HandOver, pod.TriedSuccessor = quorum.Lapsed, attempt.To
 	}
 	return pod
 }

@@ -1,6 +1,7 @@
 package replicated
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -80,7 +81,7 @@ func TestWhatTheLogbookSaysOfAPod(t *testing.T) {
 			logbook.Entry{UID: "uid", HandOver: &logbook.HandOver{At: now, To: "db-1", Accepted: true}}, quorum.Pod{HandOver: quorum.Asked},
 		},
 		"until its time is up": {
-			logbook.Entry{UID: "uid", HandOver: &logbook.HandOver{At: ago(driver.HandOverTimeout), To: "db-1"}}, quorum.Pod{HandOver: quorum.Lapsed},
+			logbook.Entry{UID: "uid", HandOver: &logbook.HandOver{At: ago(driver.HandOverTimeout), To: "db-1"}}, quorum.Pod{HandOver: quorum.Lapsed, TriedSuccessor: "db-1"},
 		},
 		"a notice needs only its answer": {logbook.Entry{UID: "uid", HandOver: &logbook.HandOver{At: now, Accepted: true}}, quorum.Pod{HandOver: quorum.Noticed}},
 	} {
@@ -132,11 +133,34 @@ func TestASetIsRecognisedByItsImageOrItsPortsUnlessAnOperatorHasIt(t *testing.T)
 		"":             listening("app", "oliver006/redis_exporter:v1", 9121),
 	} {
 		set := setWith(t, "etcd", container).StatefulSet
-		kind, _ := Recognise(set)
-		require.Equal(t, want, kind)
+		require.Equal(t, want, recognise(set))
 
 		set.OwnerReferences = []metav1.OwnerReference{{Kind: "Database", Name: "db", Controller: new(true)}}
-		_, found := Recognise(set)
-		require.False(t, found)
+		require.Empty(t, recognise(set))
 	}
+}
+
+func TestTheSetsOfOneSystemAreSuggestedOneName(t *testing.T) {
+	set := func(name, image string, replicas int32) *appsv1.StatefulSet {
+		own := setWith(t, "etcd", listening("app", image)).StatefulSet
+		own.Name, own.Spec.Replicas, own.Labels, own.Annotations = name, &replicas, map[string]string{instanceLabel: "shop"}, nil
+		return own
+	}
+	all := []*appsv1.StatefulSet{
+		set("cache-master", "redis", 1), set("cache-replicas", "redis", 2), set("orders", "mongo", 2), set("orders-arbiter", "mongo", 1),
+		set("carts", "mongo", 3), set("queue", "kafka", 1),
+	}
+	suggested := func(at int) string {
+		if suggestion, found := Suggest(all[at], all); found {
+			return fmt.Sprint(suggestion.Sets, " ", suggestion.Value)
+		}
+		return ""
+	}
+	require.Equal(t, "[cache-master cache-replicas] {kind: redis, name: shop}", suggested(1))
+	require.Equal(t, "[orders orders-arbiter] {kind: mongodb, name: orders}", suggested(3))
+	require.Equal(t, "[carts] mongodb", suggested(4))
+	require.Empty(t, suggested(5))
+
+	all[2].Annotations = map[string]string{system.Annotation: "{kind: mongodb, name: ours}"}
+	require.Equal(t, "[orders-arbiter] {kind: mongodb, name: ours}", suggested(2))
 }

@@ -1,6 +1,7 @@
 package replicated
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,33 +15,26 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// fresh is the age of a reading that is made now.
-const fresh = 0
-
 // reading is a system's view, or why it gave none. Both are remembered, since a survey asks about each pod, and a system
 // that doesn't answer takes seconds to.
 type reading struct {
-	view quorum.View
-	err  error
+	view  quorum.View
+	err   error
+	ended time.Time
 }
 
-// observe returns a view of a system's present pods that was complete less than maxAge ago. An error that is no failure reads
-// well after "waits for".
-func (g *Guard) observe(ctx context.Context, s *replicated, maxAge time.Duration) (quorum.View, error) {
-	key, asked := s.fingerprint(), false
-	// Half the age keeps a recheck at the same pace from meeting its own last reading.
-	r, err := g.readings.Share(ctx, key, maxAge/2, func() (reading, error) {
-		asked = true
+// observe is read for a survey: it returns the latest view of the system's present pods, if that is recent.
+func (g *Guard) observe(ctx context.Context, s *replicated) (quorum.View, error) {
+	key := s.fingerprint()
+	// At half the pace, a recheck never meets its own last reading.
+	if last, found := g.readings.Peek(key); found && time.Since(last.ended) < s.pace()/2 {
+		return last.view, last.err
+	}
+	r, err := g.readings.Share(ctx, key, 0, func() (reading, error) {
 		view, err := g.read(ctx, s)
-		return reading{view, err}, ctx.Err()
+		return reading{view: view, err: err, ended: time.Now()}, ctx.Err()
 	})
-	if err != nil {
-		return quorum.View{}, err
-	}
-	if asked {
-		g.readings.Put(key, r, time.Now())
-	}
-	return r.view, r.err
+	return r.view, cmp.Or(err, r.err)
 }
 
 // fingerprint changes whenever an earlier reading would be of other pods, or by other rules.
@@ -59,6 +53,7 @@ func (s *replicated) fingerprint() string {
 	return string(text)
 }
 
+// read asks the system now. An error that is no failure reads well after "waits for".
 func (g *Guard) read(ctx context.Context, s *replicated) (view quorum.View, err error) {
 	var pods driver.Pods
 	err = g.withDriver(ctx, s, func(d driver.Driver, own driver.Pods) error {

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
-	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/replicated/quorum"
 	"stagger.dev/stagger/config/system"
 	"stagger.dev/stagger/rollout"
@@ -28,30 +28,38 @@ func (g *Guard) Preview(ctx context.Context, stop guard.Stop, preview *rollout.P
 	if set == nil {
 		return err
 	}
-	if !system.Declared(set) {
-		if kind, found := Recognise(set); found {
-			preview.Warn("%s looks like %s, and declares no system, so its pods are stopped with no regard for leaders or quorum; "+
-				"to change that, which restarts nothing: kubectl -n %s annotate statefulset %s %s=%s",
-				apps.Target(apps.StatefulSet, set.Namespace, set.Name), kind, set.Namespace, set.Name, system.Annotation, kind)
-		}
-		return nil
-	}
-	if stop.Reason == guard.KubernetesRoll {
-		return nil
+	if err := suggestAnnotation(ctx, stop, set, preview); err != nil || stop.Reason == guard.KubernetesRoll {
+		return err
 	}
 	// Judge has reported whatever keeps the system from being read.
 	s, _ := g.systemOf(ctx, stop)
 	if s == nil {
 		return nil
 	}
-	view, err := g.observe(ctx, s, s.pace())
+	view, err := g.observe(ctx, s)
 	if err != nil {
 		return ctx.Err()
 	}
 	preview.Note("%s", s.describe(view))
+	if view.Caveat != "" {
+		preview.Warn("in %s, %s", s, view.Caveat)
+	}
 	g.previewStep(s, view, stop, preview)
 	s.warnOfShortGrace(stop.Pod, preview)
 	return nil
+}
+
+func suggestAnnotation(ctx context.Context, stop guard.Stop, set *appsv1.StatefulSet, preview *rollout.Preview) error {
+	if recognise(set) == "" {
+		return nil
+	}
+	all, err := stop.Cluster.StatefulSets(newFinder(stop.Cluster, stop.Request, set.Namespace).scope()).List(ctx)
+	if lacking, found := Suggest(set, all); found {
+		preview.Warn("the pods of %s look like %s, and no annotation says so, so they are stopped with no regard for leaders or quorum; "+
+			"to change that, which restarts nothing: kubectl -n %s annotate statefulset %s %s", strings.Join(lacking.Sets, " and "), lacking.Kind,
+			set.Namespace, strings.Join(lacking.Sets, " "), rollout.ShellWord(system.Annotation+"="+lacking.Value))
+	}
+	return err
 }
 
 // describe lists the members, with those that lead and those that are not back.

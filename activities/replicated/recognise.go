@@ -1,6 +1,7 @@
 package replicated
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -28,20 +29,70 @@ var signatures = []signature{
 	{system.Kafka, []string{"kafka", "cp-kafka", "cp-server"}, nil},
 }
 
-// Recognise says which system a set seems to run. A set that an operator looks after, or that has a single pod, needs no
-// annotation, and so is none.
-func Recognise(set *appsv1.StatefulSet) (kind system.Kind, found bool) {
-	if kube.OperatorOf(set) != "" || *set.Spec.Replicas < 2 {
-		return "", false
+// instanceLabel has the name of a chart's release.
+const instanceLabel = "app.kubernetes.io/instance"
+
+// A Suggestion is an annotation that some sets lack.
+type Suggestion struct {
+	Kind system.Kind
+	Sets []string
+	// Value is what to give each of them.
+	Value string
+}
+
+// Suggest says which annotation the system of a set seems to lack. all has the sets of its namespace. A system of
+// one pod needs none.
+func Suggest(set *appsv1.StatefulSet, all []*appsv1.StatefulSet) (suggestion Suggestion, found bool) {
+	kind := recognise(set)
+	name, sets, pods := set.Labels[instanceLabel], 0, 0
+	if kind == system.MongoDB {
+		name = strings.TrimSuffix(set.Name, "-arbiter")
+	}
+	for _, other := range all {
+		if kind == "" || recognise(other) != kind || !oneSystem(kind, set, other) {
+			continue
+		}
+		sets, pods = sets+1, pods+int(*other.Spec.Replicas)
+		if !system.Declared(other) {
+			suggestion.Sets = append(suggestion.Sets, other.Name)
+		} else if own, err := declare(other); err == nil {
+			name = own.declared.Name
+		}
+	}
+	slices.Sort(suggestion.Sets)
+	suggestion.Kind, suggestion.Value = kind, string(kind)
+	if sets > 1 {
+		suggestion.Value = fmt.Sprintf("{kind: %s, name: %s}", kind, name)
+	}
+	return suggestion, len(suggestion.Sets) > 0 && pods > 1
+}
+
+// oneSystem reports whether two sets of one kind seem to belong together, as they do in one release. Those of MongoDB may be
+// different shards, so there it takes a data set and its arbiter.
+func oneSystem(kind system.Kind, a, b *appsv1.StatefulSet) bool {
+	release := a.Labels[instanceLabel]
+	switch {
+	case a.Namespace != b.Namespace:
+		return false
+	case kind == system.MongoDB:
+		return strings.TrimSuffix(a.Name, "-arbiter") == strings.TrimSuffix(b.Name, "-arbiter")
+	}
+	return a.Name == b.Name || (release != "" && b.Labels[instanceLabel] == release)
+}
+
+// recognise says which system a set seems to run, or returns "". A set that an operator looks after is left to that.
+func recognise(set *appsv1.StatefulSet) system.Kind {
+	if kube.OperatorOf(set) != "" {
+		return ""
 	}
 	for _, matches := range []func(signature, corev1.Container) bool{signature.hasImage, signature.hasPorts} {
 		for _, container := range set.Spec.Template.Spec.Containers {
 			if at := slices.IndexFunc(signatures, func(s signature) bool { return matches(s, container) }); at >= 0 {
-				return signatures[at].kind, true
+				return signatures[at].kind
 			}
 		}
 	}
-	return "", false
+	return ""
 }
 
 func (s signature) hasImage(container corev1.Container) bool {

@@ -79,7 +79,7 @@ func (g *Guard) settle(ctx context.Context, f finder, name string, entry logbook
 	}
 	if pod := s.placeOf(entry.Pod).pod; entry.HandOver != nil && pod != nil && pod.UID == entry.UID {
 		// A system that can't be read shows nothing to finish. Restoring then says why.
-		view, _ := g.observe(ctx, s, fresh)
+		view, _ := g.read(ctx, s)
 		for _, group := range view.Groups {
 			if !group.HalfMoved || group.Leader != entry.Pod {
 				continue

@@ -59,9 +59,8 @@ func (d Declaration) validate(at strict.Field) {
 	requireName(at.Key("name"), d.Name)
 	requirePort(at.Key("port"), d.Port)
 	requirePort(at.Key("sentinelPort"), d.SentinelPort)
-	if lag := time.Duration(d.MaxLag); at.Key("maxLag").Written() && (lag <= 0 || lag > longestMaxLag) {
-		at.Key("maxLag").Refuse("must be above 0s, and at most %s", longestMaxLag)
-	}
+	requireDuration(at.Key("maxLag"), d.MaxLag, longestMaxLag)
+	requireDuration(at.Key("timeout"), d.Timeout, longestTimeout)
 	if d.FirstNodeID != nil && *d.FirstNodeID < 0 {
 		at.Key("firstNodeID").Refuse("must not be negative")
 	}
@@ -86,6 +85,7 @@ func (d Declaration) refuseFieldsOfOtherKinds(at strict.Field) {
 	}
 	only(at.Key("port"), d.Kind != Hooks, "the built-in kinds")
 	only(at.Key("maxLag"), d.Kind != Hooks, "the built-in kinds")
+	only(at.Key("timeout"), d.Kind == Hooks, "the kind hooks")
 	only(at.Key("sentinelPort"), d.Kind == Valkey || d.Kind == Redis, "valkey and redis")
 	only(at.Key("firstNodeID"), d.Kind == Kafka, "kafka")
 	only(at.Key("credentials").Key("mechanism"), d.Kind == Kafka, "kafka")
@@ -125,6 +125,12 @@ func (h NamedHook) validate(at strict.Field) {
 func requireName(at strict.Field, name string) {
 	if at.Written() && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		at.Refuse("must be a name of lower-case letters, digits, dashes and dots")
+	}
+}
+
+func requireDuration(at strict.Field, given plan.Duration, longest time.Duration) {
+	if inRange := given > 0 && time.Duration(given) <= longest; at.Written() && !inRange {
+		at.Refuse("must be above 0s, and at most %s", longest)
 	}
 }
 

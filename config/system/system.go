@@ -49,7 +49,8 @@ const (
 	UsualSentinelPort = 26379
 	usualMaxLag       = 2 * time.Second
 	// longestMaxLag keeps a reading short, since it waits that long for a member that lags.
-	longestMaxLag = 15 * time.Second
+	longestMaxLag  = 15 * time.Second
+	longestTimeout = 30 * time.Second
 )
 
 // Declaration is the annotation's value. Parse fills in the defaults.
@@ -70,6 +71,8 @@ type Declaration struct {
 	// FirstNodeID is Kafka's node.id of the pod with the ordinal 0, for nodes that don't advertise their pods' names.
 	FirstNodeID *int `json:"firstNodeID,omitempty"`
 
+	// Timeout is how long Leader, Back and Safe may take together on one pod.
+	Timeout plan.Duration `json:"timeout,omitempty"`
 	// Leader passes on the pod that leads.
 	Leader *Hook `json:"leader,omitempty"`
 	// Safe passes on a pod that may stop now.

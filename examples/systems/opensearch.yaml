@@ -14,4 +14,6 @@ metadata:
       # It sets the default, so put your own value here if you have one.
       restore:
         http: {port: 9200, path: /_cluster/settings, method: PUT, body: '{"persistent": {"cluster.routing.allocation.enable": null}}'}
+      # This suits a restart. In an upgrade the cluster stays yellow until two nodes have the new version, since no replica can
+      # be placed on an older node than its primary. An index with no replica is green, and unavailable while its node is away.
       back: {http: {port: 9200, path: /_cluster/health, field: status, equals: green}}

@@ -5,6 +5,8 @@ metadata:
   annotations:
     stagger.dev/system: |
       kind: hooks
+      # Its commands are slow to start.
+      timeout: 20s
       safe: {exec: [rabbitmq-queues, check_if_node_is_quorum_critical]}
       # With no leader hook, this is called for every pod. It moves the leaders of the pod's queues.
       handOver: {exec: [rabbitmq-upgrade, drain]}

@@ -60,6 +60,8 @@ type layout struct {
 	annotation string
 	// shards has the shard of each member, by its ordinal.
 	shards []int
+	// openToReaders says that the system asks for the password only to act.
+	openToReaders bool
 }
 
 var threeCopies = []int{0, 0, 0}
@@ -95,6 +97,7 @@ type Deployment struct {
 	cluster   *sandbox.Cluster
 	namespace string
 	dir       string
+	layout    layout
 	ledger    ledger
 }
 
@@ -113,7 +116,7 @@ func Deploy(tb testing.TB, cluster *sandbox.Cluster, namespace string, system Sy
 	}
 	arranged, err := system.setUp(ctx, d)
 	require.NoError(tb, err)
-	d.Members = d.Members[:len(arranged.shards)]
+	d.layout, d.Members = arranged, d.Members[:len(arranged.shards)]
 	for i, m := range d.Members {
 		m.Shard = arranged.shards[i]
 		require.NoError(tb, os.Mkdir(m.Dir, 0o700))
@@ -164,6 +167,16 @@ func (d *Deployment) form() {
 		return err
 	}))
 	require.NoError(d.tb, d.cluster.Create(ctx, d.namespace, secret))
+}
+
+// OpenToReaders reports whether the system can be read with any password.
+func (d *Deployment) OpenToReaders() bool { return d.layout.openToReaders }
+
+// SetPassword changes the Secret, and not the system.
+func (d *Deployment) SetPassword(password string) {
+	patch := fmt.Appendf(nil, `{"stringData": {"password": %[1]q, "token": %[1]q}}`, password)
+	_, err := d.cluster.Client.CoreV1().Secrets(d.namespace).Patch(d.tb.Context(), Set, types.MergePatchType, patch, metav1.PatchOptions{})
+	require.NoError(d.tb, err)
 }
 
 // Annotate sets the annotation stagger.dev/system, or with nil removes it.

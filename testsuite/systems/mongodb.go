@@ -17,9 +17,13 @@ import (
 // MongoDB is a replica set of three members with equal priorities.
 func MongoDB() System { return &mongoDB{} }
 
+// MongoDBWithFavourite gives the first primary a higher priority, as Bitnami's chart does.
+func MongoDBWithFavourite() System { return &mongoDB{extraPriority: 4} }
+
 type mongoDB struct {
-	d       *Deployment
-	program string
+	extraPriority int
+	d             *Deployment
+	program       string
 	// all is the writer's client. each has one for every member, and guests one without credentials.
 	all          *mongo.Client
 	each, guests []*mongo.Client
@@ -75,6 +79,7 @@ func (g *mongoDB) form(ctx context.Context) (map[string]string, error) {
 		}
 		members = append(members, bson.M{"_id": m.Ordinal, "host": m.address(mongoPort)})
 	}
+	members[1].(bson.M)["priority"] = 1 + g.extraPriority
 	err := admin(ctx, g.guests[1], bson.E{Key: "replSetInitiate", Value: bson.M{"_id": Set, "members": members}}).Err()
 	return nil, errors.Join(errors.New("the set has no primary"), err)
 }

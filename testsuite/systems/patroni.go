@@ -21,8 +21,12 @@ import (
 // Patroni is a primary with two asynchronous replicas, on Patroni's default timings. Its store is the sandbox's API server.
 func Patroni() System { return &patroni{} }
 
+// SynchronousPatroni commits nothing without a synchronous standby.
+func SynchronousPatroni() System { return &patroni{synchronous: true} }
+
 type patroni struct {
-	d *Deployment
+	synchronous bool
+	d           *Deployment
 	// tree has the unpacked packages, where the user that PostgreSQL runs as can read them.
 	tree string
 	// writer is the writer's connection, which it keeps until it fails.
@@ -46,7 +50,7 @@ func (p *patroni) setUp(ctx context.Context, d *Deployment) (arranged layout, er
 	}
 	path := filepath.Join(d.dir, "kubeconfig")
 	err = errors.Join(clientcmdapi.FlattenConfig(kubeconfig), clientcmd.WriteToFile(*kubeconfig, path), process.HandOver(path))
-	return layout{annotation: "{kind: patroni, credentials: {secret: db, username: patroni}}", shards: threeCopies}, err
+	return layout{annotation: "{kind: patroni, credentials: {secret: db, username: patroni}}", shards: threeCopies, openToReaders: true}, err
 }
 
 // find returns a file of the packages, which the machine has itself if they were not unpacked.
@@ -66,7 +70,7 @@ name: %[2]s
 kubernetes: {namespace: %[3]s, labels: {name: %[1]s}, scope_label: app, context: %[9]s}
 restapi: {listen: "%[4]s:8008", connect_address: "%[4]s:8008", authentication: {username: patroni, password: %[6]s}}
 bootstrap:
-  dcs: {postgresql: {use_pg_rewind: true}}
+  dcs: {synchronous_mode: %[10]t, synchronous_mode_strict: %[10]t, postgresql: {use_pg_rewind: true}}
   initdb: [data-checksums, no-sync]
   pg_hba: [host all all 127.0.0.0/8 trust, host replication all 127.0.0.0/8 trust]
 postgresql:
@@ -77,7 +81,7 @@ postgresql:
   pgpass: %[7]s/pgpass
   authentication: {superuser: {username: postgres}, replication: {username: standby, password: standby}}
   parameters: {unix_socket_directories: %[7]s, shared_buffers: 16MB, jit: "off"}
-`, Set, m.Name, p.d.namespace, podIP, m.IP, Password, m.Dir, p.find("usr/lib/postgresql/*/bin"), p.d.cluster.Name)
+`, Set, m.Name, p.d.namespace, podIP, m.IP, Password, m.Dir, p.find("usr/lib/postgresql/*/bin"), p.d.cluster.Name, p.synchronous)
 	libraries, _ := filepath.Glob(filepath.Join(p.tree, "usr/lib/*-linux-gnu"))
 	cmd := process.Unprivileged(exec.Command(p.find("usr/bin/python3"), p.find("usr/bin/patroni")))
 	cmd.Dir = m.Dir

@@ -79,6 +79,7 @@ func (k *keyValue) leads(ctx context.Context, m *Member) bool {
 	return strings.Contains(k.servers[m.Ordinal].Info(ctx, "replication").Val(), "role:master")
 }
 
+//nolint:unparam // The types that embed keyValue implement System by it.
 func (k *keyValue) hobble(_ context.Context, m *Member) (func(), error) { return m.freeze(), nil }
 
 // UnderSentinel is three servers, each with a Sentinel in its pod. Sentinel takes a primary for down after five seconds.

@@ -4,6 +4,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,8 @@ type Answers[T any] struct {
 	Errors map[string]error
 }
 
-// AskAll puts a question to all pods at once. Each has the time for an answer, and for catching up.
+// AskAll puts a question to all pods at once. Each has the time for an answer, and for catching up, unless its
+// set declares a timeout.
 func AskAll[T any](ctx context.Context, pods Pods, ask func(context.Context, Pod) (T, error)) Answers[T] {
 	answers := Answers[T]{Of: map[string]T{}, Errors: map[string]error{}}
 	var mutex sync.Mutex
@@ -77,7 +79,7 @@ func AskAll[T any](ctx context.Context, pods Pods, ask func(context.Context, Pod
 	asking.SetLimit(atOnce)
 	for _, pod := range pods {
 		asking.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, AnswerTimeout+pod.MaxLag())
+			ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(pod.Declared.Timeout), AnswerTimeout+pod.MaxLag()))
 			defer cancel()
 			var answer T
 			err := ErrNotRunning

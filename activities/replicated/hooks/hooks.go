@@ -36,6 +36,7 @@ func (Driver) Observe(ctx context.Context, pods driver.Pods) (quorum.View, error
 		if !answered {
 			r.NotBack = driver.Silence(reports.Errors[pod.Name])
 		}
+		r.NeedsNotice = pod.Declared.HandOver != nil && pod.Declared.Leader == nil
 		view.Members[pod.Name] = r.Member
 		g.Members = append(g.Members, pod.Name)
 		if r.NotBack == "" {
@@ -67,10 +68,9 @@ func read(ctx context.Context, pod driver.Pod) (r report, err error) {
 		r.leads = objection == ""
 	}
 	if r.NotBack, err = notBack(ctx, pod); r.NotBack != "" || err != nil {
-		// A member that is out of order can't tell whether it may stop, and has no work to hand over.
+		// A member that is out of order can't tell whether it may stop.
 		return r, err
 	}
-	r.NeedsNotice = declared.HandOver != nil && declared.Leader == nil
 	if declared.Safe != nil {
 		objection, err := run(ctx, pod, declared.Safe, names{pod: pod.Name})
 		if err != nil {

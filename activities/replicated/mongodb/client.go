@@ -63,11 +63,12 @@ func ask[T any](ctx context.Context, c client, command ...bson.E) (answer T, err
 
 // greeting is the answer to hello.
 type greeting struct {
-	Set       string `bson:"setName"`
-	Me        string `bson:"me"`
-	Primary   bool   `bson:"isWritablePrimary"`
-	Secondary bool   `bson:"secondary"`
-	Arbiter   bool   `bson:"arbiterOnly"`
+	Set       string   `bson:"setName"`
+	Me        string   `bson:"me"`
+	Hosts     []string `bson:"hosts"`
+	Primary   bool     `bson:"isWritablePrimary"`
+	Secondary bool     `bson:"secondary"`
+	Arbiter   bool     `bson:"arbiterOnly"`
 	// Role is isdbgrid for mongos.
 	Role      string `bson:"msg"`
 	LastWrite struct {
@@ -115,6 +116,8 @@ type memberConfig struct {
 }
 
 func (m memberConfig) delayed() bool { return m.Delay+m.OldDelay > 0 }
+
+func (m memberConfig) votesWithData() bool { return m.Votes > 0 && !m.Arbiter }
 
 func (c client) config(ctx context.Context) (setConfig, error) {
 	answer, err := ask[struct {

@@ -128,10 +128,10 @@ func freeze(ctx context.Context, pods driver.Pods, move driver.Move, duration ti
 func (Driver) Step(from, to driver.Series, format string) driver.Step {
 	switch compatibility := driver.SeriesOf(format); {
 	case to.Major > from.Major+1:
-		return driver.Step{Impossible: "skips a release series, and MongoDB takes one at a time"}
+		return driver.Step{Impossible: "skips a major version, and MongoDB takes one at a time"}
 	case to.Compare(compatibility) < 0:
 		return driver.Step{Impossible: fmt.Sprintf("needs the featureCompatibilityVersion lowered from %s first", compatibility)}
-	case to.Major > from.Major && compatibility.Known() && compatibility.Major < from.Major:
+	case to.Compare(from) > 0 && compatibility.Known() && compatibility.Compare(from) < 0:
 		return driver.Step{Impossible: fmt.Sprintf("needs the featureCompatibilityVersion raised from %s first", compatibility)}
 	}
 	return driver.Step{}

@@ -3,6 +3,7 @@ package mongodb
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"stagger.dev/stagger/activities/replicated/driver"
@@ -27,18 +28,43 @@ type reading struct {
 	caughtUp               map[string]bool
 }
 
-// witness names the pod to ask about the whole set: the primary, or else a secondary. It returns "" if there is neither.
-func (r *reading) witness() (pod string) {
-	for _, name := range r.greetings.Names() {
-		switch g := r.greetings.Of[name]; {
-		case g.Set == "":
-		case g.Primary:
-			return name
-		case g.Secondary:
-			pod = name
-		}
+// witness names the pod to ask about the whole set, or returns "". It is one that knows the most pods as members, since a pod
+// that has lost its data may have begun a set of its own. Of those it is the primary, or else a secondary.
+func (r *reading) witness() string {
+	serving := slices.DeleteFunc(r.greetings.Names(), func(name string) bool {
+		g := r.greetings.Of[name]
+		return g.Set == "" || !g.serves()
+	})
+	if len(serving) == 0 {
+		return ""
 	}
-	return pod
+	standing := func(name string) []int {
+		own, known, leads := r.greetings.Of[name], 0, 0
+		for _, other := range r.greetings.Of {
+			if slices.Contains(own.Hosts, other.Me) {
+				known++
+			}
+		}
+		if own.Primary {
+			leads = 1
+		}
+		return []int{known, leads}
+	}
+	return slices.MaxFunc(serving, func(a, b string) int { return slices.Compare(standing(a), standing(b)) })
+}
+
+func (g greeting) serves() bool { return g.Primary || g.Secondary }
+
+// busy waits for exactly one primary.
+func (r *reading) busy(data quorum.Group) string {
+	primaries := slices.DeleteFunc(r.greetings.Names(), func(name string) bool { return !r.greetings.Of[name].Primary })
+	switch {
+	case len(primaries) > 1:
+		return "MongoDB to have one primary; " + strings.Join(primaries, " and ") + " each take themselves for it"
+	case !slices.Contains(data.InSync, data.Leader):
+		return "MongoDB to have a primary"
+	}
+	return ""
 }
 
 // viewWithoutSet is for servers that stand alone, and for a set in which no member has data to serve.
@@ -98,15 +124,16 @@ func (r *reading) view() quorum.View {
 		if configured.Votes > 0 {
 			join(&votes, name, inSync)
 		}
-		if configured.Votes > 0 && !configured.Arbiter {
-			join(&data, name, inSync && !configured.delayed())
+		// A delayed member counts toward the majority, and is too late to be part of it.
+		if configured.votesWithData() && !configured.delayed() {
+			join(&data, name, inSync)
 		}
 		switch {
 		case configured.Host == r.primary().Host:
 			data.Leader = name
 		case configured.Priority > 0:
 			data.Succession, data.Successors = quorum.ByHandOver, append(data.Successors, name)
-			if inSync && data.Leader == "" && configured.Priority > r.priorityOfPrimary() {
+			if inSync && configured.Priority > r.priorityOfPrimary() {
 				member.NotBack = "has yet to take the lead back, as its higher priority makes it"
 			}
 		}
@@ -115,10 +142,11 @@ func (r *reading) view() quorum.View {
 		}
 	}
 	votes.Need = quorum.Majority(len(votes.Members))
-	data.Need, data.Ranked = min(votes.Need, len(data.Members)), r.oneFavourite(byPriority)
-	view.Groups = []quorum.Group{votes, data}
-	if !slices.Contains(data.InSync, data.Leader) {
-		view.Busy = "MongoDB to have a primary"
+	withData := slices.DeleteFunc(slices.Clone(byPriority), func(m memberConfig) bool { return !m.votesWithData() })
+	data.Need, data.Ranked = min(votes.Need, len(withData)), r.oneFavourite(byPriority)
+	view.Groups, view.Busy = []quorum.Group{votes, data}, r.busy(data)
+	if len(byPriority) > 1 && byPriority[0].Priority > byPriority[1].Priority {
+		view.Caveat = byPriority[0].Host + " has the highest priority, so it takes the lead back after its restart, which is a second move"
 	}
 	r.addOutsiders(view.Members)
 	return view

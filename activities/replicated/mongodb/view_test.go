@@ -57,7 +57,7 @@ func TestWhatAViewOfMongoDBAllows(t *testing.T) {
 		},
 		"a delayed member is back without catching up, and acknowledges nothing in time": {
 			3, func(r *reading) { r.config.Members[2].Delay, r.caughtUp["db-2"] = 3600, false },
-			drivertest.Expect{"db-2": "stop", "db-1": "wait: the majority that acknowledges writes to have 2"},
+			drivertest.Expect{"db-2": "stop", "db-1": "refuse: the majority that acknowledges writes needs 2"},
 		},
 		"the lead goes to the highest priority, which would take it anyway": {
 			3, func(r *reading) { r.config.Members[0].Priority, r.config.Members[2].Priority = 5, 2 }, drivertest.Expect{"db-0": "hand over to db-2"},
@@ -78,6 +78,22 @@ func TestWhatAViewOfMongoDBAllows(t *testing.T) {
 			c.want.Require(t, r.view(), r.pods)
 		})
 	}
+}
+
+// In bitnami/charts#6741 the first pod came back with no data, and began a replica set of its own.
+func TestAPodThatHasBegunASetOfItsOwnIsNotBelieved(t *testing.T) {
+	r := healthy(t, 3)
+	r.set(1, primaryState)
+	r.status.Members[0].State = "(not reachable/healthy)"
+	for name, g := range r.greetings.Of {
+		if g.Hosts = []string{g.Me}; name != "db-0" {
+			g.Hosts = []string{"db-0.db:27017", "db-1.db:27017", "db-2.db:27017"}
+		}
+		r.greetings.Of[name] = g
+	}
+	require.Equal(t, "db-1", r.witness())
+	require.NotEmpty(t, r.view().Members["db-0"].NotBack)
+	drivertest.Expect{"db-1": "wait: MongoDB to have one primary; db-0 and db-1"}.Require(t, r.view(), r.pods)
 }
 
 func TestMongoDBStepsAsFarAsItsCompatibilityVersionLets(t *testing.T) {

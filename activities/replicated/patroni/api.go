@@ -1,6 +1,7 @@
 package patroni
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -54,6 +55,8 @@ type listedMember struct {
 	Lag  json.RawMessage `json:"lag"`
 	Tags struct {
 		NoFailover flag `json:"nofailover"`
+		// Priority is nil unless it is set.
+		Priority *json.Number `json:"failover_priority"`
 	} `json:"tags"`
 }
 
@@ -66,6 +69,12 @@ func (c cluster) find(name string) listedMember {
 }
 
 func (m listedMember) leads() bool { return m.Role == "leader" || m.Role == "standby_leader" }
+
+// mayLead reports whether a member's tags let it be promoted.
+func (m listedMember) mayLead() bool {
+	priority, _ := cmp.Or(m.Tags.Priority, new(json.Number("1"))).Int64()
+	return priority > 0 && !bool(m.Tags.NoFailover)
+}
 
 func (m listedMember) hasNoLag() bool { return string(m.Lag) == "0" }
 
@@ -89,7 +98,7 @@ func (s settings) standbysRequired() int {
 func (s settings) mayTakeOver(m listedMember) bool {
 	synchronous := m.Role == "sync_standby" || m.Role == "quorum_standby"
 	acceptable := synchronous || !bool(s.Synchronous)
-	return acceptable && !bool(m.Tags.NoFailover)
+	return acceptable && m.mayLead()
 }
 
 // flag is a switch of Patroni's, which keeps whatever its user wrote: true, "on", "quorum" and so on.

@@ -80,7 +80,7 @@ func (r *reading) view(pods driver.Pods) quorum.View {
 			g.InSync = append(g.InSync, pod.Name)
 		}
 		// A member that is down has left the store, and its tags with it.
-		if listed := r.cluster.find(pod.Name); !listed.leads() && !bool(listed.Tags.NoFailover) {
+		if listed := r.cluster.find(pod.Name); !listed.leads() && listed.mayLead() {
 			g.Succession = quorum.ByHandOver
 		}
 	}

@@ -74,6 +74,9 @@ func TestWhatAViewOfPatroniAllows(t *testing.T) {
 		"nofailover is no candidate": {
 			func(f *fake) { f.members[1]["tags"] = map[string]any{"nofailover": true} }, drivertest.Expect{"db-0": "hand over to db-2"},
 		},
+		"nor is a failover_priority of 0": {
+			func(f *fake) { f.members[1]["tags"] = map[string]any{"failover_priority": 0} }, drivertest.Expect{"db-0": "hand over to db-2"},
+		},
 		"a paused Patroni keeps all": {func(f *fake) { f.paused = true }, drivertest.Expect{"db-1": "wait: Patroni to be resumed"}},
 		"a stale store is not believed": {
 			func(f *fake) { f.nodes[0].Role, f.nodes[1].Role = "replica", "primary" }, drivertest.Expect{"db-1": "wait", "db-2": "wait"},

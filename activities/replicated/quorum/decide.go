@@ -28,6 +28,8 @@ type Pod struct {
 	// Outdated says that it is yet to be replaced, and Doomed that its node is yet to be drained.
 	Outdated, Doomed bool
 	HandOver         Attempt
+	// TriedSuccessor is the pod to which the latest hand-over was to go.
+	TriedSuccessor string
 }
 
 // Attempt is how far the latest hand-over from a pod has come.
@@ -83,8 +85,13 @@ func (f Facts) Decide(pod string) Decision {
 	if waitsFor := cmp.Or(f.handOverUnderWay(), f.Busy); waitsFor != "" {
 		return Decision{Action: Wait, Reason: waitsFor}
 	}
-	if reason := f.neverSafe(pod, own); reason != "" {
-		return Decision{Action: Refuse, Reason: reason}
+	if reason := neverSafe(pod, own); reason != "" {
+		if absentee := f.absentee(pod); absentee != "" {
+			return Decision{Action: Wait, Reason: absentee + " to rejoin, since " + reason}
+		}
+		if !f.AcceptOutage {
+			return Decision{Action: Refuse, Reason: reason}
+		}
 	}
 	if waitsFor := cmp.Or(f.ownRecovery(pod), f.shortfall(pod, own), f.veto(pod)); waitsFor != "" {
 		return Decision{Action: Wait, Reason: waitsFor}
@@ -94,7 +101,7 @@ func (f Facts) Decide(pod string) Decision {
 			return f.handOver(g)
 		}
 	}
-	if f.Members[pod].NeedsNotice && f.Pods[pod].HandOver != Noticed {
+	if f.noticeIsDue(pod) {
 		return Decision{Action: HandOver, Move: Move{From: pod}}
 	}
 	return Decision{Action: Stop}
@@ -121,10 +128,7 @@ func (f Facts) hasNoPod(member string) bool {
 }
 
 // neverSafe says why a group could not do without a pod even with all its members in sync, or returns "".
-func (f Facts) neverSafe(pod string, own []Group) string {
-	if f.AcceptOutage {
-		return ""
-	}
+func neverSafe(pod string, own []Group) string {
 	for _, g := range own {
 		switch {
 		case len(g.Members) == 1:
@@ -132,10 +136,30 @@ func (f Facts) neverSafe(pod string, own []Group) string {
 		case len(g.Members) <= g.Need:
 			return fmt.Sprintf("%s needs %d members in sync and has only %d, so none can stop", g.Name, g.Need, len(g.Members))
 		case g.Leader == pod && g.Succession == Never:
-			return fmt.Sprintf("%s has no member that may take the lead from %s", g.Name, pod)
+			return g.Name + " " + cmp.Or(g.Obstacle, "has no member that may take the lead from "+pod)
 		}
 	}
 	return ""
+}
+
+// absentee names another pod that is away, and in no group meanwhile. Some charts take a member out of its group for as
+// long as its pod restarts.
+func (f Facts) absentee(pod string) string {
+	for _, name := range slices.Sorted(maps.Keys(f.Pods)) {
+		away := f.Pods[name].Going || f.Members[name].NotBack != ""
+		if name != pod && away && !slices.ContainsFunc(f.Groups, func(g Group) bool { return g.has(name) }) {
+			return name
+		}
+	}
+	return ""
+}
+
+// noticeIsDue reports whether a member has yet to take its notice. One that is out of order has no work to hand over, unless
+// it is a notice that has put it so.
+func (f Facts) noticeIsDue(pod string) bool {
+	member, attempt := f.Members[pod], f.Pods[pod].HandOver
+	outOfOrder := member.NotBack != "" && attempt == NotAsked
+	return member.NeedsNotice && attempt != Noticed && !outOfOrder
 }
 
 // handOverUnderWay waits for any hand-over that has been asked for and doesn't show yet. It needs its successor.
@@ -217,7 +241,7 @@ func (f Facts) veto(pod string) string {
 	return f.Members[pod].Veto
 }
 
-// handOver picks the successor that is least likely to have to hand over again.
+// handOver picks the successor that is least likely to have to hand over again, unless that has just been tried in vain.
 func (f Facts) handOver(g Group) Decision {
 	if len(g.Members) == 1 {
 		return Decision{Action: Stop}
@@ -230,6 +254,9 @@ func (f Facts) handOver(g Group) Decision {
 	}
 	if !g.Ranked {
 		slices.SortStableFunc(able, func(a, b string) int { return compareSuccessors(f.Pods[a], f.Pods[b]) })
+	}
+	if len(able) > 1 && able[0] == f.Pods[g.Leader].TriedSuccessor && !g.Ranked {
+		able = able[1:]
 	}
 	return Decision{Action: HandOver, Move: Move{Group: g.Name, From: g.Leader, To: able[0]}}
 }

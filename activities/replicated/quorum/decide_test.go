@@ -91,6 +91,9 @@ func TestWhatIsNextInAQuorumOfThree(t *testing.T) {
 		"a request is not repeated":      {func(s *scene) { s.pod("p0", handOver(quorum.Asked)) }, "p0", "wait: the hand-over from p0 to take effect"},
 		"and keeps the successor":        {func(s *scene) { s.pod("p0", handOver(quorum.Asked)) }, "p1", "wait: the hand-over from p0 to take effect"},
 		"until it has had its time":      {func(s *scene) { s.pod("p0", handOver(quorum.Lapsed)) }, "p0", "hand over to p1"},
+		"and then another successor is tried": {
+			func(s *scene) { s.Pods["p0"] = quorum.Pod{HandOver: quorum.Lapsed, TriedSuccessor: "p1"} }, "p0", "hand over to p2",
+		},
 		"one that was cut off is finished": {
 			func(s *scene) { s.pod("p0", handOver(quorum.Asked)); s.group().HalfMoved, s.Busy = true, "a leader" }, "p0", "finish",
 		},
@@ -110,7 +113,19 @@ func TestWhatIsNextInAQuorumOfThree(t *testing.T) {
 				s.pod("p1", handOver(quorum.Noticed))
 			}, "p1", "stop",
 		},
-		"and counts as gone meanwhile": {
+		"a notice that has failed half way is given again": {
+			func(s *scene) {
+				s.Members["p1"] = quorum.Member{NeedsNotice: true, NotBack: "drains"}
+				s.pod("p1", handOver(quorum.Lapsed))
+			}, "p1", "hand over to ",
+		},
+		"a member that is out of order needs none": {
+			func(s *scene) {
+				s.Members["p1"] = quorum.Member{NeedsNotice: true, NotBack: "is down"}
+				s.pod("p1", notReady)
+			}, "p1", "stop",
+		},
+		"one that has had it counts as gone": {
 			func(s *scene) {
 				s.Members["p2"] = quorum.Member{NeedsNotice: true}
 				s.pod("p2", handOver(quorum.Noticed))
@@ -142,6 +157,15 @@ func TestAGroupThatCanNeverBeSafeIsRefusedUnlessTheOutageIsAccepted(t *testing.T
 	require.Equal(t, "hand over to p1", drivertest.Next(pair.Facts, "p0"))
 	pair.lag("p1")
 	require.Contains(t, drivertest.Next(pair.Facts, "p0"), "wait")
+}
+
+// In bitnami/charts#5443 a member of etcd leaves the cluster as its pod stops.
+func TestAGroupThatIsSmallOnlyWhileAPodRestartsIsWaitedFor(t *testing.T) {
+	for _, accepted := range []bool{false, true} {
+		s := newScene(2, 2)
+		s.Pods["p2"], s.AcceptOutage = quorum.Pod{Going: true}, accepted
+		require.Contains(t, drivertest.Next(s.Facts, "p1"), "wait: p2 to rejoin")
+	}
 }
 
 func TestAGroupThatLooksSmallWhileItsLeadMovesIsNotRefused(t *testing.T) {

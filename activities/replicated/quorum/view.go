@@ -15,6 +15,8 @@ type View struct {
 	Busy string
 	// Format is the version of the stored data, which only ever rises. It is empty if the system doesn't tell.
 	Format string
+	// Caveat is what the plan should warn of.
+	Caveat string
 }
 
 // A Member is the system's own process in one pod.
@@ -28,7 +30,8 @@ type Member struct {
 	Unidentified bool
 	// Veto says why the system itself would not let it stop. It reads well after "waits for".
 	Veto string
-	// NeedsNotice says that it must be asked to hand over before it stops, though it is no group's leader.
+	// NeedsNotice says that it must be asked to hand its work over before it stops, though it leads no group. Such a request
+	// is a notice. It has no successor, and nothing but its answer shows that it has worked.
 	NeedsNotice bool
 }
 
@@ -43,6 +46,8 @@ type Group struct {
 	// Leader is empty in a group whose lead doesn't matter to the order.
 	Leader     string
 	Succession Succession
+	// Obstacle says why the succession is Never, if that is not for want of members. It reads well after Name.
+	Obstacle string
 	// Successors could take the lead if they are in sync. The system likes the first best.
 	Successors []string
 	// Ranked says that a later successor would only pass the lead on to an earlier one.

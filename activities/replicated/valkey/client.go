@@ -51,11 +51,15 @@ type server struct {
 	failingOver bool
 	// minReplicas is how many replicas a primary needs to accept writes.
 	minReplicas int
+	// configurable says that Stagger may use CONFIG.
+	configurable bool
 	// watched says that some Sentinel is connected to it.
 	watched bool
 	// cluster is nil unless it is a node of a Cluster.
 	cluster *clusterState
 }
+
+func (s server) isPrimary() bool { return !s.replica }
 
 func readServer(ctx context.Context, pod driver.Pod) (server, error) {
 	c := connect(pod, pod.Declared.Port)
@@ -64,10 +68,11 @@ func readServer(ctx context.Context, pod driver.Pod) (server, error) {
 	if err != nil {
 		return s, err
 	}
-	// CONFIG may be switched off, and then the least that INFO has shown stands.
 	const minReplicas = "min-replicas-to-write"
-	if s.minReplicas > 0 {
-		configured, _ := strconv.Atoi(c.ConfigGet(ctx, minReplicas).Val()[minReplicas])
+	// If CONFIG is switched off, the least that INFO has shown stands.
+	settings, err := c.ConfigGet(ctx, minReplicas).Result()
+	s.configurable = err == nil
+	if configured, _ := strconv.Atoi(settings[minReplicas]); s.minReplicas > 0 {
 		s.minReplicas = max(s.minReplicas, configured)
 	}
 	if s.cluster != nil {

@@ -174,18 +174,19 @@ func (r clusterReading) nameOf(node clusterNode) string {
 	return driver.Podless(node.id)
 }
 
-// leaderOf returns the ID of a node's primary. Its own word is newer than the witness's. Just after a failover it may still
-// follow the old primary, which follows the new.
-func (r clusterReading) leaderOf(node clusterNode) string {
-	for range 2 {
-		if own := r.states[r.nameOf(node)]; own != nil {
-			node = own.self
-		}
-		if next, known := r.witness.nodes[node.follows]; known {
-			node = next
-		}
+// leaderOf returns the ID of a node's primary. Just after a failover a replica may still follow the old primary, which follows
+// the new, so it takes two steps.
+func (r clusterReading) leaderOf(node clusterNode) string { return r.followed(r.followed(node)).id }
+
+// followed returns the node that another follows, or else that node itself. Its own word is newer than the witness's.
+func (r clusterReading) followed(node clusterNode) clusterNode {
+	if own := r.states[r.nameOf(node)]; own != nil {
+		node = own.self
 	}
-	return node.id
+	if primary, known := r.witness.nodes[node.follows]; known {
+		return primary
+	}
+	return node
 }
 
 // addShard judges a primary and its replicas, and returns their group.

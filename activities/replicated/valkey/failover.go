@@ -8,11 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"stagger.dev/stagger/activities/replicated/driver"
 	"stagger.dev/stagger/activities/replicated/quorum"
-	"stagger.dev/stagger/rollout"
 )
 
 // This file moves a primary under Sentinel.
@@ -51,7 +48,7 @@ func failOver(ctx context.Context, s servers, move driver.Move) error {
 	if !successor.up() {
 		return fmt.Errorf("%s is no healthy replica to Sentinel", move.To)
 	}
-	if err := w.steer(ctx, sentinel, move); err != nil {
+	if err := w.steer(ctx, move); err != nil {
 		return err
 	}
 	from := s.pods.Named(move.From)
@@ -61,7 +58,7 @@ func failOver(ctx context.Context, s servers, move driver.Move) error {
 	if now, err := primary.server(ctx); err != nil || now.replica {
 		return err
 	}
-	if w.sentinels.Of[sentinel.pod.Name].coordinates {
+	if w.coordinated() {
 		err = sentinel.Do(ctx, "sentinel", "failover", w.name, "coordinated").Err()
 	} else {
 		err = w.swapRoles(ctx, primary, sentinel, successor)
@@ -73,8 +70,9 @@ func failOver(ctx context.Context, s servers, move driver.Move) error {
 	return nil
 }
 
-// steer makes the successor the replica that Sentinel picks, which only its priority can.
-func (w watched) steer(ctx context.Context, sentinel client, move driver.Move) error {
+// steer makes the successor the replica that Sentinel picks, which only its priority can. Every Sentinel has to know, since
+// another may have to finish the move.
+func (w watched) steer(ctx context.Context, move driver.Move) error {
 	successorID := w.servers.Of[move.To].runID
 	isFavourite := func(replicas []instance) bool {
 		own := withID(replicas, successorID)
@@ -83,19 +81,31 @@ func (w watched) steer(ctx context.Context, sentinel client, move driver.Move) e
 		}
 		return own.up() && !slices.ContainsFunc(replicas, rival)
 	}
-	if !isFavourite(w.latest.replicas) {
+	switch {
+	case isFavourite(w.latest.replicas):
+	case w.steerable():
 		if err := w.favour(ctx, move); err != nil {
 			return err
 		}
+	case w.coordinated():
+		return nil
 	}
 	noticed, err := driver.Await(ctx, sentinelNoticesIn, func() (bool, error) {
-		replicas, err := sentinel.instances(ctx, "replicas", w.name)
-		return isFavourite(replicas), err
+		return w.allSoundSentinels(func(pod string, _ watch) bool { return isFavourite(w.replicasKnownTo(ctx, pod)) }), nil
 	})
 	if !noticed && err == nil {
-		return fmt.Errorf("another replica has as good a %s as %s", priorityKey, move.To)
+		return fmt.Errorf("not every Sentinel has %s as the replica with the best %s", move.To, priorityKey)
 	}
 	return err
+}
+
+// replicasKnownTo asks one Sentinel again. One that doesn't answer knows none.
+func (w watched) replicasKnownTo(ctx context.Context, name string) []instance {
+	pod := w.servers.pods.Named(name)
+	c := connect(pod, pod.Declared.SentinelPort)
+	defer c.Close()
+	replicas, _ := c.instances(ctx, "replicas", w.name)
+	return replicas
 }
 
 // favour gives the successor the best priority, and takes that from any other. If nobody ever restores them, each replica
@@ -103,7 +113,7 @@ func (w watched) steer(ctx context.Context, sentinel client, move driver.Move) e
 func (w watched) favour(ctx context.Context, move driver.Move) error {
 	const best, next = 1, 2
 	for _, pod := range w.promotable() {
-		was := withID(w.latest.replicas, w.servers.Of[pod].runID).Priority
+		was := w.priorityOf(pod)
 		wanted := max(was, next)
 		if pod == move.To {
 			wanted = best
@@ -124,11 +134,7 @@ func (w watched) favour(ctx context.Context, move driver.Move) error {
 func setPriority(ctx context.Context, pod driver.Pod, priority string) error {
 	c := connect(pod, pod.Declared.Port)
 	defer c.Close()
-	err := c.ConfigSet(ctx, priorityKey, priority).Err()
-	if redis.HasErrorPrefix(err, "unknown command") {
-		return rollout.Fail("", "%s has no command CONFIG, without which Sentinel can't be told whom to promote", pod.Name)
-	}
-	return c.explain(err)
+	return c.explain(c.ConfigSet(ctx, priorityKey, priority).Err())
 }
 
 // swapRoles has the primary give way to a replica, and then has Sentinel catch up with that.

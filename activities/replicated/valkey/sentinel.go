@@ -132,15 +132,36 @@ func (w watched) addServers(members map[string]quorum.Member) quorum.Group {
 	}
 	g := w.servers.dataGroup("the data of "+w.name, w.primary, pods, members)
 	g.Succession, g.Successors, g.HalfMoved = succession, w.promotable(), w.halfMoved()
+	if w.steerable() {
+		return g
+	}
+	// Sentinel picks by itself. That is safe if it coordinates the failover, or if its choice is certain.
+	g.Ranked = true
+	if tied := len(g.Successors) > 1 && w.priorityOf(g.Successors[0]) == w.priorityOf(g.Successors[1]); tied && !w.coordinated() {
+		g.Succession, g.Obstacle = quorum.Never, "can't be handed over without the command CONFIG, or else a different replica-priority for each replica"
+	}
 	return g
 }
 
 // promotable lists the replicas that Sentinel may promote, those with the best priority first.
 func (w watched) promotable() []string {
-	priority := func(pod string) int { return withID(w.latest.replicas, w.servers.Of[pod].runID).Priority }
-	pods := slices.DeleteFunc(w.servers.Names(), func(pod string) bool { return priority(pod) == 0 })
-	slices.SortStableFunc(pods, func(a, b string) int { return priority(a) - priority(b) })
+	pods := slices.DeleteFunc(w.servers.Names(), func(pod string) bool { return w.priorityOf(pod) == 0 })
+	slices.SortStableFunc(pods, func(a, b string) int { return w.priorityOf(a) - w.priorityOf(b) })
 	return pods
+}
+
+func (w watched) priorityOf(pod string) int {
+	return withID(w.latest.replicas, w.servers.Of[pod].runID).Priority
+}
+
+// steerable reports whether the replicas' priorities can be set.
+func (w watched) steerable() bool {
+	return !slices.ContainsFunc(w.promotable(), func(pod string) bool { return !w.servers.Of[pod].configurable })
+}
+
+// coordinated reports whether every Sentinel can have the primary wait for its successor.
+func (w watched) coordinated() bool {
+	return !slices.ContainsFunc(w.sentinels.Names(), func(pod string) bool { return !w.sentinels.Of[pod].coordinates })
 }
 
 // halfMoved reports whether the primary has become a replica of one of its own, which Sentinel doesn't know yet.
@@ -159,6 +180,8 @@ func (w watched) busy() string {
 	switch primary := w.servers.Of[w.primary]; {
 	case w.failingOver(), primary.failingOver:
 		return "the failover of " + w.name + " to end"
+	case w.primary == "":
+		return fmt.Sprintf("the primary of %s, at %s, to answer in a pod of these sets", w.name, w.latest.primary.Host)
 	case primary.replica:
 		return fmt.Sprintf("Sentinel to find the primary of %s, which %s no longer is", w.name, w.primary)
 	}

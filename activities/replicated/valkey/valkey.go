@@ -14,6 +14,7 @@ import (
 
 	"stagger.dev/stagger/activities/replicated/driver"
 	"stagger.dev/stagger/activities/replicated/quorum"
+	"stagger.dev/stagger/rollout"
 )
 
 // Driver is the driver of Valkey and Redis.
@@ -62,13 +63,18 @@ func (Driver) Observe(ctx context.Context, pods driver.Pods) (view quorum.View, 
 
 func (s servers) viewWithSentinels(sentinels driver.Answers[sentinel]) (quorum.View, error) {
 	switch silence := sentinels.RequireAny(); {
+	case len(s.Of) == 0:
+		return quorum.View{}, s.RequireAny()
 	case silence == nil:
 		return sentinelView(s, sentinels), nil
 	case s.any(func(one server) bool { return one.watched }):
 		return quorum.View{}, fmt.Errorf("the servers have Sentinels, which need the same name in their set's annotation "+
 			"if they run apart: %w", silence)
 	}
-	return s.plainView(), s.RequireAny()
+	if onlyReplicas := len(s.Errors) == 0 && !s.any(server.isPrimary); onlyReplicas {
+		return quorum.View{}, rollout.Fail("", "all its pods are replicas; give the annotation of their primary's set the same name")
+	}
+	return s.plainView(), nil
 }
 
 // plainView is for servers that nothing would fail over.

@@ -29,7 +29,7 @@ func newScene(t *testing.T) *scene {
 		sentinels: driver.Answers[sentinel]{Of: map[string]sentinel{}, Errors: map[string]error{}},
 	}
 	for i, pod := range s.pods {
-		s.Of[pod.Name] = server{runID: pod.Name, history: "h", replica: i > 0, linked: i > 0, watched: true}
+		s.Of[pod.Name] = server{runID: pod.Name, history: "h", replica: i > 0, linked: i > 0, watched: true, configurable: true}
 		w := watch{primary: instance{Name: "m", RunID: "db-0", Quorum: 2}, replicas: []instance{{RunID: "db-1", Priority: 100}, {RunID: "db-2", Priority: 100}}}
 		for _, other := range s.pods {
 			if other.Name != pod.Name {
@@ -92,6 +92,13 @@ func TestWhatAViewUnderSentinelAllows(t *testing.T) {
 		"a priority of 0 is no successor": {
 			func(s *scene) { s.watches(func(w *watch) { w.replicas[0].Priority = 0 }) }, drivertest.Expect{"db-0": "hand over to db-2"},
 		},
+		"with no CONFIG, no primary goes whose successor is uncertain": {
+			func(s *scene) { s.server("db-1", func(one *server) { one.configurable = false }) },
+			drivertest.Expect{"db-0": "refuse: the data of m can't be handed over without the command CONFIG"},
+		},
+		"a primary that does not answer keeps all": {
+			func(s *scene) { delete(s.Of, "db-0"); s.Errors["db-0"] = errors.New("refused") }, drivertest.Expect{"db-0": "wait: the primary of m", "db-1": "wait"},
+		},
 		"a failover keeps all": {
 			func(s *scene) { s.watches(func(w *watch) { w.primary.Flags = "master,failover_in_progress" }, "db-2") },
 			drivertest.Expect{"db-0": "wait: the failover of m to end", "db-1": "wait"},
@@ -118,6 +125,16 @@ func TestRolesThatSentinelHasNotHeardOfAreAHalfMovedLead(t *testing.T) {
 	require.Contains(t, drivertest.Next(facts, "db-2"), "wait")
 }
 
+func TestSentinelsThatAnswerDoNotSpeakForServersThatRefuse(t *testing.T) {
+	s := newScene(t)
+	for _, pod := range s.pods {
+		delete(s.Of, pod.Name)
+		s.Errors[pod.Name] = driver.Denied(pod, "NOAUTH")
+	}
+	_, err := s.viewWithSentinels(s.sentinels)
+	require.ErrorContains(t, err, "refuses Stagger: NOAUTH")
+}
+
 func TestServersWhoseSentinelsDoNotAnswerAreNotTakenForPlainOnes(t *testing.T) {
 	s := newScene(t)
 	s.silenceSentinels("db-0", "db-1", "db-2")
@@ -130,6 +147,11 @@ func TestServersWhoseSentinelsDoNotAnswerAreNotTakenForPlainOnes(t *testing.T) {
 	view, err := s.viewWithSentinels(s.sentinels)
 	require.NoError(t, err)
 	drivertest.Expect{"db-0": "refuse: the data, with no Sentinel and no Cluster, has no member that may take the lead", "db-1": "stop"}.Require(t, view, s.pods)
+
+	s.pods = s.pods[1:]
+	delete(s.Of, "db-0")
+	_, err = s.viewWithSentinels(s.sentinels)
+	require.ErrorContains(t, err, "all its pods are replicas; give the annotation of their primary's set the same name")
 }
 
 // asCluster has each pod answer with the same CLUSTER NODES, given as "FLAGS PRIMARY SLOTS" for each.

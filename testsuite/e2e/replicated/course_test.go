@@ -2,6 +2,7 @@ package replicated_test
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -45,28 +46,46 @@ func newCourse(t *testing.T, system systems.System) *course {
 
 func runCourse(t *testing.T, system systems.System) {
 	c := newCourse(t, system)
+	c.planWithAWrongPassword()
 	c.rollTheSet()
 	c.rebootTheNodes()
 	c.requireNoPasswordShown()
 	c.loseTheQuorumWithoutTheAnnotation()
 }
 
+// planWithAWrongPassword expects a refusal, from any system that asks for the password to be read.
+func (c *course) planWithAWrongPassword() {
+	if c.db.OpenToReaders() {
+		return
+	}
+	const wrong = "a-wrong-password"
+	c.db.SetPassword(wrong)
+	output := c.Start("plan", c.tier(toApp2)).RequireExit(refused).Output()
+	requireAll(c.t, output, "refuses Stagger")
+	require.NotContains(c.t, output, wrong)
+	c.db.SetPassword(systems.Password + "\n")
+}
+
 // rollTheSet begins while a member lags, and goes on once that has caught up.
 func (c *course) rollTheSet() {
-	plan := c.tier(`names: [statefulset/db], images: {app: "app:2"}`)
+	plan := c.tier(toApp2)
 	leader := c.db.LeaderOf(0)
 	requireAll(c.t, c.Run("plan", plan).Stdout(), "Members of", leader.Name+" (leader)", "(leaders), 1 of 1 unit "+leader.Name)
 
 	laggard := c.lastFollower()
 	mend := c.db.Hobble(laggard)
 	c.Run("run", "--detach", plan)
-	c.waitFor(laggard.Name + " ")
-	c.t.Logf("while %s lags, the rollout waits for %s", laggard.Name, waitsOf(c.Status(c.Name)))
+	why := regexp.MustCompile(laggard.Name + ` (to catch up; it )?(lags|does not answer)`)
+	c.WaitStatus(c.Name, func(status rollout.Status) bool { return why.MatchString(waitsOf(status)) })
+	// That many writes outlast several readings of the system.
+	enough := c.db.SoFar().Writes + 300
+	c.until("the system has gone on taking writes", func() bool { return c.db.SoFar().Writes > enough })
 	for _, m := range append(c.db.Mates(laggard), laggard) {
 		require.NotContains(c.t, c.db.SoFar().Stopped, m.Name)
 	}
 	mend()
 
+	// Under Sentinel, redis/redis#6062 is what would lose writes here.
 	verdict := c.finishThroughKills()
 	for shard, moves := range verdict.Moves {
 		require.Equal(c.t, 1, moves, "moves of the leader of shard %d", shard)
@@ -94,6 +113,11 @@ func (c *course) finishThroughKills() systems.Verdict {
 	c.replaceWorker()
 	c.until("the lead has moved", moved)
 	c.replaceWorker()
+	return c.finish()
+}
+
+// finish waits for the end of a rollout that stops every pod, and requires that it has done no harm.
+func (c *course) finish() systems.Verdict {
 	for stopped := range len(c.db.Members) {
 		// Each pod has its own time, since a whole roll may outlast the patience of one wait.
 		c.until("another pod has stopped", func() bool { return len(c.db.SoFar().Stopped) > stopped })

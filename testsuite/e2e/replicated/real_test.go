@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/systems"
 )
 
@@ -29,13 +28,28 @@ func TestMongoDBKeepsItsWrites(t *testing.T) { runCourse(t, systems.MongoDB()) }
 
 func TestVaultKeepsItsWritesByHooks(t *testing.T) { runCourse(t, systems.Vault()) }
 
+func TestSynchronousPatroniSwitchesOverToItsStandby(t *testing.T) {
+	c := newCourse(t, systems.SynchronousPatroni())
+	c.Run("run", "--detach", c.tier(toApp2))
+	require.Equal(t, 1, c.finish().Moves[0])
+}
+
+func TestMongoDBIsDoneOnceItsFavouriteLeadsAgain(t *testing.T) {
+	c := newCourse(t, systems.MongoDBWithFavourite())
+	favourite := c.db.LeaderOf(0)
+	requireAll(t, c.Run("plan", c.tier(toApp2)).Output(), "takes the lead back")
+	c.Run("run", "--detach", c.tier(toApp2))
+	require.Equal(t, 2, c.finish().Moves[0])
+	require.Same(t, favourite, c.db.LeaderOf(0))
+}
+
 // The worker dies between the two requests of a hand-over, which the test stands in for by making the first one itself.
 // Sentinel would take 25 seconds to notice, and might then promote the other replica.
 func TestRedisHandOverThatWasCutOffIsFinishedEvenInAPause(t *testing.T) {
 	redis := systems.Redis().UnderSentinel()
 	c := newCourse(t, redis)
 	ctx, primary, successor := t.Context(), redis.Server(c.db.Members[1]), c.db.Members[0]
-	// A client that stays with a server, as those of valkey-io/valkey#2416 do.
+	// A client that stays with a server, as those of valkey-io/valkey#2416 and #2349 do.
 	idle := primary.Conn()
 	require.NoError(t, idle.Ping(ctx).Err())
 	c.Run("run", "--detach", c.tier(toApp2))
@@ -50,11 +64,7 @@ func TestRedisHandOverThatWasCutOffIsFinishedEvenInAPause(t *testing.T) {
 	require.Len(t, c.db.SoFar().Stopped, 2)
 
 	c.Run("resume", c.Name)
-	c.reach(rollout.Completed)
-	verdict := c.db.Settle()
-	t.Logf("%+v", verdict)
-	require.Zero(t, verdict.Lost)
-	require.Equal(t, 1, verdict.Moves[0])
+	require.Equal(t, 1, c.finish().Moves[0])
 	require.Equal(t, "100", redis.Server(successor).ConfigGet(ctx, priority).Val()[priority])
 }
 
