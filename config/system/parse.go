@@ -84,7 +84,7 @@ func (d Declaration) refuseFieldsOfOtherKinds(at strict.Field) {
 		}
 	}
 	only(at.Key("port"), d.Kind != Hooks, "the built-in kinds")
-	only(at.Key("maxLag"), d.Kind != Hooks, "the built-in kinds")
+	only(at.Key("maxLag"), d.Kind != Hooks || d.Position != nil, "the built-in kinds and the hook position")
 	only(at.Key("timeout"), d.Kind == Hooks, "the kind hooks")
 	only(at.Key("sentinelPort"), d.Kind == Valkey || d.Kind == Redis, "valkey and redis")
 	only(at.Key("firstNodeID"), d.Kind == Kafka, "kafka")
@@ -96,6 +96,9 @@ func (d Declaration) refuseFieldsOfOtherKinds(at strict.Field) {
 
 func (h NamedHook) validate(at strict.Field) {
 	at.ExactlyOne(strict.If("http", h.HTTP != nil), strict.If("exec", len(h.Exec) > 0))
+	if givesNumber := h.HTTP != nil && h.HTTP.Field != "" && h.HTTP.Equals == "" && h.HTTP.AtLeast == nil; h.Key == "position" && !givesNumber {
+		at.Refuse("must be an http call whose field is the number, with neither equals nor atLeast")
+	}
 	if h.HTTP == nil {
 		// A command's other ${…} may be meant for its shell.
 		return

@@ -36,6 +36,7 @@ func TestABadAnnotationIsRefusedWithItsField(t *testing.T) {
 		"{kind: etcd, credentials: {}}":         "secret",
 		"{kind: etcd, tls: {secret: other/ca}}": "tls.secret: must be a name",
 		"{kind: kafka, firstNodeID: -1}":        "firstNodeID: must not be negative",
+		"{kind: hooks, position: {exec: [x]}}":  "position: must be an http call",
 		"{kind: hooks, back: {}}":               "back: ",
 		"{kind: hooks, back: {http: {port: 1, host: elsewhere}}}":              "host",
 		"{kind: hooks, back: {http: {port: 1, path: 'http://elsewhere/'}}}":    "back.http.path: must be a path that begins with /",

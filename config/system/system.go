@@ -71,7 +71,7 @@ type Declaration struct {
 	// FirstNodeID is Kafka's node.id of the pod with the ordinal 0, for nodes that don't advertise their pods' names.
 	FirstNodeID *int `json:"firstNodeID,omitempty"`
 
-	// Timeout is how long Leader, Back and Safe may take together on one pod.
+	// Timeout is how long Leader, Back, Safe and Position may take together on one pod.
 	Timeout plan.Duration `json:"timeout,omitempty"`
 	// Leader passes on the pod that leads.
 	Leader *Hook `json:"leader,omitempty"`
@@ -81,6 +81,8 @@ type Declaration struct {
 	HandOver *Hook `json:"handOver,omitempty"`
 	// Back passes on a pod that is in sync.
 	Back *Hook `json:"back,omitempty"`
+	// Position gives a number that rises with each write. A pod is in sync only if it reaches the highest within MaxLag.
+	Position *Hook `json:"position,omitempty"`
 	// Restore is called once a pod has been replaced, or when the tier ends before that.
 	Restore *Hook `json:"restore,omitempty"`
 }
@@ -158,7 +160,10 @@ type NamedHook struct {
 
 // AllHooks lists the hooks that are set.
 func (d Declaration) AllHooks() (set []NamedHook) {
-	for _, hook := range []NamedHook{{"leader", d.Leader}, {"safe", d.Safe}, {"handOver", d.HandOver}, {"back", d.Back}, {"restore", d.Restore}} {
+	all := []NamedHook{
+		{"leader", d.Leader}, {"safe", d.Safe}, {"handOver", d.HandOver}, {"back", d.Back}, {"position", d.Position}, {"restore", d.Restore},
+	}
+	for _, hook := range all {
 		if hook.Hook != nil {
 			set = append(set, hook)
 		}

@@ -12,3 +12,5 @@ metadata:
       handOver: {http: {port: 8200, path: /v1/sys/step-down, method: POST}}
       # A sealed node answers 503. This needs each node's node_id to be its pod's name.
       back: {http: {port: 8200, path: /v1/sys/storage/raft/autopilot/state, field: "data.servers.${pod}.healthy"}}
+      # Autopilot calls a node healthy that is up to 1,000 entries behind, as one is for some seconds after its restart.
+      position: {http: {port: 8200, path: /v1/sys/leader, field: raft_applied_index}}

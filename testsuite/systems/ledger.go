@@ -25,6 +25,7 @@ const (
 type Verdict struct {
 	// Writes counts the acknowledged rows, and Lost those of them that the system doesn't have.
 	Writes, Lost int
+	LastWrite    time.Time
 	// LongestStall is the longest time between two acknowledgements.
 	LongestStall time.Duration
 	// Moves counts the changes of leader in each shard.
@@ -158,7 +159,7 @@ func (d *Deployment) SoFar() (v Verdict) {
 		times := d.ledger.acknowledged[d.ledger.firstRow:]
 		v.Writes = len(times)
 		for i := 1; i < len(times); i++ {
-			v.LongestStall = max(v.LongestStall, times[i].Sub(times[i-1]))
+			v.LongestStall, v.LastWrite = max(v.LongestStall, times[i].Sub(times[i-1])), times[i]
 		}
 	})
 	return v

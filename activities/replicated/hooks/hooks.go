@@ -3,6 +3,7 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,13 +29,15 @@ func (Driver) Observe(ctx context.Context, pods driver.Pods) (quorum.View, error
 	if err := reports.RequireAny(); err != nil {
 		return quorum.View{}, err
 	}
+	laggards := findLaggards(ctx, pods)
 	view := quorum.View{Members: map[string]quorum.Member{}}
 	g := quorum.Group{Name: "the system", Need: max(1, len(pods)-1), Succession: quorum.ByElection}
 	leaders := 0
 	for _, pod := range pods {
-		r, answered := reports.Of[pod.Name]
-		if !answered {
-			r.NotBack = driver.Silence(reports.Errors[pod.Name])
+		r := reports.Of[pod.Name]
+		r.NotBack = cmp.Or(r.NotBack, laggards.Of[pod.Name])
+		if err := cmp.Or(reports.Errors[pod.Name], laggards.Errors[pod.Name]); err != nil {
+			r.NotBack = driver.Silence(err)
 		}
 		r.NeedsNotice = pod.Declared.HandOver != nil && pod.Declared.Leader == nil
 		view.Members[pod.Name] = r.Member

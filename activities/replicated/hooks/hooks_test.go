@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,6 +57,20 @@ func TestWhatHooksAllow(t *testing.T) {
 			c.want.Require(t, view, pods)
 		})
 	}
+}
+
+// Vault's autopilot calls a node healthy that has just restarted, and is hundreds of entries behind.
+func TestAPodThatDoesNotReachTheFurthestPositionIsNotBack(t *testing.T) {
+	pods := drivertest.Pods(t, 3, "{kind: hooks, position: {http: {port: 1, field: index}}}")
+	for i, indexes := range [][]int{{9}, {8, 9}, {8}} {
+		var asked atomic.Int32
+		pods[i].Link = drivertest.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"index": %d}`, indexes[min(int(asked.Add(1)), len(indexes))-1])
+		})
+	}
+	view, err := hooks.Driver{}.Observe(t.Context(), pods)
+	require.NoError(t, err)
+	drivertest.Expect{"db-0": "wait: the system to have 2 in sync without db-0: db-2 lags"}.Require(t, view, pods)
 }
 
 func TestACommandGetsTheNamesAsWholeWords(t *testing.T) {

@@ -41,47 +41,50 @@ func run(ctx context.Context, pod driver.Pod, hook *system.Hook, with names) (ob
 }
 
 func call(ctx context.Context, pod driver.Pod, c system.Call, with names) (objection string, err error) {
+	value, objection, err := fetch(ctx, pod, c, with)
+	field, wanted := with.fill(c.Field), with.fill(cmp.Or(c.Equals, "true"))
+	switch {
+	case objection != "", err != nil, c.Field == "":
+		return objection, err
+	case c.AtLeast != nil:
+		if number, err := strconv.ParseFloat(value, 64); err != nil || number < float64(*c.AtLeast) {
+			return fmt.Sprintf("%s is not at least %d", field, *c.AtLeast), nil
+		}
+	case value != wanted:
+		return fmt.Sprintf("%s is not %s", field, wanted), nil
+	}
+	return "", nil
+}
+
+// fetch makes a call, and returns the value of its field if it has one. A string loses its quotes, and any other value stays
+// as it is written.
+func fetch(ctx context.Context, pod driver.Pod, c system.Call, with names) (value, objection string, err error) {
 	request := driver.Request{
 		Method: cmp.Or(string(c.Method), http.MethodGet), Port: c.Port, Path: with.fill(cmp.Or(c.Path, "/")), Body: with.fill(c.Body),
 	}
 	answer, err := pod.Call(ctx, request)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
 	path, _, _ := strings.Cut(request.Path, "?")
 	status := fmt.Sprintf("%s %s has the status %d", request.Method, path, answer.Status)
 	switch {
 	case answer.Denied():
-		return "", driver.Denied(pod, status)
+		return "", "", driver.Denied(pod, status)
 	case !answer.OK():
-		return status, nil
+		return "", status, nil
 	case c.Field == "":
-		return "", nil
+		return "", "", nil
 	}
-	c.Field, c.Equals = with.fill(c.Field), with.fill(c.Equals)
-	return judgeField(answer.Body, c), nil
-}
-
-// judgeField says how the field of an answer differs from what a call expects, or returns "".
-func judgeField(document json.RawMessage, c system.Call) string {
-	for key := range strings.SplitSeq(c.Field, ".") {
+	document, field := json.RawMessage(answer.Body), with.fill(c.Field)
+	for key := range strings.SplitSeq(field, ".") {
 		var object map[string]json.RawMessage
 		if json.Unmarshal(document, &object) != nil || object[key] == nil {
-			return "the answer has no field " + c.Field
+			return "", "the answer has no field " + field, nil
 		}
 		document = object[key]
 	}
-	// A string loses its quotes. Any other value stays as it is written.
-	value := string(document)
+	value = string(document)
 	_ = json.Unmarshal(document, &value)
-	if c.AtLeast != nil {
-		if number, err := strconv.ParseFloat(value, 64); err == nil && number >= float64(*c.AtLeast) {
-			return ""
-		}
-		return fmt.Sprintf("%s is not at least %d", c.Field, *c.AtLeast)
-	}
-	if wanted := cmp.Or(c.Equals, "true"); value != wanted {
-		return fmt.Sprintf("%s is not %s", c.Field, wanted)
-	}
-	return ""
+	return value, "", nil
 }

@@ -41,7 +41,8 @@ type Book struct {
 	Subject
 	// Entries has at most one for each pod's name.
 	Entries []Entry `json:"entries"`
-	// version is empty if there was no Lease.
+	// uid and version are empty if there was no Lease.
+	uid     types.UID
 	version string
 }
 
@@ -135,7 +136,7 @@ func (s Shelf) All(ctx context.Context) (books []Book, err error) {
 }
 
 func decode(lease *coordinationv1.Lease) (Book, error) {
-	book := Book{version: lease.ResourceVersion}
+	book := Book{uid: lease.UID, version: lease.ResourceVersion}
 	if err := json.Unmarshal([]byte(lease.Annotations[Key]), &book); err != nil {
 		return Book{}, rollout.Fail("lease/"+lease.Name, "is damaged: %v; delete it from namespace %s", err, lease.Namespace)
 	}
@@ -145,7 +146,8 @@ func decode(lease *coordinationv1.Lease) (Book, error) {
 // Store writes a book over the version that it was read from, or returns ErrOvertaken. A book with no entries is deleted.
 func (s Shelf) Store(ctx context.Context, book Book) (err error) {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
-		Name: leaseName(book.Subject), ResourceVersion: book.version,
+		// Without the UID, an update would bring a deleted Lease back.
+		Name: leaseName(book.Subject), UID: book.uid, ResourceVersion: book.version,
 		Labels:      map[string]string{kube.ManagedByLabel: kube.FieldManager, Key: "true"},
 		Annotations: map[string]string{Key: string(rollout.Pack(book))},
 	}}

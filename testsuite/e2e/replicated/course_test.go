@@ -77,9 +77,8 @@ func (c *course) rollTheSet() {
 	c.Run("run", "--detach", plan)
 	why := regexp.MustCompile(laggard.Name + ` (to catch up; it )?(lags|does not answer)`)
 	c.WaitStatus(c.Name, func(status rollout.Status) bool { return why.MatchString(waitsOf(status)) })
-	// That many writes outlast several readings of the system.
-	enough := c.db.SoFar().Writes + 300
-	c.until("the system has gone on taking writes", func() bool { return c.db.SoFar().Writes > enough })
+	severalReadingsLater := time.Now().Add(10 * time.Second)
+	c.until("the system has gone on taking writes", func() bool { return c.db.SoFar().LastWrite.After(severalReadingsLater) })
 	for _, m := range append(c.db.Mates(laggard), laggard) {
 		require.NotContains(c.t, c.db.SoFar().Stopped, m.Name)
 	}
@@ -125,7 +124,7 @@ func (c *course) finish() systems.Verdict {
 	c.reach(rollout.Completed)
 
 	verdict := c.db.Settle()
-	c.t.Logf("%+v", verdict)
+	c.t.Logf("%d writes, a longest stall of %s, moves %v", verdict.Writes, verdict.LongestStall, verdict.Moves)
 	require.Positive(c.t, verdict.Writes)
 	require.Zero(c.t, verdict.Lost)
 	require.Empty(c.t, verdict.QuorumLosses)

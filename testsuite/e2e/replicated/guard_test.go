@@ -153,7 +153,7 @@ func TestWhatThePreflightSaysOfDeclarations(t *testing.T) {
 		requireAll(t, s.Start("plan", plan(set, "")).RequireExit(refused).Output(), problem)
 	}
 	requireAll(t, s.Start("plan", plan("lone", "strategy: Watch")).RequireExit(refused).Output(), "Kubernetes would replace its pods")
-	requireAll(t, s.Run("plan", plan("plain", "")).Output(), "kubectl -n "+s.Namespace+" annotate statefulset plain stagger.dev/system=mongodb")
+	requireAll(t, s.Run("plan", plan("plain", "")).Output(), "kubectl -n "+s.Namespace+" annotate statefulset plain 'stagger.dev/system=mongodb'")
 
 	s.Worker()
 	s.Run("run", plan("lone", ""))
