@@ -20,7 +20,7 @@ func TestHooksThatAreCommandsRunInRealContainers(t *testing.T) {
 	cluster := shared.Cluster(t)
 	push(t, cluster, map[string]realnodes.Image{"hooked:1": {Script: realnodes.Idle}, "hooked:2": {Script: "true; " + realnodes.Idle}})
 	s := suite.On(t, cluster.Cluster).Use(suite.Temporal(t))
-	(&harness.Suite{Rights: []string{"rbac.systems.$NAMESPACE.exec=true"}}).Confine(t, cluster.Cluster, s.Namespace)
+	(&harness.Suite{Rights: []string{"rbac.systems." + s.Namespace + ".exec=true"}}).Confine(t, cluster.Cluster, s.Namespace+"-exec")
 	folder := newGate(t)
 	require.NoError(t, os.WriteFile(filepath.Join(folder.dir, "leader"), []byte("db-1\n"), 0o600))
 	set := sandbox.StatefulSet("db", 2, sandbox.Image("hooked:1"), sandbox.Template(folder.mount))
