@@ -24,7 +24,7 @@ type Guard interface {
 	Preview(ctx context.Context, stop Stop, preview *rollout.Preview) error
 
 	// GoesLast reports whether the pod should wait until the others have been replaced, as a leader should. It reads
-	// only. A workloads tier asks it of every available outdated pod in every survey, so it must be very cheap.
+	// only. A workloads tier asks it of every outdated pod that is Ready in every survey, so it must be very cheap.
 	GoesLast(ctx context.Context, stop Stop) (bool, error)
 
 	// Judge says whether the pod could go now. It reads only, and runs in every survey for the pods that are next. A

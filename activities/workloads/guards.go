@@ -61,7 +61,7 @@ func blame(failure *rollout.Failure, unit, pod string) *rollout.Failure {
 	return &blamed
 }
 
-// findLeaders asks which of a workload's healthy outdated pods go last. It gives up at the first error.
+// findLeaders asks which of a workload's outdated pods that are Ready go last. It gives up at the first error.
 func (t *task) findLeaders(m *member, goesLast func(*corev1.Pod) (bool, error)) {
 	if !t.podByPod(m) {
 		return
@@ -69,7 +69,7 @@ func (t *task) findLeaders(m *member, goesLast func(*corev1.Pod) (bool, error)) 
 	m.leaders = map[string]bool{}
 	for i := range m.state.Places {
 		p := &m.state.Places[i]
-		if !p.Available || !m.outdated(p) || t.skipsPod(m.Target, p) {
+		if !p.Serving || !m.outdated(p) || t.skipsPod(m.Target, p) {
 			continue
 		}
 		last, err := goesLast(p.Pod)

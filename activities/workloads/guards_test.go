@@ -330,3 +330,10 @@ func TestAGuardsPatientWaitCountsAgainstNoTimeout(t *testing.T) {
 	sc := newScene(1, db("onn")).ruling(guard.Ruling{WaitsFor: "the backup to end", Patient: true}, "db-0")
 	require.Equal(t, &rollout.Blocker{WaitsFor: "the backup to end", Patient: true}, sc.survey().Blocker)
 }
+
+func TestALeaderThatHasOnlyJustTurnedReadyGoesLastToo(t *testing.T) {
+	sc := newScene(1, db("ooo")).ledBy("db-0")
+	sc.place("db-0").Available, sc.cursor.Recorded = false, 0
+	forecast := rollout.Forecast(sc.survey().Waves)
+	require.Equal(t, "zone a (leaders)", forecast[len(forecast)-1].Name)
+}

@@ -70,7 +70,9 @@ func (c *course) planWithAWrongPassword() {
 func (c *course) rollTheSet() {
 	plan := c.tier(toApp2)
 	leader := c.db.LeaderOf(0)
-	requireAll(c.t, c.Run("plan", plan).Stdout(), "Members of", leader.Name+" (leader)", "(leaders), 1 of 1 unit "+leader.Name)
+	shown := c.Run("plan", plan).Stdout()
+	requireAll(c.t, shown, "Members of", leader.Name+" (leader)")
+	require.Regexp(c.t, `\(leaders\), .*\n +`+leader.Name, shown)
 
 	laggard := c.lastFollower()
 	mend := c.db.Hobble(laggard)
