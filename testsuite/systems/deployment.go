@@ -99,6 +99,8 @@ type Deployment struct {
 	dir       string
 	layout    layout
 	ledger    ledger
+	// exits is locked while pods are kept terminating.
+	exits sync.RWMutex
 }
 
 // Deploy starts a system as the RollingUpdate StatefulSet db, with its pods dealt out to the zones a, b and c, and annotates
@@ -134,7 +136,10 @@ func Deploy(tb testing.TB, cluster *sandbox.Cluster, namespace string, system Sy
 			return nil
 		}
 		defer running.Done()
-		return d.runPod(ctx, pod, c)
+		err := d.runPod(ctx, pod, c)
+		d.exits.RLock()
+		defer d.exits.RUnlock()
+		return err
 	}
 	cluster.Script(namespace, "", sandbox.Script{Runtime: runtime})
 	require.NoError(tb, cluster.Create(ctx, namespace, sandbox.StatefulSet(Set, int32(len(d.Members)), sandbox.AcrossZones("a", "b", "c"))))
@@ -167,6 +172,14 @@ func (d *Deployment) form() {
 		return err
 	}))
 	require.NoError(d.tb, d.cluster.Create(ctx, d.namespace, secret))
+}
+
+// HoldExits keeps each pod terminating once its servers have stopped, until release is called or the test ends.
+func (d *Deployment) HoldExits() (release func()) {
+	d.exits.Lock()
+	release = sync.OnceFunc(d.exits.Unlock)
+	context.AfterFunc(d.tb.Context(), release)
+	return release
 }
 
 // OpenToReaders reports whether the system can be read with any password.

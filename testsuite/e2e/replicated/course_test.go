@@ -111,9 +111,12 @@ func (c *course) rebootTheNodes() {
 func (c *course) finishThroughKills() systems.Verdict {
 	moved := func() bool { return slices.Max(slices.Collect(maps.Values(c.db.SoFar().Moves))) > 0 }
 	c.until("a hand-over is in the logbook", func() bool { return strings.Contains(c.logbook(), "handOver") || moved() })
+	// The kills are meant for the hand-over. One that came as late as the start of a node's command would leave that unrun.
+	release := c.db.HoldExits()
 	c.replaceWorker()
 	c.until("the lead has moved", moved)
 	c.replaceWorker()
+	release()
 	return c.finish()
 }
 
@@ -121,7 +124,10 @@ func (c *course) finishThroughKills() systems.Verdict {
 func (c *course) finish() systems.Verdict {
 	for stopped := range len(c.db.Members) {
 		// Each pod has its own time, since a whole roll may outlast the patience of one wait.
-		c.until("another pod has stopped", func() bool { return len(c.db.SoFar().Stopped) > stopped })
+		c.WaitStatus(c.Name, func(status rollout.Status) bool {
+			require.NotEqual(c.t, rollout.Halted, status.State, status.Reason)
+			return len(c.db.SoFar().Stopped) > stopped
+		})
 	}
 	c.reach(rollout.Completed)
 
