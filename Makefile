@@ -47,7 +47,10 @@ test-real: ## Install what they need, then run the tests on real kubelets and co
 	$(MAKE) build
 	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags realnodes $(TESTFLAGS) -p 1 -run '$(RUN)' $(REAL_PACKAGES)
 
+# Each checkout has a lint cache of its own. A shared one replays findings under the paths of the checkout that filled it,
+# and once that is gone the linter can't read the comments that exempt them.
 .PHONY: lint
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Run go vet, golangci-lint and workflowcheck
 	go vet -tags record,realnodes,realvitess,servers $(PACKAGES)
 	lint=$$($(PROGRAMS) golangci-lint) && "$$lint" run $(PACKAGES)
