@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/display"
 )
 
 // choice is a flag that takes one of a few words.
@@ -54,8 +54,7 @@ func outputFlag(cmd *cobra.Command) *string {
 }
 
 func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
+	encoder := display.JSON(out)
 	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }

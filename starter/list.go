@@ -2,7 +2,6 @@ package starter
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"stagger.dev/stagger/rollout"
@@ -48,7 +47,7 @@ func (c *connection) watchList(ctx context.Context, shown []remote.Run, o status
 		}
 		for _, run := range changedRuns(shown, runs) {
 			if o.json != nil {
-				_ = json.NewEncoder(o.json).Encode(run)
+				_ = display.JSON(o.json).Encode(run)
 			} else {
 				c.screen.Print(display.Change(run, time.Now()))
 			}
@@ -81,7 +80,7 @@ func (o statusOptions) printList(screen display.Screen, runs []remote.Run) error
 		return printJSON(o.json, append([]remote.Run{}, runs...))
 	default:
 		for _, run := range runs {
-			if err := json.NewEncoder(o.json).Encode(run); err != nil {
+			if err := display.JSON(o.json).Encode(run); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/session"
 	"stagger.dev/stagger/worker/monitor"
 )
@@ -73,7 +74,7 @@ func serviceFlags(cmd *cobra.Command) func() *slog.Logger {
 		_ = least.UnmarshalText([]byte(*level))
 		options := &slog.HandlerOptions{Level: least}
 		if *format == "json" {
-			return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+			return slog.New(slog.NewJSONHandler(display.EscapeJSON(cmd.ErrOrStderr()), options))
 		}
 		return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
 	}

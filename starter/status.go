@@ -84,7 +84,7 @@ func (c *connection) status(ctx context.Context, run remote.Run, o statusOptions
 	}
 	switch {
 	case o.watch && o.json != nil:
-		_, err = c.rollouts.Follow(ctx, run, jsonLines{json.NewEncoder(o.json), c}, never)
+		_, err = c.rollouts.Follow(ctx, run, jsonLines{display.JSON(o.json), c}, never)
 		return exitIfLost(ctx, err)
 	case o.json != nil:
 		return printJSON(o.json, status)
