@@ -4,6 +4,9 @@
 // others stand by to take over. A server is never shut down: it ends with its process, which frees the lock. It has to
 // survive kill -9 anyway, and so every exit takes that one tested path and none waits for a drain.
 //
+// Only the folder's owner gets in. The ports for other tools ask the system who has connected, and Temporal's own ports
+// demand a credential that is kept in the folder (credential.go).
+//
 // Begin with [Join], and then start, which is what the host does: it prepares the database (database.go), takes its ports
 // (ports.go), and starts Temporal (temporal.go) and the web UI (ui.go).
 package embedded
@@ -22,6 +25,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/worker/loopback"
 )
 
 const (
@@ -42,6 +46,8 @@ type addresses struct {
 	Address  string `json:"address"`
 	Frontend string `json:"frontend"`
 	UI       string `json:"ui"`
+	// Credential opens Frontend, so the file is for its owner's eyes only.
+	Credential credential `json:"credential"`
 }
 
 // Server is the embedded server of a state folder, in whichever process it runs. Keep it for the life of the process.
@@ -80,7 +86,12 @@ func Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (*
 	}
 	starting, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if _, err := s.locate(starting); err != nil {
+	at, err := s.locate(starting)
+	if err != nil {
+		return nil, err
+	}
+	// A client would retry this failure for a minute, and then blame the connection.
+	if _, err := at.tlsConfig(); err != nil {
 		return nil, err
 	}
 	go s.standBy(ctx)
@@ -93,7 +104,7 @@ func (s *Server) Dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", at.Frontend)
+	return at.dialFrontend(ctx)
 }
 
 // Where gives the server's address, the URL of its web UI and the ID of its process. They are zero between two hosts.
@@ -184,15 +195,16 @@ func (s *Server) start() error {
 	if err != nil {
 		return err
 	}
-	frontend, err := startTemporal(s.dir, s.logger)
-	if err != nil {
+	at := addresses{PID: os.Getpid(), Address: public.Addr().String(), UI: "http://" + web.Addr().String()}
+	if at.Credential, err = newCredential(); err != nil {
+		return err
+	}
+	if at.Frontend, err = startTemporal(s.dir, at.Credential, s.logger); err != nil {
 		return fmt.Errorf("start the embedded server on %s: %w", s.dir, err)
 	}
-	go forward(public, frontend)
-	go serveUI(web, frontend, s.logger)
-	return s.publish(addresses{
-		PID: os.Getpid(), Address: public.Addr().String(), Frontend: frontend, UI: "http://" + web.Addr().String(),
-	})
+	go forward(loopback.OwnerOnly(public, s.logger), at)
+	go serveUI(loopback.OwnerOnly(web, s.logger), at.Address, s.logger)
+	return s.publish(at)
 }
 
 // publish writes the addresses, and only then takes readyLock, so that nobody reads half a file.

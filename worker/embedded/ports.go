@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +10,9 @@ import (
 	"time"
 )
 
-const loopback = "127.0.0.1"
+const loopbackIP = "127.0.0.1"
 
-func onLoopback(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+func onLoopback(port int) string { return net.JoinHostPort(loopbackIP, strconv.Itoa(port)) }
 
 // listen takes a port on loopback, or a free one if that can't be had.
 func listen(port int) (net.Listener, error) {
@@ -20,7 +21,7 @@ func listen(port int) (net.Listener, error) {
 		listener, err = net.Listen("tcp", onLoopback(0))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("listen on %s: %w", loopback, err)
+		return nil, fmt.Errorf("listen on %s: %w", loopbackIP, err)
 	}
 	return listener, nil
 }
@@ -45,9 +46,9 @@ func reservePort() (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, incoming.Close()
 }
 
-// forward passes connections on to the frontend. The frontend can't be handed a listener, and two state folders that
-// both saw the well-known port free would otherwise race for it.
-func forward(listener net.Listener, frontend string) {
+// forward passes connections on to the frontend, and shows the credential for them. So the listener must accept only the
+// owner's.
+func forward(listener net.Listener, to addresses) {
 	for {
 		outer, err := listener.Accept()
 		switch {
@@ -56,15 +57,15 @@ func forward(listener net.Listener, frontend string) {
 		case err != nil:
 			time.Sleep(lockPoll)
 		default:
-			go relay(outer, frontend)
+			go relay(outer, to)
 		}
 	}
 }
 
 // relay copies between one connection and the frontend, until either side closes.
-func relay(outer net.Conn, frontend string) {
+func relay(outer net.Conn, to addresses) {
 	defer outer.Close()
-	inner, err := net.Dial("tcp", frontend)
+	inner, err := to.dialFrontend(context.Background())
 	if err != nil {
 		return
 	}

@@ -29,7 +29,11 @@ const (
 
 // startTemporal starts the services on free ports, and returns the frontend's address. Membership is static: nothing
 // gossips, and the database keeps no address that a restart would wait for.
-func startTemporal(dir string, logger *slog.Logger) (string, error) {
+func startTemporal(dir string, demanded credential, logger *slog.Logger) (string, error) {
+	mutualTLS, err := demanded.tlsConfig()
+	if err != nil {
+		return "", err
+	}
 	store := &config.SQL{
 		PluginName: sqliteplugin.PluginName, DatabaseName: uriPath(filepath.Join(dir, databaseFile)), ConnectAttributes: pragmas(),
 	}
@@ -47,13 +51,14 @@ func startTemporal(dir string, logger *slog.Logger) (string, error) {
 		}
 		names = append(names, string(name))
 		hosts[name] = static.SingleLocalHost(onLoopback(port))
-		services[string(name)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: loopback}}
+		services[string(name)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: loopbackIP}}
 	}
 	frontend := hosts[primitives.FrontendService].Self
 	server, err := temporal.NewServer(
 		temporal.WithConfig(serverConfig(store, services, frontend)),
 		temporal.ForServices(names),
 		temporal.WithStaticHosts(hosts),
+		temporal.WithTLSConfigFactory(sameTLS{mutualTLS}),
 		temporal.WithDynamicConfigClient(tuning()),
 		temporal.WithLogger(serverLog{logger}),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
@@ -81,7 +86,7 @@ func createNamespace(store *config.SQL) error {
 func serverConfig(store *config.SQL, services map[string]config.Service, frontend string) *config.Config {
 	const storeName = "sqlite"
 	return &config.Config{
-		Global: config.Global{Membership: config.Membership{BroadcastAddress: loopback}},
+		Global: config.Global{Membership: config.Membership{BroadcastAddress: loopbackIP}},
 		Persistence: config.Persistence{
 			DefaultStore: storeName, VisibilityStore: storeName, NumHistoryShards: 1,
 			DataStores: map[string]config.DataStore{storeName: {SQL: store}},

@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +14,8 @@ import (
 	"github.com/temporalio/ui-server/v2/server/csrf"
 	"github.com/temporalio/ui-server/v2/server/route"
 	"github.com/temporalio/ui-server/v2/ui"
+
+	"stagger.dev/stagger/worker/loopback"
 )
 
 // serveUI serves Temporal's web UI. Most commands end with nobody having opened it, so the first request sets it up.
@@ -24,29 +24,16 @@ func serveUI(listener net.Listener, frontend string, logger *slog.Logger) {
 	server := http.Server{
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-		Handler: localOnly(func(w http.ResponseWriter, r *http.Request) {
+		Handler: loopback.LocalHostsOnly(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			handler, err := routes()
 			if err != nil {
 				http.Error(w, "set up the web UI: "+err.Error(), http.StatusInternalServerError)
 				return
 			}
 			handler.ServeHTTP(w, r)
-		}),
+		})),
 	}
 	logger.Error("The web UI has stopped", "error", server.Serve(listener))
-}
-
-// localOnly refuses a request for any host but this one. A web page could otherwise point its own domain at loopback,
-// and start rollouts from the user's browser.
-func localOnly(next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		host := (&url.URL{Host: r.Host}).Hostname()
-		if !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback() {
-			http.Error(w, "The web UI answers only as localhost or "+loopback+".", http.StatusForbidden)
-			return
-		}
-		next(w, r)
-	}
 }
 
 // uiRoutes assembles ui-server's routes. Its own server takes neither a listener nor a check of every request.

@@ -1,39 +1,63 @@
 package cli_test
 
 import (
-	"fmt"
+	"crypto/ed25519"
+	"crypto/tls"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/testsuite/harness"
+	"stagger.dev/stagger/testsuite/visitor"
 )
 
-func TestEveryListenerOfTheEmbeddedServerIsOnLoopback(t *testing.T) {
-	t.Parallel()
-	server := serve(suite.Offline(t))
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", server.PID()))
+// publishedCredential reads the credential of a state folder's server.
+func publishedCredential(t *testing.T, s *harness.Stagger) tls.Certificate {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(harness.StateDir(s.Dir), "server.json"))
 	require.NoError(t, err)
-	own := map[string]bool{}
-	for _, descriptor := range descriptors {
-		target, _ := os.Readlink(descriptor)
-		own[target] = true
+	var at struct {
+		Credential struct{ Seed, Certificate []byte }
 	}
-	tables, err := filepath.Glob("/proc/self/net/tcp*")
-	require.NoError(t, err)
-	const local, state, inode, listening, loopback = 1, 3, 9, "0A", "0100007F"
-	ports := map[string]bool{}
-	for _, table := range tables {
-		text, err := os.ReadFile(table)
-		require.NoError(t, err)
-		for line := range strings.Lines(string(text)) {
-			if fields := strings.Fields(line); fields[state] == listening && own["socket:["+fields[inode]+"]"] {
-				host, port, _ := strings.Cut(fields[local], ":")
-				require.Equal(t, loopback, host)
-				ports[port] = true
-			}
+	require.NoError(t, json.Unmarshal(text, &at))
+	return tls.Certificate{Certificate: [][]byte{at.Credential.Certificate}, PrivateKey: ed25519.NewKeyFromSeed(at.Credential.Seed)}
+}
+
+// What another user gets from the two announced ports is tested as root, in testsuite/e2e/owner.
+func TestEveryPortThatIsNotAnnouncedDemandsThePresentHostsCredential(t *testing.T) {
+	t.Parallel()
+	s := suite.Offline(t)
+	earlierHost := serve(s)
+	earlier := publishedCredential(t, s)
+	earlierHost.Kill()
+	server := serve(s)
+	present := publishedCredential(t, s)
+	temporal, ui := addresses(server)
+
+	ports := visitor.Ports(t, server.PID())
+	require.Len(t, ports, 5, "three services, the address for other tools, and the web UI")
+	for _, port := range ports {
+		switch port {
+		case temporal:
+			require.Equal(t, []string{"gRPC"}, visitor.Visit(t.Context(), port))
+		case strings.TrimPrefix(ui, "http://"):
+			require.Equal(t, []string{"HTTP"}, visitor.Visit(t.Context(), port))
+		default:
+			require.Empty(t, visitor.Visit(t.Context(), port))
+			require.Empty(t, visitor.Visit(t.Context(), port, earlier))
+			require.Equal(t, []string{"gRPC over TLS"}, visitor.Visit(t.Context(), port, present))
 		}
 	}
-	require.Len(t, ports, 5, "three services, the address for other tools, and the web UI")
+}
+
+func TestAHostWithNoCredentialIsNamed(t *testing.T) {
+	t.Parallel()
+	s := suite.Offline(t)
+	serve(s)
+	s.File("state/server.json", `{"pid": 42, "frontend": "127.0.0.1:0"}`)
+	require.Contains(t, s.Start("status").RequireExit(2).Stderr(), "process 42 hosts the embedded server, but it has published no credential")
 }
