@@ -59,7 +59,7 @@ func (c *Cluster) logTail(ctx context.Context, pod *corev1.Pod, status corev1.Co
 	lines := strings.Split(text, "\n")
 	report := []string{heading + ":"}
 	for _, line := range lines[max(0, len(lines)-logLines):] {
-		report = append(report, evidence("  "+line))
+		report = append(report, evidence("  "+maskCredentials(rollout.Plain(line))))
 	}
 	return report
 }

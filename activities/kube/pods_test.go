@@ -109,7 +109,7 @@ func TestARepeatedRemovalSparesTheSuccessor(t *testing.T) {
 
 func TestAReportHasTheCauseAndTheEndOfTheLog(t *testing.T) {
 	box, cluster, namespace := setUp(t)
-	log := "too early\n" + strings.Repeat("line\n", 23) + "\x1b[2J" + strings.Repeat("long", 500) + "\npanic: no config\n"
+	log := "too early\n" + strings.Repeat("line\n", 23) + "\x1b[2J" + strings.Repeat("long", 500) + "\npanic: no config at https://ada:hunter2@config\n"
 	box.Script(namespace, "", sandbox.Script{Outcome: sandbox.CrashLoop, ExitCode: 3, Log: log})
 	require.NoError(t, box.Create(t.Context(), namespace, sandbox.Pod("db")))
 	pod := awaitPod(t, cluster, namespace, "db", func(pod *corev1.Pod) bool { return kube.Judge(pod, 0, time.Now()).Hopeless != "" })
@@ -121,7 +121,7 @@ func TestAReportHasTheCauseAndTheEndOfTheLog(t *testing.T) {
 		evidence := strings.Join(failure.Evidence, "\n")
 		assert.Contains(t, evidence, "panic: no config")
 		assert.Less(t, len(evidence), 1500)
-		for _, absent := range []string{"too early", "\x1b", "Scheduled"} {
+		for _, absent := range []string{"too early", "\x1b", "Scheduled", "hunter2"} {
 			assert.NotContains(t, evidence, absent)
 		}
 	}, sandbox.Patience, 50*time.Millisecond)

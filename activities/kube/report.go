@@ -86,7 +86,27 @@ func (c *Cluster) cause(ctx context.Context, pod *corev1.Pod) string {
 			return fmt.Sprintf("%s: container %s %s", health.Why, status.Name, c.failingProbe(ctx, pod, status))
 		}
 	}
+	if gate := closedGate(pod); gate != "" {
+		return health.Why + ": " + gate
+	}
 	return strings.TrimSuffix(health.Why+": "+pod.Status.Message, ": ")
+}
+
+// closedGate describes the readiness gate that keeps a pod from being Ready although its containers are, or returns "".
+func closedGate(pod *corev1.Pod) string {
+	if containers := condition(pod, corev1.ContainersReady); containers == nil || containers.Status != corev1.ConditionTrue {
+		return ""
+	}
+	for _, gate := range pod.Spec.ReadinessGates {
+		switch set := condition(pod, gate.ConditionType); {
+		case set == nil:
+			return fmt.Sprintf("nothing has set its readiness gate %s", gate.ConditionType)
+		case set.Status != corev1.ConditionTrue:
+			said := fmt.Sprintf("its readiness gate %s is %s: %s", gate.ConditionType, set.Status, cmp.Or(set.Message, set.Reason))
+			return strings.TrimSuffix(said, ": ")
+		}
+	}
+	return ""
 }
 
 // failingProbe says which probe keeps a container from being ready. It reads the pod live, because cached pods
