@@ -2,9 +2,11 @@ package workloads
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -92,8 +94,8 @@ func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
 	if rolls && state.Strategy == apps.OnDelete && state.Observed && hasOldPods(state) {
 		p.Warn("%s already has a change pending, which is rolled with the plan's", name)
 	}
-	if state.Strategy == apps.OnDelete && future.Strategy != apps.OnDelete {
-		p.Warn("the change takes %s from OnDelete to %s, so Kubernetes replaces its pods with no regard for zones", name, future.Strategy)
+	if leavesOnDelete(state, future) {
+		p.Warn("the change takes %s from OnDelete to %s, so from then on Kubernetes replaces its pods with no regard for zones", name, future.Strategy)
 	}
 	switch {
 	case p.spec.Expect != nil && future.Strategy != apps.OnDelete && !p.withholds(future):
@@ -125,28 +127,43 @@ func hasAnyContainer(w *apps.Workload, images plan.Images) bool {
 	return false
 }
 
-// checkNodes catches a change that takes a DaemonSet off nodes. With no pod left to judge, it would pass for a success.
-func (p *preview) checkNodes(ctx context.Context, state *apps.State, future *apps.Workload) error {
-	if state.Target.Kind != apps.DaemonSet {
-		return nil
+// checkNodes refuses a change that takes a DaemonSet off nodes. No budget or hold applies to the pods that go, and with none
+// left there to judge, the loss would pass for a success.
+func (p *preview) checkNodes(state *apps.State, future *apps.Workload) {
+	lost := nodesLost(state, future)
+	if len(lost) == 0 {
+		return
 	}
-	after, err := apps.Inspect(ctx, p.cluster, future, p.now)
-	if err == nil {
-		p.compareNodes(state, after)
+	const check = "check its node selector, affinity and tolerations"
+	loss := fmt.Sprintf("with the change, %s leaves %d of its %s (%s), with no regard for zones or budgets",
+		state.Target, len(lost), rollout.Count(state.Desired, "node"), rollout.Enumerate(lost, 3))
+	switch {
+	case p.spec.Strategy == plan.Watch:
+		p.Warn("%s", loss)
+	case len(lost) == state.Desired:
+		p.Refuse("with the change, %s would run on none of its %s; %s", state.Target, rollout.Count(state.Desired, "node"), check)
+	case future.Strategy == apps.OnDelete:
+		// Under Watch nothing would replace the pods that stay.
+		p.Refuse("%s; %s, or if that is meant, make that part of the change with kubectl first", loss, check)
+	default:
+		p.Refuse("%s; %s, or if that is meant, put it in a tier with strategy Watch", loss, check)
 	}
-	return err
 }
 
-func (p *preview) compareNodes(state, after *apps.State) {
-	switch {
-	case after.Desired >= state.Desired:
-	case after.Desired == 0:
-		p.Refuse("with the change, %s would run on none of its %s; check its node selector, affinity and tolerations",
-			state.Target, rollout.Count(state.Desired, "node"))
-	default:
-		p.Warn("with the change, %s runs on %d of its %d nodes, and Kubernetes removes the other pods all at once",
-			state.Target, after.Desired, state.Desired)
+// nodesLost names the nodes on which a DaemonSet wants a pod now, and no longer with the change.
+func nodesLost(state *apps.State, future *apps.Workload) (lost []string) {
+	present, isDaemonSet := state.Object.(*appsv1.DaemonSet)
+	if !isDaemonSet {
+		return nil
 	}
+	runsNow, runsThen := apps.DaemonRunsOn(present), apps.DaemonRunsOn(future.Object.(*appsv1.DaemonSet))
+	for _, place := range state.Places {
+		if runsNow(place.Node) && !runsThen(place.Node) {
+			lost = append(lost, place.Node.Name)
+		}
+	}
+	slices.Sort(lost)
+	return lost
 }
 
 // checkPods looks at what it takes to replace a workload's pods.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube/apps"
@@ -99,5 +100,78 @@ func TestThePreviewAsksTheGuardsAboutEachPodThatWillStop(t *testing.T) {
 			reasons = append(reasons, stop.Reason)
 		}
 		require.Equal(t, c.want, reasons, behaviour)
+	}
+}
+
+// requireSays requires one line that contains want, or none if that is empty.
+func requireSays(t *testing.T, behaviour, want string, lines []string) {
+	t.Helper()
+	if want == "" {
+		require.Empty(t, lines, behaviour)
+		return
+	}
+	require.Len(t, lines, 1, behaviour)
+	require.Contains(t, lines[0], want, behaviour)
+}
+
+func TestASetLeavesOnDeleteOnlyIfThatReplacesNoPodOrThePlanAcceptsIt(t *testing.T) {
+	const refusal = "takes statefulset/db from OnDelete to RollingUpdate"
+	for behaviour, c := range map[string]struct {
+		strategy    plan.Strategy
+		pods        string
+		newTemplate bool
+		partition   int32
+		problem     string
+	}{
+		"with a new template":            {pods: "nn", newTemplate: true, problem: refusal},
+		"with a change pending":          {pods: "no", problem: refusal},
+		"under strategy OnDelete too":    {strategy: plan.OnDelete, pods: "no", problem: refusal},
+		"with every pod up to date":      {pods: "nn"},
+		"behind a partition for all":     {pods: "nn", newTemplate: true, partition: 2},
+		"under strategy Watch, as asked": {strategy: plan.Watch, pods: "no", newTemplate: true},
+	} {
+		state := db(c.pods).state
+		changed := state.Object.(*appsv1.StatefulSet).DeepCopy()
+		changed.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{
+			Type: apps.RollingUpdate, RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: &c.partition},
+		}
+		if c.newTemplate {
+			changed.Spec.Template.Spec.Hostname = "changed"
+		}
+		p := previewOf(plan.Workloads{Strategy: c.strategy})
+		p.checkNewStrategy(state, apps.Of(changed))
+		requireSays(t, behaviour, c.problem, p.Problems)
+	}
+}
+
+func TestADaemonSetLeavesNodesOnlyIfThePlanAcceptsIt(t *testing.T) {
+	tolerant := corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}}
+	inZone := func(zone string) corev1.PodSpec {
+		return corev1.PodSpec{NodeSelector: map[string]string{plan.DefaultZoneLabel: zone}}
+	}
+	for behaviour, c := range map[string]struct {
+		strategy         plan.Strategy
+		own              appsv1.DaemonSetUpdateStrategyType
+		present, future  corev1.PodSpec
+		problem, warning string
+	}{
+		"a toleration is dropped":            {present: tolerant, problem: "leaves 1 of its 3 nodes (node-c)"},
+		"a selector is narrowed":             {present: tolerant, future: inZone("a"), problem: "put it in a tier with strategy Watch"},
+		"Watch is no way out under OnDelete": {own: apps.OnDelete, present: tolerant, problem: "with kubectl first"},
+		"no node is left":                    {present: tolerant, future: inZone("typo"), problem: "would run on none of its 3 nodes"},
+		"Watch accepts it":                   {strategy: plan.Watch, present: tolerant, warning: "leaves 1 of its 3 nodes"},
+		"a taint that came after the pod":    {future: corev1.PodSpec{Hostname: "changed"}},
+	} {
+		setWith := func(spec corev1.PodSpec) *appsv1.DaemonSet {
+			return &appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{
+				Template: corev1.PodTemplateSpec{Spec: spec}, UpdateStrategy: appsv1.DaemonSetUpdateStrategy{Type: c.own},
+			}}
+		}
+		state := newFixture(setWith(c.present), "nnn").state
+		state.Places[2].Node.Spec.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}}
+		p := previewOf(plan.Workloads{Strategy: c.strategy})
+		p.checkNodes(state, apps.Of(setWith(c.future)))
+		requireSays(t, behaviour, c.problem, p.Problems)
+		requireSays(t, behaviour, c.warning, p.Warnings)
 	}
 }

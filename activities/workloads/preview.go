@@ -174,9 +174,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	if err := p.checkRestraints(ctx, state, future); err != nil {
 		return err
 	}
-	if err := p.checkNodes(ctx, state, future); err != nil {
-		return err
-	}
+	p.checkNodes(state, future)
 	return p.checkPods(ctx, state, future)
 }
 

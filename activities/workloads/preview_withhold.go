@@ -32,10 +32,7 @@ func (p *preview) checkRestraints(ctx context.Context, state *apps.State, future
 	if p.spec.Strategy == plan.OnDelete && future.Partition() > 0 {
 		p.Refuse("%s has partition %d, which strategy OnDelete can't keep to; set it to 0, or leave the strategy out", name, future.Partition())
 	}
-	if p.takesOver(future) && strategyDiffers(live, future) && templateDiffers(live, future) {
-		p.Refuse("the change sets the updateStrategy of %s, which Stagger holds while it replaces the pods; "+
-			"change that in a rollout of its own", name)
-	}
+	p.checkNewStrategy(state, future)
 	if !live.NeedsRestraint() || !p.withholds(live) {
 		return nil
 	}
@@ -44,6 +41,24 @@ func (p *preview) checkRestraints(ctx context.Context, state *apps.State, future
 		return err
 	}
 	return p.checkDriving(ctx, live)
+}
+
+// checkNewStrategy refuses a change to a set's strategy that would take the replacement of its pods out of Stagger's hands.
+func (p *preview) checkNewStrategy(state *apps.State, future *apps.Workload) {
+	rolls := templateDiffers(state.Workload, future)
+	replacesPods := (rolls || hasOldPods(state)) && future.Partition() < state.Desired
+	switch {
+	case leavesOnDelete(state, future) && replacesPods && p.spec.Strategy != plan.Watch:
+		p.Refuse("the change takes %s from OnDelete to %s, so Kubernetes would replace its pods with no regard for the plan's zones, budget "+
+			"or holds; leave updateStrategy out until its pods are up to date, or accept that in a tier with strategy Watch", state.Target, future.Strategy)
+	case p.takesOver(future) && strategyDiffers(state.Workload, future) && rolls:
+		p.Refuse("the change sets the updateStrategy of %s, which Stagger holds while it replaces the pods; "+
+			"change that in a rollout of its own", state.Target)
+	}
+}
+
+func leavesOnDelete(state *apps.State, future *apps.Workload) bool {
+	return state.Strategy == apps.OnDelete && future.Strategy != apps.OnDelete
 }
 
 // rollsByItself reports whether Kubernetes replaces a workload's pods at a time that the plan has no say in.
