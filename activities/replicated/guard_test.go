@@ -15,6 +15,7 @@ import (
 	"stagger.dev/stagger/activities/replicated/logbook"
 	"stagger.dev/stagger/activities/replicated/quorum"
 	"stagger.dev/stagger/config/system"
+	"stagger.dev/stagger/rollout"
 )
 
 func setWith(t *testing.T, annotation string, containers ...corev1.Container) *declaredSet {
@@ -163,4 +164,28 @@ func TestTheSetsOfOneSystemAreSuggestedOneName(t *testing.T) {
 
 	all[2].Annotations = map[string]string{system.Annotation: "{kind: mongodb, name: ours}"}
 	require.Equal(t, "[orders-arbiter] {kind: mongodb, name: ours}", suggested(2))
+}
+
+func TestASetThatSurelyRunsASystemIsRefusedUntilItsAnnotationSaysWhatToDo(t *testing.T) {
+	etcd := listening("etcd", "quay.io/coreos/etcd:v3.6.0")
+	for behaviour, c := range map[string]struct {
+		containers         []corev1.Container
+		annotations        map[string]string
+		problems, warnings int
+	}{
+		"its main container has the image": {containers: []corev1.Container{etcd}, problems: 1},
+		"a sidecar is only a guess":        {containers: []corev1.Container{listening("app", "ours:1"), etcd}, warnings: 1},
+		"so are ports":                     {containers: []corev1.Container{listening("app", "ours:1", 2379, 2380)}, warnings: 1},
+		"it declares the system":           {containers: []corev1.Container{etcd}, annotations: map[string]string{system.Annotation: "etcd"}},
+		"it accepts a plain roll":          {containers: []corev1.Container{etcd}, annotations: map[string]string{system.Annotation: "None\n"}},
+	} {
+		set := setWith(t, "etcd", c.containers...).StatefulSet
+		set.Annotations = c.annotations
+		var preview rollout.Preview
+		if lacking, found := Suggest(set, []*appsv1.StatefulSet{set}); found {
+			lacking.report(set.Namespace, &preview)
+		}
+		require.Len(t, preview.Problems, c.problems, behaviour)
+		require.Len(t, preview.Warnings, c.warnings, behaviour)
+	}
 }

@@ -55,11 +55,21 @@ func suggestAnnotation(ctx context.Context, stop guard.Stop, set *appsv1.Statefu
 	}
 	all, err := stop.Cluster.StatefulSets(newFinder(stop.Cluster, stop.Request, set.Namespace).scope()).List(ctx)
 	if lacking, found := Suggest(set, all); found {
-		preview.Warn("the pods of %s look like %s, and no annotation says so, so they are stopped with no regard for leaders or quorum; "+
-			"to change that, which restarts nothing: kubectl -n %s annotate statefulset %s %s", strings.Join(lacking.Sets, " and "), lacking.Kind,
-			set.Namespace, strings.Join(lacking.Sets, " "), rollout.ShellWord(system.Annotation+"="+lacking.Value))
+		lacking.report(set.Namespace, preview)
 	}
 	return err
+}
+
+// report refuses the plan if the sets surely run a system, and only warns of a guess.
+func (s Suggestion) report(namespace string, preview *rollout.Preview) {
+	say := preview.Warn
+	if s.Sure {
+		say = preview.Refuse
+	}
+	say("the pods of %s look like %s, and no annotation says so, so they would be stopped with no regard for leaders or quorum; "+
+		"accept that with %s=%s, or declare the system, which restarts nothing: kubectl -n %s annotate statefulset %s %s",
+		strings.Join(s.Sets, " and "), s.Kind, system.Annotation, system.None,
+		namespace, strings.Join(s.Sets, " "), rollout.ShellWord(system.Annotation+"="+s.Value))
 }
 
 // describe lists the members, with those that lead and those that are not back.

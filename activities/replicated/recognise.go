@@ -38,6 +38,9 @@ type Suggestion struct {
 	Sets []string
 	// Value is what to give each of them.
 	Value string
+	// Sure says that the set which was asked about is one of them, and has the system's own image in its main container. A
+	// sidecar, a port or another set of its release may belong to something else.
+	Sure bool
 }
 
 // Suggest says which annotation the system of a set seems to lack. all has the sets of its namespace. A system of
@@ -61,6 +64,7 @@ func Suggest(set *appsv1.StatefulSet, all []*appsv1.StatefulSet) (suggestion Sug
 	}
 	slices.Sort(suggestion.Sets)
 	suggestion.Kind, suggestion.Value = kind, string(kind)
+	suggestion.Sure = !system.Declared(set) && mainImageIs(set, kind)
 	if sets > 1 {
 		suggestion.Value = fmt.Sprintf("{kind: %s, name: %s}", kind, name)
 	}
@@ -80,9 +84,17 @@ func oneSystem(kind system.Kind, a, b *appsv1.StatefulSet) bool {
 	return a.Name == b.Name || (release != "" && b.Labels[instanceLabel] == release)
 }
 
-// recognise says which system a set seems to run, or returns "". A set that an operator looks after is left to that.
+// mainImageIs reports whether the first container of a set has an image of a system.
+func mainImageIs(set *appsv1.StatefulSet, kind system.Kind) bool {
+	return slices.ContainsFunc(signatures, func(s signature) bool {
+		return s.kind == kind && s.hasImage(set.Spec.Template.Spec.Containers[0])
+	})
+}
+
+// recognise says which system a set seems to run, or returns "". A set that an operator looks after is left to that, and one
+// whose annotation is none is taken at its word.
 func recognise(set *appsv1.StatefulSet) system.Kind {
-	if kube.OperatorOf(set) != "" {
+	if kube.OperatorOf(set) != "" || system.Declined(set) {
 		return ""
 	}
 	for _, matches := range []func(signature, corev1.Container) bool{signature.hasImage, signature.hasPorts} {

@@ -4,6 +4,7 @@
 package system
 
 import (
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +15,18 @@ import (
 // Annotation is on the StatefulSet's own metadata, where a change restarts no pod.
 const Annotation = "stagger.dev/system"
 
-// Declared reports whether an object has the annotation, be it valid or not.
+// None is the annotation's value for a set that is to be rolled like any other, whatever it seems to run.
+const None = "none"
+
+// Declared reports whether an object's annotation declares a system, be it valid or not.
 func Declared(object metav1.Object) bool {
-	_, declared := object.GetAnnotations()[Annotation]
-	return declared
+	_, annotated := object.GetAnnotations()[Annotation]
+	return annotated && !Declined(object)
+}
+
+// Declined reports whether an object's annotation is None.
+func Declined(object metav1.Object) bool {
+	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()[Annotation]), None)
 }
 
 // Kind names a replicated system.

@@ -159,3 +159,15 @@ func TestWhatThePreflightSaysOfDeclarations(t *testing.T) {
 	s.Run("run", plan("lone", ""))
 	require.Equal(t, []string{"stop lone-0"}, s.actsSoFar())
 }
+
+func TestASetWithASystemsImageIsRolledOnlyOnceItIsAnnotated(t *testing.T) {
+	redis := sandbox.Template(func(template *corev1.PodTemplateSpec) { template.Spec.Containers[0].Image = "redis:8.0" })
+	s := newStandIn(t, sandbox.StatefulSet("silent", 2, redis), declared("accepting", 2, "none", redis))
+	plan := func(set string) string { return s.tier(`names: [statefulset/` + set + `], images: {app: "redis:8.2"}`) }
+
+	requireAll(t, s.Start("plan", plan("silent")).RequireExit(refused).Output(),
+		"stagger.dev/system=none", "annotate statefulset silent 'stagger.dev/system=redis'")
+
+	s.Worker()
+	require.NotContains(t, s.Run("run", plan("accepting")).Output(), "look like")
+}
