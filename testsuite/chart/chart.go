@@ -3,6 +3,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,19 +13,22 @@ import (
 	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"stagger.dev/stagger/testsuite/programs"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
 
-// Render returns what `helm template` makes of the chart, as the release "stagger". Each value is for one --set.
-func Render(ctx context.Context, namespace string, values ...string) ([]*unstructured.Unstructured, error) {
+// Helm runs a command of Helm, such as template or upgrade, for the chart as the release "stagger". It returns the output.
+func Helm(ctx context.Context, command, namespace string, flags ...string) ([]byte, error) {
 	helm, err := programs.Helm().Path(ctx, "helm")
 	if err != nil {
 		return nil, err
@@ -33,15 +37,26 @@ func Render(ctx context.Context, namespace string, values ...string) ([]*unstruc
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, helm, "template", "stagger", filepath.Join(root, "deploy", "helm", "stagger"), "--namespace", namespace)
-	for _, value := range values {
-		cmd.Args = append(cmd.Args, "--set", value)
-	}
+	cmd := exec.CommandContext(ctx, helm, command, "stagger", filepath.Join(root, "deploy", "helm", "stagger"), "--namespace", namespace)
+	cmd.Args = append(cmd.Args, flags...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
-	text, err := cmd.Output()
+	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("helm template: %w: %s", err, &stderr)
+		return nil, fmt.Errorf("helm %s: %w: %s", command, err, &stderr)
+	}
+	return output, nil
+}
+
+// Render returns what `helm template` makes of the chart, as the release "stagger". Each value is for one --set.
+func Render(ctx context.Context, namespace string, values ...string) ([]*unstructured.Unstructured, error) {
+	var flags []string
+	for _, value := range values {
+		flags = append(flags, "--set", value)
+	}
+	text, err := Helm(ctx, "template", namespace, flags...)
+	if err != nil {
+		return nil, err
 	}
 	var objects []*unstructured.Unstructured
 	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); ; {
@@ -79,7 +94,8 @@ func Confine(ctx context.Context, cluster *sandbox.Cluster, namespace string, va
 	return Install(ctx, cluster, sandbox.StaggerUser, objects)
 }
 
-// Install creates rendered objects, and waits until a user whom they name has the rights of all their roles.
+// Install creates rendered objects, and waits until a user whom they name has the rights of all their roles, and
+// is held to their policy.
 func Install(ctx context.Context, cluster *sandbox.Cluster, user string, objects []*unstructured.Unstructured) error {
 	var probes []authorizationv1.ResourceAttributes
 	for _, object := range objects {
@@ -99,7 +115,35 @@ func Install(ctx context.Context, cluster *sandbox.Cluster, user string, objects
 			return err
 		}
 	}
-	return nil
+	isPolicy := func(object *unstructured.Unstructured) bool { return object.GetKind() == "ValidatingAdmissionPolicy" }
+	if !slices.ContainsFunc(objects, isPolicy) {
+		return nil
+	}
+	return AwaitPolicy(ctx, cluster, user)
+}
+
+// AwaitPolicy waits until a user is refused a Lease in kube-system that is not Stagger's. The API server takes a moment to
+// notice a policy.
+func AwaitPolicy(ctx context.Context, cluster *sandbox.Cluster, user string) error {
+	client, err := ClientOf(cluster, user)
+	if err != nil {
+		return err
+	}
+	return sandbox.Until(ctx, func(ctx context.Context) error {
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
+		_, err := client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(ctx, lease, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return cmp.Or(err, fmt.Errorf("%s may still create any Lease in kube-system", user))
+	})
+}
+
+// ClientOf returns a client that acts as a user, who is in some groups.
+func ClientOf(cluster *sandbox.Cluster, user string, groups ...string) (kubernetes.Interface, error) {
+	config := rest.CopyConfig(cluster.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	return kubernetes.NewForConfig(config)
 }
 
 func probeOf(role rbacv1.Role) authorizationv1.ResourceAttributes {

@@ -23,8 +23,8 @@ temporal:
 # The worker's settings file. With no clusters and no kubeconfig, the workers roll the cluster that they run in.
 settings:
   taskQueue: stagger
-  # Everybody who rolls a cluster must use the same one. It has to exist. The workers may write every Lease and
-  # ConfigMap in it, so least privilege needs another than this.
+  # Everybody who rolls a cluster must use the same one. It has to exist. In kube-system the workers may write only
+  # their own Leases and ConfigMaps, and in any other namespace all of them.
   lockNamespace: kube-system
 
 # A Secret with the key `kubeconfig`, for other clusters.
@@ -58,8 +58,15 @@ rbac:
   namespaces: []
   # For what a plan's `manifests` add, or hold beside workloads: get, list, watch, create, patch and delete.
   extraRules: []
-  # Users and groups that get the same rights as the service account.
+  # Users and groups that get the same rights as the service account, and the same limits in kube-system.
   extraSubjects: []
+  kubeSystem:
+    # An admission policy that lets the workers change nothing in kube-system but their own objects, and drain its pods.
+    # It needs Kubernetes 1.30.
+    protect: true
+    # The names of the workloads and other objects in kube-system that plans may change all the same, such as coredns.
+    # Whoever may change a workload there can make it run under any service account of that namespace.
+    allow: []
 
 serviceAccount:
   create: true
@@ -68,6 +75,9 @@ serviceAccount:
   annotations: {}
 
 replicas: 2
+# A worker that is told to stop waits for the commands of node actions that it runs, and with none it exits at once. Keep
+# this above your longest command. The default covers the default progressTimeout.
+terminationGracePeriodSeconds: 1860
 logLevel: info
 monitorPort: 9090
 

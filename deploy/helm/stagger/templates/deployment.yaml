@@ -18,7 +18,7 @@ spec:
       serviceAccountName: {{ include "stagger.serviceAccount" . }}
       # A service named temporal or stagger would otherwise set TEMPORAL_* or STAGGER_* variables.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | default 1860 | int }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -46,7 +46,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [worker, --log-format, json, --log-level, {{ .Values.logLevel }}]
           env:
-            # The one writable folder, for the output of node actions and the caches of exec plugins.
+            # The one writable folder, for the caches of exec plugins and the files of node actions. It outlasts a
+            # container, so the next one in the pod can tell whether a command had begun.
             - {name: TMPDIR, value: /dev/shm}
             - {name: HOME, value: /dev/shm}
             - {name: STAGGER_CONFIG, value: /etc/stagger/settings/settings.yaml}
@@ -83,6 +84,8 @@ spec:
             httpGet: {path: /healthz, port: monitor}
             timeoutSeconds: 5
             failureThreshold: 6
+            # A worker that hangs is not waited for as long as one that runs a command.
+            terminationGracePeriodSeconds: 45
           readinessProbe:
             httpGet: {path: /readyz, port: monitor}
             timeoutSeconds: 5
