@@ -23,7 +23,8 @@ x-worker: &worker
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 45s
+  # A worker waits for the commands of node actions that it runs. With none it exits at once.
+  stop_grace_period: 31m
   healthcheck:
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/readyz"]
     interval: 10s

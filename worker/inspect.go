@@ -17,7 +17,7 @@ import (
 // loaded clusters.
 func Inspect(ctx context.Context, settings config.Settings, planText []byte) (rollout.Loaded, []rollout.Preflight, error) {
 	const clustersAtOnce = 16
-	acts := wire(settings, func(context.Context, string) (bool, error) { return false, nil })
+	acts, _ := wire(settings, func(context.Context, string) (bool, error) { return false, nil })
 	defer acts.Fleet.Close()
 	loaded := acts.Resolve(planText)
 
@@ -68,7 +68,7 @@ func warnOfLocks(ctx context.Context, acts *activities.Activities, request rollo
 
 // RequireRecord fails unless one of the clusters at which a rollback would begin has a record that describes a rollout of a name.
 func RequireRecord(ctx context.Context, settings config.Settings, name string, request rollout.UndoRequest) error {
-	acts := wire(settings, nil)
+	acts, _ := wire(settings, nil)
 	defer acts.Fleet.Close()
 	located, err := acts.Locate(request)
 	failures := []error{err}

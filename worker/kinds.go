@@ -6,6 +6,7 @@ import (
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes"
+	"stagger.dev/stagger/activities/nodes/action"
 	"stagger.dev/stagger/activities/nodes/aws"
 	"stagger.dev/stagger/activities/nodes/clusterapi"
 	"stagger.dev/stagger/activities/nodes/inplace"
@@ -27,7 +28,7 @@ import (
 )
 
 // kinds wires the guards and the tier kinds. Each is one line here.
-func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activities.Kind {
+func kinds(fleet *kube.Fleet, commands *action.Supervisor, settings config.Settings) func(plan.Tier) activities.Kind {
 	databases := vitess.New(fleet, settings)
 	guards := guard.Set{
 		karpenter.Guard{},
@@ -37,19 +38,20 @@ func kinds(fleet *kube.Fleet, settings config.Settings) func(plan.Tier) activiti
 	return firstOf(
 		rollsIf(func(w *plan.Workloads) bool { return w.Strategy == plan.Canary }, canary.New(fleet)),
 		rolls[*plan.Workloads](workloads.New(fleet, guards)),
-		rolls[*plan.NodePools](nodes.New(fleet, providers(fleet, settings), guards, settings.Placeholders)),
+		rolls[*plan.NodePools](nodes.New(fleet, providers(fleet, commands, settings), guards, settings.Placeholders)),
 		rolls[*plan.Vitess](databases),
 	)
 }
 
 // providers wires the providers of nodes. Each is one line here.
-func providers(fleet *kube.Fleet, settings config.Settings) []pool.Provider {
+func providers(fleet *kube.Fleet, commands *action.Supervisor, settings config.Settings) []pool.Provider {
+	actions := action.Set{Actions: settings.NodeActions, Supervisor: commands}
 	return []pool.Provider{
 		aws.New(),
 		clusterapi.New(fleet),
 		karpenter.New(fleet),
-		inplace.New(settings.NodeActions),
-		migrate.New(settings.NodeActions),
+		inplace.New(actions),
+		migrate.New(actions),
 	}
 }
 

@@ -18,7 +18,7 @@ func tierOfKind(t *testing.T, kind plan.Kind) (tier plan.Tier) {
 }
 
 func TestEveryKindThatAPlanMayHaveIsWired(t *testing.T) {
-	kindOf := kinds(nil, config.Settings{})
+	kindOf := kinds(nil, nil, config.Settings{})
 	require.NotEmpty(t, plan.Kinds())
 	for _, kind := range plan.Kinds() {
 		tier := tierOfKind(t, kind)
@@ -28,7 +28,7 @@ func TestEveryKindThatAPlanMayHaveIsWired(t *testing.T) {
 }
 
 func TestAKindFromALaterVersionIsNotTakenForAnother(t *testing.T) {
-	require.Nil(t, kinds(nil, config.Settings{})(tierOfKind(t, "fromTheFuture")))
+	require.Nil(t, kinds(nil, nil, config.Settings{})(tierOfKind(t, "fromTheFuture")))
 }
 
 func TestEveryProviderThatAPoolMayHaveIsServedByOne(t *testing.T) {
@@ -37,7 +37,7 @@ func TestEveryProviderThatAPoolMayHaveIsServedByOne(t *testing.T) {
 		var pool plan.Pool
 		require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{%q: {}}`, key), &pool))
 		serving := 0
-		for _, provider := range providers(nil, config.Settings{}) {
+		for _, provider := range providers(nil, nil, config.Settings{}) {
 			if provider.Serves(pool) {
 				serving++
 			}

@@ -16,6 +16,7 @@ import (
 	"stagger.dev/stagger/activities/checks/rolled"
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/locks"
+	"stagger.dev/stagger/activities/nodes/action"
 	"stagger.dev/stagger/activities/notify"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
@@ -34,9 +35,11 @@ type Options struct {
 
 // Worker runs rollouts from one task queue.
 type Worker struct {
-	sdk    sdkworker.Worker
-	fleet  *kube.Fleet
-	failed chan error
+	sdk      sdkworker.Worker
+	fleet    *kube.Fleet
+	commands *action.Supervisor
+	options  Options
+	failed   chan error
 }
 
 // New prepares a worker. It connects to a cluster only when a rollout needs it.
@@ -72,23 +75,25 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 		OnFatalError:             func(err error) { failed <- err },
 	})
 	workflows.Register(sdk)
-	acts := wire(settings, home.closed)
+	acts, commands := wire(settings, home.closed)
 	acts.Installation = home.describe
 	acts.Register(sdk)
-	return &Worker{sdk: sdk, fleet: acts.Fleet, failed: failed}
+	return &Worker{sdk: sdk, fleet: acts.Fleet, commands: commands, options: options, failed: failed}
 }
 
-// wire returns the activities of one process. closed reports whether a workflow of an ID has no open run.
-func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) *activities.Activities {
+// wire returns the activities of one process, and the supervisor of their node actions. closed reports whether a workflow of
+// an ID has no open run.
+func wire(settings config.Settings, closed func(context.Context, string) (bool, error)) (*activities.Activities, *action.Supervisor) {
 	fleet := kube.NewFleet(settings)
 	fleetLocks := locks.New(fleet, closed)
+	commands := action.NewSupervisor(fleet)
 	return &activities.Activities{
 		Fleet:    fleet,
 		Locks:    fleetLocks,
-		KindOf:   kinds(fleet, settings),
+		KindOf:   kinds(fleet, commands, settings),
 		Checks:   checks.New(settings, rolled.Finder{Fleet: fleet, Locks: fleetLocks}.Workloads),
 		Notifier: notify.New(settings),
-	}
+	}, commands
 }
 
 // Start begins to poll the task queue.
@@ -96,14 +101,22 @@ func (w *Worker) Start() error {
 	if err := w.sdk.Start(); err != nil {
 		return fmt.Errorf("start the worker: %w", err)
 	}
+	if !w.options.QueriesOnly {
+		w.commands.Start()
+	}
 	return nil
 }
 
 // Failed delivers the error that made the worker give up, such as the deletion of its namespace.
 func (w *Worker) Failed() <-chan error { return w.failed }
 
-// Stop hands the worker's waits back to Temporal, lets its writes finish, and returns.
+// Stop hands the worker's waits back to Temporal, lets its writes finish, and returns. A service's worker also waits for the
+// commands of its node actions, which would end with its container. An embedded server's leaves them running, so that Ctrl-C is prompt.
 func (w *Worker) Stop() {
+	w.commands.Stop()
 	w.sdk.Stop()
+	if !w.options.Embedded && !w.options.QueriesOnly {
+		w.commands.Wait()
+	}
 	w.fleet.Close()
 }

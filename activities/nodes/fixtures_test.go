@@ -66,6 +66,11 @@ func failed(m *pool.Member) {
 	m.Trouble = "no such image"
 }
 
+func lost(m *pool.Member) {
+	m.Lost = true
+	m.Trouble = "its command is lost"
+}
+
 // drained gives the member's node our cordon, a minute old.
 func drained(m *pool.Member) {
 	stillBalanced(m)

@@ -38,7 +38,7 @@ func (v *view) outcomeUnknown(launchBy time.Time) bool {
 // underWay reports whether a cleanup waits to learn what became of the request to replace a unit.
 func (v *view) underWay(g *group, u *unit) bool {
 	switch {
-	case !u.asked(), u.Leaving, u.Hopeless:
+	case !u.asked(), u.Leaving, u.Hopeless, u.Lost:
 		return false
 	case !g.Mode.RunsAction():
 		// The provider stops saying Asked once it knows.

@@ -21,6 +21,7 @@ func TestWhatACleanupDoesWithAMarkedNode(t *testing.T) {
 		"one whose action may run keeps its mark":   {one(drained, asked).in(inPlace), keepMarked},
 		"one whose action failed is handed back":    {one(drained, asked, failed).in(inPlace), uncordon},
 		"unless the action has left it down":        {one(drained, asked, failed, broken).in(inPlace), keepMarked},
+		"one whose command is lost keeps its mark":  {one(drained, asked, lost).in(inPlace), keepMarked},
 		"one whose action never began is given too": {one(drained).in(inPlace), uncordon},
 	} {
 		assert.Equal(t, c.want, c.view().releaseOf(c.members[0].Node), name)
@@ -42,6 +43,7 @@ func TestWhatACleanupWaitsFor(t *testing.T) {
 		"an action of its own":              {one(drained, asked).in(inPlace), true},
 		"but not for ever":                  {one(drained, askedLongAgo).in(inPlace), false},
 		"nor one that has failed":           {one(drained, asked, failed).in(inPlace), false},
+		"nor one that is lost":              {one(drained, asked, lost).in(inPlace), false},
 		"nor somebody else's":               {one(asked).in(inPlace), false},
 		"a surge's launch":                  {launching, true},
 		"not one that the provider refuses": {one().in(pool.Group{Surplus: 1, Missing: 1, Trouble: "no capacity"}), false},

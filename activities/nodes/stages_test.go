@@ -134,6 +134,7 @@ func TestAMoveAfterTheRequestToItsProvider(t *testing.T) {
 	elastic := pool.Group{Mode: pool.Elastic}
 	followAll(t, map[string]flightCase{
 		"a provider is not asked twice":         {replacing("1"), one(drained, asked), facts{}, "waits for 1 to be removed"},
+		"a lost command fails at once":          {replacing("1"), one(asked, lost), facts{}, "fails: 1: its command is lost"},
 		"a member that can't go fails":          {replacing("1"), one(asked, failed), facts{}, "fails: 1: no such image"},
 		"an earlier goal doesn't wait for that": {replacing("1", forEarlierGoal), one(leaving), facts{}, "done"},
 		"but it waits for an unknown outcome":   {replacing("1", forEarlierGoal), one(asked), facts{}, "waits for 1 to be removed"},
@@ -171,6 +172,7 @@ func TestAMoveWhoseNodeStays(t *testing.T) {
 		"but not without the proof":            {replacing("1", ofOne), with(old("new", "a", justJoined)), facts{}, "waits for the new node new to show"},
 		"a rollback waits for it for a while":  {replacing("1", forEarlierGoal), with(current("1", "a", rebooted, broken)), facts{}, "waits for 1 to be ready again"},
 		"and then goes on without it":          {replacing("1", forEarlierGoal, longAgo), with(current("1", "a", rebooted, broken)), facts{}, "done"},
+		"a lost command doesn't fail it then":  {replacing("1", forEarlierGoal), with(old("1", "a", asked, lost)), facts{}, "done"},
 		"a failed action doesn't fail it then": {replacing("1", forEarlierGoal), with(old("1", "a", asked, failed)), facts{}, "done"},
 	})
 }

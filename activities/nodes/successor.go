@@ -42,7 +42,7 @@ func (v *view) awaitDeparture(g *group, u *unit, f *flight) finding {
 	switch {
 	case f.ForEarlierGoal && v.givesUpOn(u, f):
 		return v.awaitWorkloads(f)
-	case u.Hopeless:
+	case u.Hopeless, u.Lost:
 		return decided(f.Fails(hopeless(u)))
 	case g.Mode.KeepsNode():
 		return decided(f.Waits(withReason(fmt.Sprintf("%s to take effect on %s", g.Version, u.name), u.Trouble)))
@@ -52,7 +52,7 @@ func (v *view) awaitDeparture(g *group, u *unit, f *flight) finding {
 
 // givesUpOn reports whether a flight for an earlier goal stops waiting for its member to go.
 func (v *view) givesUpOn(u *unit, f *flight) bool {
-	return u.Leaving || u.Hopeless || v.outlasted(f, v.actionPatience())
+	return u.Leaving || u.Hopeless || u.Lost || v.outlasted(f, v.actionPatience())
 }
 
 // awaitReturn waits for a node that has had its action to work, and hands it back. The action may also have removed the

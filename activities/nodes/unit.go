@@ -61,6 +61,7 @@ func (v *view) unitOf(g *group, member pool.Member) *unit {
 	}
 	u.countable = !g.Mode.FollowsDemand() || !g.stillStarting(u)
 	u.slot = v.slot(g, u.zone)
+	v.recheckIn(member.Recheck)
 	if u.Node != nil {
 		v.judgeNode(u)
 	}
@@ -169,7 +170,7 @@ func inTurn(a, b *unit) int {
 // hopeless returns the failure of the first of the units that waiting won't help, or nil.
 func hopeless(units ...*unit) *rollout.Failure {
 	for _, u := range units {
-		if u.Hopeless {
+		if u.Hopeless || u.Lost {
 			return &rollout.Failure{Object: u.name, Cause: cmp.Or(u.Trouble, "has failed")}
 		}
 		if u.flaw.Hopeless {

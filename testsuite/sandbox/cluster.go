@@ -48,6 +48,8 @@ type Options struct {
 	Kubernetes137 bool
 	// Controllers are run as well as the usual ones, for example "resourcequota".
 	Controllers []string
+	// ServiceAccounts gives pods the token and the certificate with which a program in them signs in.
+	ServiceAccounts bool
 	// Address is the API server's, for nodes and pods that can't reach this machine's loopback. The default is 127.0.0.1.
 	Address string
 }

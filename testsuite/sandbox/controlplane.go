@@ -110,6 +110,10 @@ func (c *Cluster) StopAPIServer() {
 }
 
 func (c *Cluster) apiServerFlags() []string {
+	disabledAdmission := "TaintNodesByCondition,StorageObjectInUseProtection"
+	if !c.options.ServiceAccounts {
+		disabledAdmission += ",ServiceAccount"
+	}
 	flags := []string{
 		"--etcd-servers=" + c.etcdURL,
 		"--bind-address=" + c.options.Address, "--advertise-address=" + c.options.Address, fmt.Sprint("--secure-port=", c.apiPort.Number),
@@ -120,7 +124,7 @@ func (c *Cluster) apiServerFlags() []string {
 		"--service-account-key-file=" + c.path(servingKeyFile),
 		"--service-account-signing-key-file=" + c.path(servingKeyFile),
 		"--authorization-mode=RBAC", "--allow-privileged",
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+		"--disable-admission-plugins=" + disabledAdmission,
 		"--kubelet-preferred-address-types=InternalIP",
 		"--enable-priority-and-fairness=false", "--max-requests-inflight=2000", "--max-mutating-requests-inflight=2000",
 		"--profiling=false",
@@ -153,9 +157,13 @@ func (c *Cluster) startControllers(context.Context) error {
 		}
 		scheduling = []string{"--config=" + config}
 	}
+	running := append([]string{controllers}, c.options.Controllers...)
+	if c.options.ServiceAccounts {
+		running = append(running, "serviceaccount", "root-ca-cert-publisher")
+	}
 	for program, flags := range map[string][]string{
 		"kube-controller-manager": {
-			"--controllers=" + strings.Join(append([]string{controllers}, c.options.Controllers...), ","),
+			"--controllers=" + strings.Join(running, ","), "--root-ca-file=" + c.path(authorityFile),
 			"--horizontal-pod-autoscaler-sync-period=200ms",
 		},
 		"kube-scheduler": scheduling,

@@ -1,7 +1,12 @@
 // Package action runs the node actions of the settings, for the providers that have one.
 //
-// Begin with Find. An action is a command on the worker (command.go) or a Job on the node (job.go), and is started at most
-// once for a member.
+// Begin with Set.Find. An action is a command on the worker (command.go) or a Job on the node (job.go), and is started at most
+// once for a member. A command is followed by:
+//
+//	run.go          its mark on the node, which every worker reads
+//	ticket.go       its file on the worker, which says whether it has begun
+//	supervisor.go   what waits for it when the worker stops, and takes up the tickets of a worker that has died
+//	vigil.go        what notices that nobody attends to it any more
 package action
 
 import (
@@ -10,6 +15,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,20 +30,27 @@ import (
 // An Action is a node action, as one pool uses it.
 type Action struct {
 	config.NodeAction
-	scope pool.Scope
+	scope      pool.Scope
+	supervisor *Supervisor
+}
+
+// A Set is the node actions of the settings, with the supervisor of their commands.
+type Set struct {
+	Actions    []config.NodeAction
+	Supervisor *Supervisor
 }
 
 // A MemberID says which member a node is at present.
 type MemberID func(*corev1.Node) string
 
 // Find returns the action with a name.
-func Find(actions []config.NodeAction, name string, scope pool.Scope) (Action, error) {
+func (s Set) Find(name string, scope pool.Scope) (Action, error) {
 	var names []string
-	for _, action := range actions {
+	for _, action := range s.Actions {
 		names = append(names, action.Name)
 	}
 	if i := slices.Index(names, name); i >= 0 {
-		return Action{NodeAction: actions[i], scope: scope}, nil
+		return Action{NodeAction: s.Actions[i], scope: scope, supervisor: s.Supervisor}, nil
 	}
 	hint := "add it under nodeActions"
 	if len(names) > 0 {
@@ -54,11 +67,7 @@ func (a Action) Check(ctx context.Context, node *corev1.Node, idOf MemberID) ([]
 	if _, err := exec.LookPath(a.Command[0]); err != nil {
 		return []string{fmt.Sprintf("node action %s can't run on the worker: %v", a.Name, err)}, nil
 	}
-	output, err := a.outputFile()
-	if err != nil {
-		return nil, err
-	}
-	return nil, output.Close()
+	return nil, a.checkFolder()
 }
 
 // Start starts the action for the member that a node is, unless that has been done before.
@@ -74,7 +83,7 @@ func (a Action) Observe(ctx context.Context, member *pool.Member, startedFor str
 	if a.Job != nil {
 		return a.readJob(ctx, member, startedFor)
 	}
-	a.noteCommand(member, startedFor)
+	a.noteCommand(member, startedFor, time.Now())
 	return nil
 }
 

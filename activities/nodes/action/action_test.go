@@ -63,7 +63,7 @@ func TestWhatACommandsRunSaysOfItsNode(t *testing.T) {
 	} {
 		run{Member: "n", Boot: "first", At: now, Exit: c.exit, Said: "said"}.store(c.node)
 		member := memberOn(c.node)
-		Action{}.noteCommand(&member, "n")
+		Action{}.noteCommand(&member, "n", now)
 		c.check(t, name, member)
 	}
 }

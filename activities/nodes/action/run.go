@@ -17,6 +17,10 @@ type run struct {
 	Member string    `json:"member"`
 	Boot   string    `json:"boot"`
 	At     time.Time `json:"at"`
+	// Worker is the host or the pod that has the command, and Seen when that last vouched for it. A run of release 4a7444d
+	// has neither.
+	Worker string    `json:"worker,omitempty"`
+	Seen   time.Time `json:"seen,omitzero"`
 	// Exit is nil while the command runs, and for ever if its worker died first.
 	Exit *int `json:"exit,omitempty"`
 	// Said is the last line of a command that failed.
@@ -52,7 +56,7 @@ func (r run) mayClaim(node *corev1.Node, idOf MemberID) bool {
 func (r run) failed() bool { return r.Exit != nil && *r.Exit != 0 && !killedByReboot(*r.Exit) }
 
 // noteCommand adds to a member what its node says of its command.
-func (a Action) noteCommand(member *pool.Member, startedFor string) {
+func (a Action) noteCommand(member *pool.Member, startedFor string, now time.Time) {
 	r, found := runOn(member.Node, startedFor)
 	if !found {
 		return
@@ -70,7 +74,14 @@ func (a Action) noteCommand(member *pool.Member, startedFor string) {
 	advice := fmt.Sprintf("%s, `kubectl annotate node %s %s-`", purpose, member.Node.Name, pool.ActionAnnotation)
 	member.Asked = r.At
 	member.Hopeless = r.failed()
+	if isVouchedFor := r.Exit == nil && r.Worker != ""; isVouchedFor {
+		member.Recheck = lookEvery
+		member.Lost = a.supervisor.vigils.look(member.Node, now) >= longestSilence
+	}
 	switch {
+	case member.Lost:
+		member.Trouble = fmt.Sprintf("the command of %s is lost, since its worker %s has fallen silent; "+
+			"it may have run in part or in full, so look at the node; %s", a.Name, rollout.Plain(r.Worker), advice)
 	case r.Exit == nil:
 		member.Trouble = "its command has not been seen to end; " + advice
 	case *r.Exit == 0:

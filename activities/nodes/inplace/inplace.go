@@ -12,18 +12,17 @@ import (
 
 	"stagger.dev/stagger/activities/nodes/action"
 	"stagger.dev/stagger/activities/nodes/pool"
-	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
 // Provider implements pool.Provider.
-type Provider struct{ actions []config.NodeAction }
+type Provider struct{ actions action.Set }
 
 var _ pool.Cleaner = (*Provider)(nil)
 
 // New returns the provider for the settings' node actions.
-func New(actions []config.NodeAction) *Provider { return &Provider{actions} }
+func New(actions action.Set) *Provider { return &Provider{actions} }
 
 // Serves implements pool.Provider.
 func (*Provider) Serves(p plan.Pool) bool { return p.InPlace != nil }
@@ -89,7 +88,7 @@ func (p *Provider) Cleanup(ctx context.Context, scope pool.Scope) ([]string, err
 
 // resolve returns the pool's node action and its nodes.
 func (p *Provider) resolve(scope pool.Scope) (action.Action, []*corev1.Node, error) {
-	act, err := action.Find(p.actions, scope.Pool.InPlace.Action, scope)
+	act, err := p.actions.Find(scope.Pool.InPlace.Action, scope)
 	if err != nil {
 		return action.Action{}, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stagger.dev/stagger/activities/nodes/action"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
@@ -50,7 +51,7 @@ func TestANodeIsOutdatedUntilItShowsItsProofOrANewBoot(t *testing.T) {
 }
 
 func TestAPoolHasTheNodesOfItsSelectorAndAnActionOfTheSettings(t *testing.T) {
-	provider := New([]config.NodeAction{{Name: "reboot"}})
+	provider := New(action.Set{Actions: []config.NodeAction{{Name: "reboot"}}})
 	ours := nodeAt("first", "v1")
 	_, nodes, err := provider.resolve(scopeFor("reboot", ours, &corev1.Node{}))
 	require.NoError(t, err)
@@ -58,6 +59,6 @@ func TestAPoolHasTheNodesOfItsSelectorAndAnActionOfTheSettings(t *testing.T) {
 
 	_, _, err = provider.resolve(scopeFor("rebot"))
 	require.ErrorContains(t, err, `did you mean "reboot"?`)
-	_, _, err = New(nil).resolve(scopeFor("reboot"))
+	_, _, err = New(action.Set{}).resolve(scopeFor("reboot"))
 	require.ErrorContains(t, err, "add it under nodeActions")
 }

@@ -19,12 +19,11 @@ import (
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/nodes/action"
 	"stagger.dev/stagger/activities/nodes/pool"
-	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/config/plan"
 )
 
 // Provider implements pool.Provider.
-type Provider struct{ actions []config.NodeAction }
+type Provider struct{ actions action.Set }
 
 var (
 	_ pool.Preparer = (*Provider)(nil)
@@ -32,7 +31,7 @@ var (
 )
 
 // New returns the provider for the settings' node actions.
-func New(actions []config.NodeAction) *Provider { return &Provider{actions} }
+func New(actions action.Set) *Provider { return &Provider{actions} }
 
 // Serves implements pool.Provider.
 func (*Provider) Serves(p plan.Pool) bool { return p.Migrate != nil }
@@ -74,6 +73,7 @@ func (m migration) observe(ctx context.Context, member *pool.Member) error {
 	seen := pool.Member{Node: member.Node, Outdated: true}
 	err := m.action.Observe(ctx, &seen, member.ID)
 	member.Asked, member.Trouble, member.Hopeless = seen.Asked, seen.Trouble, seen.Hopeless
+	member.Lost, member.Recheck = seen.Lost, seen.Recheck
 	return err
 }
 
@@ -119,7 +119,7 @@ func (p *Provider) read(ctx context.Context, scope pool.Scope) (migration, error
 		return migration{}, err
 	}
 	if wanted.Action != "" {
-		found, err := action.Find(p.actions, wanted.Action, scope)
+		found, err := p.actions.Find(wanted.Action, scope)
 		if err != nil {
 			return migration{}, err
 		}

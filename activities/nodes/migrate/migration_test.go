@@ -62,7 +62,7 @@ func (s story) migration(t *testing.T) migration {
 func (s story) group(t *testing.T) pool.Group {
 	m := s.migration(t)
 	group := m.group(m.members(), time.Time{})
-	require.NoError(t, pool.Validate(New(nil), group))
+	require.NoError(t, pool.Validate(New(action.Set{}), group))
 	return group
 }
 

@@ -120,6 +120,11 @@ type Member struct {
 	Trouble string
 	// Hopeless says that waiting won't help. It fails the move that waits for the member.
 	Hopeless bool
+	// Lost says that nobody will learn how its action ends. That fails the move too, but the action may yet take effect, so
+	// the node stays cordoned.
+	Lost bool
+	// Recheck is how soon to read it again, even if nothing changes.
+	Recheck time.Duration
 }
 
 // Traffic is a member's state in its group's load balancers. The zero value is to be in none.

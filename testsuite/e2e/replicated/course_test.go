@@ -111,7 +111,7 @@ func (c *course) rebootTheNodes() {
 func (c *course) finishThroughKills() systems.Verdict {
 	moved := func() bool { return slices.Max(slices.Collect(maps.Values(c.db.SoFar().Moves))) > 0 }
 	c.until("a hand-over is in the logbook", func() bool { return strings.Contains(c.logbook(), "handOver") || moved() })
-	// The kills are meant for the hand-over. One that came as late as the start of a node's command would leave that unrun.
+	// The kills are meant for the hand-over. One in the very instant in which a node's command starts would lose it, and halt the rollout.
 	release := c.db.HoldExits()
 	c.replaceWorker()
 	c.until("the lead has moved", moved)

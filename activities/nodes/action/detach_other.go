@@ -1,7 +1,0 @@
-//go:build !unix
-
-package action
-
-import "syscall"
-
-func detached() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,54 @@
+package nodes_test
+
+import (
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/rollout"
+)
+
+func TestACommandIsStartedByTheNextWorkerIfItsOwnIsKilledRightAfterTheClaim(t *testing.T) {
+	r := newRig(t)
+	cloud := r.metal()
+	name := r.oneNode(cloud)
+	proxy := r.Cluster.Proxy(t)
+	r.Setenv("KUBECONFIG", proxy.Kubeconfig)
+	claimed := proxy.WithholdPatch(`"stagger.dev/action"`)
+	worker := r.Worker()
+	r.Run("run", "--detach", r.plan())
+	r.until("the claim", claimed)
+	worker.Kill()
+	require.Contains(t, r.nodes()[0].Annotations, "stagger.dev/action")
+	require.Empty(t, cloud.Retired())
+
+	r.Worker()
+	r.WaitState(r.Name, rollout.Completed)
+	assert.Equal(t, []string{name}, cloud.Retired())
+	r.requireClean()
+}
+
+func TestAWorkerThatIsToldToStopSeesItsCommandOut(t *testing.T) {
+	r := newRig(t)
+	name := r.oneNode(r.metal())
+	runs := r.script(`while test -e "$0" && ! test -e `+filepath.Join(r.Dir, "end")+`; do sleep 0.1; done`, "")
+	old := r.Worker()
+	r.Run("run", "--detach", r.plan())
+	r.until("the command", func() bool { return len(runs()) > 0 })
+	old.Signal(syscall.SIGTERM)
+	old.WaitLine("Waiting for the commands of node actions to end")
+	r.Worker()
+	r.waitsFor("its command has not been seen to end")
+	require.False(t, old.Exited())
+
+	r.File("end", "")
+	old.RequireExit(0)
+	r.waitsFor("its command has succeeded")
+	require.NoError(t, r.Cluster.RebootNode(t.Context(), name))
+	r.WaitState(r.Name, rollout.Completed)
+	assert.Len(t, runs(), 1)
+	r.requireClean()
+}
