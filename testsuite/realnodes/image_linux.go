@@ -21,7 +21,10 @@ import (
 // unless it traps it.
 const Idle = "trap 'exit 143' TERM; sleep 999999 & wait"
 
-const pauseImage = "pause:1"
+const (
+	pauseImage = "pause:1"
+	searchPath = "PATH=/usr/local/bin:/bin"
+)
 
 // An Image describes an image to build. Each has a shell and the other tools of BusyBox.
 type Image struct {
@@ -48,6 +51,14 @@ func (c *Cluster) startRegistry(ctx context.Context) error {
 // Push builds an image and puts it in the cluster's registry, under a name with no host, such as "app:2". A node that
 // has pulled a name keeps what it got, so tests that share a cluster give different images different names.
 func (c *Cluster) Push(ctx context.Context, reference string, image Image) error {
+	built, err := image.build(ctx, c.programs["busybox"])
+	if err != nil {
+		return fmt.Errorf("build %s: %w", reference, err)
+	}
+	return c.upload(ctx, reference, built)
+}
+
+func (c *Cluster) upload(ctx context.Context, reference string, built v1.Image) error {
 	// This expands the name as a kubelet does: app becomes library/app.
 	tag, err := name.NewTag(reference)
 	if err != nil {
@@ -59,10 +70,6 @@ func (c *Cluster) Push(ctx context.Context, reference string, image Image) error
 	target, err := name.NewTag(fmt.Sprintf("%s/%s:%s", c.registry.Listener.Addr(), tag.RepositoryStr(), tag.TagStr()), name.Insecure)
 	if err != nil {
 		return err
-	}
-	built, err := image.build(ctx, c.programs["busybox"])
-	if err != nil {
-		return fmt.Errorf("build %s: %w", reference, err)
 	}
 	if err := remote.Write(target, built, remote.WithContext(ctx)); err != nil {
 		return fmt.Errorf("push %s: %w", reference, err)
@@ -88,12 +95,15 @@ func (i Image) build(ctx context.Context, busybox string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
+	return assemble(v1.Config{Entrypoint: []string{"/bin/sh", "-c", i.Script, "sh"}, Env: []string{searchPath}}, append(layers, files)...)
+}
+
+func assemble(config v1.Config, layers ...v1.Layer) (v1.Image, error) {
 	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Entrypoint: []string{"/bin/sh", "-c", i.Script, "sh"}, Env: []string{"PATH=/usr/local/bin:/bin"}},
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(base, append(layers, files)...)
+	return mutate.AppendLayers(base, layers...)
 }

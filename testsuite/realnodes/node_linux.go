@@ -153,6 +153,24 @@ func (n *Node) RestartKubelet(ctx context.Context) error {
 	})
 }
 
+// KillContainer is kill -9 for the first process of a container, and so for all of them. The ID is as in a pod's status.
+func (n *Node) KillContainer(ctx context.Context, id string) error {
+	n.mu.Lock()
+	init := n.init
+	n.mu.Unlock()
+	if init == nil {
+		return fmt.Errorf("node %s is off", n.Name)
+	}
+	ctr := filepath.Join(filepath.Dir(n.cluster.programs["containerd"]), "ctr")
+	socket := fmt.Sprintf("/proc/%d/root/run/containerd/containerd.sock", init.PID())
+	output, err := exec.CommandContext(ctx, ctr, "--address", socket, "--namespace", "k8s.io",
+		"tasks", "kill", "--signal", "SIGKILL", strings.TrimPrefix(id, "containerd://")).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("kill a container on node %s: %w: %s", n.Name, err, output)
+	}
+	return nil
+}
+
 func (n *Node) kubeletStarts(ctx context.Context) (int, error) {
 	starts, err := n.cluster.Client.CoreV1().Events(metav1.NamespaceDefault).
 		List(ctx, metav1.ListOptions{FieldSelector: "reason=Starting,involvedObject.name=" + n.Name})

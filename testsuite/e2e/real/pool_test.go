@@ -43,7 +43,10 @@ type pool struct {
 
 // newPool has a node in each zone, and a command as its action. The options are for the agent.
 func newPool(t *testing.T, zones []string, options ...sandbox.Option) *pool {
-	nodes := realnodes.New(t, sandbox.Options{Zones: zones})
+	return newPoolOn(t, realnodes.New(t, sandbox.Options{Zones: zones}), options...)
+}
+
+func newPoolOn(t *testing.T, nodes *realnodes.Cluster, options ...sandbox.Option) *pool {
 	agent := server("true")
 	agent.Script = "test ! -e /gate/bad-kernel || { echo no such module: vxlan; exit 1; }; " + agent.Script
 	push(t, nodes, map[string]realnodes.Image{"app:1": server("true"), "agent:1": agent, "tools:1": {}})
@@ -88,13 +91,17 @@ func withoutPrivilege(spec map[string]any, _ bool) error {
 // start starts a worker, which it returns, and the rollout.
 func (p *pool) start() *harness.Command {
 	worker := p.Worker()
+	p.startRollout()
+	return worker
+}
+
+func (p *pool) startRollout() {
 	p.Run("run", "--detach", p.Plan(`
 tiers:
   - name: nodes
     nodePools:
       pools: [{name: metal, inPlace: {selector: kubernetes.io/os=linux, action: reboot}}]
 `))
-	return worker
 }
 
 // shutDown waits until the action has asked for a node's reboot, and turns the node off.
