@@ -144,15 +144,16 @@ func (p nodePool) warnings(group pool.Group) (warnings []string) {
 	case group.Trouble != "":
 		warnings = append(warnings, "it may be unable to launch a node: "+group.Trouble)
 	}
-	budgets := p.Spec.Disruption.Budgets
-	for _, reason := range []string{"Empty", "Underutilized"} {
-		capped := slices.ContainsFunc(budgets, func(b budget) bool { return b.covers(reason) && b.Schedule == "" })
-		if len(budgets) > 0 && !capped && p.Spec.Replicas == nil {
-			return append(warnings, "no budget covers "+reason+" nodes at all times, so consolidation may take any number of them at once; "+
-				`add {nodes: "10%"} to its spec.disruption.budgets`)
-		}
-	}
 	return warnings
+}
+
+// consolidatesUncapped reports whether Karpenter may drain any number of busy nodes at once. Its own cap of 10% ends with the
+// first budget, such as the one that leaves drift to Stagger.
+func (p nodePool) consolidatesUncapped() bool {
+	rules := p.Spec.Disruption
+	movesPods := p.Spec.Replicas == nil && rules.ConsolidationPolicy != "WhenEmpty" && rules.ConsolidateAfter != "Never"
+	capped := slices.ContainsFunc(rules.Budgets, func(b budget) bool { return b.covers("Underutilized") && b.Schedule == "" })
+	return movesPods && len(rules.Budgets) > 0 && !capped
 }
 
 func isOutdated(member pool.Member) bool { return member.Outdated }

@@ -43,11 +43,20 @@ func (*Provider) Check(ctx context.Context, scope pool.Scope) ([]string, error) 
 	}
 	// The tier reads the pool next, and names it in an error.
 	owner, claims, _ := read(ctx, scope)
-	if why := owner.whyNotReady(); why != "" && slices.ContainsFunc(owner.group(claims, scope.Nodes).Members, isOutdated) {
-		return []string{fmt.Sprintf("pool %s: Karpenter launches no node while the NodePool %s is not Ready: %s",
-			scope.Pool.Name, owner.Metadata.Name, why)}, nil
+	if !slices.ContainsFunc(owner.group(claims, scope.Nodes).Members, isOutdated) {
+		return nil, nil
 	}
-	return nil, nil
+	var problems []string
+	if why := owner.whyNotReady(); why != "" {
+		problems = append(problems, fmt.Sprintf("pool %s: Karpenter launches no node while the NodePool %s is not Ready: %s",
+			scope.Pool.Name, owner.Metadata.Name, why))
+	}
+	if owner.consolidatesUncapped() {
+		problems = append(problems, fmt.Sprintf("pool %s: no budget of the NodePool %s covers Underutilized nodes at all times, so consolidation "+
+			`may drain any number of them at once, in any zone; add {nodes: "10%%"} to its spec.disruption.budgets, or {nodes: "100%%"} to accept that`,
+			scope.Pool.Name, owner.Metadata.Name))
+	}
+	return problems, nil
 }
 
 // Read implements pool.Provider.

@@ -82,16 +82,18 @@ func driftedClaim(t *testing.T) []nodeClaim {
 		"status": {"capacity": {"cpu": "4"}, "conditions": [{"type": "Drifted", "status": "True"}]}}]`)
 }
 
-func TestBudgetsThatLeaveConsolidationUncappedAreWarnedOf(t *testing.T) {
+func TestConsolidationIsUncappedOnlyIfItMovesPodsAndNoBudgetAlwaysCoversIt(t *testing.T) {
 	const noDrift = `{"nodes": "0", "reasons": ["Drifted"]}`
-	for others, warned := range map[string]bool{
-		``:                                       true,
-		`, {"nodes": "1", "reasons": ["Empty"]}`: true,
-		`, {"nodes": "1", "schedule": "@daily"}`: true,
-		`, {"nodes": "10%"}`:                     false,
+	for rules, uncapped := range map[string]bool{
+		`"budgets": [` + noDrift + `]`:                                       true,
+		`"budgets": [` + noDrift + `, {"nodes": "1", "reasons": ["Empty"]}]`: true,
+		`"budgets": [` + noDrift + `, {"nodes": "1", "schedule": "@daily"}]`: true,
+		`"budgets": [` + noDrift + `, {"nodes": "100%"}]`:                    false,
+		`"budgets": [` + noDrift + `], "consolidationPolicy": "WhenEmpty"`:   false,
+		`"budgets": [` + noDrift + `], "consolidateAfter": "Never"`:          false,
+		`"budgets": []`: false,
 	} {
-		owner := decode[nodePool](t, `{"spec": {"disruption": {"budgets": [`+noDrift+others+`]}}}`)
-		assert.Equal(t, warned, len(owner.group(driftedClaim(t), pool.Nodes{}).Warnings) > 0, others)
+		assert.Equal(t, uncapped, decode[nodePool](t, `{"spec": {"disruption": {`+rules+`}}}`).consolidatesUncapped(), rules)
 	}
 }
 

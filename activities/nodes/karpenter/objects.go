@@ -25,8 +25,9 @@ type nodePool struct {
 			} `json:"spec"`
 		} `json:"template"`
 		Disruption struct {
-			ConsolidateAfter string   `json:"consolidateAfter"`
-			Budgets          []budget `json:"budgets"`
+			ConsolidationPolicy string   `json:"consolidationPolicy"`
+			ConsolidateAfter    string   `json:"consolidateAfter"`
+			Budgets             []budget `json:"budgets"`
 		} `json:"disruption"`
 	} `json:"spec"`
 	Status struct {

@@ -21,6 +21,8 @@ func TestANodePoolThatKarpenterWouldRollItselfOrCanNotGrowIsRefused(t *testing.T
 	cloud.Publish()
 	cloud.SetUnready("p", "no such image")
 	assert.Contains(t, r.refused(), "is not Ready: NodeClassReady: no such image")
+	cloud.SetBudgets("p", `[{"nodes": "0", "reasons": ["Drifted"]}]`)
+	assert.Contains(t, r.refused(), "consolidation may drain any number of them at once")
 }
 
 func TestAChangedNodePoolIsRolledBeforeKarpenterMarksTheDriftAndDoNotDisruptIsHonoured(t *testing.T) {
