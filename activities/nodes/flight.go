@@ -73,6 +73,8 @@ type flight struct {
 	round drain.Round
 	// holdsTraffic says that its node has the last endpoints of a Service.
 	holdsTraffic bool
+	// wasBalanced says that the load balancer of a Service may still have connections through its node.
+	wasBalanced bool
 	// givenUp says that it ends without having replaced its node.
 	givenUp bool
 	// arrivals are the new members that this survey takes for its work.

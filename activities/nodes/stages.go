@@ -2,7 +2,6 @@ package nodes
 
 import (
 	"cmp"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -146,7 +145,7 @@ func (v *view) followLiveNode(f *flight, live *corev1.Node) rollout.Progress {
 func (v *view) followDrain(f *flight, status drain.Status) rollout.Progress {
 	g, u := v.subjectOf(f)
 	v.recheckIn(status.Recheck)
-	delay := time.Duration(v.spec.Drain.LoadBalancerDelay)
+	delay := v.balancerDelay(f)
 	delayLeft := cmp.Or(u.mark.Withdrawn, u.mark.Since).Add(delay).Sub(v.now)
 	switch {
 	case status.Round.Due():

@@ -3,6 +3,7 @@ package nodes
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,9 @@ import (
 // Under externalTrafficPolicy Local, a load balancer reaches a pod only through the pod's own node. So a node that has the last
 // pods of such a Service stays in its load balancers until they have left, or others serve.
 
+// usualBalancerDelay is the default of drain.loadBalancerDelay. A Service doesn't show when its load balancer has let go of a node.
+const usualBalancerDelay = 30 * time.Second
+
 // inBalancers reports whether a cordoned unit has yet to be taken out of a load balancer.
 func (u *unit) inBalancers() bool { return !excluded(u.Node) || u.Traffic == pool.Serving }
 
@@ -24,7 +28,7 @@ func excluded(node *corev1.Node) bool {
 
 // localServices returns the Services whose traffic enters through a node only because it has a pod of theirs.
 func (s *session) localServices(ctx context.Context, node string) ([]*corev1.Service, error) {
-	services, err := kube.Builtin[*corev1.Service](s.cluster, corev1.SchemeGroupVersion.WithResource("services"), "").List(ctx)
+	services, err := s.services(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -41,12 +45,37 @@ func backs(pod *corev1.Pod, service *corev1.Service) bool {
 	return pod.Namespace == service.Namespace && selected && kube.PodReady(pod)
 }
 
-// readTraffic finds out whether a flight's node has to stay in its load balancers.
+// readTraffic finds out whether a flight's node has to stay in its load balancers, or has left some that may still use it.
 func (s *session) readTraffic(ctx context.Context, f *flight) (err error) {
-	if _, u := s.subjectOf(f); u != nil && u.cordoned() && u.inBalancers() {
+	_, u := s.subjectOf(f)
+	switch {
+	case u == nil || !u.cordoned():
+	case u.inBalancers():
 		f.holdsTraffic, err = s.holdsLastEndpoints(ctx, u.name)
+	default:
+		var services []*corev1.Service
+		services, err = s.services(ctx)
+		f.wasBalanced = kube.NodeReady(u.Node) && slices.ContainsFunc(services, balancesOverNodes)
 	}
 	return err
+}
+
+func (s *session) services(ctx context.Context) ([]*corev1.Service, error) {
+	return kube.Builtin[*corev1.Service](s.cluster, corev1.SchemeGroupVersion.WithResource("services"), "").List(ctx)
+}
+
+// balancesOverNodes reports whether a Service has a load balancer that may send its connections through nodes.
+func balancesOverNodes(service *corev1.Service) bool {
+	provisioned := service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(service.Status.LoadBalancer.Ingress) > 0
+	return provisioned && slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort != 0 })
+}
+
+// balancerDelay is how long a flight's node is kept after it has left its load balancers.
+func (v *view) balancerDelay(f *flight) time.Duration {
+	if v.spec.Drain.LoadBalancerDelay == 0 && f.wasBalanced {
+		return usualBalancerDelay
+	}
+	return time.Duration(v.spec.Drain.LoadBalancerDelay)
 }
 
 // holdsLastEndpoints reports whether taking a node out of its load balancers would leave a Service with no way in.
