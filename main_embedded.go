@@ -9,6 +9,7 @@ import (
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/starter/session"
 	"stagger.dev/stagger/worker/embedded"
+	"stagger.dev/stagger/worker/encryption"
 )
 
 func embeddedServer() session.Embedded { return inProcess{} }
@@ -17,6 +18,6 @@ type inProcess struct{}
 
 func (inProcess) Exists(stateDir string) bool { return embedded.Exists(stateDir) }
 
-func (inProcess) Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (session.Server, error) {
-	return embedded.Join(ctx, settings, logger)
+func (inProcess) Join(ctx context.Context, settings config.Settings, keys *encryption.KeyFile, logger *slog.Logger) (session.Server, error) {
+	return embedded.Join(ctx, settings, keys, logger)
 }

@@ -25,6 +25,9 @@ func (s Slack) URL() (string, error) {
 	return address, err
 }
 
+// ReadKeyFile returns the text of KeyFile.
+func (e Encryption) ReadKeyFile() ([]byte, error) { return readFile("encryption.keyFile", e.KeyFile) }
+
 // readCredential reads a file of one line. key is the setting that names the file, which errors give in place of the path.
 func readCredential(key, path string) (string, error) {
 	if path == "" {

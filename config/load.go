@@ -38,6 +38,7 @@ func AddFlags(flags *pflag.FlagSet) {
 	flags.String("state-dir", usual.StateDir, "folder for the embedded server's data")
 	flags.String("task-queue", usual.TaskQueue, "Temporal task queue")
 	flags.String("lock-namespace", usual.LockNamespace, "namespace of locks, freezes and rollback records")
+	flags.String("encryption-key-file", "", "file with the keys that encrypt what is stored in Temporal (default: none)")
 	flags.Int("embedded-port", usual.Embedded.Port, "port of the embedded server; 0 picks a free one")
 	flags.Int("embedded-ui-port", usual.Embedded.UIPort, "port of the embedded web UI; 0 picks a free one")
 }

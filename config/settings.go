@@ -12,6 +12,8 @@ type Settings struct {
 	LockNamespace string `mapstructure:"lockNamespace"`
 	// OmitLogs keeps the logs of pods out of failure reports, and so out of the history.
 	OmitLogs bool `mapstructure:"omitLogs"`
+	// Encryption is for what Stagger stores in Temporal.
+	Encryption Encryption `mapstructure:"encryption"`
 	// MonitorAddress is where `worker` and `serve` answer probes and scrapes. If it is empty, they don't.
 	MonitorAddress string `mapstructure:"monitorAddress"`
 	// Clusters, if empty, are the kubeconfig's contexts.
@@ -27,6 +29,12 @@ type Placeholders struct {
 	Namespace string `mapstructure:"namespace"`
 	// Image is one that does nothing, and runs as any user.
 	Image string `mapstructure:"image"`
+}
+
+// Encryption has the keys of payloads.
+type Encryption struct {
+	// KeyFile holds a key on each line. If it is empty, nothing is encrypted.
+	KeyFile string `mapstructure:"keyFile"`
 }
 
 // Embedded has the ports of the embedded server. Zero picks a free one.

@@ -50,6 +50,7 @@ func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bo
 		rollouts: &remote.Client{
 			Temporal: opened.Client, Name: opened.Name, Namespace: opened.Namespace,
 			TaskQueue: settings.TaskQueue, OwnWorker: opened.IsEmbedded(), Runner: worker.ThisRunner(),
+			Keys: opened.Keys,
 		},
 	}, nil
 }

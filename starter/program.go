@@ -79,7 +79,7 @@ commands use that service. Otherwise they use an embedded server on the state fo
 	group("Rollouts", planCommand(), p.runCommand(), p.statusCommand(), p.autorollCommand())
 	group("Controls", p.approveCommand(), p.pauseCommand(), p.resumeCommand(), p.rollbackCommand(), p.abortCommand())
 	group("Clusters", freezeCommand(), unfreezeCommand(), locksCommand(), unlockCommand())
-	group("Services", p.serveCommand(), workerCommand())
+	group("Services", p.serveCommand(), workerCommand(), codecCommand())
 	root.AddCommand(validateCommand(), schemaCommand(), p.versionCommand())
 	return root
 }

@@ -42,6 +42,9 @@ On SIGTERM or Ctrl-C it hands its work back, and other workers carry on.`,
 
 // work runs a worker until the command is stopped, or Temporal refuses it.
 func (s *service) work(ctx context.Context, logger *slog.Logger, version string) error {
+	if err := s.RequireKeys(ctx); err != nil {
+		return err
+	}
 	running := worker.New(s.Client, s.settings, worker.Options{Namespace: s.Namespace})
 	if err := running.Start(); err != nil {
 		return fmt.Errorf("start a worker on task queue %s of %s: %w", s.settings.TaskQueue, s.Name, err)

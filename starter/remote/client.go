@@ -5,6 +5,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/worker/encryption"
 )
 
 // The errors that commands tell apart.
@@ -49,6 +51,8 @@ type Client struct {
 	OwnWorker bool
 	// Runner is who runs the command. The locks of the rollouts that it starts on a Temporal service say so.
 	Runner rollout.Runner
+	// Keys are those with which Temporal, the client, encrypts.
+	Keys *encryption.KeyFile
 }
 
 // patience is how long one call may take.
@@ -59,7 +63,7 @@ func (c *Client) patience() time.Duration {
 	return answerWait
 }
 
-// RequireWorker fails unless a worker has polled a task queue lately.
+// RequireWorker fails unless a worker has polled a task queue lately, with keys that match this command's.
 func (c *Client) RequireWorker(ctx context.Context, queue string) error {
 	if c.OwnWorker {
 		return nil
@@ -72,13 +76,17 @@ func (c *Client) RequireWorker(ctx context.Context, queue string) error {
 		if err != nil {
 			return c.failed("describe task queue "+queue, err)
 		}
+		var mismatch error
 		for _, poller := range description.GetPollers() {
-			if time.Since(poller.GetLastAccessTime().AsTime()) < pollerAge {
+			if time.Since(poller.GetLastAccessTime().AsTime()) >= pollerAge {
+				continue
+			}
+			if mismatch = c.Keys.Keys().Match(poller.GetIdentity()); mismatch == nil {
 				return nil
 			}
 		}
 		if time.Now().After(deadline) || !sleep(ctx, 200*time.Millisecond) {
-			return c.noWorker(queue)
+			return cmp.Or(mismatch, c.noWorker(queue))
 		}
 	}
 }

@@ -20,6 +20,8 @@ type Holder struct {
 	Kubeconfig string `json:"kubeconfig"`
 	// Settings is a digest of the settings that say what a plan's names mean, and what may enter a history.
 	Settings string `json:"settings"`
+	// KeyFile is the path of its keys, or empty.
+	KeyFile string `json:"keyFile"`
 }
 
 // holderWith describes this process as it would be with some settings and a role.
@@ -38,6 +40,7 @@ func holderWith(settings config.Settings, role Role) Holder {
 		PID: os.Getpid(), Serving: role == Serving,
 		Kubeconfig: strings.Join(paths, string(filepath.ListSeparator)),
 		Settings:   fmt.Sprintf("%x", sha256.Sum256(rollout.Pack(meaning))),
+		KeyFile:    settings.Encryption.KeyFile,
 	}
 }
 
@@ -48,6 +51,8 @@ func givenKubeconfig(settings config.Settings) string {
 
 // Suits refuses a worker on which a plan could land in other clusters than this command's settings mean. Whoever starts
 // `stagger serve` means its settings to count, so only a kubeconfig that was asked for by name overrules it.
+//
+// The key file always counts, since the command writes and reads payloads itself.
 func (h Holder) Suits(settings config.Settings) error {
 	own := holderWith(settings, Moving)
 	kubeconfigCounts := !h.Serving || givenKubeconfig(settings) != ""
@@ -55,6 +60,8 @@ func (h Holder) Suits(settings config.Settings) error {
 	switch {
 	case own.Kubeconfig != h.Kubeconfig && kubeconfigCounts:
 		difference = fmt.Sprintf("the kubeconfig %s, and this command has %s", h.Kubeconfig, own.Kubeconfig)
+	case own.KeyFile != h.KeyFile:
+		difference = fmt.Sprintf("%s as encryption.keyFile, and this command has %s", cmp.Or(h.KeyFile, "none"), cmp.Or(own.KeyFile, "none"))
 	case own.Settings != h.Settings && !h.Serving:
 		difference = "other clusters, endpoints, node actions, lock namespace or omitLogs than this command's settings"
 	default:

@@ -23,3 +23,10 @@ func TestAnotherCommandsWorkerIsUsedOnlyIfItMeansTheSameClusters(t *testing.T) {
 	require.NoError(t, holderWith(listed, Serving).Suits(plain))
 	require.ErrorContains(t, holderWith(plain, Serving).Suits(production), "/etc/production")
 }
+
+func TestEvenServesWorkerIsUsedOnlyWithTheSameKeyFile(t *testing.T) {
+	plain, encrypting := config.Settings{}, config.Settings{Encryption: config.Encryption{KeyFile: "/etc/keys"}}
+	require.NoError(t, holderWith(encrypting, Serving).Suits(encrypting))
+	require.ErrorContains(t, holderWith(encrypting, Serving).Suits(plain), "/etc/keys as encryption.keyFile, and this command has none")
+	require.ErrorContains(t, holderWith(plain, Serving).Suits(encrypting), "none as encryption.keyFile, and this command has /etc/keys")
+}

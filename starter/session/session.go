@@ -26,6 +26,7 @@ import (
 
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/worker"
+	"stagger.dev/stagger/worker/encryption"
 )
 
 // Embedded is the embedded server, which only main links in.
@@ -33,7 +34,8 @@ type Embedded interface {
 	// Exists reports whether a state folder has a database.
 	Exists(stateDir string) bool
 	// Join creates the state folder if need be, and returns once its server runs, here or in another process.
-	Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (Server, error)
+	// If it runs here, its web UI decrypts with the keys.
+	Join(ctx context.Context, settings config.Settings, keys *encryption.KeyFile, logger *slog.Logger) (Server, error)
 }
 
 // Server is a running embedded server.
@@ -68,7 +70,10 @@ type Session struct {
 	Namespace string
 	// Name is how messages refer to this Temporal.
 	Name string
+	// Keys are those with which Client encrypts and decrypts.
+	Keys *encryption.KeyFile
 
+	taskQueue string
 	// server and election are nil with a Temporal service.
 	server   Server
 	election *election
@@ -77,29 +82,35 @@ type Session struct {
 
 // Open connects to the user's Temporal service if one is configured, and else to the embedded server.
 func Open(ctx context.Context, o Options) (*Session, error) {
+	keys, err := encryption.Open(o.Settings.Encryption, o.Logger)
+	if err != nil {
+		return nil, err
+	}
 	options, external, err := config.Temporal()
 	switch {
 	case err != nil:
 		return nil, err
 	case external:
-		return openService(ctx, options, o)
+		return openService(ctx, options, keys, o)
 	case o.Embedded == nil:
 		return nil, errors.New("this build of stagger has no embedded server: set TEMPORAL_ADDRESS or a Temporal profile")
 	case !o.Create && !o.Embedded.Exists(o.Settings.StateDir):
 		return nil, fmt.Errorf("%w in %s, and no Temporal service is set", ErrNoState, o.Settings.StateDir)
 	}
-	return openEmbedded(ctx, o)
+	return openEmbedded(ctx, keys, o)
 }
 
-func openService(ctx context.Context, options client.Options, o Options) (*Session, error) {
+func openService(ctx context.Context, options client.Options, keys *encryption.KeyFile, o Options) (*Session, error) {
 	options.Logger = log.NewStructuredLogger(o.Logger)
 	options.MetricsHandler = o.Metrics
 	s := &Session{
 		Name:      "Temporal at " + cmp.Or(options.HostPort, client.DefaultHostPort),
 		Namespace: cmp.Or(options.Namespace, client.DefaultNamespace),
+		Keys:      keys, taskQueue: o.Settings.TaskQueue,
 	}
 	fmt.Fprintf(o.Notices, "Using %s, namespace %s, task queue %s.\n", s.Name, s.Namespace, o.Settings.TaskQueue)
-	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions, reconnectWithin(2*time.Second))
+	options.ConnectionOptions.DialOptions = append(options.ConnectionOptions.DialOptions,
+		reconnectWithin(2*time.Second), grpc.WithChainUnaryInterceptor(keys.Interceptor()))
 	var err error
 	s.Client, err = client.DialContext(ctx, options)
 	if err != nil {
@@ -108,19 +119,22 @@ func openService(ctx context.Context, options client.Options, o Options) (*Sessi
 	return s, nil
 }
 
-func openEmbedded(ctx context.Context, o Options) (*Session, error) {
-	server, err := o.Embedded.Join(ctx, o.Settings, FileLogger(o.Settings.StateDir))
+func openEmbedded(ctx context.Context, keys *encryption.KeyFile, o Options) (*Session, error) {
+	server, err := o.Embedded.Join(ctx, o.Settings, keys, FileLogger(o.Settings.StateDir))
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Name: "the embedded server on " + o.Settings.StateDir, Namespace: client.DefaultNamespace, server: server}
+	s := &Session{
+		Name: "the embedded server on " + o.Settings.StateDir, Namespace: client.DefaultNamespace,
+		Keys: keys, taskQueue: o.Settings.TaskQueue, server: server,
+	}
 	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return server.Dial(ctx) })
 	s.Client, err = client.DialContext(ctx, client.Options{
 		HostPort:       "passthrough:///embedded",
 		Logger:         log.NewStructuredLogger(o.Logger),
 		MetricsHandler: o.Metrics,
 		ConnectionOptions: client.ConnectionOptions{
-			DialOptions:          []grpc.DialOption{dial, reconnectWithin(200 * time.Millisecond)},
+			DialOptions:          []grpc.DialOption{dial, reconnectWithin(200 * time.Millisecond), grpc.WithChainUnaryInterceptor(keys.Interceptor())},
 			GetSystemInfoTimeout: time.Minute,
 		},
 	})
@@ -176,6 +190,11 @@ func (s *Session) Link(name string) string {
 func (s *Session) Take(role Role) error {
 	if s.election == nil {
 		return nil
+	}
+	if role >= Moving {
+		if err := s.RequireKeys(context.Background()); err != nil {
+			return err
+		}
 	}
 	return s.election.take(role)
 }

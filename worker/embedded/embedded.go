@@ -25,6 +25,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/worker/encryption"
 	"stagger.dev/stagger/worker/loopback"
 )
 
@@ -54,6 +55,7 @@ type addresses struct {
 type Server struct {
 	dir    string
 	ports  config.Embedded
+	keys   *encryption.KeyFile
 	logger *slog.Logger
 	// host is hostLock, and ready is readyLock.
 	host, ready *flock.Flock
@@ -72,7 +74,7 @@ func Exists(stateDir string) bool {
 
 // Join creates the state folder if need be, and returns once its server runs, here or in another process. Until ctx
 // ends, this process takes over from a host that exits.
-func Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (*Server, error) {
+func Join(ctx context.Context, settings config.Settings, keys *encryption.KeyFile, logger *slog.Logger) (*Server, error) {
 	dir, err := filepath.Abs(settings.StateDir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
@@ -81,7 +83,7 @@ func Join(ctx context.Context, settings config.Settings, logger *slog.Logger) (*
 		return nil, fmt.Errorf("create the state folder: %w", err)
 	}
 	s := &Server{
-		dir: dir, ports: settings.Embedded, logger: logger,
+		dir: dir, ports: settings.Embedded, keys: keys, logger: logger,
 		host: flock.New(filepath.Join(dir, hostLock)), ready: flock.New(filepath.Join(dir, readyLock)),
 	}
 	starting, cancel := context.WithTimeout(ctx, time.Minute)
@@ -203,7 +205,7 @@ func (s *Server) start() error {
 		return fmt.Errorf("start the embedded server on %s: %w", s.dir, err)
 	}
 	go forward(loopback.OwnerOnly(public, s.logger), at)
-	go serveUI(loopback.OwnerOnly(web, s.logger), at.Address, s.logger)
+	go serveUI(loopback.OwnerOnly(web, s.logger), at.Address, s.keys, s.logger)
 	return s.publish(at)
 }
 

@@ -15,12 +15,16 @@ import (
 	"github.com/temporalio/ui-server/v2/server/route"
 	"github.com/temporalio/ui-server/v2/ui"
 
+	"stagger.dev/stagger/worker/encryption"
 	"stagger.dev/stagger/worker/loopback"
 )
 
+// codecPath is the codec endpoint, on the web UI's port.
+const codecPath = "/codec"
+
 // serveUI serves Temporal's web UI. Most commands end with nobody having opened it, so the first request sets it up.
-func serveUI(listener net.Listener, frontend string, logger *slog.Logger) {
-	routes := sync.OnceValues(func() (http.Handler, error) { return uiRoutes(frontend) })
+func serveUI(listener net.Listener, frontend string, keys *encryption.KeyFile, logger *slog.Logger) {
+	routes := sync.OnceValues(func() (http.Handler, error) { return uiRoutes(frontend, keys) })
 	server := http.Server{
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
@@ -37,10 +41,15 @@ func serveUI(listener net.Listener, frontend string, logger *slog.Logger) {
 }
 
 // uiRoutes assembles ui-server's routes. Its own server takes neither a listener nor a check of every request.
-func uiRoutes(frontend string) (http.Handler, error) {
+func uiRoutes(frontend string, keys *encryption.KeyFile) (http.Handler, error) {
+	var codec config.Codec
+	if keys.IsSet() {
+		// With no host in it, the browser stays on the origin at which it has opened the UI.
+		codec.Endpoint = codecPath
+	}
 	settings, err := config.NewConfigProviderWithRefresh(&config.Config{
 		TemporalGRPCAddress: frontend, EnableUI: true, DefaultNamespace: namespace,
-		DisableNewsFetch: true, BatchActionsDisabled: true, CORS: config.CORS{CookieInsecure: true},
+		DisableNewsFetch: true, BatchActionsDisabled: true, CORS: config.CORS{CookieInsecure: true}, Codec: codec,
 	})
 	if err != nil {
 		return nil, err
@@ -63,5 +72,9 @@ func uiRoutes(frontend string) (http.Handler, error) {
 		return nil, err
 	}
 	route.SetRenderRoute(router, "")
-	return router, route.SetUIRoutes(router, "", assets)
+	// The codec checks origins itself. The router would demand a CSRF token, which no client of a codec sends.
+	both := http.NewServeMux()
+	both.Handle(codecPath+"/", encryption.Endpoint(keys, nil))
+	both.Handle("/", router)
+	return both, route.SetUIRoutes(router, "", assets)
 }

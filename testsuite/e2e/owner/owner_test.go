@@ -71,6 +71,21 @@ func (u user) home(t *testing.T) (dir string, env []string) {
 	return dir, harness.Environment(dir, filepath.Join(dir, "no-kubeconfig"))
 }
 
+func TestAnotherUserGetsNothingFromTheCodec(t *testing.T) {
+	stagger, err := harness.Binary(t.Context())
+	require.NoError(t, err)
+	home, env := owner.home(t)
+	keys := filepath.Join(home, "keys")
+	require.NoError(t, os.WriteFile(keys, []byte(strings.Repeat("A", 43)+"="), 0o600))
+	require.NoError(t, os.Chown(keys, int(owner), int(owner)))
+	codec := owner.start(t, env, stagger, "codec", "--port", "0", "--encryption-key-file", keys)
+	_, address, _ := strings.Cut(codec.WaitLine("Serving the codec"), "endpoint=http://")
+
+	require.Equal(t, []string{address}, visitor.Ports(t, codec.PID()))
+	require.Empty(t, neighbour.visit(t, address))
+	require.Equal(t, "HTTP", owner.visit(t, address))
+}
+
 func TestAnotherUserGetsNothingFromAnyPortOfTheEmbeddedServer(t *testing.T) {
 	stagger, err := harness.Binary(t.Context())
 	require.NoError(t, err)
