@@ -93,18 +93,34 @@ services:
       TEMPORAL_ADDRESS: temporal:7233
       TEMPORAL_NAMESPACE: default
 
-  ui:
-    image: temporalio/ui:2.48.0
+  # The web UI checks no Host header, so this gate does.
+  ui-gate:
+    image: nginx:1.30.0-alpine
     restart: unless-stopped
-    depends_on:
-      namespace: {condition: service_completed_successfully}
-    environment:
-      TEMPORAL_ADDRESS: temporal:7233
-      # The UI is served over plain HTTP, where a browser may refuse a secure cookie.
-      TEMPORAL_CSRF_COOKIE_INSECURE: "true"
+    entrypoint: [nginx, -e, stderr, -c, /stagger/ui-gate.conf]
+    user: nginx
+    volumes: ["./deploy/compose/ui-gate.conf:/stagger/ui-gate.conf:ro"]
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
     ports: ["127.0.0.1:8233:8080"]
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/"]
+      interval: 10s
+      start_period: 2m
+
+  ui:
+    image: temporalio/ui:2.54.1
+    restart: unless-stopped
+    depends_on:
+      namespace: {condition: service_completed_successfully}
+      ui-gate: {condition: service_started, restart: true}
+    # It shares the gate's loopback, and has no address of its own by which to go round the gate.
+    network_mode: service:ui-gate
+    volumes: ["./deploy/compose/ui.yaml:/home/ui-server/config/docker.yaml:ro"]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8081/"]
       interval: 10s
       start_period: 30s
 

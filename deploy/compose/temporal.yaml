@@ -15,3 +15,6 @@ system.namespaceCacheRefreshInterval: [{value: 1s}]
 
 # It would call the Internet.
 frontend.enableServerVersionCheck: [{value: false}]
+
+# The HTTP API is not published, but on Linux a web page could point its own domain at the container's address.
+frontend.httpAllowedHosts: [{value: ["localhost:*", "127.0.0.1:*", "temporal:*"]}]

@@ -22,6 +22,7 @@ type Service struct {
 	Entrypoint, Command []string
 	Environment         map[string]string
 	Healthcheck         struct{ Test []string }
+	NetworkMode         string `json:"network_mode"`
 	Volumes             []struct{ Type, Source, Target string }
 	Ports               []struct {
 		HostIP    string `json:"host_ip"`

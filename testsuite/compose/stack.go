@@ -27,6 +27,8 @@ type Stack struct {
 	// Temporal is for Stagger.Use. Stop and start the server through the Stack.
 	Temporal *harness.Temporal
 	Database *Database
+	// HTTPAPI is the URL of the server's HTTP API.
+	HTTPAPI string
 
 	tb       testing.TB
 	dir      string
@@ -76,11 +78,13 @@ func (s *Stack) reserve() process.Port {
 }
 
 func (s *Stack) chooseListeners() {
-	frontend := s.reserve()
-	s.Temporal.Address = frontend.Address()
-	s.listeners = []string{"BIND_ON_IP=127.0.0.1", fmt.Sprint("FRONTEND_GRPC_PORT=", frontend.Number)}
+	frontend, httpAPI := s.reserve(), s.reserve()
+	s.Temporal.Address, s.HTTPAPI = frontend.Address(), "http://"+httpAPI.Address()
+	s.listeners = []string{
+		"BIND_ON_IP=127.0.0.1", fmt.Sprint("FRONTEND_GRPC_PORT=", frontend.Number), fmt.Sprint("FRONTEND_HTTP_PORT=", httpAPI.Number),
+	}
 	for _, listener := range []string{
-		"FRONTEND_HTTP", "FRONTEND_MEMBERSHIP", "HISTORY_GRPC", "HISTORY_MEMBERSHIP", "MATCHING_GRPC", "MATCHING_MEMBERSHIP",
+		"FRONTEND_MEMBERSHIP", "HISTORY_GRPC", "HISTORY_MEMBERSHIP", "MATCHING_GRPC", "MATCHING_MEMBERSHIP",
 		"WORKER_GRPC", "WORKER_MEMBERSHIP",
 	} {
 		s.listeners = append(s.listeners, fmt.Sprintf("%s_PORT=%d", listener, s.reserve().Number))

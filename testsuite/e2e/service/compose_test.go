@@ -55,7 +55,9 @@ func TestComposePinsItsImagesChecksHealthAndPublishesOnLoopbackOnly(t *testing.T
 	t.Parallel()
 	services, err := compose.Read(t.Context())
 	require.NoError(t, err)
-	require.Len(t, services, 7)
+	require.Len(t, services, 8)
+	assert.Equal(t, "service:ui-gate", services["ui"].NetworkMode)
+	assert.Empty(t, services["ui"].Ports)
 	for name, service := range services {
 		if service.Image != "" {
 			assert.Regexp(t, `:\d+\.\d+`, service.Image, name)
