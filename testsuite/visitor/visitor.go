@@ -33,14 +33,14 @@ func Ports(tb testing.TB, pid int) []string {
 	require.NoError(tb, err)
 	isOwn := func(inode uint64) bool { return slices.Contains(open, fmt.Sprintf("socket:[%d]", inode)) }
 
-	tcp, err := proc.NetTCP()
+	tcp, err := proc.NetTCP() //nolint:staticcheck // Netlink is faster, but needs a kernel module that not every machine has.
 	require.NoError(tb, err)
 	udp, err := proc.NetUDP()
 	require.NoError(tb, err)
 	unix, err := proc.NetUNIX()
 	require.NoError(tb, err)
 	// A kernel without IPv6 lacks these two.
-	tcp6, _ := proc.NetTCP6()
+	tcp6, _ := proc.NetTCP6() //nolint:staticcheck // Netlink is faster, but needs a kernel module that not every machine has.
 	udp6, _ := proc.NetUDP6()
 	for _, socket := range slices.Concat(udp, udp6) {
 		require.False(tb, isOwn(socket.Inode), "it has the UDP port %d", socket.LocalPort)

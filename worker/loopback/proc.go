@@ -17,12 +17,12 @@ func procSockets() ([]socket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the sockets: %w", err)
 	}
-	ipv4, err := proc.NetTCP()
+	ipv4, err := proc.NetTCP() //nolint:staticcheck // Netlink is faster, but needs a kernel module that not every machine has.
 	if err != nil {
 		return nil, fmt.Errorf("list the sockets: %w", err)
 	}
 	// An IPv6 socket can connect to an IPv4 address, as Java's do. A kernel without IPv6 lacks this table.
-	ipv6, err := proc.NetTCP6()
+	ipv6, err := proc.NetTCP6() //nolint:staticcheck // Netlink is faster, but needs a kernel module that not every machine has.
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("list the sockets: %w", err)
 	}
