@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,12 +70,12 @@ func (c *Cluster) forward(pod *corev1.Pod, port int) (net.Conn, error) {
 // forwarded is the caller's end of a pipe to a port-forward. The pipe supplies the deadlines that a stream lacks.
 type forwarded struct {
 	net.Conn
-	tunnel  *tunnel
+	tunnel  httpstream.Connection
 	problem chan error
 }
 
 // bridge copies between a port-forward's data stream and the connection that it returns.
-func bridge(tunnel *tunnel, problems, data httpstream.Stream) net.Conn {
+func bridge(tunnel httpstream.Connection, problems, data httpstream.Stream) net.Conn {
 	near, far := net.Pipe()
 	conn := &forwarded{Conn: near, tunnel: tunnel, problem: make(chan error, 1)}
 	reported := make(chan struct{})
@@ -113,9 +112,6 @@ func (f *forwarded) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-// Sockets returns those under the tunnel, which carry nothing but this connection.
-func (f *forwarded) Sockets() []syscall.RawConn { return f.tunnel.sockets() }
 
 func (f *forwarded) Close() error {
 	defer f.tunnel.Close()

@@ -18,9 +18,9 @@ import (
 // defaultContainerAnnotation names the container that kubectl picks.
 const defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 
-// ExecInPod runs a command in a container, or with "" in the pod's default one, and returns its exit code. What it prints
-// is dropped. It needs the right to create pods/exec.
-func (c *Cluster) ExecInPod(ctx context.Context, pod *corev1.Pod, container string, command []string) (code int, err error) {
+// ExecInPod runs a command in a container, or with "" in the pod's default one, and returns its exit code and the
+// beginning of its standard output. It needs the right to create pods/exec.
+func (c *Cluster) ExecInPod(ctx context.Context, pod *corev1.Pod, container string, command []string) (code int, output string, err error) {
 	options := &corev1.PodExecOptions{
 		Container: cmp.Or(container, pod.Annotations[defaultContainerAnnotation], pod.Spec.Containers[0].Name),
 		Command:   command, Stdout: true, Stderr: true,
@@ -29,23 +29,33 @@ func (c *Cluster) ExecInPod(ctx context.Context, pod *corev1.Pod, container stri
 		SubResource("exec").VersionedParams(options, scheme.ParameterCodec).URL()
 	overWebSocket, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, address.String())
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
 	overSPDY, err := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, address)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
 	// Only a refused upgrade is tried again, since by any later error the command may have run.
 	executor, err := remotecommand.NewFallbackExecutor(overWebSocket, overSPDY, httpstream.IsUpgradeFailure)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: io.Discard, Stderr: io.Discard})
+	var stdout beginning
+	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: &stdout, Stderr: io.Discard})
 	if exit, exited := errors.AsType[exec.CodeExitError](err); exited {
-		return exit.Code, nil
+		return exit.Code, string(stdout), nil
 	}
 	if err != nil {
-		return 0, fmt.Errorf("run %s in pod %s/%s: %w", command[0], pod.Namespace, pod.Name, redact(err))
+		return 0, "", fmt.Errorf("run %s in pod %s/%s: %w", command[0], pod.Namespace, pod.Name, redact(err))
 	}
-	return 0, nil
+	return 0, string(stdout), nil
+}
+
+// beginning keeps the first 64 KiB that are written to it.
+type beginning []byte
+
+func (b *beginning) Write(p []byte) (int, error) {
+	const kept = 64 << 10
+	*b = append(*b, p[:min(len(p), kept-len(*b))]...)
+	return len(p), nil
 }

@@ -169,5 +169,6 @@ func (l link) Dial(ctx context.Context, port int) (net.Conn, error) {
 }
 
 func (l link) Exec(ctx context.Context, container string, command []string) (int, error) {
-	return l.cluster.ExecInPod(ctx, l.pod, container, command)
+	code, _, err := l.cluster.ExecInPod(ctx, l.pod, container, command)
+	return code, err
 }

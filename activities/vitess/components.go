@@ -15,6 +15,8 @@ type component struct {
 	*apps.State
 	// cell is set for gates.
 	cell string
+	// operatorSetsStrategy marks gates whose VitessCell has a strategy for them.
+	operatorSetsStrategy bool
 	// perShard marks VTOrc, whose change arrives only with its shard's.
 	perShard bool
 	opening

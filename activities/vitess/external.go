@@ -1,7 +1,6 @@
 package vitess
 
 import (
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +24,5 @@ func isExternalPool(poolType string) bool { return strings.HasPrefix(poolType, "
 
 // unmanaged reports whether a vttablet is told to leave its MySQL alone.
 func unmanaged(containers []corev1.Container) bool {
-	tablet := containerNamed(containers, "vttablet")
-	return tablet != nil && gate.IsOn(slices.Concat(tablet.Command, tablet.Args), "unmanaged")
+	return gate.IsOn(commandLine(containers, "vttablet"), "unmanaged")
 }

@@ -11,6 +11,7 @@ import (
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/activities/vitess/vtctld"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -182,13 +183,13 @@ func TestADroppedMoveSettlesNoFirstWaveAndNeedsLiveState(t *testing.T) {
 func TestMendingNeverMovesAPrimaryThatTakesWrites(t *testing.T) {
 	for name, c := range map[string]struct {
 		edit func(*testShard)
-		want promotion
+		want vtctld.Promotion
 	}{
-		"a demoted primary is moved on": {(*testShard).demote, promotion{expected: "a0", primary: "a1"}},
-		"a writable one stays":          {func(*testShard) {}, promotion{expected: "a0", primary: "a0"}},
-		"and so does VTOrc's choice":    {func(a *testShard) { a.promote("a2") }, promotion{expected: "a2", primary: "a2"}},
+		"a demoted primary is moved on": {(*testShard).demote, vtctld.Promotion{Expected: "a0", Primary: "a1"}},
+		"a writable one stays":          {func(*testShard) {}, vtctld.Promotion{Expected: "a0", Primary: "a0"}},
+		"and so does VTOrc's choice":    {func(a *testShard) { a.promote("a2") }, vtctld.Promotion{Expected: "a2", Primary: "a2"}},
 		"a promotion that was cut off is repeated": {
-			func(a *testShard) { a.promote("a1"); a.reading.Primary = "a0" }, promotion{expected: "a0", primary: "a1", emergency: true},
+			func(a *testShard) { a.promote("a1"); a.reading.Primary = "a0" }, vtctld.Promotion{Expected: "a0", Primary: "a1", Emergency: true},
 		},
 	} {
 		a := newShard("a")

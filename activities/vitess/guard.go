@@ -23,10 +23,13 @@ func (k *Kind) Guard() Guard { return Guard{kind: k} }
 
 // Needs asks for the way to vtctld and the gates, and for the nodes, which tell where a successor would be safe.
 func (g Guard) Needs(_ context.Context, stop guard.Stop) []kube.Need {
+	if runs(stop.Pod, "vtgate") {
+		return stop.Cluster.DialNeeds(stop.Pod.Namespace)
+	}
 	if !runs(stop.Pod, "vttablet") || stop.Reason == guard.KubernetesRoll {
 		return nil
 	}
-	return append(stop.Cluster.DialNeeds(stop.Pod.Namespace), kube.Need{Verbs: "list watch", Resource: "nodes"})
+	return append(newTier(asVitessTier(stop)).vtctldNeeds(stop.Cluster), kube.Need{Verbs: "list watch", Resource: "nodes"})
 }
 
 // GoesLast is true of a primary, so that its successor is a tablet that has been replaced already. It stays true once the pod

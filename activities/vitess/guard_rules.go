@@ -42,6 +42,8 @@ func asVitessTier(stop guard.Stop) (rollout.Request, plan.Vitess) {
 	return request, plan.Vitess{
 		Namespace: stop.Pod.Namespace, VitessCluster: stop.Pod.Labels[clusterLabel], Vtctld: options.Vtctld,
 		BufferCooldown: options.BufferCooldown, MaxReplicationLag: options.MaxReplicationLag, AllowBlockedWrites: options.AllowBlockedWrites,
+		AllowCutConnections: options.AllowCutConnections, AllowUnbufferedReparents: options.AllowUnbufferedReparents,
+		AllowFailedReplicaReads: options.AllowFailedReplicaReads,
 	}
 }
 

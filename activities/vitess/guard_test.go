@@ -103,7 +103,7 @@ func TestTheCooldownAfterAFailedReparentOutlivesTheSession(t *testing.T) {
 		"a new worker waits":                       {noticed: 10 * time.Second, now: 10 * time.Second},
 		"from when it noticed the attempt":         {noticed: 10 * time.Second, now: 69 * time.Second},
 		"and no longer":                            {noticed: 10 * time.Second, now: 70 * time.Second, reparents: true},
-		"an attempt may have run to its timeout":   {noticed: 100 * time.Second, now: 109 * time.Second},
+		"an attempt may have run to its timeout":   {noticed: 150 * time.Second, now: 159 * time.Second},
 		"an old one costs no wait":                 {noticed: time.Hour, now: time.Hour, reparents: true},
 		"the end of an earlier one is no evidence": {knownEnd: earlier.At, noticed: time.Second, now: time.Second},
 		"the worker that saw it end goes by that":  {knownEnd: epoch.Add(time.Second), noticed: 61 * time.Second, now: 61 * time.Second, reparents: true},

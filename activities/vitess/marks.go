@@ -65,7 +65,11 @@ func keepCapacity(deployment *appsv1.Deployment) {
 	before := originalOf(deployment)
 	before.Strategy = deployment.Spec.Strategy.DeepCopy()
 	before.markOn(deployment)
-	deployment.Spec.Strategy = appsv1.DeploymentStrategy{
+	deployment.Spec.Strategy = surgeOnly()
+}
+
+func surgeOnly() appsv1.DeploymentStrategy {
+	return appsv1.DeploymentStrategy{
 		Type:          appsv1.RollingUpdateDeploymentStrategyType,
 		RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromString("25%"))},
 	}

@@ -24,7 +24,8 @@ type mysqlSeries struct {
 // departure says how the shard has left the series that it had, or is empty.
 func (before mysqlSeries) departure(running []string) string {
 	for _, series := range running {
-		if !slices.Contains(before.Series, series) {
+		mayBeTheSame := func(earlier string) bool { return shard.SeriesOf(earlier).Compare(shard.SeriesOf(series)) == 0 }
+		if !slices.ContainsFunc(before.Series, mayBeTheSame) {
 			return fmt.Sprintf("shard %s has moved from MySQL %s to %s, whose data the earlier series can't open",
 				before.Shard, before.Series[0], series)
 		}
@@ -35,17 +36,27 @@ func (before mysqlSeries) departure(running []string) string {
 // runningSeries lists the MySQL series of some pods. It asks both the tablets and their images: a tag may name no series, and
 // a tablet may never come up on the data that it has converted.
 func (s *snapshot) runningSeries(pods []string, reading shard.Reading) []string {
-	series := map[string]bool{}
+	var running []shard.Series
 	for _, status := range reading.Statuses {
-		series[seriesOf(status.Version)] = true
+		running = append(running, shard.SeriesOf(status.Version))
 	}
 	for _, name := range pods {
 		if pod := s.tabletPods[name]; pod != nil && mysqlHasRun(pod) {
-			series[seriesOf(tagOf(mysqlImage(pod.Spec.Containers)))] = true
+			running = append(running, seriesOfImage(mysqlImage(pod.Spec.Containers)))
 		}
 	}
-	delete(series, "")
-	return slices.Sorted(maps.Keys(series))
+	var names []string
+	for _, series := range running {
+		// The tag 8.0 adds nothing to a tablet's 8.0.30, and would hide a move from that to 8.0.40.
+		isKnownBetter := !series.Exact() && slices.ContainsFunc(running, func(other shard.Series) bool {
+			return other.Exact() && other.Compare(series) == 0
+		})
+		if series.Known() && !isKnownBetter {
+			names = append(names, series.String())
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // mysqlHasRun reports whether a pod has come as far as opening its data.

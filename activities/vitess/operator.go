@@ -168,6 +168,8 @@ func (o operatorSource) readGates(ctx context.Context, snap *snapshot, gates *co
 		if cell.GetLabels()[cellLabel] != cellName {
 			continue
 		}
+		strategy, _, _ := unstructured.NestedMap(cell.Object, "spec", "gateway", "strategy")
+		gates.operatorSetsStrategy = len(strategy) > 0
 		snap.noteWithheld(gates, cell, settled(cell))
 		if gates.settling != "" || gates.unopened() {
 			continue

@@ -78,6 +78,14 @@ func containerNamed(containers []corev1.Container, name string) *corev1.Containe
 	return nil
 }
 
+// commandLine returns that of a Vitess server's container, or nil.
+func commandLine(containers []corev1.Container, server string) []string {
+	if container := containerNamed(containers, server); container != nil {
+		return slices.Concat(container.Command, container.Args)
+	}
+	return nil
+}
+
 // portOf finds a named port, first in the server's own container, since a sidecar may use the same name.
 func portOf(pod *corev1.Pod, server, name string, usual int) int {
 	containers := pod.Spec.Containers

@@ -7,8 +7,11 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
@@ -35,8 +38,9 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 type previewer struct {
 	connection
 	rollout.Preview
-	// snap is set by checkChange.
+	// snap and goal are set by checkChange.
 	snap *snapshot
+	goal foreseen
 }
 
 func (p *previewer) run(ctx context.Context) error {
@@ -58,7 +62,7 @@ func abridge(lines []string) []string {
 }
 
 func (p *previewer) checkRights(ctx context.Context) (err error) {
-	needs := slices.Concat(apps.Needs(p.namespace, apps.Deployment), p.cluster.RecordNeeds(), p.cluster.DialNeeds(p.namespace))
+	needs := slices.Concat(apps.Needs(p.namespace, apps.Deployment), p.cluster.RecordNeeds(), p.vtctldNeeds(p.cluster))
 	need := func(verbs, resource string) {
 		needs = append(needs, kube.Need{Verbs: verbs, Resource: resource, Namespace: p.namespace})
 	}
@@ -86,24 +90,25 @@ type foreseen struct {
 	// spec is the one that the VitessCluster will have. It is empty with no operator.
 	spec    clusterSpec
 	imageOf imageGoal
+	// noGateStrategy says that the operator is too old to have a field for the gates' strategy.
+	noGateStrategy bool
 }
 
 // checkChange checks the change itself, against Kubernetes alone.
-func (p *previewer) checkChange(ctx context.Context) error {
+func (p *previewer) checkChange(ctx context.Context) (err error) {
 	tryChange := p.tryWorkloads
 	if p.hasOperator() {
 		tryChange = p.tryCluster
 	}
-	goal, err := tryChange(ctx)
-	if err != nil {
+	if p.goal, err = tryChange(ctx); err != nil {
 		return err
 	}
 	if p.snap, err = p.source().read(ctx); err != nil {
 		return err
 	}
-	checkSnapshot(&p.Preview, p.tier, p.snap, goal.spec)
+	checkSnapshot(&p.Preview, p.tier, p.snap, p.goal)
 	pods, err := vitessPods(ctx, p.connection, p.snap)
-	checkVersions(&p.Preview, pods, goal.imageOf)
+	checkVersions(&p.Preview, pods, p.goal.imageOf)
 	return err
 }
 
@@ -151,9 +156,31 @@ func (p *previewer) tryCluster(ctx context.Context) (foreseen, error) {
 	p.Revision = changes.Fingerprint(after)
 	goal := specOf(after)
 	checkClusterSpec(&p.Preview, p.tier, specOf(before), goal)
-	return foreseen{spec: goal, imageOf: func(pod *corev1.Pod, container string) string {
+	noGateStrategy, err := p.lacksGateStrategy(ctx, before, goal)
+	if err != nil {
+		return foreseen{}, err
+	}
+	return foreseen{spec: goal, noGateStrategy: noGateStrategy, imageOf: func(pod *corev1.Pod, container string) string {
 		return cmp.Or(goal.ownImage(keyspaceOf(pod), container), p.expected(container), goal.Images.of(container))
 	}}, nil
+}
+
+// lacksGateStrategy finds out by a dry run whether the API server drops gateway.strategy, as it does before vitess-operator 2.15.
+// It asks only if some cell needs that field.
+func (p *previewer) lacksGateStrategy(ctx context.Context, cluster *custom, goal clusterSpec) (bool, error) {
+	cells := specOf(cluster).Cells
+	if len(cells) == 0 || !slices.ContainsFunc(goal.Cells, func(cell cellSpec) bool { return cell.gateway().losesCapacity() }) {
+		return false, nil
+	}
+	probe := rollout.Pack([]operation{set("/spec/cells/0/gateway", struct {
+		Strategy appsv1.DeploymentStrategy `json:"strategy"`
+	}{surgeOnly()})})
+	after, err := p.cluster.Dynamic.Resource(operatorResource(clusters)).Namespace(p.namespace).
+		Patch(ctx, cluster.GetName(), types.JSONPatchType, probe, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return false, err
+	}
+	return specOf(after).Cells[0].gateway().Strategy.Type == "", nil
 }
 
 func (p *previewer) tryWorkloads(ctx context.Context) (foreseen, error) {

@@ -1,6 +1,7 @@
 package vitess
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -71,7 +72,7 @@ func warnOfUnpaused(preview *rollout.Preview, deployments []workload, expected p
 }
 
 // checkSnapshot checks what runs now, also against the spec that a VitessCluster will have.
-func checkSnapshot(preview *rollout.Preview, t tier, snap *snapshot, goal clusterSpec) {
+func checkSnapshot(preview *rollout.Preview, t tier, snap *snapshot, goal foreseen) {
 	if snap.failure != nil {
 		preview.Refuse("%v", snap.failure)
 	}
@@ -81,18 +82,16 @@ func checkSnapshot(preview *rollout.Preview, t tier, snap *snapshot, goal cluste
 			preview.Refuse("%v", failure)
 		}
 	}
-	if shrunk := goal.shrunk(snap.hierarchy.shards); len(shrunk) > 0 {
+	if shrunk := goal.spec.shrunk(snap.hierarchy.shards); len(shrunk) > 0 {
 		preview.Refuse("%s: the change shrinks %s, and the operator would drain the surplus under none of the interlocks; make that change "+
 			"apart: reparent away from the tablets that go, see that a semi-sync acker stays, then annotate the keyspace and each shard with %s",
 			t.clusterTarget(), rollout.Enumerate(shrunk, 2), released)
 	}
 	// Even a change that is not meant for the gates is refused, since a Secret or a MySQL version may reach them.
-	for i, cell := range goal.Cells {
-		if cell.Gateway.losesCapacity() {
-			preview.Refuse("the gates of cell %s would stop before their successors are ready; first run, or add to the plan's patch: "+
-				`kubectl -n %s patch %s --type json -p '[{"op":"add","path":"/spec/cells/%d/gateway/strategy",`+
-				`"value":{"type":"RollingUpdate","rollingUpdate":{"maxUnavailable":0,"maxSurge":"25%%"}}}]'`,
-				cell.Name, t.namespace, t.clusterTarget(), i)
+	for i, cell := range goal.spec.Cells {
+		if cell.gateway().losesCapacity() && !goal.noGateStrategy {
+			preview.Refuse("the gates of cell %s would stop before their successors are ready; first run, or add to the plan's patch: %s",
+				cell.Name, t.patchCommand(set(fmt.Sprintf("/spec/cells/%d/gateway/strategy", i), surgeOnly())))
 		}
 	}
 	if len(snap.gatePods) == 0 {

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"stagger.dev/stagger/activities/vitess/gate"
 	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
@@ -52,7 +51,7 @@ func TestThePreflightOfAPatchToAVitessCluster(t *testing.T) {
 		require.NoError(t, err)
 		var preview rollout.Preview
 		checkClusterSpec(&preview, tier{}, specOf(cluster), specOf(after))
-		checkSnapshot(&preview, tier{}, snap, specOf(after))
+		checkSnapshot(&preview, tier{}, snap, foreseen{spec: specOf(after)})
 		requireSays(t, preview, want, patch)
 	}
 }
@@ -65,7 +64,8 @@ func TestThePreflightOfVersions(t *testing.T) {
 		{"vttablet", "lite:v24.0.0", "lite:latest"}:  "don't tell whether a major version is skipped",
 		{"sidecar", "proxy:v1.0.0", "proxy:v9.0.0"}:  "",
 		{"mysqld", "mysql:8.0.40", "mysql:8.0.41"}:   "",
-		{"mysqld", "mysql:8.0.40", "mysql:8.4.2"}:    "MySQL goes from 8.0 to 8.4, which is irreversible",
+		{"mysqld", "mysql:8.0.40", "mysql:8.4.2"}:    "MySQL goes from 8.0.40 to 8.4.2, which is irreversible",
+		{"mysqld", "mysql:8.0.30", "mysql:8.0.40"}:   "MySQL goes from 8.0.30 to 8.0.40, which is irreversible",
 		{"mysqld", "mysql:8.0.40", "mysql:newer"}:    "don't tell whether MySQL changes its series",
 	} {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: change[0], Image: change[1]}}}}
@@ -105,38 +105,19 @@ func TestThePreflightOfAShard(t *testing.T) {
 		edit func(*testShard)
 		want string
 	}{
-		"a healthy one":           {func(*testShard) {}, ""},
-		"one with no acker":       {crossCell, "refuses: the last semi-sync acker"},
-		"unless that is allowed":  {func(a *testShard) { crossCell(a); a.rules.AllowBlockedWrites = true }, "writes will stop"},
-		"or it does not roll":     {func(a *testShard) { crossCell(a); a.replace(0, 1, 2) }, ""},
-		"one with no primary":     {func(a *testShard) { a.promote("") }, "refuses: it has no primary"},
-		"one that lags":           {func(a *testShard) { a.lag(1) }, "is not healthy"},
-		"a drained tablet":        {func(a *testShard) { a.reading.Records[1].Type = "DRAINED" }, "may put it back into service"},
-		"a cell with one replica": {func(a *testShard) { a.reading.Records[1].Cell = "far" }, "replica reads in cell far"},
+		"a healthy one":          {func(*testShard) {}, ""},
+		"one with no acker":      {crossCell, "refuses: the last semi-sync acker"},
+		"unless that is allowed": {func(a *testShard) { crossCell(a); a.rules.AllowBlockedWrites = true }, "writes will stop"},
+		"or it does not roll":    {func(a *testShard) { crossCell(a); a.replace(0, 1, 2) }, ""},
+		"one with no primary":    {func(a *testShard) { a.promote("") }, "refuses: it has no primary"},
+		"one that lags":          {func(a *testShard) { a.lag(1) }, "is not healthy"},
+		"a drained tablet":       {func(a *testShard) { a.reading.Records[1].Type = "DRAINED" }, "may put it back into service"},
 	} {
 		a := newShard("a")
 		c.edit(a)
 		var preview rollout.Preview
 		checkShard(&preview, a.group, a.assess())
 		requireSays(t, preview, c.want, name)
-	}
-}
-
-func TestThePreflightOfTheGatesFlags(t *testing.T) {
-	for flags, want := range map[string]string{
-		"--enable-buffer --mysql-server-drain-onterm":                      "",
-		"--mysql-server-drain-onterm":                                      "don't buffer",
-		"--enable-buffer":                                                  "connections will be cut",
-		"--enable-buffer --mysql-server-drain-onterm --onterm-timeout=30s": "above --onterm-timeout",
-	} {
-		s := newScene("a")
-		s.snap.gatePods = []*corev1.Pod{podNamed("gate")}
-		s.snap.gatePods[0].Spec.TerminationGracePeriodSeconds = new(int64(30))
-		a := s.shards[0].assess()
-		a.gates = map[string]gate.Config{"gate": gate.Parse([]string{flags})}
-		var preview rollout.Preview
-		checkGates(&preview, s.tier, s.snap, []assessment{a})
-		requireSays(t, preview, want, flags)
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+const silentGate = "a gate does not answer on its port web, where Stagger reads its flags and which tablets it sees"
+
 // checkTopology compares what vtctld and the gates say with the cluster.
 func (p *previewer) checkTopology(ctx context.Context) error {
 	p.topology.beginDecision()
@@ -24,16 +26,19 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 	}
 	for i, a := range all {
 		if a.silence != nil {
-			p.Refuse("a gate does not answer on its port web, where Stagger reads which tablets it sees: %v", a.silence)
+			p.Refuse("%s: %v", silentGate, a.silence)
 			return nil
 		}
 		checkShard(&p.Preview, p.snap.groups[i], a)
+		refuseOlderMySQL(&p.Preview, a, p.snap.tabletPods, p.goal.imageOf)
 	}
 	someAgree := slices.ContainsFunc(all, func(a assessment) bool { return !a.Contradicted })
 	if len(all) > 0 && !someAgree {
-		p.Refuse("%v", p.wrongVtctld("the gates here see other primaries than it does"))
+		return p.wrongVtctld("the gates here see other primaries than it does")
 	}
-	checkGates(&p.Preview, p.tier, p.snap, all)
+	if err := p.checkLosses(ctx, all); err != nil {
+		return err
+	}
 	return p.checkWorkflows(ctx)
 }
 
@@ -134,51 +139,65 @@ func checkShard(preview *rollout.Preview, g *group, a assessment) {
 	if ofGates := a.gatesCooldown(); a.rules.Cooldown < ofGates {
 		preview.Warn("bufferCooldown is shorter than the gates' own, %s, so they may not buffer a second reparent, as in a rollback", ofGates)
 	}
-	if cell := a.LoneReplica(); cell != "" {
-		preview.Warn("shard %s: replica reads in cell %s will fail while its only replica there restarts", g.name, cell)
-	}
 }
 
-// checkGates warns of gates that will fail queries during a reparent, or cut connections when they are rolled. It takes an
-// assessment for each of the snapshot's shards.
-func checkGates(preview *rollout.Preview, t tier, snap *snapshot, all []assessment) {
-	configs := map[string]gate.Config{}
-	var unbuffered, undrained, hurried []string
-	for i, a := range all {
-		maps.Copy(configs, a.gates)
-		for pod, flags := range a.gates {
-			if !flags.Buffers(a.Name) && snap.groups[i].hasOutdatedPods() {
-				unbuffered = append(unbuffered, pod)
-			}
+// checkLosses refuses what the roll would cost the clients. It takes an assessment for each of the snapshot's shards.
+func (p *previewer) checkLosses(ctx context.Context, all []assessment) error {
+	regions, err := p.topology.regions(ctx)
+	if err != nil {
+		return err
+	}
+	remedies := gateRemedies{tier: p.tier, spec: p.goal.spec, major: majorOfGates(p.snap.gatePods)}
+	losses := lossChecker{preview: &p.Preview, tier: p.tier, remedies: remedies}
+	gates := map[string]gate.Config{}
+	var reparents bool
+	for _, a := range all {
+		maps.Copy(gates, a.gates)
+		losses.checkReaders(a, regions)
+		primary, _ := a.Primary()
+		if pod := p.snap.tabletPods[primary.Pod.Name]; pod != nil && primary.Pod.Outdated {
+			reparents = true
+			losses.checkBuffers(a, pod)
 		}
 	}
-	warnOfGates(preview, unbuffered, "queries will fail during reparents, as these gates don't buffer every shard (see --enable-buffer)")
+	if gatesWillRoll(p.tier, p.snap, p.goal.imageOf) {
+		losses.checkDrains(gates)
+		warnOfShortGrace(&p.Preview, p.snap.gatePods, gates)
+	}
+	if !reparents {
+		return nil
+	}
+	return p.checkReparents(ctx, &p.Preview)
+}
 
-	gatesWillRoll := t.spec.Expect != nil || slices.ContainsFunc(snap.gates, (*component).hasWork)
-	if !gatesWillRoll {
-		return
+// gatesWillRoll reports whether the change reaches the gates. The operator tells them the version in the tag of MySQL's image.
+func gatesWillRoll(t tier, snap *snapshot, imageOf imageGoal) bool {
+	getsNewImage := func(pod *corev1.Pod, server string) bool {
+		container, goal := containerNamed(pod.Spec.Containers, server), imageOf(pod, server)
+		return container != nil && goal != "" && goal != container.Image
 	}
-	for _, pod := range snap.gatePods {
-		flags, answered := configs[pod.Name]
-		if !answered {
-			continue
+	for _, pod := range snap.tabletPods {
+		if t.hasOperator() && getsNewImage(pod, "mysqld") && seriesOfImage(imageOf(pod, "mysqld")).Exact() {
+			return true
 		}
-		if !flags.Drains {
-			undrained = append(undrained, pod.Name)
-		}
-		if grace := pod.Spec.TerminationGracePeriodSeconds; grace != nil && float64(*grace) <= flags.DrainTimeout.Seconds() {
+	}
+	return slices.ContainsFunc(snap.gates, (*component).hasWork) ||
+		slices.ContainsFunc(snap.gatePods, func(pod *corev1.Pod) bool { return getsNewImage(pod, "vtgate") })
+}
+
+// warnOfShortGrace names the gates that will be killed before their own time to drain is over.
+func warnOfShortGrace(preview *rollout.Preview, pods []*corev1.Pod, gates map[string]gate.Config) {
+	var hurried []string
+	for _, pod := range pods {
+		grace, flags := pod.Spec.TerminationGracePeriodSeconds, gates[pod.Name]
+		if flags.Drains && grace != nil && float64(*grace) <= flags.DrainTimeout.Seconds() {
 			hurried = append(hurried, pod.Name)
 		}
 	}
-	warnOfGates(preview, undrained, "connections will be cut as these gates stop (see --mysql-server-drain-onterm)")
-	warnOfGates(preview, hurried,
-		"these gates may be killed before they have drained; raise terminationGracePeriodSeconds above --onterm-timeout")
-}
-
-func warnOfGates(preview *rollout.Preview, pods []string, text string) {
-	if len(pods) > 0 {
-		slices.Sort(pods)
-		preview.Warn("%s: %s", text, rollout.Enumerate(slices.Compact(pods), 3))
+	if len(hurried) > 0 {
+		slices.Sort(hurried)
+		preview.Warn("these gates may be killed before they have drained; raise terminationGracePeriodSeconds above --onterm-timeout: %s",
+			rollout.Enumerate(hurried, 3))
 	}
 }
 

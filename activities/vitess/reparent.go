@@ -27,7 +27,7 @@ func (r reparenter) assess(ctx context.Context) (assessment, error) {
 // reparent moves the primary. It can't happen twice: vtctld compares the primary with from under the shard's lock. After a
 // refusal it looks at the shard, since a refusal may come after the promotion, or leave the primary demoted.
 func (r reparenter) reparent(ctx context.Context, from, to string) error {
-	err := r.promote(ctx, promotion{expected: from, primary: to})
+	err := r.promote(ctx, vtctld.Promotion{Expected: from, Primary: to})
 	after, refused := r.afterRefusal(ctx, err)
 	switch {
 	case !refused, after.StillLedBy(from):
@@ -41,7 +41,7 @@ func (r reparenter) reparent(ctx context.Context, from, to string) error {
 
 // reinstate makes a primary writable again, and moves nothing.
 func (r reparenter) reinstate(ctx context.Context, primary string) error {
-	return r.promote(ctx, promotion{expected: primary, primary: primary})
+	return r.promote(ctx, vtctld.Promotion{Expected: primary, Primary: primary})
 }
 
 // mend repeats an interrupted reparent, which is how Vitess repairs one.
@@ -66,44 +66,28 @@ func (r reparenter) mend(ctx context.Context, s shard.Shard, from, to string) er
 	return err
 }
 
-// promotion is one call of vtctld that makes a tablet the primary.
-type promotion struct {
-	// expected is the alias that the shard's record must still name.
-	expected, primary string
-	// emergency asks for an emergency reparent, which ignores the delayed replicas.
-	emergency bool
-	delayed   []string
-}
-
 // mendingPromotion returns the call that finishes a reparent from one tablet to another. A primary that takes writes stays, be
 // it the old one or VTOrc's choice: moving it would be a new reparent, which nothing has checked.
-func mendingPromotion(s shard.Shard, from, to string) promotion {
+func mendingPromotion(s shard.Shard, from, to string) vtctld.Promotion {
 	if s.HalfPromoted(to) {
-		return promotion{expected: s.Recorded, primary: to, emergency: true, delayed: s.Delayed()}
+		return vtctld.Promotion{Expected: s.Recorded, Primary: to, Emergency: true, Delayed: s.Delayed()}
 	}
 	primary, found := s.Primary()
 	onlyDemoted := primary.Alias == from && primary.Status.ReadOnly
 	if found && !onlyDemoted {
-		return promotion{expected: s.Recorded, primary: primary.Alias}
+		return vtctld.Promotion{Expected: s.Recorded, Primary: primary.Alias}
 	}
-	return promotion{expected: s.Recorded, primary: to}
+	return vtctld.Promotion{Expected: s.Recorded, Primary: to}
 }
 
 // promote starts the shard's cooldown whatever comes of the call.
-func (r reparenter) promote(ctx context.Context, p promotion) error {
-	client, err := r.session.vtctld()
-	if err != nil {
-		return err
-	}
-	name := r.group.name
+func (r reparenter) promote(ctx context.Context, p vtctld.Promotion) error {
+	p.Shard = r.group.name
 	defer func() {
-		r.session.readings.Forget(name)
-		r.session.noteDisturbance(name, time.Now())
+		r.session.readings.Forget(p.Shard)
+		r.session.noteDisturbance(p.Shard, time.Now())
 	}()
-	if p.emergency {
-		return client.Repromote(ctx, name, p.expected, p.primary, p.delayed)
-	}
-	return client.Reparent(ctx, name, p.expected, p.primary)
+	return r.session.promote(ctx, p)
 }
 
 // restartReplicas starts those that the interruption caught between stopping and starting, which every later reparent

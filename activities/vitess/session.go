@@ -2,7 +2,6 @@ package vitess
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -83,12 +82,15 @@ type session struct {
 	records    recent.Answers[struct{}, []shard.Record]
 	primaries  recent.Answers[struct{}, primariesAnswer]
 	workflows  recent.Answers[struct{}, []vtctld.Workflow]
+	regions    recent.Answers[struct{}, shard.Regions]
 	durability recent.Answers[string, shard.Durability]
 	serves     recent.Answers[shard.Name, bool]
 	readings   recent.Answers[shard.Name, shard.Reading]
 	shardOf    recent.Answers[podKey, shard.Name]
 	gates      recent.Answers[types.UID, reachedGate]
 	sights     recent.Answers[sightKey, map[string]shard.Sight]
+	// canReparent has the pods of vtctld that have passed the preflight.
+	canReparent recent.Answers[types.UID, struct{}]
 	// onsets has the time at which each condition was first seen.
 	onsets recent.Answers[string, time.Time]
 	// disturbed has the time at which each shard's last reparent ended. A new session gets that back from the move in
@@ -136,23 +138,6 @@ func (s *session) close() {
 	if s.client != nil {
 		s.client.Close()
 	}
-}
-
-func (s *session) dialVtctld(ctx context.Context) (net.Conn, error) {
-	cluster, err := s.fleet.Connect(ctx, s.pinned)
-	if err != nil {
-		return nil, err
-	}
-	pods, err := podsRunning(ctx, cluster, s.namespace, s.vitessCluster, "vtctld")
-	if err != nil {
-		return nil, err
-	}
-	pods = slices.DeleteFunc(pods, notServing)
-	if len(pods) == 0 {
-		return nil, fmt.Errorf("namespace %s has no Ready pod with a container named vtctld; start one, or name an endpoint as vtctld",
-			s.namespace)
-	}
-	return cluster.DialPod(ctx, pods[0], portOf(pods[0], "vtctld", "grpc", 15999))
 }
 
 // gateDialer returns a function that connects to a gate's web port.

@@ -9,6 +9,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -21,22 +22,31 @@ import (
 type clusterSpec struct {
 	Images         componentImages
 	UpdateStrategy struct{ Type string }
-	Cells          []struct {
-		Name    string
-		Gateway gateway
-	}
-	Keyspaces []struct {
+	Cells          []cellSpec
+	Keyspaces      []struct {
 		Name          string
 		Images        componentImages
 		Partitionings []partitioning
 	}
 }
 
+// cellSpec is what Stagger reads of a cell in a VitessCluster.
+type cellSpec struct {
+	Name    string
+	Gateway *gateway
+}
+
+func (c cellSpec) gateway() gateway { return ptr.Deref(c.Gateway, gateway{}) }
+
 // gateway is what Stagger reads of a cell's gates in a VitessCluster.
 type gateway struct {
 	Replicas   *int32
 	Autoscaler struct{ MaxReplicas int32 }
 	Strategy   appsv1.DeploymentStrategy
+	ExtraFlags map[string]string
+	Lifecycle  corev1.Lifecycle
+
+	TerminationGracePeriodSeconds int64
 }
 
 // losesCapacity reports whether gates would stop before their successors are ready, under the defaults of the operator and of

@@ -191,8 +191,8 @@ func (s *starter) roll(ctx context.Context) error {
 	if err := recheckWorkloads(ctx, s.connection, s.snap, c.writes); err != nil {
 		return err
 	}
-	// The operator would put its own strategy back.
-	if c.isGates() && !s.hasOperator() {
+	// An operator that has a field for the strategy would put its own back, and the preflight has seen to that one.
+	if c.isGates() && !c.operatorSetsStrategy {
 		if err := s.marks().apply(ctx, name, keepCapacity); err != nil {
 			return err
 		}

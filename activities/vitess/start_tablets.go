@@ -34,6 +34,9 @@ func (s *starter) replace(ctx context.Context) (rollout.Outcome, error) {
 	if !callsForReplacement(s.group, decision, s.detail) {
 		return declined(whyNot(decision, s.detail.Shard))
 	}
+	if failure := tooOldFor(decision.Tablet, s.snap.nextMySQL[s.detail.Name]); failure != nil {
+		return rollout.Outcome{}, failure
+	}
 	if !s.Goal.Undo {
 		if err := s.mysql().prepareRestart(ctx, s.snap, s.group, decision.Tablet); err != nil {
 			return rollout.Outcome{}, err

@@ -63,6 +63,15 @@ func (t *topology) records(ctx context.Context, maxAge time.Duration) ([]shard.R
 	return t.session.records.Get(struct{}{}, t.within(maxAge), func() ([]shard.Record, error) { return client.Records(ctx) })
 }
 
+// regions lists the aliases of cells.
+func (t *topology) regions(ctx context.Context) (shard.Regions, error) {
+	client, err := t.session.vtctld()
+	if err != nil {
+		return nil, err
+	}
+	return t.session.regions.Get(struct{}{}, t.within(keyspaceMaxAge), func() (shard.Regions, error) { return client.Regions(ctx) })
+}
+
 // primariesAnswer is the addresses of all primaries, or why they are not known.
 type primariesAnswer struct {
 	hosts shard.Hosts
@@ -180,12 +189,17 @@ func (t *topology) askGates(ctx context.Context, keyspace string, pods []*corev1
 	return answers, reads.Wait()
 }
 
-func (t *topology) askGate(ctx context.Context, keyspace string, pod *corev1.Pod, maxAge time.Duration) gateAnswer {
-	reached, err := t.session.gates.Share(ctx, pod.UID, neverExpires, func() (reachedGate, error) {
+// reachGate connects to a gate and reads its flags, once for each pod.
+func (t *topology) reachGate(ctx context.Context, pod *corev1.Pod) (reachedGate, error) {
+	return t.session.gates.Share(ctx, pod.UID, neverExpires, func() (reachedGate, error) {
 		client := gate.New(t.session.gateDialer(pod))
 		flags, err := client.Config(ctx)
 		return reachedGate{client: client, config: flags}, err
 	})
+}
+
+func (t *topology) askGate(ctx context.Context, keyspace string, pod *corev1.Pod, maxAge time.Duration) gateAnswer {
+	reached, err := t.reachGate(ctx, pod)
 	if err != nil {
 		return gateAnswer{view: shard.Gate{Pod: pod.Name}, silence: err}
 	}

@@ -11,14 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stagger.dev/stagger/activities/vitess/shard"
 	"stagger.dev/stagger/rollout"
 )
 
-var (
-	vitessTag = regexp.MustCompile(`^v?(\d+)\.\d+`)
-	// mysqlTag matches MySQL's own tags and versions, and the flavors of vitess/lite: v24.0.0-mysql84.
-	mysqlTag = regexp.MustCompile(`^(\d)\.(\d+)|-(?:mysql|percona)(\d)(\d)$`)
-)
+var vitessTag = regexp.MustCompile(`^v?(\d+)\.\d+`)
 
 // tagOf returns the tag of an image, or "".
 func tagOf(image string) string {
@@ -37,14 +34,17 @@ func vitessMajor(image string) int {
 	return major
 }
 
-// seriesOf gives "8.4" for a version or a tag, or "" if it names none.
-func seriesOf(version string) string {
-	match := mysqlTag.FindStringSubmatch(version)
-	if match == nil {
-		return ""
+// majorOfGates returns the major version of the first of some gates, or zero.
+func majorOfGates(pods []*corev1.Pod) int {
+	for _, pod := range pods {
+		if container := containerNamed(pod.Spec.Containers, "vtgate"); container != nil {
+			return vitessMajor(container.Image)
+		}
 	}
-	return match[1] + match[3] + "." + match[2] + match[4]
+	return 0
 }
+
+func seriesOfImage(image string) shard.Series { return shard.SeriesOf(tagOf(image)) }
 
 // mysqlImage is empty for a tablet whose MySQL runs elsewhere.
 func mysqlImage(containers []corev1.Container) string {
@@ -59,10 +59,34 @@ func mysqlImage(containers []corev1.Container) string {
 // mayChangeSeries reports whether a tablet that reports a MySQL version may come back on another series. It takes any new
 // image that names no series for one that does: vitess/lite has gone from MySQL 8.0 to 8.4 under plain version tags.
 func mayChangeSeries(version, image, next string) bool {
-	if series := seriesOf(tagOf(next)); series != "" {
-		return series != seriesOf(version)
+	series := seriesOfImage(next)
+	if series.Compare(shard.SeriesOf(version)) != 0 {
+		return true
 	}
-	return next != image
+	return !series.Exact() && next != image
+}
+
+// tooOldFor returns the failure for an image whose MySQL can't open a tablet's data, or nil.
+func tooOldFor(tablet shard.Tablet, image string) *rollout.Failure {
+	if seriesOfImage(image).Compare(shard.SeriesOf(tablet.Status.Version)) >= 0 {
+		return nil
+	}
+	return rollout.Fail("shard "+tablet.Shard.String(), "it has a tablet on MySQL %s, whose data %s can't open; "+
+		"to go back, restore a backup into new tablets", tablet.Status.Version, image)
+}
+
+// refuseOlderMySQL refuses a change after which a tablet's MySQL would never start again.
+func refuseOlderMySQL(preview *rollout.Preview, a assessment, pods map[string]*corev1.Pod, goalOf imageGoal) {
+	for _, tablet := range a.Tablets {
+		pod := pods[tablet.Pod.Name]
+		if pod == nil {
+			continue
+		}
+		if failure := tooOldFor(tablet, cmp.Or(goalOf(pod, "mysqld"), goalOf(pod, "mysql"))); failure != nil {
+			preview.Refuse("%v", failure)
+			return
+		}
+	}
 }
 
 // imageGoal gives the image that a pod's container will have, or "" if that is not known.
@@ -113,14 +137,14 @@ func checkMajor(preview *rollout.Preview, goal string, running []string) {
 
 // mysqlWarning is empty if MySQL keeps its series.
 func mysqlWarning(image, goal string) string {
-	switch from, to := seriesOf(tagOf(image)), seriesOf(tagOf(goal)); {
+	switch from, to := seriesOfImage(image), seriesOfImage(goal); {
 	case image == goal:
-	case from == "" || to == "":
+	case from.Compare(to) < 0:
+		return fmt.Sprintf("MySQL goes from %s to %s, which is irreversible: once a tablet has started on it, "+
+			"a rollback stops short of this tier", tagOf(image), tagOf(goal))
+	case !from.Exact() || !to.Exact():
 		return fmt.Sprintf("the tags of %s and %s don't tell whether MySQL changes its series; if it does, that is irreversible, "+
 			"and a rollback stops short of this tier once a tablet has reported the new one", image, goal)
-	case from != to:
-		return fmt.Sprintf("MySQL goes from %s to %s, which is irreversible: once a tablet has started on it, "+
-			"a rollback stops short of this tier", from, to)
 	}
 	return ""
 }

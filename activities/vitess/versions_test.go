@@ -17,9 +17,10 @@ func TestVersionsAreReadFromTags(t *testing.T) {
 		require.Equal(t, want, vitessMajor(image), image)
 	}
 	for image, want := range map[string]string{
-		"mysql:8.4.2": "8.4", "percona/percona-server:8.0": "8.0", "vitess/lite:v24.0.0-mysql84": "8.4", "vitess/lite:v24.0.0": "", "lite:24.0.0": "",
+		"mysql:8.4.2": "8.4", "percona/percona-server:8.0": "8.0", "vitess/lite:v24.0.0-mysql84": "8.4", "vitess/lite:v24.0.0": "0.0", "lite:24.0.0": "0.0",
+		"mysql:8.0.30": "8.0.30", "percona:8.0.34-26": "8.0.34", "mysql:8.0.35": "8.0.35+", "mysql:8.0.40": "8.0.35+", "mysql:5.7.44": "5.7",
 	} {
-		require.Equal(t, want, seriesOf(tagOf(image)), image)
+		require.Equal(t, want, seriesOfImage(image).String(), image)
 	}
 }
 
@@ -35,6 +36,35 @@ func TestAPodWhoseTabletIsDownGoesToAShardThatLacksOne(t *testing.T) {
 func TestAnImageOfNoKnownSeriesIsTakenForAnUpgrade(t *testing.T) {
 	for next, want := range map[string]bool{"mysql:stable": false, "mysql:8.0.41": false, "mysql:8.4.2": true, "mysql:newer": true} {
 		require.Equal(t, want, mayChangeSeries("8.0.40", "mysql:stable", next), next)
+	}
+	for next, want := range map[string]bool{"mysql:8.0.30-debian": false, "mysql:8.0.31": true, "mysql:8.0.40": true, "mysql:8.0": true} {
+		require.Equal(t, want, mayChangeSeries("8.0.30", "mysql:8.0.30", next), next)
+	}
+}
+
+func TestAPatchReleaseBelow8035IsLeftForGood(t *testing.T) {
+	s := newScene("a")
+	pod := s.snap.tabletPods["a1"]
+	pod.Spec.Containers = []corev1.Container{{Name: "mysqld", Image: "vitess/lite:v22.0.0-mysql80"}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "mysqld"}}
+	running := func(version string) []string {
+		return s.snap.runningSeries([]string{"a1"}, shard.Reading{Statuses: map[string]shard.Status{"a1": {Version: version}}})
+	}
+	for change, departs := range map[[2]string]bool{
+		{"8.0.30", "8.0.30"}: false, {"8.0.30", "8.0.40"}: true, {"8.0.34", "8.0.35"}: true, {"8.0.35", "8.0.40"}: false, {"8.4.0", "8.4.2"}: false,
+	} {
+		before := mysqlSeries{Series: running(change[0])}
+		require.Equal(t, departs, before.departure(running(change[1])) != "", change)
+	}
+	require.Empty(t, mysqlSeries{Series: []string{"8.0"}}.departure(running("8.0.30")), "a record with no patch release can still be rolled back")
+}
+
+func TestNoTabletIsRestartedOnAMySQLThatCannotOpenItsData(t *testing.T) {
+	for change, fails := range map[[2]string]bool{
+		{"8.0.40", "mysql:8.0.30"}: true, {"8.4.2", "mysql:8.0"}: true, {"8.0.33", "mysql:8.0.32"}: true,
+		{"8.0.40", "mysql:8.0.35"}: false, {"8.0.40", "mysql:8.0"}: false, {"8.4.2", "mysql:stable"}: false, {"", "mysql:8.0.30"}: false,
+	} {
+		require.Equal(t, fails, tooOldFor(shard.Tablet{Status: shard.Status{Version: change[0]}}, change[1]) != nil, change)
 	}
 }
 

@@ -16,6 +16,12 @@ type Vitess struct {
 	MaxReplicationLag Duration `json:"maxReplicationLag,omitempty"`
 	// AllowBlockedWrites accepts that writes stop while a shard's last semi-sync acker, or its only primary, restarts.
 	AllowBlockedWrites bool `json:"allowBlockedWrites,omitempty"`
+	// AllowCutConnections accepts that gates stop without letting their clients leave first.
+	AllowCutConnections bool `json:"allowCutConnections,omitempty"`
+	// AllowUnbufferedReparents accepts that queries fail during a reparent, because a gate buffers too briefly or not at all.
+	AllowUnbufferedReparents bool `json:"allowUnbufferedReparents,omitempty"`
+	// AllowFailedReplicaReads accepts that reads fail while the only replica or rdonly tablet that a gate reads from restarts.
+	AllowFailedReplicaReads bool `json:"allowFailedReplicaReads,omitempty"`
 	// IgnoreDisruptionBudgets deletes tablet pods instead of evicting them.
 	IgnoreDisruptionBudgets bool `json:"ignoreDisruptionBudgets,omitempty"`
 	// OverrideGitOps allows writing fields that Argo CD or Flux manages.
@@ -56,6 +62,12 @@ type VitessDrain struct {
 	MaxReplicationLag Duration `json:"maxReplicationLag,omitempty"`
 	// AllowBlockedWrites accepts that writes stop while a shard's last semi-sync acker, or its only primary, moves.
 	AllowBlockedWrites bool `json:"allowBlockedWrites,omitempty"`
+	// AllowCutConnections accepts that gates stop without letting their clients leave first.
+	AllowCutConnections bool `json:"allowCutConnections,omitempty"`
+	// AllowUnbufferedReparents accepts that queries fail during a reparent, because a gate buffers too briefly or not at all.
+	AllowUnbufferedReparents bool `json:"allowUnbufferedReparents,omitempty"`
+	// AllowFailedReplicaReads accepts that reads fail while the only replica or rdonly tablet that a gate reads from restarts.
+	AllowFailedReplicaReads bool `json:"allowFailedReplicaReads,omitempty"`
 }
 
 // VitessOrder says whether tablets or gates roll first.

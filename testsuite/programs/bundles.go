@@ -111,6 +111,6 @@ func ForTests() []Bundle {
 
 // All lists the bundles that testsuite/cmd/programs knows by name.
 func All() []Bundle {
-	return append(ForTests(), Vitess(), MySQL(), Kubelet(), ContainerRuntime(), GolangCILint(), Workflowcheck(),
+	return append(ForTests(), Vitess(), VitessImage23(), VitessImage24(), MySQL(), Kubelet(), ContainerRuntime(), GolangCILint(), Workflowcheck(),
 		ClusterAPI(), Karpenter(), Valkey(), Redis(), MongoDB(), Vault(), Patroni())
 }

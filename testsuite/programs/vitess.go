@@ -18,20 +18,25 @@ func InstallVitess(ctx context.Context) (skip string, err error) {
 	return "", err
 }
 
-// Vitess is the Vitess servers. Their first build takes minutes.
+// Vitess is what the pods of a simulated kubelet run of Vitess 24. Its first build takes minutes.
 func Vitess() Bundle {
-	const commands = "vitess.io/vitess/go/cmd/"
-	return Bundle{
-		Name:   "vitess",
-		Pinned: true,
-		Programs: map[string]string{
-			"mysqlctl": commands + "mysqlctl",
-			"vtctld":   commands + "vtctld",
-			"vtgate":   commands + "vtgate",
-			"vttablet": commands + "vttablet",
-		},
-		Module: "vitess",
+	return vitessBundle("vitess", "vitess", "mysqlctl", "vtctld", "vtctldclient", "vtgate", "vttablet")
+}
+
+// VitessImage23 is the programs in an image of Vitess 23.
+func VitessImage23() Bundle { return vitessBundle("vitess-image-23", "vitess-23", imagePrograms...) }
+
+// VitessImage24 is the programs in an image of Vitess 24.
+func VitessImage24() Bundle { return vitessBundle("vitess-image-24", "vitess", imagePrograms...) }
+
+var imagePrograms = []string{"mysqlctld", "vtctld", "vtctldclient", "vtgate", "vtorc", "vttablet"}
+
+func vitessBundle(name, module string, programs ...string) Bundle {
+	bundle := Bundle{Name: name, Pinned: true, Programs: map[string]string{}, Module: module}
+	for _, program := range programs {
+		bundle.Programs[program] = "vitess.io/vitess/go/cmd/" + program
 	}
+	return bundle
 }
 
 // MySQL is a MySQL server that Vitess supports.

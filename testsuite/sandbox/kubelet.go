@@ -18,7 +18,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 )
 
-// serveKubelet serves the part of the kubelet's API that the API server calls for logs and port-forward.
+// serveKubelet serves the part of the kubelet's API that the API server calls for logs, port-forward and exec.
 func (c *Cluster) serveKubelet() error {
 	certificate, err := tls.LoadX509KeyPair(c.path(servingCertFile), c.path(servingKeyFile))
 	if err != nil {
@@ -32,6 +32,7 @@ func (c *Cluster) serveKubelet() error {
 	mux := http.NewServeMux()
 	mux.Handle("/containerLogs/{namespace}/{pod}/{container}", c.agent.forPod(serveLog))
 	mux.Handle("/portForward/{namespace}/{pod}", c.agent.forPod(servePortForward))
+	mux.Handle("/exec/{namespace}/{pod}/{container}", c.agent.forPod(serveExec))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(listener) }()
 	c.onStop(func() { _ = server.Close() })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,8 @@ type life struct {
 	uid types.UID
 	ip  string
 	log *logBuffer
+	// exec is set by the pod's Runtime.
+	exec atomic.Pointer[Exec]
 
 	admitted time.Time
 	// since is when the pod began to start: at admission, or when its node last booted.

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,7 @@ type Container struct {
 	// Log is served as the pod's log.
 	Log io.Writer
 
+	exec    *atomic.Pointer[Exec]
 	changed func()
 	cancel  context.CancelFunc
 
@@ -90,7 +92,7 @@ func (c *Container) RunCommand(ctx context.Context, cmd *exec.Cmd, probe func(co
 func (a *agent) launch(ctx context.Context, key string, pod *corev1.Pod, l *life) *Container {
 	ctx, cancel := context.WithCancel(ctx)
 	c := &Container{
-		Pod: pod.DeepCopy(), IP: l.ip, Log: l.log,
+		Pod: pod.DeepCopy(), IP: l.ip, Log: l.log, exec: &l.exec,
 		changed: func() { a.queue.Add(key) }, cancel: cancel, current: processState{alive: true},
 	}
 	runtime := l.script.Runtime

@@ -57,7 +57,7 @@ func (l Layout) vitessCluster() *unstructured.Unstructured {
 		"apiVersion": "planetscale.com/v2", "kind": "VitessCluster", "metadata": object{"name": ClusterName},
 		"spec": object{
 			"images": object{
-				"vtctld": Image, "vtgate": Image, "vttablet": Image, "vtorc": Image, "mysqld": object{"mysql80Compatible": l.MySQLImage},
+				"vtctld": l.Image, "vtgate": l.Image, "vttablet": l.Image, "vtorc": l.Image, "mysqld": object{"mysql80Compatible": l.MySQLImage},
 			},
 			"cells":           cells,
 			"vitessDashboard": object{"cells": []any{l.Pools[0].Cell}, "replicas": int64(1)},

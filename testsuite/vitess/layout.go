@@ -45,6 +45,10 @@ type Layout struct {
 	// Gates is their number in each cell, and GateFlags are given to them after the usual ones.
 	Gates     int32
 	GateFlags []string
+	// OperatorsGates leaves the gates the flags that vitess-operator gives them. Otherwise they drain, and buffer again after a second.
+	OperatorsGates bool
+	// Image is that of Vitess, by default the constant.
+	Image string
 	// MySQLImage defaults to one whose tag is no version.
 	MySQLImage string
 }
@@ -52,7 +56,7 @@ type Layout struct {
 // WithDefaults fills the zero fields in.
 func (l Layout) WithDefaults() Layout {
 	l.Shards, l.Gates, l.Durability = cmp.Or(l.Shards, 1), cmp.Or(l.Gates, 2), cmp.Or(l.Durability, "semi_sync")
-	l.MySQLImage = cmp.Or(l.MySQLImage, "mysql:stable")
+	l.Image, l.MySQLImage = cmp.Or(l.Image, Image), cmp.Or(l.MySQLImage, "mysql:stable")
 	if len(l.Pools) == 0 {
 		l.Pools = []Pool{{Cell: "zone1", Type: "replica", Replicas: 3}}
 	}
@@ -111,6 +115,9 @@ func SafeName(shard string) string {
 	return cmp.Or(start, "x") + "-" + cmp.Or(end, "x")
 }
 
+// ShardOf is the reverse of SafeName.
+func ShardOf(safeName string) string { return strings.ReplaceAll(safeName, "x", "") }
+
 // Objects builds the Vitess cluster.
 func (l Layout) Objects() []runtime.Object {
 	if l.Operator {
@@ -125,26 +132,32 @@ func (l Layout) Objects() []runtime.Object {
 			first := Tablet{Cell: pool.Cell, UID: uint32(100*(i+1) + 10*j), Keyspace: Keyspace, Shard: shard, Type: pool.Type}
 			objects = append(objects, sandbox.StatefulSet(fmt.Sprintf("tablet-%s-%s-%s", SafeName(shard), pool.Cell, pool.Type), pool.Replicas,
 				sandbox.OnDelete(), sandbox.Label("component", "vttablet"), sandbox.Label("shard", SafeName(shard)),
-				sandbox.Template(func(t *corev1.PodTemplateSpec) { t.Spec.Containers = first.Containers(Image, l.MySQLImage) })))
+				sandbox.Template(func(t *corev1.PodTemplateSpec) { t.Spec.Containers = first.Containers(l.Image, l.MySQLImage) })))
 		}
 	}
 	return objects
 }
 
 func (l Layout) gateFlags() []string {
+	if l.OperatorsGates {
+		return l.GateFlags
+	}
 	return append([]string{"--buffer_min_time_between_failovers=1s", "--mysql-server-drain-onterm=true"}, l.GateFlags...)
 }
 
 func (l Layout) deployment(name, component, cell string, replicas int32, args []string) *appsv1.Deployment {
 	return sandbox.Deployment(name, replicas, sandbox.Label("component", component), sandbox.Label("cell", cell),
 		sandbox.Template(func(t *corev1.PodTemplateSpec) {
-			t.Spec.Containers = []corev1.Container{Container(component, Image, args)}
+			t.Spec.Containers = []corev1.Container{Container(component, l.Image, args)}
 		}))
 }
 
-// GateArgs is a buffering gate's command line.
+// GateArgs is a gate's command line, with the buffer that vitess-operator gives it. A further flag overrides an earlier one.
 func GateArgs(cell string, watched, further []string) []string {
-	return append([]string{"--cell=" + cell, "--cells_to_watch=" + strings.Join(watched, ","), "--enable_buffer=true"}, further...)
+	return append([]string{
+		"--cell=" + cell, "--cells_to_watch=" + strings.Join(watched, ","),
+		"--enable_buffer=true", "--buffer_max_failover_duration=10s", "--buffer_min_time_between_failovers=20s", "--buffer_size=1000",
+	}, further...)
 }
 
 // Container builds a container of a Vitess server.
@@ -174,14 +187,20 @@ func (t Tablet) Containers(image, mysqlImage string) []corev1.Container {
 	}
 }
 
+// ParseAlias reads a tablet's alias, whose cell has no dash.
+func ParseAlias(alias string) (cell string, uid uint32) {
+	cell, digits, _ := strings.Cut(alias, "-")
+	number, _ := strconv.ParseUint(digits, 10, 32)
+	return cell, uint32(number)
+}
+
 // TabletOf reads a pod's identity. The pods of a StatefulSet count up from the alias in its template.
 func TabletOf(pod *corev1.Pod) Tablet {
 	flags := Flags(pod)
-	cell, number, _ := strings.Cut(flags["tablet-path"], "-")
-	uid, _ := strconv.ParseUint(number, 10, 32)
+	cell, uid := ParseAlias(flags["tablet-path"])
 	ordinal, _ := strconv.ParseUint(pod.Labels[appsv1.PodIndexLabel], 10, 32)
 	return Tablet{
-		Cell: cell, UID: uint32(uid + ordinal), Keyspace: flags["init-keyspace"], Shard: flags["init-shard"], Type: flags["init-tablet-type"],
+		Cell: cell, UID: uid + uint32(ordinal), Keyspace: flags["init-keyspace"], Shard: flags["init-shard"], Type: flags["init-tablet-type"],
 	}
 }
 

@@ -10,9 +10,11 @@ import (
 	"stagger.dev/stagger/activities/vitess/shard"
 )
 
-// vtgate's own defaults for --buffer-min-time-between-failovers and --onterm-timeout.
+// vtgate's own defaults for its flags.
 const (
 	defaultCooldown     = time.Minute
+	defaultWindow       = 10 * time.Second
+	defaultMaxFailover  = 20 * time.Second
 	defaultDrainTimeout = 10 * time.Second
 )
 
@@ -26,14 +28,26 @@ type Config struct {
 	Filtered bool
 	// Cooldown is how long after one failover of a shard it doesn't buffer another.
 	Cooldown time.Duration
+	// BufferTime is how long it keeps a query waiting for a new primary.
+	BufferTime time.Duration
 	// Drains says that it lets clients finish when it is stopped, and DrainTimeout for how long.
 	Drains       bool
 	DrainTimeout time.Duration
 
+	// keyspaces are those that it watches, or empty for all.
+	keyspaces []string
 	// buffers says that it buffers at all, and buffered which keyspaces and shards. That is empty for all.
 	buffers  bool
 	buffered []string
 }
+
+// Serves reports whether the gate takes a keyspace's queries.
+func (c Config) Serves(keyspace string) bool {
+	return len(c.keyspaces) == 0 || slices.Contains(c.keyspaces, keyspace)
+}
+
+// Watches reports whether the gate knows the tablets of a cell.
+func (c Config) Watches(cell string) bool { return len(c.Cells) == 0 || slices.Contains(c.Cells, cell) }
 
 // Buffers reports whether the gate buffers a shard's queries during a reparent.
 func (c Config) Buffers(name shard.Name) bool {
@@ -45,10 +59,13 @@ func (c Config) Buffers(name shard.Name) bool {
 func Parse(arguments []string) Config {
 	flags := flagsOf(arguments)
 	config := Config{
-		Cell: flags["cell"], Cells: list(flags["cells-to-watch"]), Cooldown: defaultCooldown, DrainTimeout: defaultDrainTimeout,
-		Filtered: flags["keyspaces-to-watch"]+flags["tablet-filters"]+flags["tablet-filter-tags"] != "",
-		Drains:   isTrue(flags["mysql-server-drain-onterm"]),
-		buffers:  isTrue(flags["enable-buffer"]), buffered: list(flags["buffer-keyspace-shards"]),
+		Cell: flags["cell"], Cells: list(flags["cells-to-watch"]), keyspaces: list(flags["keyspaces-to-watch"]),
+		Cooldown:     duration(flags["buffer-min-time-between-failovers"], defaultCooldown),
+		BufferTime:   min(duration(flags["buffer-window"], defaultWindow), duration(flags["buffer-max-failover-duration"], defaultMaxFailover)),
+		DrainTimeout: duration(flags["onterm-timeout"], defaultDrainTimeout),
+		Filtered:     flags["keyspaces-to-watch"]+flags["tablet-filters"]+flags["tablet-filter-tags"] != "",
+		Drains:       isTrue(flags["mysql-server-drain-onterm"]),
+		buffers:      isTrue(flags["enable-buffer"]), buffered: list(flags["buffer-keyspace-shards"]),
 	}
 	if len(config.Cells) == 0 {
 		config.Cells = list(config.Cell)
@@ -56,20 +73,21 @@ func Parse(arguments []string) Config {
 	for _, name := range list(flags["allowed-tablet-types"]) {
 		config.Types = append(config.Types, shard.Type(strings.ToUpper(name)))
 	}
-	if cooldown, err := time.ParseDuration(flags["buffer-min-time-between-failovers"]); err == nil {
-		config.Cooldown = cooldown
-	}
-	if timeout, err := time.ParseDuration(flags["onterm-timeout"]); err == nil {
-		config.DrainTimeout = timeout
-	}
 	return config
 }
 
 // IsOn reports whether a Vitess server's command line turns a flag on.
 func IsOn(arguments []string, flag string) bool { return isTrue(flagsOf(arguments)[flag]) }
 
-// flagsOf returns the value of each flag. It takes both spellings, since Vitess moves from underscores to dashes between
-// versions 23 and 25.
+// Duration returns the value of a flag on a Vitess server's command line, or else its default.
+func Duration(arguments []string, flag string, usual time.Duration) time.Duration {
+	return duration(flagsOf(arguments)[flag], usual)
+}
+
+// FlagName spells a flag with dashes, and with none in front. Vitess moves from underscores to dashes between versions 23 and 25.
+func FlagName(flag string) string { return strings.ReplaceAll(strings.TrimLeft(flag, "-"), "_", "-") }
+
+// flagsOf returns the value of each flag, by its FlagName.
 func flagsOf(arguments []string) map[string]string {
 	flags := map[string]string{}
 	words := strings.Fields(strings.Join(arguments, " "))
@@ -77,14 +95,14 @@ func flagsOf(arguments []string) map[string]string {
 		if !strings.HasPrefix(word, "-") {
 			continue
 		}
-		name, value, joined := strings.Cut(strings.TrimLeft(word, "-"), "=")
+		name, value, joined := strings.Cut(word, "=")
 		if !joined {
 			value = "true"
 			if next := i + 1; next < len(words) && !strings.HasPrefix(words[next], "-") && words[next] != `\` {
 				value = words[next]
 			}
 		}
-		flags[strings.ReplaceAll(name, "_", "-")] = strings.Trim(value, `"'`)
+		flags[FlagName(name)] = strings.Trim(value, `"'`)
 	}
 	return flags
 }
@@ -92,6 +110,13 @@ func flagsOf(arguments []string) map[string]string {
 func isTrue(value string) bool {
 	on, _ := strconv.ParseBool(value)
 	return on
+}
+
+func duration(value string, usual time.Duration) time.Duration {
+	if parsed, err := time.ParseDuration(value); err == nil {
+		return parsed
+	}
+	return usual
 }
 
 func list(value string) []string {

@@ -209,9 +209,7 @@ func (s Shard) lastAcker(t Tablet) string {
 func (s Shard) Obstacle() string {
 	s.Tablets = slices.Clone(s.Tablets)
 	for i, t := range s.Tablets {
-		if t.Type == Backup || t.Type == Restore {
-			s.Tablets[i].Type = Replica
-		}
+		s.Tablets[i].Type = t.usualType()
 	}
 	for _, t := range s.filter(func(t Tablet) bool { return t.Pod.Outdated }) {
 		if t.Type != Primary && !s.policyHolds(s.primary(), t) {
@@ -222,12 +220,4 @@ func (s Shard) Obstacle() string {
 		return decision.Reason
 	}
 	return ""
-}
-
-// LoneReplica names a cell that has only one replica, and so none while that restarts.
-func (s Shard) LoneReplica() string {
-	lone, _ := s.find(func(t Tablet) bool {
-		return t.Type == Replica && s.count(func(other Tablet) bool { return other.Type == Replica && other.Cell == t.Cell }) == 1
-	})
-	return lone.Cell
 }

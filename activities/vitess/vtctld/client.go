@@ -1,6 +1,7 @@
 // Package vtctld reads a Vitess topology and reparents shards, through vtctld's gRPC service.
 //
-// Begin with Client. read.go turns vtctld's answers into the types of package shard, and write.go has the calls that change something.
+// Begin with Client. read.go turns vtctld's answers into the types of package shard, reparent.go and pod.go move a primary,
+// and write.go has the other calls that change something.
 package vtctld
 
 import (
@@ -29,11 +30,9 @@ const (
 
 // Client is a connection to a vtctld. It reconnects by itself.
 type Client struct {
-	name      string
-	transport credentials.TransportCredentials
-	dial      func(credentials.TransportCredentials) (*grpc.ClientConn, error)
-	conn      *grpc.ClientConn
-	api       vtctlservice.VtctldClient
+	name string
+	conn *grpc.ClientConn
+	api  vtctlservice.VtctldClient
 }
 
 // At connects to an endpoint of the settings.
@@ -63,33 +62,30 @@ func Through(dial func(context.Context) (net.Conn, error)) (*Client, error) {
 func connect(name, target string, transport credentials.TransportCredentials, options ...grpc.DialOption) (*Client, error) {
 	// vtctld is itself rolled, and gRPC's usual backoff of up to two minutes would outlast that by far.
 	retries := backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second}
-	dial := func(transport credentials.TransportCredentials) (*grpc.ClientConn, error) {
-		return grpc.NewClient(target, append([]grpc.DialOption{
-			grpc.WithTransportCredentials(transport),
-			grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: readTimeout}),
-			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
-		}, options...)...)
-	}
-	conn, err := dial(transport)
+	conn, err := grpc.NewClient(target, append(options,
+		grpc.WithTransportCredentials(transport),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: readTimeout}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
+	)...)
 	if err != nil {
 		return nil, rollout.Fail(name, "%v", err)
 	}
-	return &Client{name: name, transport: transport, dial: dial, conn: conn, api: vtctlservice.NewVtctldClient(conn)}, nil
+	return &Client{name: name, conn: conn, api: vtctlservice.NewVtctldClient(conn)}, nil
 }
 
 // Close ends the connection.
 func (c *Client) Close() { _ = c.conn.Close() }
 
 // explain turns the errors that waiting won't cure into failures.
-func (c *Client) explain(action string, err error) error {
+func explain(vtctld, action string, err error) error {
 	switch answer := status.Convert(err); answer.Code() {
 	case codes.Unauthenticated, codes.PermissionDenied:
-		return rollout.Fail(c.name, "it refused to %s (%s): check the endpoint's username, passwordFile and tls in the settings",
+		return rollout.Fail(vtctld, "it refused to %s (%s): check the endpoint's username, passwordFile and tls in the settings",
 			action, answer.Message())
 	case codes.Unimplemented:
-		return rollout.Fail(c.name, "it can't %s (%s): check that it runs with --service-map grpc-vtctld", action, answer.Message())
+		return rollout.Fail(vtctld, "it can't %s (%s): check that it runs with --service-map grpc-vtctld", action, answer.Message())
 	default:
-		return fmt.Errorf("ask %s to %s: %w", c.name, action, err)
+		return fmt.Errorf("ask %s to %s: %w", vtctld, action, err)
 	}
 }
 

@@ -111,7 +111,7 @@ func TestAReparentIsRefusedOnlyIfItIsKnownToBeOver(t *testing.T) {
 		codes.Unavailable: "unknown", codes.DeadlineExceeded: "unknown", codes.Canceled: "unknown",
 		codes.PermissionDenied: "halts", codes.Unauthenticated: "halts", codes.Unimplemented: "halts",
 	} {
-		err := new(Client).outcome(shard.Name{}, status.Error(code, "why"))
+		err := outcome("vtctld", shard.Name{}, status.Error(code, "why"))
 		_, refused := errors.AsType[*Refusal](err)
 		_, halts := errors.AsType[*rollout.Failure](err)
 		got := map[string]bool{"done": err == nil, "refused": refused, "halts": halts, "unknown": err != nil && !refused && !halts}

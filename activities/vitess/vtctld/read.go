@@ -36,7 +36,7 @@ func (c *Client) records(ctx context.Context, name shard.Name) ([]shard.Record, 
 	// Without Strict, the tablets of a cell that can't be reached are left out silently.
 	answer, err := c.api.GetTablets(ctx, &vtctldata.GetTabletsRequest{Keyspace: name.Keyspace, Shard: name.Shard, Strict: true})
 	if err != nil {
-		return nil, c.explain("list tablets", err)
+		return nil, explain(c.name, "list tablets", err)
 	}
 	records := make([]shard.Record, len(answer.Tablets))
 	for i, tablet := range answer.Tablets {
@@ -51,9 +51,23 @@ func (c *Client) Durability(ctx context.Context, keyspace string) (shard.Durabil
 	defer cancel()
 	answer, err := c.api.GetKeyspace(ctx, &vtctldata.GetKeyspaceRequest{Keyspace: keyspace})
 	if err != nil {
-		return "", c.explain("read keyspace "+keyspace, err)
+		return "", explain(c.name, "read keyspace "+keyspace, err)
 	}
 	return shard.Durability(answer.GetKeyspace().GetKeyspace().GetDurabilityPolicy()), nil
+}
+
+// Regions returns the aliases of cells.
+func (c *Client) Regions(ctx context.Context) (regions shard.Regions, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	answer, err := c.api.GetCellsAliases(ctx, &vtctldata.GetCellsAliasesRequest{})
+	if err != nil {
+		return nil, explain(c.name, "list the aliases of cells", err)
+	}
+	for _, alias := range answer.Aliases {
+		regions = append(regions, alias.Cells)
+	}
+	return regions, nil
 }
 
 // Serves reports whether a shard's primary is meant to serve, which that of a Reshard's idle side is not.
@@ -67,7 +81,7 @@ func (c *Client) shardRecord(ctx context.Context, name shard.Name) (*topodata.Sh
 	defer cancel()
 	answer, err := c.api.GetShard(ctx, &vtctldata.GetShardRequest{Keyspace: name.Keyspace, ShardName: name.Shard})
 	if err != nil {
-		return nil, c.explain("read shard "+name.String(), err)
+		return nil, explain(c.name, "read shard "+name.String(), err)
 	}
 	return answer.GetShard().GetShard(), nil
 }
@@ -119,7 +133,8 @@ func (c *Client) status(ctx context.Context, alias string) shard.Status {
 }
 
 // findBackups looks for online backups, which change no tablet's type and which GetFullStatus never reports. The call
-// fails while any tablet is down; the shard is then unhealthy anyway.
+// fails while any tablet is down; the shard is then unhealthy anyway. It says nothing of the primary, whose backup shows once it
+// has been reparented away from, which is before its pod is stopped.
 func (c *Client) findBackups(ctx context.Context, reading shard.Reading) {
 	for _, record := range reading.Records {
 		if record.Type.Serves() && !reading.Statuses[record.Alias].Answered {

@@ -28,7 +28,7 @@ func (c *Client) Workflows(ctx context.Context) ([]Workflow, error) {
 	defer cancel()
 	keyspaces, err := c.api.GetKeyspaces(ctx, &vtctldata.GetKeyspacesRequest{})
 	if err != nil {
-		return nil, c.explain("list keyspaces", err)
+		return nil, explain(c.name, "list keyspaces", err)
 	}
 	var (
 		all      []Workflow
@@ -48,7 +48,7 @@ func (c *Client) workflowsInto(ctx context.Context, keyspace string) ([]Workflow
 	defer cancel()
 	answer, err := c.api.GetWorkflows(ctx, &vtctldata.GetWorkflowsRequest{Keyspace: keyspace})
 	if err != nil {
-		return nil, c.explain("list the workflows of keyspace "+keyspace, err)
+		return nil, explain(c.name, "list the workflows of keyspace "+keyspace, err)
 	}
 	var workflows []Workflow
 	for _, listed := range answer.Workflows {

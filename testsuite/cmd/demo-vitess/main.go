@@ -122,8 +122,8 @@ func show(lines <-chan string, clients *load.Load) {
 }
 
 func count(tally load.Tally) string {
-	return fmt.Sprintf("%d writes, %d replica reads, %d failed; the slowest took %s",
-		tally.Writes, tally.Reads, tally.Failed, tally.Slowest.Round(time.Millisecond))
+	return fmt.Sprintf("%d writes, %d replica reads, %d failed, the slowest in %s; %d transactions, %d failed",
+		tally.Writes, tally.Reads, tally.Failed, tally.Slowest.Round(time.Millisecond), tally.Transactions, tally.OfTransactions.Failed)
 }
 
 func showVerdict(ctx context.Context, ref *referee.Referee, clients *load.Load) error {

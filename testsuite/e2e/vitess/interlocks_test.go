@@ -92,6 +92,29 @@ func TestARefusedReparentHaltsAtOnceAndIsTriedAgainOnResume(t *testing.T) {
 	s.requireSafe(referee.ReplacedOnce(s.tablets))
 }
 
+// vtctld tells of a primary's backup only once that has been demoted.
+func TestAPrimaryIsNotStoppedDuringItsBackup(t *testing.T) {
+	s := install(t, vitess.Layout{})
+	s.edit("-", 0, func(t *fake.Tablet) { t.BackingUp = true })
+	s.Worker()
+	s.Run("run", "--detach", s.plan(next, vitess.Image))
+	s.waitFor("the backup of " + s.fake.Tablets("-")[0].Pod)
+	s.ref.Require(t, referee.DisruptedAtMost(s.tablets, 2))
+
+	s.edit("-", 0, func(t *fake.Tablet) { t.BackingUp = false })
+	s.reach(rollout.Completed)
+	s.requireSafe(referee.ReplacedOnce(s.tablets))
+}
+
+func TestAMySQLPatchReleaseBelow8035IsNotRolledBack(t *testing.T) {
+	s := install(t, vitess.Layout{MySQLImage: "mysql:8.0.30"})
+	s.Worker()
+	s.roll(s.tier(`tablets: {selector: component=vttablet, images: {mysqld: "mysql:8.0.40"}}`))
+	require.True(t, s.fake.Tablets("-")[0].SlowShutdown)
+	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0.30 to 8.0.35+")
+	s.requireSafe(referee.ReplacedOnce(s.tablets))
+}
+
 func TestALonePrimaryIsRestartedOnlyIfThePlanAcceptsThat(t *testing.T) {
 	lone := vitess.Layout{Durability: "none", MySQLImage: "mysql:8.0.40", Pools: []vitess.Pool{{Cell: "zone1", Type: "replica", Replicas: 1}}}
 	s := install(t, lone)

@@ -95,7 +95,7 @@ func (s *site) stallAt(stage fake.Stage) *stall {
 	return stalled
 }
 
-// cutOff kills a worker and has vtctld drop the stalled reparent, as happens when the worker's whole container dies.
+// cutOff kills a worker and has vtctld drop the stalled reparent, as happens when a worker dies that calls an endpoint.
 func (s *site) cutOff(stalled *stall, worker *harness.Command) {
 	s.t.Helper()
 	s.await(stalled.reached)

@@ -19,7 +19,11 @@ const next = "vitess/lite:v24.0.1"
 
 var suite = harness.Suite{Rights: []string{"rbac.workloads=false,rbac.vitess=true"}}
 
+// beforeTests is replaced by the tests on real nodes.
+var beforeTests = func() {}
+
 func TestMain(m *testing.M) {
+	beforeTests()
 	defer suite.Stop()
 	m.Run()
 }

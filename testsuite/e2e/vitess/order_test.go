@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/rollout"
@@ -203,7 +204,7 @@ func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
 	s.Worker()
 	plan := s.tier(`images: {mysqld: "mysql:8.4.2"}`, "-afterFirstWave: [{approval: canary}]")
 	s.Run("run", "--detach", plan)
-	require.Contains(t, s.reachHold().Warnings[0], "MySQL goes from 8.0 to 8.4, which is irreversible")
+	require.Contains(t, s.reachHold().Warnings[0], "MySQL goes from 8.0.40 to 8.4.2, which is irreversible")
 	require.NoError(t, s.Cluster.Create(t.Context(), s.Namespace, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: operator.GateSecret}}))
 
 	s.Run("approve", s.Name)
@@ -212,8 +213,24 @@ func TestASecretAndAMySQLVersionDoNotRestartGatesEarly(t *testing.T) {
 	require.Len(t, s.ref.Seen(t).Disrupted(s.gates), 2)
 
 	rolled := s.ref.Mark(t)
-	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0 to 8.4")
+	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0.35+ to 8.4")
 	s.ref.Require(t, referee.NoDisruptionSince(s.tablets, rolled))
+}
+
+// The API server drops gateway.strategy, which the schema of that version lacks.
+func TestUnderOperator214StaggerKeepsTheGatesCapacityItself(t *testing.T) {
+	s := install(t, vitess.Layout{Operator: true, Gates: 4})
+	require.NoError(t, vitess.Edit(t.Context(), s.Cluster, s.Namespace, `{"metadata": {"annotations": {"`+operator.Version214+`": ""}}}`))
+	s.Cluster.Mutate(t, s.Namespace, func(spec map[string]any, _ bool) error {
+		for _, cell := range spec["cells"].([]any) {
+			unstructured.RemoveNestedField(cell.(map[string]any), "gateway", "strategy")
+		}
+		return nil
+	}, "vitessclusters")
+	s.Worker()
+	s.roll(s.plan(vitess.Image, next))
+	s.requireSafe(referee.Untouched(s.tablets), referee.ReplacedOnce(s.gates))
+	require.Equal(t, "25%", s.gateDeployment().Spec.Strategy.RollingUpdate.MaxUnavailable.String())
 }
 
 func TestTheOperatorsGatesRollOnlyUnderASafeStrategyAndWithTheirSecret(t *testing.T) {
@@ -261,7 +278,7 @@ func TestAMySQLImageOfNoKnownSeriesIsTakenForAnUpgrade(t *testing.T) {
 	require.Contains(t, s.reach(rollout.Aborted).Left[0], "vtgate stays paused")
 	require.True(t, s.gateDeployment().Spec.Paused)
 
-	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0 to 8.4")
+	require.Contains(t, s.Start("rollback", s.Name).WaitLine("Left as it is"), "has moved from MySQL 8.0.35+ to 8.4")
 	s.ref.Require(t, referee.DisruptedAtMost(s.tablets, 3))
 }
 

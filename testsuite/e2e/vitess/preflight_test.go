@@ -52,10 +52,24 @@ func TestThePreflightRefusesToStopTheLastAckerAndWarnsOfWhatMayFail(t *testing.T
 	s.requireRefused(s.plan(next, next), "the last semi-sync acker")
 	s.requireRefused(s.tier("tablets: {selector: component=vttablet, images: {tablet: x}}"), `tablets.images: no workload has a container named "tablet"`)
 
-	shown := s.Run("plan", s.plan(next, next, "allowBlockedWrites: true")).Output()
-	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "replica reads in cell zone1", "above --onterm-timeout"} {
+	refused := s.Start("plan", s.plan(next, next, "allowBlockedWrites: true")).RequireExit(2).Output()
+	for _, field := range []string{"allowUnbufferedReparents", "allowFailedReplicaReads"} {
+		require.Contains(t, refused, "accept that with "+field+": true")
+	}
+	accepting := s.plan(next, next, "allowBlockedWrites: true", "allowUnbufferedReparents: true", "allowFailedReplicaReads: true")
+	shown := s.Run("plan", accepting).Output()
+	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "REPLICA reads in cell zone1", "above --onterm-timeout"} {
 		require.Contains(t, shown, warning)
 	}
+}
+
+func TestThePreflightRefusesAVtctldThatCannotReparentAndAnOlderMySQL(t *testing.T) {
+	s := install(t, vitess.Layout{MySQLImage: "mysql:8.0.40"})
+	s.requireRefused(s.tier(`tablets: {selector: component=vttablet, images: {mysqld: "mysql:8.0.30"}}`), "whose data mysql:8.0.30 can't open")
+
+	s.Worker()
+	s.roll(s.tier("tablets: {selector: component=vttablet}", `control: {selector: component=vtctld, images: {vtctld: "vitess/vtctld:`+fake.Bare+`"}}`))
+	s.requireRefused(s.plan(next, next), "it can't run vtctldclient")
 }
 
 func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing.T) {
@@ -72,7 +86,7 @@ func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing
 	s.Settings("endpoints:\n" + endpoint("own", own, right) + endpoint("locked", own, wrong) +
 		endpoint("other", serveSecurely(t, other.fake, secured.TLS.Certificates[0]), right))
 
-	s.Run("plan", s.plan(next, next, "vtctld: own"))
+	require.Contains(t, s.Run("plan", s.plan(next, next, "vtctld: own")).Output(), "its death during a reparent can fail queries")
 	s.requireRefused(s.plan(next, next, "vtctld: locked"), "check the endpoint's username")
 	s.requireRefused(s.plan(next, next, "vtctld: other"), "it serves another Vitess cluster: none of its 3 tablets")
 
@@ -81,6 +95,10 @@ func TestAVtctldIsReachedWithTLSAndCredentialsAndMustServeThisCluster(t *testing
 		other.edit("-", i, func(t *fake.Tablet) { t.Hostname, t.Term = t.Pod, t.Term.AddDate(0, 0, -1) })
 	}
 	s.requireRefused(s.plan(next, next, "vtctld: other"), "the gates here see other primaries")
+
+	s.Worker()
+	s.roll(s.plan(next, next, "vtctld: own"))
+	s.requireSafe(referee.ReplacedOnce(s.tablets))
 }
 
 func serveSecurely(t *testing.T, served *fake.Vitess, certificate tls.Certificate) (address string) {

@@ -23,11 +23,13 @@ func TestRealVitessWithNoOperatorIsRolledWithNoFailedQuery(t *testing.T) {
 	s.requireNoFailure(s.rollUnderLoad("GatesFirst", promoting, demoting))
 }
 
-// With no sleep on its PATH a worker has nothing to keep its connection open, as when its whole container is killed. Queries
-// may fail then, so their number is only logged.
+// A worker that calls an endpoint takes the reparent with it when it dies. Queries may fail then, so their number is only logged.
 func TestRealVitessLosesNoRowWhenAReparentIsCutOff(t *testing.T) {
 	s := startReal(t, false)
-	s.Setenv("PATH", t.TempDir())
+	address, err := s.vitess.VtctldAddress(t.Context())
+	require.NoError(t, err)
+	s.endpoint = "main"
+	s.Settings(`endpoints: [{name: main, vtctld: "` + address + `"}]`)
 	s.worker.Kill()
 	s.worker = s.Worker()
 	s.rollUnderLoad("TabletsFirst", promoting, promoting)

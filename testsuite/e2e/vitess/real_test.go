@@ -22,8 +22,8 @@ import (
 
 // What a tablet logs on the way through a planned reparent.
 const (
-	demoting  = `"DemotePrimary disabling query service"`
-	promoting = `"PromoteReplica"`
+	demoting  = "DemotePrimary disabling query service"
+	promoting = "PromoteReplica"
 )
 
 func TestRealVitessIsRolledWithNoFailedQuery(t *testing.T) {
@@ -37,8 +37,13 @@ func TestRealVitessIsRolledWithNoFailedQuery(t *testing.T) {
 type realSite struct {
 	*site
 	vitess *live.Vitess
+	// worker is nil for one in a pod.
 	worker *harness.Command
-	rolls  int
+	// killWorkerAt kills the worker once a tablet logs a text, and sees to its successor.
+	killWorkerAt func(text string)
+	rolls        int
+	// endpoint names vtctld in the settings, or is empty.
+	endpoint string
 }
 
 func startReal(t *testing.T, withOperator bool) *realSite {
@@ -51,7 +56,13 @@ func startReal(t *testing.T, withOperator bool) *realSite {
 	started, err := live.Start(t.Context(), stagger.Cluster, stagger.Namespace, withOperator)
 	require.NoError(t, err)
 	t.Cleanup(started.Stop)
-	return &realSite{site: newSite(t, stagger, started.Layout), vitess: started, worker: stagger.Worker()}
+	s := &realSite{site: newSite(t, stagger, started.Layout), vitess: started, worker: stagger.Worker()}
+	s.killWorkerAt = func(text string) {
+		s.await(started.Logged(text))
+		s.worker.Kill()
+		s.worker = s.Worker()
+	}
+	return s
 }
 
 func (s *realSite) startLoad() *load.Load {
@@ -61,21 +72,23 @@ func (s *realSite) startLoad() *load.Load {
 	return clients
 }
 
-// rollUnderLoad kills the worker inside each shard's reparent, when a tablet logs a text. Whatever becomes of the queries,
-// no row may be lost and no shard reparented twice.
+// rollUnderLoad is rollTo for simulated pods, all of whose images run the same programs.
 func (s *realSite) rollUnderLoad(order string, killAt ...string) load.Tally {
-	t := s.t
 	s.rolls++
-	image := fmt.Sprint("vitess/lite:v24.0.", s.rolls)
+	return s.rollTo(fmt.Sprint("vitess/lite:v24.0.", s.rolls), order, killAt...)
+}
+
+// rollTo kills the worker inside each shard's reparent, when a tablet logs a text. Whatever becomes of the queries, no row may be
+// lost and no shard reparented twice.
+func (s *realSite) rollTo(image, order string, killAt ...string) load.Tally {
+	t := s.t
 	before, err := s.vitess.Promotions(t.Context())
 	require.NoError(t, err)
 	s.ref = referee.Watch(t, s.Cluster, s.Namespace)
 	clients := s.startLoad()
-	s.Run("run", "--detach", s.plan(image, image, "order: "+order))
+	s.Run("run", "--detach", s.change(image, "order: "+order))
 	for i, text := range killAt {
-		s.await(s.vitess.Logged(text))
-		s.worker.Kill()
-		s.worker = s.Worker()
+		s.killWorkerAt(text)
 		s.follow(func(status rollout.Status) bool { return len(s.ref.Seen(t).Disrupted(s.tablets)) >= 3*(i+1) })
 	}
 	s.reach(rollout.Completed)
@@ -85,7 +98,7 @@ func (s *realSite) rollUnderLoad(order string, killAt ...string) load.Tally {
 	require.NoError(t, err)
 	t.Logf("%s, killed at %v: %+v, %d rows lost", order, killAt, tally, lost)
 	require.Zero(t, lost)
-	require.Positive(t, min(tally.Writes, tally.Reads))
+	require.Positive(t, min(tally.Writes, tally.Reads, tally.Transactions-tally.OfTransactions.Failed))
 	s.requireRuns(image)
 	first, second := s.tablets, s.gates
 	if order == "GatesFirst" {
@@ -96,6 +109,16 @@ func (s *realSite) rollUnderLoad(order string, killAt ...string) load.Tally {
 	require.NoError(t, err)
 	require.Equal(t, map[string]int{"-80": before["-80"] + 1, "80-": before["80-"] + 1}, after)
 	return tally
+}
+
+// change plans a new image. The vtctld behind an endpoint keeps its own, and so its address.
+func (s *realSite) change(image, order string) string {
+	if s.endpoint == "" {
+		return s.plan(image, image, order)
+	}
+	return s.tier(order, "vtctld: "+s.endpoint,
+		fmt.Sprintf("tablets: {selector: component=vttablet, images: {vttablet: %q}}", image),
+		fmt.Sprintf("gates: {selector: component=vtgate, images: {vtgate: %q}}", image))
 }
 
 func (s *realSite) requireNoFailure(tally load.Tally) {

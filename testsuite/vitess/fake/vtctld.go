@@ -47,6 +47,7 @@ func (v *Vitess) runVtctld(ctx context.Context, c *sandbox.Container) error {
 	}
 	server := v.Server()
 	defer context.AfterFunc(ctx, server.Stop)()
+	c.ServeExec(vtctldclient(ctx, c))
 	c.SetReady(true)
 	return server.Serve(listener)
 }
@@ -108,6 +109,11 @@ func (d vtctld) GetKeyspaces(context.Context, *vtctldata.GetKeyspacesRequest) (*
 	return &vtctldata.GetKeyspacesResponse{Keyspaces: []*vtctldata.Keyspace{d.keyspace()}}, nil
 }
 
+// GetCellsAliases puts all cells under one alias, as vitess-operator does.
+func (d vtctld) GetCellsAliases(context.Context, *vtctldata.GetCellsAliasesRequest) (*vtctldata.GetCellsAliasesResponse, error) {
+	return &vtctldata.GetCellsAliasesResponse{Aliases: map[string]*topodata.CellsAlias{"all": {Cells: d.layout.Cells()}}}, nil
+}
+
 func (d vtctld) GetWorkflows(context.Context, *vtctldata.GetWorkflowsRequest) (*vtctldata.GetWorkflowsResponse, error) {
 	return &vtctldata.GetWorkflowsResponse{Workflows: d.workflows}, nil
 }
@@ -140,7 +146,8 @@ func (d vtctld) ShardReplicationPositions(
 		if t.Hostname == "" || lacksSource {
 			return nil, status.Errorf(codes.Unknown, "ReplicationStatus(%s) failed", t.Alias())
 		}
-		statuses[t.Alias()] = &replicationdata.Status{BackupRunning: t.BackingUp}
+		// As in Vitess, the answer for a primary has only its position.
+		statuses[t.Alias()] = &replicationdata.Status{BackupRunning: t.BackingUp && t.Role != topodata.TabletType_PRIMARY}
 	}
 	return &vtctldata.ShardReplicationPositionsResponse{ReplicationStatuses: statuses}, nil
 }
@@ -237,7 +244,8 @@ func (d vtctld) demote(s *shard, primary, successor *Tablet) {
 	d.harmIf(successor.Type != "replica", "%s was promoted although it is of type %s", successor.Pod, successor.Type)
 	d.harmIf(d.cuttingOver(), "shard %s was reparented during a traffic switch", primary.Shard)
 	for _, t := range s.tablets {
-		d.harmIf(t.occupied(), "shard %s was reparented during a backup or a restore", t.Shard)
+		// A primary's online backup goes on through its demotion.
+		d.harmIf(t != primary && t.occupied(), "shard %s was reparented during a backup or a restore", t.Shard)
 		otherVersion := t.Image != successor.Image || t.MySQL != successor.MySQL
 		d.harmIf(t != primary && otherVersion, "%s was promoted while %s ran another version", successor.Pod, t.Pod)
 	}

@@ -26,12 +26,11 @@ type vtctld = vtctlservice.VtctldClient
 // ask repeats a call to whichever vtctld is Ready until it succeeds, or finds that it has been done.
 func (v *Vitess) ask(ctx context.Context, call func(context.Context, vtctld) error) error {
 	return sandbox.Until(ctx, func(ctx context.Context) error {
-		pods, err := v.cluster.WaitPods(ctx, v.namespace, v.Layout.Select("vtctld"), 1, sandbox.IsReady)
+		address, err := v.VtctldAddress(ctx)
 		if err != nil {
 			return err
 		}
-		conn, err := grpc.NewClient(net.JoinHostPort(pods[0].Status.PodIP, strconv.Itoa(vitess.GRPCPort)),
-			grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 		if err != nil {
 			return err
 		}
@@ -44,7 +43,7 @@ func (v *Vitess) ask(ctx context.Context, call func(context.Context, vtctld) err
 }
 
 func (v *Vitess) initialize(ctx context.Context) error {
-	for _, call := range []func(context.Context, vtctld) error{v.addCell, v.createKeyspace, v.startTablets, v.elect, createTable, shardTable} {
+	for _, call := range []func(context.Context, vtctld) error{v.addCell, v.createKeyspace, v.startTablets, v.registered, v.elect, createTable, shardTable} {
 		if err := v.ask(ctx, call); err != nil {
 			return err
 		}
@@ -65,14 +64,21 @@ func (v *Vitess) createKeyspace(ctx context.Context, api vtctld) error {
 	return err
 }
 
+// setDurability is for a keyspace that its first tablet has created.
+func (v *Vitess) setDurability(ctx context.Context, api vtctld) error {
+	_, err := api.SetKeyspaceDurabilityPolicy(ctx,
+		&vtctldata.SetKeyspaceDurabilityPolicyRequest{Keyspace: vitess.Keyspace, DurabilityPolicy: v.Layout.Durability})
+	return err
+}
+
 func (v *Vitess) startTablets(ctx context.Context, _ vtctld) error {
 	return v.release(ctx, "vttablet", v.Layout.TabletCount())
 }
 
 func (v *Vitess) elect(ctx context.Context, api vtctld) error {
 	listed, err := api.GetTablets(ctx, &vtctldata.GetTabletsRequest{})
-	if err != nil || len(listed.Tablets) < v.Layout.TabletCount() {
-		return fmt.Errorf("%d tablets have registered (%w)", len(listed.GetTablets()), err)
+	if err != nil {
+		return err
 	}
 	for _, shard := range vitess.ShardNames(v.Layout.Shards) {
 		tablets := slices.DeleteFunc(slices.Clone(listed.Tablets), func(t *topodata.Tablet) bool { return t.Shard != shard })
@@ -86,6 +92,23 @@ func (v *Vitess) elect(ctx context.Context, api vtctld) error {
 		}
 	}
 	return nil
+}
+
+func (v *Vitess) registered(ctx context.Context, api vtctld) error {
+	return countTablets(ctx, api, topodata.TabletType_UNKNOWN, v.Layout.TabletCount())
+}
+
+func (v *Vitess) elected(ctx context.Context, api vtctld) error {
+	return countTablets(ctx, api, topodata.TabletType_PRIMARY, v.Layout.Shards)
+}
+
+// countTablets fails until there are so many tablets of a type, or for UNKNOWN of any.
+func countTablets(ctx context.Context, api vtctld, kind topodata.TabletType, want int) error {
+	listed, err := api.GetTablets(ctx, &vtctldata.GetTabletsRequest{TabletType: kind})
+	if err == nil && len(listed.Tablets) < want {
+		return fmt.Errorf("%d of %d tablets are there", len(listed.Tablets), want)
+	}
+	return err
 }
 
 func createTable(ctx context.Context, api vtctld) error {
@@ -104,6 +127,15 @@ func shardTable(ctx context.Context, api vtctld) error {
 		_, err = api.RebuildKeyspaceGraph(ctx, &vtctldata.RebuildKeyspaceGraphRequest{Keyspace: vitess.Keyspace})
 	}
 	return err
+}
+
+// VtctldAddress returns the address of the vtctld that is Ready now.
+func (v *Vitess) VtctldAddress(ctx context.Context) (string, error) {
+	pods, err := v.cluster.WaitPods(ctx, v.namespace, v.Layout.Select("vtctld"), 1, sandbox.IsReady)
+	if err != nil {
+		return "", err
+	}
+	return net.JoinHostPort(pods[0].Status.PodIP, strconv.Itoa(vitess.GRPCPort)), nil
 }
 
 // Primaries returns the alias of each shard's primary.

@@ -1,13 +1,16 @@
-// Package live runs real vtctld, vttablet, vtgate and MySQL servers as the pods of a sandbox, on their own etcd.
+// Package live runs real Vitess and MySQL, on their own etcd: as processes behind simulated pods (Start), or in containers on real
+// nodes (StartInContainers).
 package live
 
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +33,8 @@ type Vitess struct {
 	cluster   *sandbox.Cluster
 	namespace string
 
+	// host is the address at which pods reach this machine.
+	host                          string
 	dir, topo                     string
 	vitessRoot, mysqlRoot, mysqld string
 	lifetime                      context.Context
@@ -40,10 +45,14 @@ type Vitess struct {
 
 // Start brings up two shards of three tablets and two gates, in a namespace. The context bounds only the start.
 func Start(ctx context.Context, cluster *sandbox.Cluster, namespace string, withOperator bool) (*Vitess, error) {
-	// The buffer outlasts a killed worker's replacement even on an overloaded machine.
+	// The buffer outlasts a reparent even on a machine that other tests overload.
 	layout := vitess.Layout{Operator: withOperator, Shards: 2, GateFlags: []string{"--buffer_window=2m", "--buffer_max_failover_duration=2m"}}
-	v := &Vitess{Layout: layout.WithDefaults(), cluster: cluster, namespace: namespace}
-	for _, stage := range []func(context.Context) error{v.makeDir, v.install, v.startTopology, v.deploy, v.initialize} {
+	v := &Vitess{Layout: layout.WithDefaults(), cluster: cluster, namespace: namespace, host: "127.0.0.1"}
+	return v.start(ctx, v.makeDir, v.install, v.startTopology, v.deploy, v.initialize)
+}
+
+func (v *Vitess) start(ctx context.Context, stages ...func(context.Context) error) (*Vitess, error) {
+	for _, stage := range stages {
 		if err := stage(ctx); err != nil {
 			v.Stop()
 			return nil, fmt.Errorf("start Vitess: %w", err)
@@ -82,7 +91,8 @@ func (v *Vitess) startTopology(ctx context.Context) error {
 			return err
 		}
 		v.onStop(port.Release)
-		v.topo, urls[i] = port.Address(), "http://"+port.Address()
+		v.topo = net.JoinHostPort(v.host, strconv.Itoa(port.Number))
+		urls[i] = "http://" + v.topo
 	}
 	peer, client := urls[0], urls[1]
 	etcd, err := process.StartLogged(exec.Command(program, "--data-dir="+filepath.Join(v.dir, "etcd"), "--unsafe-no-fsync",
@@ -107,7 +117,7 @@ func (v *Vitess) deploy(ctx context.Context) error {
 	v.cluster.Script(v.namespace, "", sandbox.Script{Runtime: v.run, HoldStart: true, Stop: sandbox.Span{Min: 300 * time.Millisecond}})
 	objects := v.Layout.Objects()
 	if v.Layout.Operator {
-		stop, err := operator.Start(ctx, v.cluster, v.namespace)
+		stop, err := operator.Start(ctx, v.cluster, v.namespace, nil)
 		if err != nil {
 			return err
 		}

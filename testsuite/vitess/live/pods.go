@@ -27,6 +27,7 @@ func (v *Vitess) run(ctx context.Context, c *sandbox.Container) error {
 	defer context.AfterFunc(v.lifetime, cancel)()
 	switch vitess.Server(c.Pod).Name {
 	case "vtctld":
+		c.ServeExec(v.execIn(c))
 		return c.RunCommand(ctx, v.server(c, "vtctld", "--service-map=grpc-vtctld"), probe(c, "/debug/health"))
 	case "vtgate":
 		return c.RunCommand(ctx, v.gate(c), probe(c, "/debug/health"))
@@ -36,6 +37,26 @@ func (v *Vitess) run(ctx context.Context, c *sandbox.Container) error {
 	c.SetReady(true)
 	<-ctx.Done()
 	return nil
+}
+
+// execIn runs a pod's commands as local processes. Like the unkindest container runtime, it kills one whose caller has gone.
+func (v *Vitess) execIn(c *sandbox.Container) sandbox.Exec {
+	return func(ctx context.Context, command []string, stdout io.Writer) int {
+		// A simulated pod has an address of its own, and no localhost.
+		arguments := slices.Clone(command)
+		for i := range arguments {
+			arguments[i] = strings.Replace(arguments[i], "localhost:", c.IP+":", 1)
+		}
+		cmd := v.command("/usr/bin/env", arguments...)
+		cmd.Stdout = stdout
+		if err := cmd.Start(); err != nil {
+			fmt.Fprintln(stdout, err)
+			return 126
+		}
+		defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+		_ = cmd.Wait()
+		return cmd.ProcessState.ExitCode()
+	}
 }
 
 func (v *Vitess) server(c *sandbox.Container, program string, args ...string) *exec.Cmd {

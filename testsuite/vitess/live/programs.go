@@ -37,7 +37,7 @@ func (v *Vitess) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = v.dir
 	cmd.Env = append(process.Thrifty(),
-		"PATH=/usr/bin:/bin", "HOME="+v.dir, "VTDATAROOT="+v.dir, "VTROOT="+v.vitessRoot, "VT_MYSQL_ROOT="+v.mysqlRoot,
+		"PATH=/usr/bin:/bin:"+filepath.Join(v.vitessRoot, "bin"), "HOME="+v.dir, "VTDATAROOT="+v.dir, "VTROOT="+v.vitessRoot, "VT_MYSQL_ROOT="+v.mysqlRoot,
 		"EXTRA_MY_CNF="+filepath.Join(v.dir, "small.cnf"),
 	)
 	return process.Unprivileged(cmd)

@@ -1,7 +1,7 @@
-// Package load sends continuous writes and replica reads through the gates of a real Vitess, and counts what fails.
+// Package load sends continuous writes, short transactions and replica reads through the gates of a real Vitess, and counts what fails.
 //
-// It behaves as an application behind a Service does: it uses only gates that are Ready, and leaves one that has
-// stopped being so. It never repeats a query.
+// It behaves as a connection pool behind a Service does: a new connection goes to a gate that is Ready, and stays there for its
+// lifetime, whatever becomes of the gate. It never repeats a query.
 package load
 
 import (
@@ -22,15 +22,26 @@ import (
 )
 
 const (
-	writers, readers = 4, 2
-	pause            = 80 * time.Millisecond
+	writers, transactors, readers = 4, 2, 2
+	lifetime                      = 8 * time.Second
+	pause                         = 80 * time.Millisecond
 )
 
 // A Tally is what has happened to the queries so far.
 type Tally struct {
-	Writes, Reads, Failed int
-	Slowest               time.Duration
-	// FirstError is that of the first failed query.
+	// Writes and Reads are single statements outside any transaction. Failures are theirs.
+	Writes, Reads int
+	Failures
+	// Transactions each write two rows, and have failures of their own.
+	Transactions   int
+	OfTransactions Failures
+}
+
+// Failures is what went badly for one kind of client.
+type Failures struct {
+	Failed  int
+	Slowest time.Duration
+	// FirstError is that of the first failure.
 	FirstError error
 }
 
@@ -63,10 +74,13 @@ func Start(ctx context.Context, cluster *sandbox.Cluster, namespace, selector st
 	running, stop := context.WithCancel(ctx)
 	l.stop = stop
 	for range writers {
-		l.running.Go(func() { l.repeat(ctx, running, "primary", l.write) })
+		l.running.Go(func() { l.repeat(ctx, running, "primary", l.write, &l.tally.Failures) })
+	}
+	for range transactors {
+		l.running.Go(func() { l.repeat(ctx, running, "primary", l.transact, &l.tally.OfTransactions) })
 	}
 	for range readers {
-		l.running.Go(func() { l.repeat(ctx, running, "replica", l.read) })
+		l.running.Go(func() { l.repeat(ctx, running, "replica", l.read, &l.tally.Failures) })
 	}
 	return l, nil
 }
@@ -108,6 +122,33 @@ func (l *Load) write(ctx context.Context, conn *sql.Conn) error {
 	return err
 }
 
+func (l *Load) transact(ctx context.Context, conn *sql.Conn) error {
+	ids := []int64{rand.Int64(), rand.Int64()}
+	err := insertTogether(ctx, conn, ids)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.tally.Transactions++; err == nil {
+		l.written = append(l.written, ids...)
+	}
+	return err
+}
+
+// insertTogether keeps its transaction open for a moment after each row, as an application that works between queries does.
+func insertTogether(ctx context.Context, conn *sql.Conn, ids []int64) error {
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if _, err := tx.ExecContext(ctx, "insert into orders (id) values (?)", id); err != nil {
+			_ = tx.Rollback()
+			return err
+		}
+		time.Sleep(pause)
+	}
+	return tx.Commit()
+}
+
 func (l *Load) read(ctx context.Context, conn *sql.Conn) error {
 	var count int
 	err := conn.QueryRowContext(ctx, "select count(*) from orders where id = ?", rand.Int64()).Scan(&count)
@@ -117,7 +158,7 @@ func (l *Load) read(ctx context.Context, conn *sql.Conn) error {
 	return err
 }
 
-func (l *Load) repeat(ctx, running context.Context, role string, query func(context.Context, *sql.Conn) error) {
+func (l *Load) repeat(ctx, running context.Context, role string, query func(context.Context, *sql.Conn) error, failures *Failures) {
 	client := client{load: l, role: role}
 	defer client.close()
 	for ; running.Err() == nil; time.Sleep(pause) {
@@ -127,10 +168,10 @@ func (l *Load) repeat(ctx, running context.Context, role string, query func(cont
 			err = query(ctx, client.conn)
 		}
 		l.mu.Lock()
-		l.tally.Slowest = max(l.tally.Slowest, time.Since(began))
+		failures.Slowest = max(failures.Slowest, time.Since(began))
 		if err != nil {
-			if l.tally.Failed++; l.tally.FirstError == nil {
-				l.tally.FirstError = fmt.Errorf("at %s, on a %s: %w", began.Format("15:04:05.000"), role, err)
+			if failures.Failed++; failures.FirstError == nil {
+				failures.FirstError = fmt.Errorf("at %s, on a %s: %w", began.Format("15:04:05.000"), role, err)
 			}
 			client.close()
 		}
@@ -166,35 +207,35 @@ func (l *Load) ids(ctx context.Context, role string) (map[int64]bool, error) {
 
 // A client has one connection at a time.
 type client struct {
-	load       *Load
-	role, gate string
-	db         *sql.DB
-	conn       *sql.Conn
+	load    *Load
+	role    string
+	expires time.Time
+	db      *sql.DB
+	conn    *sql.Conn
 }
 
-// connect keeps the connection while its gate is Ready. Otherwise it tries each Ready gate once, as a proxy would.
-func (c *client) connect(ctx context.Context) error {
-	ready := map[string]bool{}
-	for _, item := range c.load.gates.List() {
-		if pod := item.(*corev1.Pod); sandbox.IsReady(pod) {
-			ready[pod.Status.PodIP] = true
-		}
-	}
-	if c.conn != nil && ready[c.gate] {
+// connect keeps the connection for its lifetime. Then it tries one of the Ready gates, as a Service would.
+func (c *client) connect(ctx context.Context) (err error) {
+	if c.conn != nil && time.Now().Before(c.expires) {
 		return nil
 	}
-	err := fmt.Errorf("none of %d gates is ready", len(c.load.gates.List()))
-	for c.gate = range ready {
-		c.close()
-		config := mysql.NewConfig()
-		config.Net, config.Addr, config.User = "tcp", fmt.Sprintf("%s:%d", c.gate, vitess.MySQLPort), "load"
-		config.DBName, config.InterpolateParams, config.Logger = vitess.Keyspace+"@"+c.role, true, &mysql.NopLogger{}
-		connector, _ := mysql.NewConnector(config)
-		c.db = sql.OpenDB(connector)
-		if c.conn, err = c.db.Conn(ctx); err == nil {
-			break
+	c.close()
+	var ready []string
+	for _, item := range c.load.gates.List() {
+		if pod := item.(*corev1.Pod); sandbox.IsReady(pod) {
+			ready = append(ready, pod.Status.PodIP)
 		}
 	}
+	if len(ready) == 0 {
+		return fmt.Errorf("none of %d gates is ready", len(c.load.gates.List()))
+	}
+	config := mysql.NewConfig()
+	config.Net, config.Addr, config.User = "tcp", fmt.Sprintf("%s:%d", ready[rand.IntN(len(ready))], vitess.MySQLPort), "load"
+	config.DBName, config.InterpolateParams, config.Logger = vitess.Keyspace+"@"+c.role, true, &mysql.NopLogger{}
+	connector, _ := mysql.NewConnector(config)
+	c.db = sql.OpenDB(connector)
+	c.conn, err = c.db.Conn(ctx)
+	c.expires = time.Now().Add(lifetime)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
@@ -21,11 +22,14 @@ import (
 	"stagger.dev/stagger/testsuite/vitess"
 )
 
+// A Completion adds to a pod of the stand-in what it needs to run on a real node. It may be nil.
+type Completion func(labels map[string]string, pod *corev1.PodSpec)
+
 // Start runs the real operator if there is one, and otherwise the stand-in. The real one needs a real topology.
-func Start(ctx context.Context, cluster *sandbox.Cluster, namespace string) (stop func(), err error) {
+func Start(ctx context.Context, cluster *sandbox.Cluster, namespace string, complete Completion) (stop func(), err error) {
 	program := os.Getenv("STAGGER_TEST_VITESS_OPERATOR")
 	if program == "" {
-		return StandIn(ctx, cluster, namespace)
+		return startStandIn(ctx, cluster, namespace, complete)
 	}
 	if err := installCRDs(ctx, cluster, "EtcdLockserver", "VitessBackup", "VitessBackupStorage", "VitessBackupSchedule"); err != nil {
 		return nil, err
@@ -77,10 +81,15 @@ type standIn struct {
 	cluster   *sandbox.Cluster
 	namespace string
 	stores    map[string]cache.Store
+	complete  Completion
 }
 
 // StandIn runs the stand-in for a namespace. The context bounds only the start.
 func StandIn(ctx context.Context, cluster *sandbox.Cluster, namespace string) (stop func(), err error) {
+	return startStandIn(ctx, cluster, namespace, nil)
+}
+
+func startStandIn(ctx context.Context, cluster *sandbox.Cluster, namespace string, complete Completion) (stop func(), err error) {
 	if err := installCRDs(ctx, cluster); err != nil {
 		return nil, err
 	}
@@ -90,7 +99,7 @@ func StandIn(ctx context.Context, cluster *sandbox.Cluster, namespace string) (s
 		cancel()
 		running.Wait()
 	}
-	o := &standIn{cluster: cluster, namespace: namespace, stores: map[string]cache.Store{}}
+	o := &standIn{cluster: cluster, namespace: namespace, stores: map[string]cache.Store{}, complete: complete}
 	changed := make(chan struct{}, 1)
 	signal := func(any) {
 		select {

@@ -38,7 +38,9 @@ type cellSpec struct {
 	Gateway  struct {
 		Replicas       int32                     `json:"replicas"`
 		ExtraFlags     map[string]string         `json:"extraFlags"`
-		Strategy       appsv1.DeploymentStrategy `json:"strategy"`
+		Strategy       appsv1.DeploymentStrategy `json:"strategy,omitzero"`
+		Lifecycle      *corev1.Lifecycle         `json:"lifecycle,omitempty"`
+		GracePeriod    *int64                    `json:"terminationGracePeriodSeconds,omitempty"`
 		Authentication struct {
 			Static struct {
 				Secret struct {
@@ -73,6 +75,9 @@ type shardSpec struct {
 // GateSecret names the Secret whose every change the stand-in passes on to the gates at once, released or not.
 const GateSecret = "gate-users"
 
+// Version214 is an annotation of the VitessCluster under which the stand-in, like vitess-operator 2.14, never writes the gates' strategy.
+const Version214 = "sandbox.test/operator-2.14"
+
 // Stalled is an annotation that keeps the stand-in from finishing the drain of a pod.
 const Stalled = "sandbox.test/stalled"
 
@@ -85,14 +90,22 @@ func labelled(parent *object, pairs ...string) map[string]string {
 	return labels
 }
 
-func deployment(parent *object, cell string, replicas int32, container corev1.Container, annotations map[string]string) child {
+func (o *standIn) pod(labels map[string]string, containers ...corev1.Container) corev1.PodSpec {
+	pod := corev1.PodSpec{Containers: containers}
+	if o.complete != nil {
+		o.complete(labels, &pod)
+	}
+	return pod
+}
+
+func (o *standIn) deployment(parent *object, cell string, replicas int32, container corev1.Container, annotations map[string]string) child {
 	labels := labelled(parent, "component", container.Name, "cell", cell)
 	name := strings.TrimSuffix(parent.GetName(), "-"+cell) + "-" + cell + "-" + container.Name
 	return child{kind: deploymentKind, name: name, labels: labels, spec: appsv1.DeploymentSpec{
 		Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, RevisionHistoryLimit: new(int32),
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: annotations},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
+			Spec:       o.pod(labels, container),
 		},
 	}}
 }
@@ -113,7 +126,7 @@ func (o *standIn) reconcileCluster(ctx context.Context, cluster *object, spec cl
 		// The operator counts shards that have no marked tablet, which is all of them until a shard is released.
 		keyspaces[keyspace.Name] = fields{"updatedShards": keyspace.Partitionings[0].Equal.Parts}
 	}
-	o.withhold(ctx, cluster, deployment(cluster, spec.Cells[0].Name, 1, vitess.Container("vtctld", spec.Images.Vtctld, nil), nil))
+	o.withhold(ctx, cluster, o.deployment(cluster, spec.Cells[0].Name, 1, vitess.Container("vtctld", spec.Images.Vtctld, nil), nil))
 	if etcd := spec.GlobalLockserver.Etcd; etcd != nil {
 		o.withhold(ctx, cluster, child{podKind, name + "-etcd-1", labelled(cluster, "component", "etcd"),
 			corev1.PodSpec{Containers: []corev1.Container{{Name: "etcd", Image: etcd.Image}}}})
@@ -144,10 +157,15 @@ func (o *standIn) reconcileCell(ctx context.Context, cell *object, spec cellSpec
 		annotations["planetscale.com/secret-hash"] = digest(secret.Object["data"])
 	}
 	container := vitess.Container("vtgate", spec.Images.Vtgate, vitess.GateArgs(spec.Name, spec.AllCells, flags))
-	gates := deployment(cell, spec.Name, spec.Gateway.Replicas, container, annotations)
+	container.Lifecycle = spec.Gateway.Lifecycle
+	gates := o.deployment(cell, spec.Name, spec.Gateway.Replicas, container, annotations)
 	rolled := gates.spec.(appsv1.DeploymentSpec)
-	rolled.Strategy = spec.Gateway.Strategy
-	gates.spec = rolled
+	rolled.Strategy, rolled.Template.Spec.TerminationGracePeriodSeconds = spec.Gateway.Strategy, spec.Gateway.GracePeriod
+	written := convert[fields](rolled)
+	if cluster := o.get(clusterKind, vitess.ClusterName); cluster != nil && has(cluster, Version214) {
+		delete(written, "strategy")
+	}
+	gates.spec = written
 	o.follow(ctx, cell, gates)
 	return nil
 }
@@ -171,7 +189,7 @@ func (o *standIn) reconcileShard(ctx context.Context, shard *object, spec shardS
 			tablet := vitess.Tablet{Cell: pool.Cell, UID: crc32.ChecksumIEEE([]byte(place)), Keyspace: keyspace, Shard: spec.Name, Type: pool.Type}
 			wanted[tablet.Alias()] = child{podKind, vitess.ClusterName + "-vttablet-" + tablet.Alias(),
 				labelled(shard, "component", "vttablet", "cell", pool.Cell, "tablet-uid", strconv.FormatUint(uint64(tablet.UID), 10)),
-				corev1.PodSpec{Containers: tablet.Containers(spec.Images.Vttablet, spec.Images.Mysqld["mysql80Compatible"])}}
+				o.pod(nil, tablet.Containers(spec.Images.Vttablet, spec.Images.Mysqld["mysql80Compatible"])...)}
 		}
 	}
 	tablets, healthy := fields{}, true
@@ -185,7 +203,7 @@ func (o *standIn) reconcileShard(ctx context.Context, shard *object, spec shardS
 	for _, want := range wanted {
 		o.reconcileTablet(ctx, shard, want, healthy)
 	}
-	o.withhold(ctx, shard, deployment(shard, spec.TabletPools[0].Cell, 1, vitess.Container("vtorc", spec.Images.Vtorc, nil), nil))
+	o.withhold(ctx, shard, o.deployment(shard, spec.TabletPools[0].Cell, 1, vitess.Container("vtorc", spec.Images.Vtorc, nil), nil))
 	return fields{"tablets": tablets}
 }
 

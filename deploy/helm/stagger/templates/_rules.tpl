@@ -60,6 +60,8 @@
 # The operator is told what to roll through annotations, on its own objects and on pods.
 - {apiGroups: [planetscale.com], resources: [vitessclusters, vitesskeyspaces, vitessshards, vitesscells], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
+# Reparents run in the pod of vtctld, where they outlive a worker.
+- {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
 {{- end }}
 {{- range $on.extraRules }}
 - {{ toJson . }}
