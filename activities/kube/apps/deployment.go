@@ -2,6 +2,7 @@ package apps
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"stagger.dev/stagger/activities/kube"
@@ -41,6 +43,11 @@ func (j judgement) deployment(deployment *appsv1.Deployment) {
 			}
 		}
 	}
+	for _, pod := range j.objects.Terminating {
+		if j.outlivesItsReplicaSet(pod) && !kube.Finished(pod) {
+			j.Leaving = append(j.Leaving, j.place(pod.Name, pod, false))
+		}
+	}
 	for len(j.Places) < j.Desired {
 		j.Places = append(j.Places, j.place("", nil, true))
 	}
@@ -48,6 +55,16 @@ func (j judgement) deployment(deployment *appsv1.Deployment) {
 	if failure != nil && failure.Status == corev1.ConditionTrue {
 		j.Trouble = withoutPodName(failure.Message)
 	}
+}
+
+// outlivesItsReplicaSet reports whether a pod is the Deployment's, and its ReplicaSet is gone. Under a revisionHistoryLimit of 0,
+// which vitess-operator sets, that happens as soon as the last old pod begins to stop.
+func (j judgement) outlivesItsReplicaSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Name != j.Target.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] {
+		return false
+	}
+	return !slices.ContainsFunc(j.objects.ReplicaSets, func(set *appsv1.ReplicaSet) bool { return set.UID == owner.UID })
 }
 
 // currentReplicaSet returns the newest ReplicaSet if it has the Deployment's template, or else nil. The Deployment's own

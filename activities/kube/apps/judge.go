@@ -16,6 +16,8 @@ type Objects struct {
 	Pods map[types.UID][]*corev1.Pod
 	// ReplicaSets are those of a Deployment.
 	ReplicaSets []*appsv1.ReplicaSet
+	// Terminating has the terminating pods of a Deployment's namespace.
+	Terminating []*corev1.Pod
 	// Revisions are those of a DaemonSet.
 	Revisions []*appsv1.ControllerRevision
 	// Nodes lists the cluster's nodes in the order of a DaemonSet's places. The other kinds need only NodesByName.

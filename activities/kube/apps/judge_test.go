@@ -208,6 +208,20 @@ func TestHowADeploymentIsJudged(t *testing.T) {
 	}
 }
 
+func TestAnOldPodIsWaitedForAfterItsReplicaSetHasGone(t *testing.T) {
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Template: template("new")}}
+	for set, waitsFor := range map[string]string{"web-1a2b": "stale to stop", "web-admin-1a2b": ""} {
+		stale := pod("stale", "old", terminating)
+		stale.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "1a2b"
+		stale.OwnerReferences = []metav1.OwnerReference{{Name: set, UID: "gone", Controller: new(true)}}
+		objects := apps.Objects{
+			ReplicaSets: []*appsv1.ReplicaSet{replicaSet("new", 10)},
+			Pods:        map[types.UID][]*corev1.Pod{"new": {pod("good", "new")}}, Terminating: []*corev1.Pod{stale},
+		}
+		require.Equal(t, waitsFor, apps.Judge(apps.Of(deployment), objects, now).WaitsFor(time.Time{}), set)
+	}
+}
+
 func TestAProgressDeadlineFromBeforeTheRolloutDoesNotCount(t *testing.T) {
 	deployment := &appsv1.Deployment{Status: appsv1.DeploymentStatus{Conditions: []appsv1.DeploymentCondition{{
 		Type: appsv1.DeploymentProgressing, Reason: "ProgressDeadlineExceeded", LastUpdateTime: metav1.NewTime(now),

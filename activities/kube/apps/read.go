@@ -85,6 +85,9 @@ func readObjects(ctx context.Context, c *kube.Cluster, w *Workload) (objects Obj
 		for _, set := range objects.ReplicaSets {
 			owners = append(owners, set.UID)
 		}
+		if err == nil {
+			objects.Terminating, err = c.Pods(namespace).Terminating(ctx)
+		}
 	case DaemonSet:
 		resource := appsv1.SchemeGroupVersion.WithResource("controllerrevisions")
 		objects.Revisions, err = kube.Builtin[*appsv1.ControllerRevision](c, resource, namespace).OwnedBy(ctx, uid)

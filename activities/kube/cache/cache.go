@@ -86,6 +86,11 @@ func (c Cache[T]) OwnedBy(ctx context.Context, controller types.UID) ([]T, error
 	return c.indexed(ctx, byController, string(controller))
 }
 
+// Terminating returns the objects that have been deleted and are still there.
+func (c Cache[T]) Terminating(ctx context.Context) ([]T, error) {
+	return c.indexed(ctx, byTermination, byTermination)
+}
+
 // OnNode returns the pods or the volume attachments of a node. For any other resource it returns nothing.
 func (c Cache[T]) OnNode(ctx context.Context, node string) ([]T, error) {
 	return c.indexed(ctx, byNode, node)

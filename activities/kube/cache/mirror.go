@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	byController = "controller"
-	byNode       = "node"
+	byController  = "controller"
+	byNode        = "node"
+	byTermination = "terminating"
 
 	// lagTimeout is how long a watch may take to show a write before it is taken for stuck.
 	lagTimeout = 10 * time.Second
@@ -50,10 +51,12 @@ type mirror struct {
 	observers map[*observer]struct{}
 }
 
+var indexers = toolscache.Indexers{byController: controllerOf, byNode: nodeOf, byTermination: terminationOf}
+
 func newMirror(scope Scope, selector labels.Selector, stop context.CancelFunc) *mirror {
 	return &mirror{
 		scope: scope, selector: selector, stop: stop, trimmer: newTrimmer(), relist: make(chan struct{}, 1),
-		store:    toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{byController: controllerOf, byNode: nodeOf}),
+		store:    toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexers),
 		extracts: map[extract]any{},
 		removals: map[types.UID]string{}, usedAt: time.Now(), changed: make(chan struct{}), observers: map[*observer]struct{}{},
 	}
@@ -62,6 +65,14 @@ func newMirror(scope Scope, selector labels.Selector, stop context.CancelFunc) *
 func controllerOf(item any) ([]string, error) {
 	if owner := metav1.GetControllerOfNoCopy(item.(Object)); owner != nil {
 		return []string{string(owner.UID)}, nil
+	}
+	return nil, nil
+}
+
+// terminationOf files every terminating object under the index's own name.
+func terminationOf(item any) ([]string, error) {
+	if item.(Object).GetDeletionTimestamp() != nil {
+		return []string{byTermination}, nil
 	}
 	return nil, nil
 }
