@@ -45,7 +45,7 @@ test-real: ## Install what they need, then run the tests on real kubelets and co
 	@test "$$(id -u)" = 0 || { echo 'A kubelet needs root. Run: sudo -E env PATH="$$PATH" make test-real' >&2; exit 1; }
 	@test -n '$(REAL_PACKAGES)' || { echo 'No test matches RUN.' >&2; exit 1; }
 	$(MAKE) build
-	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags realnodes $(TESTFLAGS) -p 1 -run '$(RUN)' $(REAL_PACKAGES)
+	STAGGER_TEST_BINARY='$(CURDIR)/bin/stagger' go test -count=1 -tags realnodes $(TESTFLAGS) -p 1 -timeout 1h -run '$(RUN)' $(REAL_PACKAGES)
 
 # Each checkout has a lint cache of its own. A shared one replays findings under the paths of the checkout that filled it,
 # and once that is gone the linter can't read the comments that exempt them.
