@@ -106,6 +106,9 @@ func ForTests() []Bundle {
 		Helm3(),
 		Kubectl(),
 		Compose(),
+		Nginx(),
+		UIServer(),
+		Lsof(),
 	}
 }
 

@@ -30,6 +30,9 @@ settings:
 # A Secret with the key `kubeconfig`, for other clusters.
 kubeconfigSecret: ""
 
+# A Secret with the key `keys`, which is the key file that encrypts payloads. A change to it needs no restart.
+encryptionSecret: ""
+
 # Installs only the service account and its rights, in a cluster that workers elsewhere roll.
 rbacOnly: false
 

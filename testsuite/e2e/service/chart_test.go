@@ -100,7 +100,7 @@ func TestTheAPIServerAcceptsTheChartWithEverythingSwitchedOn(t *testing.T) {
 		"rbac.canary=true,rbac.vitess=true,rbac.nodePools=true,rbac.clusterAPI=true,rbac.karpenter=true,rbac.migrate=true",
 		"rbac.aws=true,rbac.jobNamespaces={default},rbac.systems.default.secrets={a,b},rbac.systems.default.exec=true",
 		"temporal.tls.enabled=true,temporal.tls.serverName=t,temporal.tls.clientSecret=a,temporal.tls.caSecret=b,temporal.apiKeySecret=c",
-		"kubeconfigSecret=d,extraEnv[0].name=X,extraEnv[0].value=x,podLabels.team=db",
+		"kubeconfigSecret=d,encryptionSecret=k,extraEnv[0].name=X,extraEnv[0].value=x,podLabels.team=db",
 		"extraVolumes[0].name=e,extraVolumes[0].secret.secretName=e,extraVolumeMounts[0].name=e,extraVolumeMounts[0].mountPath=/run/e")
 	container := workers[0].Spec.Containers[0]
 	var mounts []string
@@ -112,6 +112,7 @@ func TestTheAPIServerAcceptsTheChartWithEverythingSwitchedOn(t *testing.T) {
 			assert.Contains(t, mounts, filepath.Dir(variable.Value), variable.Name)
 		}
 	}
+	assert.Contains(t, container.Env, corev1.EnvVar{Name: "STAGGER_ENCRYPTION_KEY_FILE", Value: "/etc/stagger/encryption/keys"})
 	assert.Contains(t, mounts, "/run/e")
 	assert.Contains(t, container.Env, corev1.EnvVar{Name: "TMPDIR", Value: "/dev/shm"}, "the root file system is read-only")
 }

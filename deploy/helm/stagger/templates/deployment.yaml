@@ -75,6 +75,9 @@ spec:
             {{- if .Values.kubeconfigSecret }}
             - {name: KUBECONFIG, value: /etc/stagger/clusters/kubeconfig}
             {{- end }}
+            {{- if .Values.encryptionSecret }}
+            - {name: STAGGER_ENCRYPTION_KEY_FILE, value: /etc/stagger/encryption/keys}
+            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
@@ -94,7 +97,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- $secrets := dict "temporal-client" $temporal.tls.clientSecret "temporal-ca" $temporal.tls.caSecret "clusters" .Values.kubeconfigSecret }}
+          {{- $secrets := dict "temporal-client" $temporal.tls.clientSecret "temporal-ca" $temporal.tls.caSecret "clusters" .Values.kubeconfigSecret "encryption" .Values.encryptionSecret }}
           volumeMounts:
             - {name: settings, mountPath: /etc/stagger/settings, readOnly: true}
             {{- range $volume, $secret := $secrets }}
