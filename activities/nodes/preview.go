@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/room"
@@ -42,8 +44,26 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 	if err := s.inspectRoom(ctx, &preview); err != nil {
 		return preview, err
 	}
+	if err := s.drain.InspectLocalVolumes(ctx, s.nodesToGiveUp(), &preview); err != nil {
+		return preview, err
+	}
 	err = s.drain.Inspect(ctx, due, &preview)
 	return preview, err
+}
+
+// nodesToGiveUp returns the nodes whose machines the tier has yet to end, and their disks with them.
+func (v *view) nodesToGiveUp() (nodes []*corev1.Node) {
+	for _, g := range v.groups {
+		if g.Mode.KeepsNode() || g.Destination.OldNodesStay {
+			continue
+		}
+		for _, u := range g.units {
+			if u.due && !u.asked() && u.Node != nil {
+				nodes = append(nodes, u.Node)
+			}
+		}
+	}
+	return nodes
 }
 
 // inspectRoom adds to a preview the pods that could find no room, in the groups that follow demand.

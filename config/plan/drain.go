@@ -20,6 +20,8 @@ type Drain struct {
 type Overrides struct {
 	// DeleteEmptyDirData allows evicting pods that have an emptyDir volume.
 	DeleteEmptyDirData bool `json:"deleteEmptyDirData,omitempty"`
+	// DeleteLocalVolumeData allows giving up a machine on which a pod has a persistent volume.
+	DeleteLocalVolumeData bool `json:"deleteLocalVolumeData,omitempty"`
 	// DeleteUnmanagedPods allows evicting pods that no controller would replace.
 	DeleteUnmanagedPods bool `json:"deleteUnmanagedPods,omitempty"`
 	// IgnoreDisruptionBudgets deletes pods in place of evicting them.

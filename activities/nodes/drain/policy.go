@@ -68,6 +68,7 @@ func (p policy) allows(pod *corev1.Pod) plan.Overrides {
 			continue
 		}
 		all.DeleteEmptyDirData = all.DeleteEmptyDirData || e.DeleteEmptyDirData
+		all.DeleteLocalVolumeData = all.DeleteLocalVolumeData || e.DeleteLocalVolumeData
 		all.DeleteUnmanagedPods = all.DeleteUnmanagedPods || e.DeleteUnmanagedPods
 		all.IgnoreDisruptionBudgets = all.IgnoreDisruptionBudgets || e.IgnoreDisruptionBudgets
 		all.WaitForZeroBudgets = all.WaitForZeroBudgets || e.WaitForZeroBudgets
@@ -82,6 +83,7 @@ func (p policy) allows(pod *corev1.Pod) plan.Overrides {
 // The names of the overrides in a plan.
 const (
 	deleteEmptyDirData      = "deleteEmptyDirData"
+	deleteLocalVolumeData   = "deleteLocalVolumeData"
 	deleteUnmanagedPods     = "deleteUnmanagedPods"
 	ignoreDisruptionBudgets = "ignoreDisruptionBudgets"
 	waitForZeroBudgets      = "waitForZeroBudgets"

@@ -17,6 +17,7 @@ import (
 
 	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/nodes/drain"
 	"stagger.dev/stagger/activities/nodes/pool"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
@@ -111,7 +112,7 @@ func (r *Room) wholeTenants(ctx context.Context, node string, wanted []types.UID
 }
 
 func (r *Room) create(ctx context.Context, demand Demand, tenant *corev1.Pod, options metav1.CreateOptions) error {
-	volumes, err := r.anchoredVolumes(ctx, tenant)
+	volumes, err := drain.AnchoredVolumes(ctx, r.cluster, tenant)
 	if err != nil {
 		return err
 	}

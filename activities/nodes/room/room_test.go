@@ -186,7 +186,7 @@ func TestThePreflightRefusesAPodThatCouldNeverMove(t *testing.T) {
 		"one in a zone that is not":               {unserved, nil, boundTo(zone, "a"), "is bound to zone a, which the new nodes don't serve", ""},
 		"no volume in such a zone":                {unserved, nil, nil, "", "its pods go to other zones"},
 		"a local volume on a node that stays":     {served, nil, boundTo(corev1.LabelHostname, "old"), "only node old can reach", ""},
-		"one on a node that goes":                 {pool.Destination{Selector: newPool}, nil, boundTo(corev1.LabelHostname, "old"), "", "goes with node old"},
+		"one on a node that goes is the drain's":  {pool.Destination{Selector: newPool}, nil, boundTo(corev1.LabelHostname, "old"), "", ""},
 		"a pod that selects the old pool":         {served, labels.Set{"pool": "old"}, nil, "selects nodes with pool=old", ""},
 	} {
 		var preview rollout.Preview

@@ -83,11 +83,8 @@ func TestAZoneWithBoundVolumesThatTheNewPoolDoesNotServeIsRefused(t *testing.T) 
 	r := newRig(t)
 	cloud := r.managed()
 	r.pool(cloud, "p", "a", "b")
-	r.volumeIn("data", "b")
-	r.deploy(sandbox.StatefulSet("db", 1, r.here(), sandbox.Template(func(template *corev1.PodTemplateSpec) {
-		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
-		template.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
-	})))
+	r.volumeIn("data", zone, "b")
+	r.deploy(sandbox.StatefulSet("db", 1, r.here(), claiming("data")))
 	cloud.Provision(clouds.Pool{Name: "p", Zones: []string{"a"}})
 	assert.Contains(t, r.refused(), "/db-0 is bound to zone b, which the new nodes don't serve")
 
@@ -95,19 +92,26 @@ func TestAZoneWithBoundVolumesThatTheNewPoolDoesNotServeIsRefused(t *testing.T) 
 	r.Start("plan", r.plan()).RequireExit(0)
 }
 
-// volumeIn creates a claim that is bound to a volume of one zone.
-func (r *rig) volumeIn(name, inZone string) {
+func claiming(name string) sandbox.Option {
+	return sandbox.Template(func(template *corev1.PodTemplateSpec) {
+		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}
+		template.Spec.Volumes = []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+	})
+}
+
+// volumeIn creates a claim that is bound to a volume which only the nodes with a label can reach.
+func (r *rig) volumeIn(name, label, value string) {
 	ctx, core := r.t.Context(), r.Cluster.Client.CoreV1()
 	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	zoned := corev1.NodeSelectorRequirement{Key: zone, Operator: corev1.NodeSelectorOpIn, Values: []string{inZone}}
+	reach := corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}
 	volume, err := core.PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: r.Namespace + "-" + name},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity: size, AccessModes: modes, ClaimRef: &corev1.ObjectReference{Namespace: r.Namespace, Name: name},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
-				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{zoned}}},
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{reach}}},
 			}},
 		},
 	}, metav1.CreateOptions{})
