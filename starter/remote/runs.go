@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -18,6 +19,9 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// errNotARollout says that a workflow of another type has the name.
+var errNotARollout = errors.New("not a rollout")
+
 // Run is what Temporal knows of a rollout with no worker.
 type Run struct {
 	Name string `json:"name"`
@@ -29,6 +33,9 @@ type Run struct {
 	TaskQueue      string    `json:"-"`
 	IdempotencyKey string    `json:"-"`
 	Open           bool      `json:"-"`
+
+	// events is the length of the run's history.
+	events int64
 }
 
 // Refused reports whether the rollout ended before it changed anything, without completing.
@@ -40,8 +47,8 @@ func runOf(info *workflow.WorkflowExecutionInfo) Run {
 	run := Run{
 		Name: info.GetExecution().GetWorkflowId(), ID: info.GetExecution().GetRunId(), TaskQueue: info.GetTaskQueue(),
 		Summary:   rollout.Summary{State: rollout.Running, Reason: "waiting for a worker"},
-		StartedAt: info.GetStartTime().AsTime(),
-		Open:      status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
+		StartedAt: info.GetStartTime().AsTime(), events: info.GetHistoryLength(),
+		Open: status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
 	}
 	if plan, ok := Autorolled(run.Name); ok {
 		run.Reason = "runs " + plan + " whenever its targets have a pending change"
@@ -81,7 +88,7 @@ func (c *Client) describe(ctx context.Context, name, runID string) (Run, error) 
 	}
 	info := description.GetWorkflowExecutionInfo()
 	if kind := info.GetType().GetName(); kind != workflowType(name) {
-		return Run{}, fmt.Errorf("the workflow %s in %s is a %s, not a rollout: use another name", name, c.Name, kind)
+		return Run{}, fmt.Errorf("the workflow %s in %s is a %s, %w: use another name", name, c.Name, kind, errNotARollout)
 	}
 	run := runOf(info)
 	run.TaskQueue = description.GetExecutionConfig().GetTaskQueue().GetName()
@@ -98,6 +105,9 @@ func (c *Client) Find(ctx context.Context, latest Run, matches func(Run) bool) (
 		if err == nil && run.Open && run.ID != latest.ID {
 			// The list lags: it has yet to hear that this run has closed, and with what memo.
 			run, err = c.describe(ctx, run.Name, run.ID)
+		}
+		if isStaleRow(err) {
+			continue
 		}
 		if err != nil {
 			return run, false, err
@@ -120,6 +130,8 @@ func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 			run, err = c.Latest(ctx, run.Name)
 		}
 		switch {
+		case isStaleRow(err):
+			continue
 		case err != nil:
 			return nil, err
 		case seen[run.Name]:
@@ -136,6 +148,10 @@ func (c *Client) List(ctx context.Context, closedLimit int) ([]Run, error) {
 	}
 	return slices.Concat(open, closed), nil
 }
+
+// isStaleRow reports whether a listed run could not be described because it is gone. Temporal's list may keep a row for long after
+// the workflow has been deleted, and another workflow may have its ID by then.
+func isStaleRow(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, errNotARollout) }
 
 // The filters of a search.
 const (
