@@ -37,6 +37,8 @@ type Control struct {
 // Verdict answers a control that was sent as an update and accepted. A refused update fails with the reason.
 type Verdict struct {
 	Message string `json:"message"`
+	// Repeats is set if a replacement's idempotency key was used up, so that nothing was replaced. It says how that rollout closed.
+	Repeats State `json:"repeats,omitempty"`
 }
 
 // ControlRecord is one entry of the audit trail.

@@ -131,6 +131,10 @@ func (c *connection) replace(ctx context.Context, run remote.Run, file planFile,
 	if err != nil {
 		return exitIfUnsure(ctx, run.Name, err)
 	}
+	if ended := verdict.Repeats; ended != "" {
+		code := exitCode(rollout.Status{State: ended}, rollout.Completed)
+		return exit{code, fmt.Sprintf("%s ended as %s: %s. The open rollout of that name goes on.", run.Name, ended, verdict.Message)}
+	}
 	c.notice("%s: %s.", run.Name, verdict.Message)
 	return nil
 }

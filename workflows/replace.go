@@ -63,6 +63,13 @@ func (r *replacer) replace(ctx workflow.Context, replacement rollout.Replacement
 	if next.refused() {
 		return rollout.Verdict{}, errors.New(strings.Join(next.Problems, "\n"))
 	}
+	earlier, err := earlierRunOf(ctx, r.state.Owner, &next.planRun, replacement.IdempotencyKey)
+	if err != nil {
+		return rollout.Verdict{}, err
+	}
+	if earlier != nil {
+		return rollout.Verdict{Message: alreadyRun(earlier), Repeats: earlier.State}, nil
+	}
 	until(ctx, func() bool { return r.state.replacement == nil || r.state.ending() })
 	if r.steering.stops != stopsBefore {
 		return rollout.Verdict{}, errors.New(

@@ -86,7 +86,7 @@ func (s *steering) giveWay(ctx workflow.Context, why string) {
 
 // endingOf says how a rollout closes, for its records. It is nil if they are to stay as they are.
 func endingOf(ctx workflow.Context, state *rolloutState) *rollout.Ending {
-	if !state.Owner.Runner.Known() || state.Arrival != nil || state.refused() {
+	if state.Arrival != nil || state.refused() {
 		return nil
 	}
 	ending := &rollout.Ending{State: state.outcome, PlanDigest: state.Digest, At: workflow.Now(ctx)}

@@ -130,7 +130,7 @@ func endReason(state *rolloutState) string {
 	case state.refused():
 		return "refused, with nothing changed: " + rollout.Enumerate(state.Problems, 1)
 	case state.repeats != nil:
-		return "already run with this idempotency key, until " + state.repeats.At.UTC().Format("2 Jan 2006 15:04 MST") + "; nothing is started"
+		return alreadyRun(state.repeats)
 	case state.outcome == rollout.Aborted:
 		return "aborted " + state.Why
 	case state.outcome == rollout.RolledBack && len(state.Left) > 0:

@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -120,22 +119,13 @@ func (t *takeover) showWait(ctx workflow.Context, cluster *clusterRun, waitsFor 
 
 // reportKey ends the rollout if a cluster knows its idempotency key, and reports whether one does.
 func (t *takeover) reportKey(ctx workflow.Context, found []recollection) bool {
-	var keyed *rollout.Ending
-	for _, r := range found {
-		if r.Keyed == nil {
-			continue
-		}
-		if keyed == nil || r.Keyed.At.After(keyed.At) {
-			keyed = r.Keyed
-		}
-	}
+	keyed := keyedEnding(found)
 	state := t.state
 	switch {
 	case keyed == nil:
 		return false
 	case keyed.PlanDigest != state.Digest:
-		t.refuse(fmt.Sprintf("%s has already run with the idempotency key %q, and with another plan: use a new key",
-			state.Owner.Name, memo[string](ctx, rollout.MemoIdempotencyKey)))
+		t.refuse(keyOfAnotherPlan(state.Owner.Name, memo[string](ctx, rollout.MemoIdempotencyKey)))
 	default:
 		state.planRun = planRun{Digest: state.Digest}
 		state.Arrival, state.repeats, state.outcome = nil, keyed, keyed.State
