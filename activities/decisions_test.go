@@ -59,6 +59,16 @@ func TestAWaitForALockEndsOnlyWithNews(t *testing.T) {
 	}
 }
 
+func TestAWaitForALockEndsAtItsLimitAndOneThatOnlyWaitsClaimsNoLock(t *testing.T) {
+	limited := rollout.LockRequest{Known: "rival", Limit: time.Minute}
+	_, news := lockAnswer(limited, "rival", nil, time.Minute-time.Second)
+	assert.False(t, news)
+	_, news = lockAnswer(limited, "rival", nil, time.Minute)
+	assert.True(t, news)
+	locked, _ := lockAnswer(rollout.LockRequest{Known: "rival", OnlyWait: true}, "", nil, 0)
+	assert.Equal(t, rollout.Locked{Free: true}, locked)
+}
+
 func TestALookBackJudgesACheckup(t *testing.T) {
 	down := rollout.Ailment{Unit: "web", Object: rollout.Object{Name: "web-1"}, WaitsFor: "web-1 to be ready"}
 	hopeless := down

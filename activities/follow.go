@@ -38,7 +38,7 @@ func follow(ctx context.Context, request rollout.FollowRequest) (rollout.Overvie
 		}
 		queried = run
 		overview, err := overviewOf(ctx, temporalClient, run)
-		if err != nil || overview.Digest() != request.Known {
+		if err != nil || overview.Digest() != request.Known || overview.Idle != request.Idle {
 			return overview, err
 		}
 	}

@@ -42,12 +42,14 @@ func lockAnswer(request rollout.LockRequest, waitsFor string, err error, watched
 		return locked, locked.Failure != nil || request.Known == "" || watched >= outageSlice
 	case waitsFor != "":
 		locked.Blocker = &rollout.Blocker{WaitsFor: waitsFor, Patient: true}
-		return locked, waitsFor != request.Known
+		limitReached := request.Limit > 0 && watched >= request.Limit
+		return locked, waitsFor != request.Known || limitReached
 	}
+	locked.Free = request.OnlyWait
 	return locked, true
 }
 
-// tryLock returns what it would have to wait for, or "" if it has the locks.
+// tryLock returns what it would have to wait for, or "" if it has the locks or, under OnlyWait, could take them.
 func (a *Activities) tryLock(ctx context.Context, request rollout.LockRequest) (_ string, err error) {
 	defer contain.Panic(&err)
 	ctx, err = a.Locks.Fence(ctx, request.Owner, request.Cluster)
@@ -57,6 +59,9 @@ func (a *Activities) tryLock(ctx context.Context, request rollout.LockRequest) (
 	targets, err := a.targets(ctx, request.Request)
 	if err != nil {
 		return "", err
+	}
+	if request.OnlyWait {
+		return a.Locks.TargetsWait(ctx, request.Owner, request.Cluster, targets, request.Others)
 	}
 	return a.Locks.TryTargets(ctx, request.Owner, request.Cluster, targets, request.Others)
 }

@@ -3,8 +3,10 @@ package activities
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 
 	"stagger.dev/stagger/activities/kube/cache"
 	"stagger.dev/stagger/rollout"
@@ -15,6 +17,7 @@ func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest
 	// A cloud's pools can't be watched.
 	const recheck, shortestRest = 30 * time.Second, time.Second
 	ctx, changed := cache.Observe(ctx)
+	pulse := pulseOf(ctx)
 	for {
 		began := time.Now()
 		reading, err := a.read(ctx, request)
@@ -22,11 +25,9 @@ func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest
 			return nil, err
 		}
 		if err != nil {
-			// No other error is permanent here. The engine retries for as long as the Autoroll lives, and the web UI shows
-			// the last one.
-			return nil, cmp.Or(ctx.Err(), errors.New(err.Error()))
+			return nil, cmp.Or(ctx.Err(), tryAgain(ctx, err))
 		}
-		if !request.Wait || reading.News(request.Known) {
+		if !request.Wait || reading.News(request.Known) || a.shouldBeIdle(ctx, request, pulse.elapsed()) {
 			return reading, nil
 		}
 		// A revision costs a preview, and a cluster that is being rolled changes all the time.
@@ -36,6 +37,30 @@ func (a *Activities) pending(ctx context.Context, request rollout.PendingRequest
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// tryAgain makes an error one that is retried for as long as the Autoroll lives. The web UI shows the last. Each attempt is billed
+// like a heartbeat, so those of an idle activity become as rare.
+func tryAgain(ctx context.Context, err error) error {
+	var options temporal.ApplicationErrorOptions
+	if isIdle(ctx) {
+		options.NextRetryDelay = idleRetryDelay(activity.GetInfo(ctx).Attempt)
+	}
+	return temporal.NewApplicationErrorWithOptions(err.Error(), "", options)
+}
+
+func idleRetryDelay(attempt int32) time.Duration {
+	return min(time.Duration(attempt)*time.Second, rollout.IdleHeartbeat)
+}
+
+// shouldBeIdle reports whether a wait with no rollout open has long been sending frequent heartbeats to a Temporal service. An Autoroll
+// of release 4a7444d asked for those, and might wait for months. Ending the wait begins its next round, which is idle.
+func (a *Activities) shouldBeIdle(ctx context.Context, request rollout.PendingRequest, watched time.Duration) bool {
+	if request.Rolling || isIdle(ctx) || watched < rollout.IdleHeartbeat {
+		return false
+	}
+	installation, err := a.Installation(ctx)
+	return err == nil && installation.Runner.Hosting == rollout.Service
 }
 
 // read brings the revisions that the Autoroll knows up to date.

@@ -9,6 +9,7 @@ import (
 
 	"stagger.dev/stagger/activities/contain"
 	"stagger.dev/stagger/activities/stopwatch"
+	"stagger.dev/stagger/rollout"
 )
 
 // pulse heartbeats for an activity, and measures the time in which its process really ran.
@@ -27,7 +28,11 @@ func withPulse(ctx context.Context, run func(context.Context) error) error {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	p := new(pulse)
+	due := heartbeatsDue(isIdle(ctx), time.Now())
 	p.watch = stopwatch.Start(func() {
+		if !due(time.Now()) {
+			return
+		}
 		err := contain.Call(func() error {
 			activity.RecordHeartbeat(ctx, p.details())
 			return nil
@@ -43,6 +48,19 @@ func withPulse(ctx context.Context, run func(context.Context) error) error {
 		return cause
 	}
 	return err
+}
+
+// heartbeatsDue returns a function that says, at each tick, whether to send a heartbeat. The SDK keeps those of an activity that is
+// not idle to one a second.
+func heartbeatsDue(idle bool, last time.Time) func(now time.Time) bool {
+	return func(now time.Time) bool {
+		// The monotonic clock stands still while a machine sleeps, so the wall clock is asked as well.
+		if idle && max(now.Sub(last), now.Round(0).Sub(last.Round(0))) < rollout.IdleHeartbeat {
+			return false
+		}
+		last = now
+		return true
+	}
 }
 
 // confirmIfLate closes this race: Temporal hands a task to the open poll of a frozen worker and times it out, the

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -20,24 +21,25 @@ type handler[Request, Result any] func(context.Context, Request) (Result, error)
 
 // Register adds every activity to a worker.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
+	ends := new(knownEnds)
 	register(registry, rollout.ActivityLoad, a.load)
 	register(registry, rollout.ActivityPreflight, a.Preflight)
-	register(registry, rollout.ActivityLock, untilStop(a.lock))
+	register(registry, rollout.ActivityLock, whileWanted(ends, a.lock))
 	register(registry, rollout.ActivitySurvey, untilStop(a.survey))
 	register(registry, rollout.ActivityStart, a.start)
-	register(registry, rollout.ActivityAwait, untilStop(a.await))
-	register(registry, rollout.ActivityLookBack, untilStop(a.lookBack))
+	register(registry, rollout.ActivityAwait, whileWanted(ends, a.await))
+	register(registry, rollout.ActivityLookBack, whileWanted(ends, a.lookBack))
 	register(registry, rollout.ActivityRelease, a.release)
 	register(registry, rollout.ActivityCleanup, a.cleanup)
 	register(registry, rollout.ActivityIrreversible, untilStop(a.irreversible))
 	register(registry, rollout.ActivityUnlock, a.unlock)
-	register(registry, rollout.ActivityRecall, untilStop(a.recall))
+	register(registry, rollout.ActivityRecall, whileWanted(ends, a.recall))
 	register(registry, rollout.ActivityTakeOver, a.Locks.TakeOver)
 	register(registry, rollout.ActivityAttend, untilStop(a.attend))
 	register(registry, rollout.ActivityLocate, a.locate)
-	register(registry, rollout.ActivityCheck, untilStop(a.check))
-	register(registry, rollout.ActivityPending, untilStop(a.pending))
-	register(registry, rollout.ActivityFollow, untilStop(follow))
+	register(registry, rollout.ActivityCheck, whileWanted(ends, a.check))
+	register(registry, rollout.ActivityPending, whileWanted(ends, a.pending))
+	register(registry, rollout.ActivityFollow, whileWanted(ends, follow))
 	register(registry, rollout.ActivityRenew, untilStop(renew))
 	register(registry, rollout.ActivityNotify, a.notify)
 }
@@ -88,13 +90,28 @@ func untilStop[Request, Result any](run handler[Request, Result]) handler[Reques
 		waiting, cancel := cancelOn(ctx, activity.GetWorkerStopChannel(ctx))
 		defer cancel()
 		result, err := run(waiting, request)
-		if waiting.Err() != nil && ctx.Err() == nil {
+		switch {
+		case ctx.Err() != nil && errors.Is(err, context.Canceled):
+			// A watch is cancelled whenever a rollout goes on or turns idle, which must not be logged as an error.
+			err = temporal.NewApplicationErrorWithOptions("the wait has been cancelled", "", temporal.ApplicationErrorOptions{
+				Cause: err, Category: temporal.ApplicationErrorCategoryBenign,
+			})
+		case waiting.Err() != nil && ctx.Err() == nil:
 			err = temporal.NewApplicationErrorWithOptions("the worker is stopping", "Handover", temporal.ApplicationErrorOptions{
-				NextRetryDelay: time.Millisecond, Category: temporal.ApplicationErrorCategoryBenign,
+				NextRetryDelay: handoverDelay(ctx), Category: temporal.ApplicationErrorCategoryBenign,
 			})
 		}
 		return result, err
 	}
+}
+
+// handoverDelay is how long Temporal waits before it offers a wait to another worker. An idle one leaves time for this worker's polls
+// to end, since a task that one of them swallowed would be missed only at the long heartbeat timeout.
+func handoverDelay(ctx context.Context) time.Duration {
+	if isIdle(ctx) {
+		return time.Second
+	}
+	return time.Millisecond
 }
 
 // cancelOn returns a context that also ends when a channel is closed. The function that it returns must be called.

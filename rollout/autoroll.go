@@ -30,8 +30,9 @@ type FollowRequest struct {
 	// ID and Run are those of an earlier Overview. Without them, the latest rollout of the name is meant.
 	ID  string `json:"id,omitempty"`
 	Run string `json:"run,omitempty"`
-	// Known, if set, makes the activity wait for an Overview with another Digest.
+	// Known, if set, makes the activity wait for an Overview with another Digest, or another Idle.
 	Known string `json:"known,omitempty"`
+	Idle  bool   `json:"idle,omitempty"`
 }
 
 // Overview is what an Autoroll needs to know of a rollout. The zero value says that there is none.
@@ -53,6 +54,8 @@ type Overview struct {
 	// Halted says that it has halted, and Superseded is the cause if that is a newer change.
 	Halted     bool   `json:"halted,omitempty"`
 	Superseded string `json:"superseded,omitempty"`
+	// Idle says that it has been standing still, so that the Autoroll's waits may be idle too.
+	Idle bool `json:"idle,omitempty"`
 
 	// Outcome and Reason are set once the rollout has ended, unless it was terminated.
 	Outcome State  `json:"outcome,omitempty"`
@@ -67,6 +70,7 @@ type Overview struct {
 func (o Overview) Digest() string {
 	o.Run = ""
 	o.Changed = false
+	o.Idle = false
 	return shortDigest(o)
 }
 

@@ -86,12 +86,18 @@ type LockRequest struct {
 	Others []Cluster `json:"others,omitempty"`
 	// Known is the wait already reported. The activity returns when it has the locks or waits for something else.
 	Known string `json:"known,omitempty"`
+	// Limit ends the wait after this much watching. Zero means none.
+	Limit time.Duration `json:"limit,omitempty"`
+	// OnlyWait takes no lock, so that a workflow need not wait for the activity that it has cancelled.
+	OnlyWait bool `json:"onlyWait,omitempty"`
 }
 
 // Locked answers a LockRequest. With no field set, the locks are held.
 type Locked struct {
 	Blocker *Blocker `json:"blocker,omitempty"`
 	Failure *Failure `json:"failure,omitempty"`
+	// Free says, under OnlyWait, that nothing is in the way any more.
+	Free bool `json:"free,omitempty"`
 	// Watched is how long the activity waited.
 	Watched time.Duration `json:"watched,omitempty"`
 }

@@ -15,6 +15,9 @@ type CheckRequest struct {
 	Check   plan.Check `json:"check"`
 	// Throughout marks a `during` check, which can fail but never passes.
 	Throughout bool `json:"throughout,omitempty"`
+	// Idle has a steady check sampled until it is steady no more, and Once asks for one sample, at once.
+	Idle bool `json:"idle,omitempty"`
+	Once bool `json:"once,omitempty"`
 	// Since is when the hold began. A sample that was taken earlier doesn't count.
 	Since time.Time `json:"since"`
 	// Change is what the check is to judge. It is zero while the rollout has not begun in the cluster.
@@ -55,4 +58,6 @@ type Checked struct {
 	State   CheckState `json:"state,omitzero"`
 	Passed  bool       `json:"passed,omitempty"`
 	Failure *Failure   `json:"failure,omitempty"`
+	// Steady says that a `during` check is good, and has used up none of its timeout.
+	Steady bool `json:"steady,omitempty"`
 }

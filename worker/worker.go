@@ -58,6 +58,7 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 		LocalActivityWorkerOnly: options.QueriesOnly,
 		DisableEagerActivities:  options.QueriesOnly,
 		// These two keep failover short: a dead worker's workflow tasks move on, and cancellation arrives, within a second.
+		// An idle activity spaces its heartbeats out itself.
 		StickyScheduleToStartTimeout: time.Second,
 		MaxHeartbeatThrottleInterval: time.Second,
 		// This gives the normal queue and the sticky queue pollers of their own. The default pollers serve both, and all turn to a

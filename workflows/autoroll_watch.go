@@ -10,13 +10,21 @@ import (
 )
 
 // The activities here write nothing. They are called as if they did, so that a run ends only after them: the worker logs
-// an error for each one that outlives its run.
+// an error for each one that outlives its run. An idle one is not waited for, since its worker may be dead, and it ends quietly.
+
+// idle reports whether nothing is moving that the Autoroll has to keep up with.
+func (a *autoroll) idle() bool {
+	nothingMoves := !a.latest.Open || a.latest.Idle
+	return nothingMoves && mayIdle(a.loaded.Runner)
+}
 
 // follow returns the overview of the Autoroll's rollout, once that has another digest than known.
 func (a *autoroll) follow(ctx workflow.Context, known string) (rollout.Overview, error) {
 	name := a.loaded.Plan.Name
-	follow := call{activity: rollout.ActivityFollow, summary: "Follow the rollout " + name, writes: true}
-	overview, err := execute[rollout.Overview](ctx, follow, rollout.FollowRequest{Name: name, ID: a.Following, Run: a.Run, Known: known})
+	idle := known != "" && a.idle()
+	follow := call{activity: rollout.ActivityFollow, summary: "Follow the rollout " + name, writes: !idle, idle: idle}
+	request := rollout.FollowRequest{Name: name, ID: a.Following, Run: a.Run, Known: known, Idle: a.latest.Idle}
+	overview, err := execute[rollout.Overview](ctx, follow, request)
 	a.stopOnFault(err)
 	return overview, err
 }
@@ -90,7 +98,9 @@ func (a *autoroll) readCluster(ctx workflow.Context, itinerary rollout.Itinerary
 		activity: rollout.ActivityPending,
 		summary:  "Look for a pending change in " + cluster.Name,
 		cluster:  cluster,
-		writes:   true,
+		writes:   !a.idle(),
+		idle:     a.idle(),
+		optional: awaitNews,
 	}, rollout.PendingRequest{
 		PreflightRequest: rollout.PreflightRequest{Owner: owner, Cluster: cluster, Tiers: a.loaded.TiersOf(itinerary), Began: workflow.Now(ctx)},
 		Wait:             awaitNews,

@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// heartbeatTimeout is how long a killed worker goes unnoticed.
+	// heartbeatTimeout is how long a killed worker goes unnoticed, unless the call is idle.
 	heartbeatTimeout = 5 * time.Second
+	// optionalQueueTimeout takes the place of queueTimeout for an idle call that would only be made again.
+	optionalQueueTimeout = time.Hour
 	// retryInterval is the longest pause between two attempts.
 	retryInterval = 5 * time.Second
 	// queueTimeout is how long a cluster's own task queue may go unserved before the engine says so.
@@ -36,6 +38,10 @@ type call struct {
 	attempts int32
 	// writes makes a cancelled call wait for the activity to end, so that it can't write behind the workflow's back.
 	writes bool
+	// idle asks for few heartbeats. Never set it with writes: a control would wait for as long as a dead worker goes unnoticed.
+	idle bool
+	// optional says that the workflow does nothing about a cluster's missing worker but call again.
+	optional bool
 	// timeout bounds one attempt. Zero means no bound.
 	timeout time.Duration
 	// lapse bounds the wait for a worker.
@@ -73,6 +79,12 @@ func (c call) options() workflow.ActivityOptions {
 	if c.cluster.TaskQueue != "" {
 		options.TaskQueue = c.cluster.TaskQueue
 		options.ScheduleToStartTimeout = queueTimeout
+		if c.idle && c.optional {
+			options.ScheduleToStartTimeout = optionalQueueTimeout
+		}
+	}
+	if c.idle {
+		options.HeartbeatTimeout = rollout.IdleHeartbeatTimeout
 	}
 	if c.lapse > 0 {
 		options.ScheduleToStartTimeout = c.lapse

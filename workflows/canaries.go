@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"stagger.dev/stagger/rollout"
@@ -14,7 +15,10 @@ type canaries struct {
 	state    *rolloutState
 	journal  *journal
 	steering *steering
+	idling   *idling
 	checks   *checks
+	// resent has the monitors that begin anew when the rollout turns idle or wakes.
+	resent taskBudget
 }
 
 // possibleCanaries lists the tiers that may have a canary.
@@ -38,7 +42,7 @@ func (c *canaries) monitor(ctx workflow.Context, at scope) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		monitored := func() bool { return ctx.Err() == nil && tier.Phase == rollout.Partial }
 		for monitored() {
-			failure := awaitCanaryFailure(ctx, "Watch the canary", c.state.requestWithCursor(at))
+			failure := c.awaitFailure(ctx, "Watch the canary", c.state.requestWithCursor(at))
 			if failure != nil && monitored() {
 				// A resume sets the canary up again.
 				tier.aim(tier.Goal)
@@ -85,7 +89,7 @@ func (c *canaries) monitorPaused(ctx workflow.Context, at scope) {
 	for until(ctx, func() bool { return tier.leg == nil && !tier.Cursor.Flying() }) && ctx.Err() == nil {
 		request := c.state.requestWithCursor(at)
 		request.Goal.Withdraw = tier.Phase != rollout.Partial
-		failure := awaitCanaryFailure(ctx, "Watch the paused canary", request)
+		failure := c.awaitFailure(ctx, "Watch the paused canary", request)
 		if failure != nil && ctx.Err() == nil {
 			c.steering.fail(ctx, at, *failure)
 			return
@@ -93,14 +97,23 @@ func (c *canaries) monitorPaused(ctx workflow.Context, at scope) {
 	}
 }
 
-// awaitCanaryFailure runs one monitoring activity. It returns nil if the cluster had no worker to run it.
-func awaitCanaryFailure(ctx workflow.Context, title string, request rollout.Request) *rollout.Failure {
+// awaitFailure runs one monitoring activity. It returns nil if the cluster had no worker to run it, and when the rollout turns idle or
+// wakes.
+func (c *canaries) awaitFailure(ctx workflow.Context, title string, request rollout.Request) *rollout.Failure {
 	request.Monitoring = true
-	sighting, err := execute[rollout.Sighting](ctx, call{
+	watching, stop := c.idling.untilChange(ctx)
+	defer stop()
+	sighting, err := execute[rollout.Sighting](watching, call{
 		activity: rollout.ActivityAwait,
 		summary:  title + " of " + request.Tier.Name + " in " + request.Cluster.Name,
 		cluster:  request.Cluster,
+		idle:     c.state.idle,
+		optional: true,
 	}, rollout.AwaitRequest{Request: request})
+	if temporal.IsCanceledError(err) && ctx.Err() == nil {
+		c.resent.awaitRoom(ctx, len(rollout.Pack(request)))
+		return nil
+	}
 	if err != nil {
 		sighting = blindSighting(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"stagger.dev/stagger/config/plan"
@@ -16,6 +17,7 @@ type checks struct {
 	state    *rolloutState
 	journal  *journal
 	steering *steering
+	idling   *idling
 }
 
 // checkRun is the progress of one check in one cluster.
@@ -81,9 +83,7 @@ func (c *checks) watchThroughout(ctx workflow.Context, site holdSite, during []p
 		for _, cluster := range site.clusters {
 			request := c.request(site, cluster, check)
 			request.Throughout = true
-			workflow.Go(ctx, func(ctx workflow.Context) {
-				c.sample(ctx, scope{cluster, site.at.tier}, request, &checkRun{})
-			})
+			workflow.Go(ctx, func(ctx workflow.Context) { c.watch(ctx, scope{cluster, site.at.tier}, request) })
 		}
 	}
 }
@@ -106,32 +106,83 @@ func (c *checks) request(site holdSite, cluster *clusterRun, check plan.Check) r
 	}
 }
 
-// sample runs a check in slices, so that what it has seen survives an interruption. It reports whether the check passed.
+// sample runs a hold's check in slices, so that what it has seen survives an interruption. It reports whether the check passed.
 func (c *checks) sample(ctx workflow.Context, at scope, request rollout.CheckRequest, run *checkRun) bool {
-	name := checkName(request.Check)
-	slice := call{
-		activity: rollout.ActivityCheck,
-		summary:  "Sample " + name + " in " + request.Cluster.Name,
-		cluster:  request.Cluster,
-		timeout:  10 * time.Minute,
-	}
 	for !run.Passed {
 		request.State = run.State
-		checked, err := execute[rollout.Checked](ctx, slice, request)
+		checked, err := sampleSlice(ctx, request)
 		if ctx.Err() != nil {
 			return false
 		}
-		if err != nil {
-			checked.Failure = &rollout.Failure{Cause: err.Error(), TimedOut: errors.Is(err, errUnserved)}
-		}
-		if checked.Failure != nil {
+		if !c.takeIn(ctx, at, request.Check, checked, err) {
 			run.State = rollout.CheckState{}
-			checked.Failure.Object = cmp.Or(checked.Failure.Object, name)
-			c.steering.fail(ctx, at, *checked.Failure)
 			return false
 		}
 		run.State, run.Passed = checked.State, checked.Passed
-		c.journal.markStale()
 	}
+	return true
+}
+
+// watch runs a `during` check in slices, until it fails or ctx is cancelled. Only a steady check turns idle, since the slice that is
+// cancelled for that has then seen nothing that counts toward a timeout.
+func (c *checks) watch(ctx workflow.Context, at scope, request rollout.CheckRequest) {
+	var steady, owesSample bool
+	owe := func(owes bool) {
+		switch {
+		case owes && !owesSample:
+			c.idling.unsampled++
+		case owesSample && !owes:
+			c.idling.unsampled--
+		}
+		owesSample = owes
+	}
+	defer owe(false)
+	for {
+		request.Idle = steady && c.state.idle
+		request.Once = owesSample && !request.Idle
+		owe(owesSample || request.Idle)
+		slice, stop := ctx, func() {}
+		if steady && !request.Once {
+			slice, stop = c.idling.untilChange(ctx)
+		}
+		checked, err := sampleSlice(slice, request)
+		stop()
+		switch {
+		case ctx.Err() != nil:
+			return
+		case temporal.IsCanceledError(err):
+			continue
+		case !c.takeIn(ctx, at, request.Check, checked, err), checked.Passed:
+			return
+		}
+		owe(false)
+		request.State, steady = checked.State, checked.Steady
+	}
+}
+
+func sampleSlice(ctx workflow.Context, request rollout.CheckRequest) (rollout.Checked, error) {
+	slice := call{
+		activity: rollout.ActivityCheck,
+		summary:  "Sample " + checkName(request.Check) + " in " + request.Cluster.Name,
+		cluster:  request.Cluster,
+		idle:     request.Idle,
+	}
+	if !request.Idle {
+		slice.timeout = 10 * time.Minute
+	}
+	return execute[rollout.Checked](ctx, slice, request)
+}
+
+// takeIn fails the rollout for a slice that has failed, and reports whether the check goes on.
+func (c *checks) takeIn(ctx workflow.Context, at scope, check plan.Check, checked rollout.Checked, err error) bool {
+	if err != nil {
+		checked.Failure = &rollout.Failure{Cause: err.Error(), TimedOut: errors.Is(err, errUnserved)}
+	}
+	if checked.Failure != nil {
+		checked.Failure.Object = cmp.Or(checked.Failure.Object, checkName(check))
+		c.steering.fail(ctx, at, *checked.Failure)
+		return false
+	}
+	c.journal.markStale()
 	return true
 }

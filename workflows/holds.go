@@ -11,11 +11,15 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// maxSoakSlices is how many timers a soak takes at most.
+const maxSoakSlices = 20
+
 // holds waits for a plan's holds: approvals, soaks and checks.
 type holds struct {
 	state    *rolloutState
 	journal  *journal
 	notices  *notices
+	idling   *idling
 	checks   *checks
 	lookBack *lookBack
 }
@@ -80,7 +84,9 @@ func (h *holds) pass(ctx workflow.Context, site holdSite, list []plan.Hold) bool
 
 func (h *holds) passOne(ctx workflow.Context, site holdSite, hold plan.Hold) bool {
 	h.state.holdsAwaited++
+	leave := h.idling.atHold(hold)
 	passed, cause := h.await(ctx, site, hold)
+	leave()
 	h.state.holdsAwaited--
 	if !passed || ctx.Err() != nil {
 		return false
@@ -158,14 +164,14 @@ func (h *holds) awaitCheck(ctx workflow.Context, site holdSite, check plan.Check
 // soak counts only time in which the rollout runs, since only then do its checks watch. It waits in slices, so that a
 // server that was off for days adds one slice at most.
 func (h *holds) soak(ctx workflow.Context, site holdSite, length plan.Duration) bool {
-	const maxSlices, shortestSlice = 20, 5 * time.Second
+	const shortestSlice = 5 * time.Second
 	run, total := site.run, time.Duration(length)
 	h.begin(ctx, site, rollout.HoldStatus{WaitsFor: fmt.Sprintf("a soak of %s", length)})
 	title := summary(fmt.Sprintf("Soak for %s%s", length, holdLocation(*run.Shown)))
 	// The sum is kept here, because a rollback clears the hold under a soak that it interrupts.
 	for soaked := run.Soaked; soaked < total; {
 		began := workflow.Now(ctx)
-		slice := min(total-soaked, max(total/maxSlices, shortestSlice))
+		slice := min(total-soaked, max(total/maxSoakSlices, shortestSlice))
 		run.Shown.Until = began.Add(total - soaked)
 		if !sleep(ctx, slice, title) || ctx.Err() != nil {
 			if run.Shown != nil {

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"time"
+
 	"go.temporal.io/sdk/workflow"
 
 	"stagger.dev/stagger/rollout"
@@ -15,6 +17,9 @@ type leg struct {
 	// untilYield is cancelled when the root asks the leg to yield. Starts don't run under it: they are always seen through.
 	untilYield workflow.Context
 	yields     workflow.ReceiveChannel
+	// waitingSince is when the present wait for people, the calendar or a lock began. idle says that it has been long.
+	waitingSince time.Time
+	idle         bool
 }
 
 // runTier is the Tier workflow. It surveys, starts and awaits moves until it has something to hand to the root.
@@ -52,6 +57,7 @@ func (l *leg) yielding() bool { return l.yields.Len() > 0 || l.untilYield.Err() 
 // advance looks at the cluster once and acts on what it sees. Like the methods that it calls, it reports whether the leg
 // goes on.
 func (l *leg) advance(ctx workflow.Context) bool {
+	l.timeWait(ctx)
 	switch {
 	case l.Finishing:
 		return l.Cursor.Flying() && l.advanceFlights(ctx)
@@ -81,6 +87,31 @@ func (l *leg) advance(ctx workflow.Context) bool {
 		return false
 	}
 	return l.start(ctx, moves)
+}
+
+// timeWait turns the leg idle in a long wait for people, the calendar or a lock. The root's watches may turn idle in that time too,
+// so the next move has to go through the root, which wakes them.
+func (l *leg) timeWait(ctx workflow.Context) {
+	now := workflow.Now(ctx)
+	long := !l.waitingSince.IsZero() && now.Sub(l.waitingSince) >= idleAfter
+	if long {
+		l.Doubted, l.Alone = true, false
+	}
+	l.idle = long && l.Cursor.Patient()
+	switch {
+	case !l.Cursor.Patient() || !mayIdle(l.Request.Owner.Runner):
+		l.waitingSince = time.Time{}
+	case l.waitingSince.IsZero():
+		l.waitingSince = now
+	}
+}
+
+// untilIdle is how long an activity may wait before the leg has to turn idle. It is zero if the leg won't, or has.
+func (l *leg) untilIdle(ctx workflow.Context) time.Duration {
+	if l.idle || l.waitingSince.IsZero() {
+		return 0
+	}
+	return max(idleAfter-workflow.Now(ctx).Sub(l.waitingSince), time.Second)
 }
 
 // advanceFlights is advance for a leg that only starts the next stages of the moves in flight.
@@ -126,6 +157,7 @@ func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
 // mayStartMoves sees to the look back that a new wave needs, as does the end of a wait of any length. That is the root's
 // business, so the leg ends, unless there is only its own tier to look at and that is healthy.
 func (l *leg) mayStartMoves(ctx workflow.Context) bool {
+	l.timeWait(ctx)
 	lookBackDue := l.LooksBack && l.Doubted && len(l.Cursor.Flights) == 0
 	if !lookBackDue {
 		return true

@@ -13,12 +13,19 @@ import (
 
 // lock asks once for the locks on the tier's targets, and counts a wait for them like any other.
 func (l *leg) lock(ctx workflow.Context) bool {
-	request := rollout.LockRequest{Request: l.request(), Others: l.Others, Known: l.Cursor.WaitsFor()}
+	request := rollout.LockRequest{
+		Request: l.request(), Others: l.Others, Known: l.Cursor.WaitsFor(), Limit: l.untilIdle(ctx), OnlyWait: l.idle,
+	}
 	lock := l.call(rollout.ActivityLock, "Lock the targets of "+l.Request.Tier.Name)
-	lock.writes = true
+	lock.writes, lock.idle = !l.idle, l.idle
 	locked, err := execute[rollout.Locked](l.untilYield, lock, request)
 	if l.untilYield.Err() != nil {
 		return false
+	}
+	if locked.Free {
+		// The next call is not idle, and takes them.
+		l.waitingSince = time.Time{}
+		return true
 	}
 	if err == nil && locked.Blocker == nil && locked.Failure == nil {
 		l.Cursor.Locked = true
@@ -49,8 +56,9 @@ func (l *leg) watch(ctx workflow.Context) (sighting rollout.Sighting, goOn bool)
 		request.Shown = l.reporter.shown
 		request.ShowAfter = l.ReportEvery
 		if !l.Finishing {
-			request.Limit = l.Cursor.TimeLeft(l.Request.Tier.Timeout())
+			request.Limit = cmp.Or(l.Cursor.TimeLeft(l.Request.Tier.Timeout()), l.untilIdle(ctx))
 		}
+		watch.idle = l.idle
 	}
 	workflow.SetCurrentDetails(ctx, tierDetails(l.reporter.view()))
 	asked := workflow.Now(ctx)

@@ -17,6 +17,7 @@ type lookBack struct {
 	state      *rolloutState
 	journal    *journal
 	steering   *steering
+	idling     *idling
 	anyLegOpen func() bool
 	sent       taskBudget
 }
@@ -24,6 +25,10 @@ type lookBack struct {
 // confirmAll waits until the watches have seen every doubted cluster healthy.
 func (l *lookBack) confirmAll(ctx workflow.Context) bool {
 	l.state.version.enable(ctx)
+	defer l.idling.keepAwake()()
+	if !l.idling.awaitSamples(ctx) {
+		return false
+	}
 	if !l.state.looksBack() {
 		return true
 	}
@@ -34,6 +39,10 @@ func (l *lookBack) confirmAll(ctx workflow.Context) bool {
 // most a tenth of the others are ailing.
 func (l *lookBack) confirm(ctx workflow.Context, cluster *clusterRun) bool {
 	l.state.version.enable(ctx)
+	defer l.idling.keepAwake()()
+	if !l.idling.awaitSamples(ctx) {
+		return false
+	}
 	if !l.state.looksBack() || cluster.atWork() {
 		return true
 	}
@@ -76,11 +85,12 @@ func (l *lookBack) watch(ctx workflow.Context, cluster *clusterRun) {
 		return wanted && watchable()
 	}
 	for until(ctx, due) && ctx.Err() == nil {
-		confirming := cluster.needsConfirming()
+		confirming, wasIdle := cluster.needsConfirming(), l.state.idle
 		looking, stop := workflow.WithCancel(ctx)
 		stopWhen(looking, stop, func() bool {
 			mustConfirmInstead := cluster.Doubted && !confirming
-			return !watchable() || mustConfirmInstead
+			paceChanges := l.state.idle != wasIdle && !confirming
+			return !watchable() || mustConfirmInstead || paceChanges
 		})
 		l.look(looking, cluster, confirming)
 		stop()
@@ -104,7 +114,9 @@ func (l *lookBack) look(ctx workflow.Context, cluster *clusterRun, confirming bo
 	if !l.sent.awaitRoom(ctx, len(rollout.Pack(request))) {
 		return false
 	}
-	found, err := execute[rollout.LookedBack](ctx, lookBackCall(cluster.Cluster, confirming), request)
+	look := lookBackCall(cluster.Cluster, confirming)
+	look.idle, look.optional = l.state.idle && !confirming, !confirming
+	found, err := execute[rollout.LookedBack](ctx, look, request)
 	if ctx.Err() != nil {
 		return false
 	}

@@ -13,7 +13,7 @@ func overviewOf(state *rolloutState) rollout.Overview {
 	overview := rollout.Overview{
 		Owner: state.Owner.ID, PlanDigest: state.Digest,
 		Checked: revisionsOf(&state.planRun), Bars: barsOf(&state.checkpoint), LeaveAlone: whyLeaveAlone(state),
-		Halted: state.Halted, Changed: state.Changed, Skipped: len(state.Skipped) > 0, Refused: state.refused(),
+		Halted: state.Halted, Changed: state.Changed, Skipped: len(state.Skipped) > 0, Refused: state.refused(), Idle: state.idle,
 	}
 	if failure := haltForNewerChange(&state.checkpoint); failure != nil {
 		overview.Superseded = failure.Cause

@@ -65,6 +65,7 @@ func (r *root) pass(ctx workflow.Context) {
 	interruptible, end := r.steering.beginPass(ctx)
 	defer end()
 	state.version.enable(ctx)
+	r.idling.wake()
 	r.journal.markStale()
 	r.cleaner.releaseSkipped(interruptible)
 

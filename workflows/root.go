@@ -19,6 +19,7 @@ type root struct {
 	notices   *notices
 	publisher *publisher
 	steering  *steering
+	idling    *idling
 	cleaner   *cleaner
 	preflight *preflight
 	legs      *legs
@@ -38,19 +39,20 @@ func newRoot(inbox *inbox) *root {
 	journal := &journal{state: state}
 	notices := &notices{state: state, journal: journal}
 	steering := &steering{state: state, journal: journal}
+	idling := &idling{state: state}
 	cleaner := &cleaner{state: state}
 	preflight := &preflight{state: state, journal: journal}
 	legs := &legs{state: state, journal: journal, steering: steering, open: map[string]scope{}}
-	lookBack := &lookBack{state: state, journal: journal, steering: steering, anyLegOpen: legs.anyOpen}
-	checks := &checks{state: state, journal: journal, steering: steering}
-	holds := &holds{state: state, journal: journal, notices: notices, checks: checks, lookBack: lookBack}
-	canaries := &canaries{state: state, journal: journal, steering: steering, checks: checks}
+	lookBack := &lookBack{state: state, journal: journal, steering: steering, idling: idling, anyLegOpen: legs.anyOpen}
+	checks := &checks{state: state, journal: journal, steering: steering, idling: idling}
+	holds := &holds{state: state, journal: journal, notices: notices, idling: idling, checks: checks, lookBack: lookBack}
+	canaries := &canaries{state: state, journal: journal, steering: steering, idling: idling, checks: checks}
 	tiers := &tierDriver{state: state, journal: journal, legs: legs, holds: holds, lookBack: lookBack}
 	withholding := &withholding{state: state, legs: legs}
 	commands := &commands{state: state, journal: journal, preflight: preflight, holds: holds, withholding: withholding}
 	replacer := &replacer{state: state, journal: journal, steering: steering, preflight: preflight, cleaner: cleaner}
 	return &root{
-		state: state, inbox: inbox, journal: journal, notices: notices, steering: steering, cleaner: cleaner,
+		state: state, inbox: inbox, journal: journal, notices: notices, steering: steering, idling: idling, cleaner: cleaner,
 		preflight: preflight, legs: legs, canaries: canaries, replacer: replacer, commands: commands,
 
 		publisher: &publisher{state: state, journal: journal, notices: notices},
@@ -81,6 +83,7 @@ func (r *root) serve(ctx, cancellable workflow.Context) error {
 	workflow.Go(ctx, r.notices.run)
 	workflow.Go(ctx, r.attendClusters)
 	workflow.Go(ctx, r.awaitReplace)
+	workflow.Go(ctx, r.idling.run)
 	return err
 }
 

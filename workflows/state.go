@@ -21,6 +21,8 @@ type rolloutState struct {
 	version   evidenceVersion
 	// holdsAwaited counts the holds that are being waited for now.
 	holdsAwaited int
+	// idle says that the rollout has been standing still, so that its watches send few heartbeats.
+	idle bool
 
 	// replacement is a checked plan that waits to supersede the current one.
 	replacement *successor

@@ -96,6 +96,7 @@ func (t *takeover) recallPatiently(ctx workflow.Context, cluster *clusterRun) ro
 			IdempotencyKey: memo[string](ctx, rollout.MemoIdempotencyKey), Replace: t.state.Arrival.Replace, Known: cluster.rivalWait,
 		}
 		recall := call{activity: rollout.ActivityRecall, summary: "Look for earlier rollouts in " + cluster.name(), cluster: cluster.Cluster}
+		recall.idle = cluster.rivalWait != "" && mayIdle(t.state.Owner.Runner)
 		recalled, err := execute[rollout.Recalled](ctx, recall, request)
 		if err != nil {
 			return rollout.Recalled{Unread: err.Error()}

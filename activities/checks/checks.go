@@ -56,8 +56,8 @@ func (c *Checker) Advise(check plan.Check, cluster rollout.Cluster) string {
 		"if it is meant to cover the time before the change, add `@ end()` to its selectors", q.subject().name, plan.Duration(q.reach()))
 }
 
-// Check samples for about a minute at most, and returns sooner when there is something to record. Its only error is
-// that of the context.
+// Check samples for about a minute at most, unless it is idle, and returns sooner when there is something to record. Its
+// only error is that of the context.
 //
 // Running it twice is safe: it starts from the state in the request, a query only reads, and a webhook is told to
 // expect repeated calls.

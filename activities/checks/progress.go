@@ -25,6 +25,11 @@ func (p *progress) stayingGood() string {
 	return fmt.Sprintf("%s to stay %s for %s", p.name, p.condition, p.check.For)
 }
 
+// steady reports whether a during check is good, and has used up none of its timeout.
+func (p *progress) steady() bool {
+	return p.throughout && p.state.WaitsFor == p.stayingGood() && p.state.Waited == 0
+}
+
 // untilDue is the time to the next sample: an interval after the last, or sooner if a verdict falls due.
 func (p *progress) untilDue(now time.Time) time.Duration {
 	pause := cmp.Or(time.Duration(p.check.Interval), p.interval)

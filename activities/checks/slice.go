@@ -62,7 +62,8 @@ type subject struct {
 // awaitingScrape is the WaitsFor of a stale sample.
 func (s subject) awaitingScrape() string { return "a new sample of " + s.name }
 
-// sampleSlice takes samples until the check has a verdict, its status has changed, or sliceLength is up.
+// sampleSlice takes samples until the check has a verdict, its status has changed, or sliceLength is up. An idle slice has
+// no such limit: it has nothing to record while its samples are good.
 func sampleSlice(
 	ctx context.Context, request rollout.CheckRequest, about subject, take func(context.Context) sample,
 ) (rollout.Checked, error) {
@@ -72,10 +73,14 @@ func sampleSlice(
 	var counted time.Duration
 	end := time.Now().Add(sliceLength)
 	for {
+		wait := p.untilDue(time.Now())
+		if request.Once {
+			wait = 0
+		}
 		select {
 		case <-ctx.Done():
 			return rollout.Checked{}, ctx.Err()
-		case <-time.After(p.untilDue(time.Now())):
+		case <-time.After(wait):
 		}
 		bounded, cancel := context.WithTimeout(ctx, p.timeToAnswer())
 		taken := take(bounded)
@@ -90,8 +95,9 @@ func sampleSlice(
 		checked := p.record(taken, now, watched-counted)
 		counted = watched
 		changed := p.state.WaitsFor != before.WaitsFor || p.state.Good < before.Good
-		outOfTime := now.Add(p.untilDue(now)).After(end)
-		if checked.Passed || checked.Failure != nil || changed || outOfTime {
+		outOfTime := !request.Idle && now.Add(p.untilDue(now)).After(end)
+		if checked.Passed || checked.Failure != nil || changed || outOfTime || request.Once {
+			checked.Steady = p.steady()
 			return checked, nil
 		}
 	}

@@ -134,6 +134,35 @@ func TestADuringCheckNeverPassesAndRecordsOneSliceAMinute(t *testing.T) {
 	assert.Equal(t, 11, result.slices)
 }
 
+func TestAnIdleSliceEndsOnlyWithABadSampleAndOnceSamplesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		request := rollout.CheckRequest{Throughout: true, Check: plan.Check{For: plan.Duration(time.Minute), Timeout: plan.Duration(time.Hour)}}
+		about := subject{name: "errors", condition: "at most 1", interval: 5 * second, patience: 30 * second}
+		slice := func(idle, once bool) (steady bool, ended time.Duration) {
+			request.Idle, request.Once = idle, once
+			checked, err := sampleSlice(t.Context(), request, about, func(context.Context) sample {
+				return sample{verdict: goodExcept(bad, 86400, 86405)(time.Since(start)), waitsFor: "errors to fall"}
+			})
+			require.NoError(t, err)
+			request.State = checked.State
+			return checked.Steady, time.Since(start)
+		}
+
+		steady, _ := slice(false, false)
+		assert.True(t, steady)
+		_, ended := slice(false, true)
+		assert.Zero(t, ended)
+		steady, ended = slice(true, false)
+		assert.False(t, steady)
+		assert.Equal(t, 24*time.Hour, ended)
+		steady, _ = slice(false, false)
+		assert.False(t, steady, "it is good again, but has used up some of its timeout")
+		steady, _ = slice(false, false)
+		assert.True(t, steady)
+	})
+}
+
 func TestCancellationIsNoVerdict(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	checked, err := sampleSlice(ctx, rollout.CheckRequest{}, subject{patience: time.Minute}, func(context.Context) sample {

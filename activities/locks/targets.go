@@ -34,6 +34,21 @@ func newTargetLease(target string, owner rollout.Owner) *lease {
 func (l *Locks) TryTargets(
 	ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, targets []string, others []rollout.Cluster,
 ) (waitsFor string, err error) {
+	return l.approach(ctx, owner, cluster, targets, others, l.tryToTake)
+}
+
+// TargetsWait is TryTargets without the taking. It still marks the rollout's own locks, which does no harm if it comes late.
+func (l *Locks) TargetsWait(
+	ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, targets []string, others []rollout.Cluster,
+) (waitsFor string, err error) {
+	return l.approach(ctx, owner, cluster, targets, others, l.cachedObstacle)
+}
+
+// approach has try find what is in the way of some targets, and publishes and words the wait for that.
+func (l *Locks) approach(
+	ctx context.Context, owner rollout.Owner, cluster rollout.Cluster, targets []string, others []rollout.Cluster,
+	try func(context.Context, store, rollout.Owner, []string) (*obstacle, error),
+) (waitsFor string, err error) {
 	s, err := l.open(ctx, cluster)
 	if err != nil {
 		return "", err
@@ -41,7 +56,7 @@ func (l *Locks) TryTargets(
 	// With one order for all, of two rollouts that want the same targets one gets them, and not each a half.
 	targets = slices.Compact(slices.Sorted(slices.Values(targets)))
 	me := holderOf(owner)
-	blocked, err := l.tryToTake(ctx, s, owner, targets)
+	blocked, err := try(ctx, s, owner, targets)
 	if err != nil {
 		return "", err
 	}
@@ -52,14 +67,19 @@ func (l *Locks) TryTargets(
 	return waitForLock(blocked.target, ownerOf(blocked.lease), me), nil
 }
 
-// tryToTake takes the targets' locks, or returns what is in the way. It reads live only if the cache shows no obstacle.
-func (l *Locks) tryToTake(ctx context.Context, s store, owner rollout.Owner, targets []string) (*obstacle, error) {
-	me := holderOf(owner)
+// cachedObstacle returns what the cache shows in the way of some targets, or nil.
+func (l *Locks) cachedObstacle(ctx context.Context, s store, owner rollout.Owner, targets []string) (*obstacle, error) {
 	cached, err := s.cache.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	blocked, err := l.firstObstacle(ctx, me, targets, byName(cached))
+	return l.firstObstacle(ctx, holderOf(owner), targets, byName(cached))
+}
+
+// tryToTake takes the targets' locks, or returns what is in the way. It reads live only if the cache shows no obstacle.
+func (l *Locks) tryToTake(ctx context.Context, s store, owner rollout.Owner, targets []string) (*obstacle, error) {
+	me := holderOf(owner)
+	blocked, err := l.cachedObstacle(ctx, s, owner, targets)
 	if blocked != nil || err != nil {
 		return blocked, err
 	}

@@ -36,6 +36,22 @@ func TestTheSecondRolloutTakesNothingAndSaysForWhomItWaits(t *testing.T) {
 	assert.Equal(t, map[string][]string{"a": {"second"}, "b": {"second"}}, w.held())
 }
 
+func TestAMereWaitEndsWithTheHolderAndTakesNothing(t *testing.T) {
+	w := newWorld(t)
+	require.Empty(t, w.try(w.worker(), owner("first"), "a"))
+	l := w.worker()
+	wait := func(ctx context.Context) (string, error) {
+		return l.TargetsWait(ctx, owner("second"), here, []string{"a"}, nil)
+	}
+	waitsFor, err := wait(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "the lock on a, held by rollout first", waitsFor)
+
+	require.NoError(t, w.worker().ReleaseAll(t.Context(), owner("first"), here))
+	require.NoError(t, await(t.Context(), wait))
+	assert.Empty(t, w.held())
+}
+
 func TestOnlyItsOwnInstallationTakesOverFromAClosedRollout(t *testing.T) {
 	w := newWorld(t)
 	l, stranger := w.worker(), rollout.Owner{Installation: "theirs", Name: "first"}

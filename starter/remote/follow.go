@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	// A query costs Temporal and the worker time that the rollout needs, so a quiet rollout is asked less often.
+	// A look costs Temporal time that the rollout needs, so a quiet rollout is looked at less often.
 	briskPoll = 500 * time.Millisecond
 	slowPoll  = 2 * time.Second
+	// workersPoll is how often the follower of a quiet rollout asks whether it still has a worker.
+	workersPoll = 10 * time.Second
 	// outageLimit is how long a follower waits for Temporal or a worker to come back.
 	outageLimit = 5 * time.Minute
 )
@@ -85,12 +87,16 @@ func (c *Client) awaitResult(ctx context.Context, run Run, answers chan<- answer
 	}
 }
 
-// poll queries an open rollout, and passes on each error and each status that differs from the last.
+// poll queries an open rollout whenever it may have changed, and passes on each error and each status that differs from the last.
 func (c *Client) poll(ctx context.Context, run Run, answers chan<- answer) {
 	var last answer
+	var seen sight
 	pause := briskPoll
 	for {
-		status, err := c.queryStatus(ctx, run)
+		status, err := last.status, error(nil)
+		if c.mayHaveChanged(ctx, run, last.status.State, &seen) || last.err != nil {
+			status, err = c.queryStatus(ctx, run)
+		}
 		switch {
 		case status.State.Closed():
 			// Only the result counts as the end. A command that hosts the server must not exit before that is stored.
@@ -105,6 +111,29 @@ func (c *Client) poll(ctx context.Context, run Run, answers chan<- answer) {
 			return
 		}
 	}
+}
+
+// A sight is what a follower last learnt of a rollout without a query.
+type sight struct {
+	runID     string
+	events    int64
+	workersAt time.Time
+}
+
+// mayHaveChanged reports whether a query could tell anything new. Temporal Cloud bills a query, and not the calls that this makes. A
+// status changes only with the history. If Temporal or the workers seem lost, it is for the query to say so.
+func (c *Client) mayHaveChanged(ctx context.Context, run Run, state rollout.State, seen *sight) bool {
+	latest, err := c.Latest(ctx, run.Name)
+	if err != nil || latest.ID != seen.runID || latest.events != seen.events {
+		*seen = sight{runID: latest.ID, events: latest.events, workersAt: time.Now()}
+		return true
+	}
+	if time.Since(seen.workersAt) < workersPoll {
+		return false
+	}
+	seen.workersAt = time.Now()
+	// Temporal lists a dead worker for a minute more, so a rollout that should be moving is asked itself.
+	return state == rollout.Running || c.RequireWorker(ctx, latest.TaskQueue) != nil
 }
 
 // deliver passes an answer on, unless the context has ended. Such an answer would only be the context's own error.

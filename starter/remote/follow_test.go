@@ -7,13 +7,18 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/worker/encryption"
 )
 
 // flaky is a Temporal that is down until a moment, and then has a halted rollout.
@@ -71,5 +76,64 @@ func TestAFollowerGivesUpOnATemporalThatStaysAway(t *testing.T) {
 		_, _, err := follow(t, 7*time.Minute)
 		require.ErrorIs(t, err, ErrLost)
 		require.ErrorContains(t, err, "Temporal at somewhere")
+	})
+}
+
+// resting is a Temporal whose rollout waits until one moment and then halts, and whose workers are there until another.
+type resting struct {
+	client.Client
+	haltsAt, workersUntil time.Time
+	queries               int
+}
+
+func (r *resting) QueryWorkflow(context.Context, string, string, string, ...any) (converter.EncodedValue, error) {
+	if time.Now().After(r.workersUntil) {
+		return nil, serviceerror.NewFailedPrecondition("no poller seen for task queue recently")
+	}
+	r.queries++
+	status := rollout.Status{State: rollout.Waiting}
+	if time.Now().After(r.haltsAt) {
+		status.State = rollout.Halted
+	}
+	payloads, err := converter.GetDefaultDataConverter().ToPayloads(status)
+	return client.NewValue(payloads), err
+}
+
+func (r *resting) WorkflowService() workflowservice.WorkflowServiceClient {
+	run := row("shop", "1", running)
+	if time.Now().After(r.haltsAt) {
+		run.HistoryLength++
+	}
+	return described{runs: []*workflow.WorkflowExecutionInfo{run}}
+}
+
+func (r *resting) DescribeTaskQueue(context.Context, string, enums.TaskQueueType) (*workflowservice.DescribeTaskQueueResponse, error) {
+	polled := time.Now().Add(min(0, time.Until(r.workersUntil)))
+	return &workflowservice.DescribeTaskQueueResponse{Pollers: []*taskqueue.PollerInfo{{LastAccessTime: timestamppb.New(polled)}}}, nil
+}
+
+func (*resting) GetWorkflow(context.Context, string, string) client.WorkflowRun { return down{} }
+
+func (r *resting) follow(t *testing.T) (rollout.Status, error) {
+	halted := func(status rollout.Status) bool { return status.State == rollout.Halted }
+	return (&Client{Temporal: r, Keys: new(encryption.KeyFile)}).Follow(t.Context(), Run{Name: "shop", Open: true}, new(troubles), halted)
+}
+
+func TestAFollowerQueriesOnlyWhenTheHistoryHasGrown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		temporal := &resting{haltsAt: time.Now().Add(time.Hour), workersUntil: time.Now().Add(2 * time.Hour)}
+		_, err := temporal.follow(t)
+		require.NoError(t, err)
+		require.Equal(t, 2, temporal.queries)
+		require.WithinDuration(t, temporal.haltsAt, time.Now(), slowPoll)
+	})
+}
+
+func TestAFollowerOfAQuietRolloutNoticesThatTheWorkersAreGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		temporal := &resting{haltsAt: time.Now().Add(2 * time.Hour), workersUntil: time.Now().Add(time.Hour)}
+		_, err := temporal.follow(t)
+		require.ErrorIs(t, err, errNoWorker)
+		require.True(t, time.Now().Before(temporal.haltsAt))
 	})
 }

@@ -38,6 +38,7 @@ func TestRecord(t *testing.T) {
 		"holds": holds, "pause-and-rollback": pauseAndRollBack, "halt-and-replace": haltAndReplace, "on-failure": onFailure,
 		"timeout-and-skip": timeoutAndSkip, "abort": abort, "cancel": cancel, "refused": refused, "steps": steps,
 		"continue-as-new": continueAsNew, "autoroll": autoroll, "withdrawal": withdrawal, "configuration-first": configurationFirst,
+		"idle": idle,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -71,6 +72,38 @@ notify: [hook]`)
 	s.save("reopened", s.Name)
 }
 
+// idle waits for a lock, in a freeze and at an approval, each time until the rollout is idle.
+func idle(s scene) {
+	endpoint := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer endpoint.Close()
+	s.Settings(fmt.Sprintf("endpoints: [{name: hook, webhook: %q}]", endpoint.URL))
+	s.Setenv("STAGGER_LOCK_NAMESPACE", s.Namespace)
+	s.Worker()
+	// Temporal's own command leaves the host's name out of the lock, and so out of the history.
+	holder := s.File("holder.json", `{"apiVersion": "stagger/v1", "name": "$NAME-holder", "tiers": [
+		{"name": "db", "after": [{"approval": "never"}], "workloads": {"namespace": "$NAMESPACE", "names": ["statefulset/db"]}}]}`)
+	s.TemporalCLI("workflow", "start", "--type", "Rollout", "--task-queue", s.Name, "--workflow-id", s.Name+"-holder", "--input-file", holder)
+	s.WaitState(s.Name+"-holder", rollout.Waiting)
+	s.Run("freeze", "--by", "oncall", "--reason", "incident")
+	s.Run("run", "--detach", s.plan("app:2", "during: [{check: {webhook: hook}}]\n    afterFirstWave: [{approval: first}]"))
+	s.awaitIdle("held by")
+	s.Run("abort", s.Name+"-holder")
+	s.awaitIdle("incident")
+	s.Run("unfreeze")
+	s.awaitIdle("approval first")
+	s.control("approve")
+	s.end(rollout.Completed)
+}
+
+// awaitIdle waits until the rollout is idle, with a text in its reason.
+func (s scene) awaitIdle(reason string) {
+	s.WaitStatus(s.Name, func(status rollout.Status) bool {
+		var overview rollout.Overview
+		answer, err := s.Temporal.Client.QueryWorkflow(s.t.Context(), s.Name, "", rollout.QueryOverview)
+		return err == nil && answer.Get(&overview) == nil && overview.Idle && strings.Contains(status.Reason, reason)
+	})
+}
+
 func pauseAndRollBack(s scene) {
 	s.Cluster.Script(s.Namespace, "app:2", sandbox.Script{HoldStart: true})
 	s.start("app:2", "after: [{approval: last}]")
@@ -87,7 +120,7 @@ func pauseAndRollBack(s scene) {
 func haltAndReplace(s scene) {
 	s.start("app:crash", "")
 	s.WaitState(s.Name, rollout.Halted)
-	s.Run("run", "--replace", "--by", "oncall", s.plan("app:3", ""))
+	s.Run("run", "--replace", "--by", "oncall", "--idempotency-key", "fix", s.plan("app:3", ""))
 	s.end(rollout.Completed)
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/taskqueue/v1"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -86,7 +87,8 @@ func (s scene) save(further, workflowID string) {
 	require.NoError(s.t, err)
 	for _, run := range runs {
 		require.NoError(s.t, anonymise(run))
-		require.NoError(s.t, replay(run), "workflow %s", histories.Start(run).GetWorkflowId())
+		// A replay writes the workflow's changes of its memo into the first event.
+		require.NoError(s.t, replay(proto.CloneOf(run)), "workflow %s", histories.Start(run).GetWorkflowId())
 	}
 	data, err := histories.Marshal(runs)
 	require.NoError(s.t, err)

@@ -1,0 +1,12 @@
+package rollout
+
+import "time"
+
+// Temporal Cloud bills each heartbeat, so an activity that waits while nothing can move is idle: it sends few. A workflow makes an
+// activity idle by giving it IdleHeartbeatTimeout, and does so only for one that it need not wait for after a cancellation.
+const (
+	// IdleHeartbeat is the time between two heartbeats of an idle activity.
+	IdleHeartbeat = time.Minute
+	// IdleHeartbeatTimeout is the longest that the death of its worker goes unnoticed.
+	IdleHeartbeatTimeout = IdleHeartbeat + 30*time.Second
+)
