@@ -123,6 +123,11 @@ func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.V
 	if err := c.ensureAnswers(run); err != nil {
 		return err
 	}
+	if holder, elsewhere := c.OtherWorker(); elsewhere {
+		if err := holder.Reads(c.settings); err != nil {
+			return err
+		}
+	}
 	// An abort is over in moments, and its result is the list of what still carries the change.
 	stay := verb == rollout.Abort || !run.Open || command.name != ""
 	run, err := c.deliver(ctx, run, verb, control)

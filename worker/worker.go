@@ -31,6 +31,8 @@ type Options struct {
 	Namespace string
 	// Embedded says that the client's Temporal is the embedded server.
 	Embedded bool
+	// Interactive says that the worker belongs to a command such as `run`, and not to `worker` or `serve`.
+	Interactive bool
 }
 
 // Worker runs rollouts from one task queue.
@@ -112,12 +114,13 @@ func (w *Worker) Start() error {
 func (w *Worker) Failed() <-chan error { return w.failed }
 
 // Stop hands the worker's waits back to Temporal, lets its writes finish, and returns. A service's worker also waits for the
-// commands of its node actions, which would end with its container. An embedded server's leaves them running, so that Ctrl-C is prompt.
+// commands of its node actions, which would end with its container. An interactive command's leaves them running, so that Ctrl-C is prompt.
 func (w *Worker) Stop() {
 	w.commands.Stop()
 	w.sdk.Stop()
-	if !w.options.Embedded && !w.options.QueriesOnly {
+	if !w.options.Interactive && !w.options.QueriesOnly {
 		w.commands.Wait()
 	}
+	w.commands.Close()
 	w.fleet.Close()
 }

@@ -132,7 +132,7 @@ func (e *election) reconcile() error {
 	if due == idle {
 		return nil
 	}
-	started := worker.New(e.client, e.settings, worker.Options{QueriesOnly: due == Answering, Embedded: true})
+	started := worker.New(e.client, e.settings, worker.Options{QueriesOnly: due == Answering, Embedded: true, Interactive: due != Serving})
 	if err := started.Start(); err != nil {
 		return fmt.Errorf("start a worker on task queue %s: %w", e.settings.TaskQueue, err)
 	}

@@ -61,11 +61,28 @@ func (h Holder) Suits(settings config.Settings) error {
 	case own.Kubeconfig != h.Kubeconfig && kubeconfigCounts:
 		difference = fmt.Sprintf("the kubeconfig %s, and this command has %s", h.Kubeconfig, own.Kubeconfig)
 	case own.KeyFile != h.KeyFile:
-		difference = fmt.Sprintf("%s as encryption.keyFile, and this command has %s", cmp.Or(h.KeyFile, "none"), cmp.Or(own.KeyFile, "none"))
+		difference = h.otherKeyFile(own)
 	case own.Settings != h.Settings && !h.Serving:
 		difference = "other clusters, endpoints, node actions, lock namespace or omitLogs than this command's settings"
 	default:
 		return nil
 	}
+	return h.differs(difference)
+}
+
+// Reads fails if the holder's worker might not be able to decrypt what a command with these settings sends. Any worker reads
+// what is sent with no key.
+func (h Holder) Reads(settings config.Settings) error {
+	if own := holderWith(settings, Moving); own.KeyFile != "" && own.KeyFile != h.KeyFile {
+		return h.differs(h.otherKeyFile(own))
+	}
+	return nil
+}
+
+func (h Holder) otherKeyFile(own Holder) string {
+	return fmt.Sprintf("%s as encryption.keyFile, and this command has %s", cmp.Or(h.KeyFile, "none"), cmp.Or(own.KeyFile, "none"))
+}
+
+func (h Holder) differs(difference string) error {
 	return fmt.Errorf("process %d runs the worker of this state folder with %s: use the same, or another --state-dir", h.PID, difference)
 }

@@ -29,4 +29,8 @@ func TestEvenServesWorkerIsUsedOnlyWithTheSameKeyFile(t *testing.T) {
 	require.NoError(t, holderWith(encrypting, Serving).Suits(encrypting))
 	require.ErrorContains(t, holderWith(encrypting, Serving).Suits(plain), "/etc/keys as encryption.keyFile, and this command has none")
 	require.ErrorContains(t, holderWith(plain, Serving).Suits(encrypting), "none as encryption.keyFile, and this command has /etc/keys")
+
+	require.NoError(t, holderWith(encrypting, Serving).Reads(plain))
+	require.NoError(t, holderWith(encrypting, Serving).Reads(encrypting))
+	require.ErrorContains(t, holderWith(plain, Serving).Reads(encrypting), "none as encryption.keyFile")
 }

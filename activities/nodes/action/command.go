@@ -109,7 +109,8 @@ func begin(command *exec.Cmd, t *ticket) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	command.Stdout, command.Stderr = output, output
+	// The third copy keeps the lock for a script that redirects its own output.
+	command.Stdout, command.Stderr, command.ExtraFiles = output, output, []*os.File{output}
 	if err = t.save(); err == nil {
 		err = command.Start()
 	}

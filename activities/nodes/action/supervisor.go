@@ -75,7 +75,7 @@ func newSupervisor(edit nodeEditor, folder string) *Supervisor {
 	return s
 }
 
-// Start begins to look after the tickets that nobody attends to, until Stop.
+// Start begins to look after the tickets that nobody attends to, until Wait or Close.
 func (s *Supervisor) Start() {
 	var ctx context.Context
 	ctx, s.endSweeps = context.WithCancel(context.Background())
@@ -94,8 +94,12 @@ func (s *Supervisor) Start() {
 // Stop lets no further command start. Those that run go on.
 func (s *Supervisor) Stop() {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stopping = true
-	s.mu.Unlock()
+}
+
+// Close ends the sweeps.
+func (s *Supervisor) Close() {
 	s.endSweeps()
 	_ = s.sweeping.Wait()
 }
@@ -110,6 +114,7 @@ func (s *Supervisor) Wait() {
 		s.idle.Wait()
 	}
 	s.mu.Unlock()
+	s.Close()
 	// The tickets may go with this pod, so what is still owed to a node gets a last try.
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()

@@ -197,6 +197,32 @@ func TestACommandThatOutlivesItsWorkerIsVouchedForUntilItEndsAndIsNotRunAgain(t 
 	s.requireRunsOnce()
 }
 
+func TestACommandThatRedirectsItsOutputIsStillSeenToRun(t *testing.T) {
+	s := newSite(t)
+	ticket := s.claimed()
+	command := exec.Command("sh", "-c", "exec >/dev/null 2>&1; "+s.worker().Command[2], s.dir)
+	output, err := begin(command, ticket)
+	require.NoError(t, err)
+	output.Close()
+	require.Eventually(t, func() bool { return s.starts() == 1 }, time.Minute, 10*time.Millisecond)
+	assert.True(t, ticket.commandRuns())
+	s.end()
+	require.Error(t, command.Wait())
+}
+
+func TestAStoppingWorkerStillTellsNodesWhatItOwesThem(t *testing.T) {
+	s := newSite(t)
+	supervisor := s.worker().supervisor
+	supervisor.Start()
+	defer supervisor.Close()
+	supervisor.Stop()
+	s.claimed().putDown()
+	require.Eventually(t, func() bool {
+		_, claimed := s.run()
+		return !claimed
+	}, time.Minute, 10*time.Millisecond)
+}
+
 func TestAnExitDuringAnOutageIsReportedAfterIt(t *testing.T) {
 	s := newSite(t)
 	a := s.worker()

@@ -196,6 +196,9 @@ func TestAPodThatTheWorkerCreatesInKubeSystemCanBorrowNothing(t *testing.T) {
 		return err
 	}
 	require.NoError(t, placeholder(func(*corev1.PodSpec) {}))
+	require.NoError(t, placeholder(func(pod *corev1.PodSpec) {
+		pod.Containers[0].Env = []corev1.EnvVar{{Name: "KUBERNETES_SERVICE_HOST", Value: "added.by.aks"}}
+	}))
 	require.NoError(t, job(func(*corev1.PodSpec) {}))
 
 	secret := corev1.LocalObjectReference{Name: "token"}

@@ -86,11 +86,13 @@ spec:
         variables.container.all(field, field in [
         'name', 'image', 'imagePullPolicy', 'command', 'env', 'resources', 'securityContext', 'volumeMounts',
         'terminationMessagePath', 'terminationMessagePolicy'])
+    # AKS adds the API server's address to each pod in kube-system, before this policy sees it.
     - name: createsPlaceholder
       expression: >-
         variables.act == 'CREATE pods' && variables.name.startsWith('stagger-room-') && variables.podIsPlain &&
         variables.container.image == {{ dig "placeholders" "image" "" .Values.settings | default "registry.k8s.io/pause:3.10" | toJson }} &&
-        !has(variables.container.command) && !has(variables.container.env) && !has(variables.pod.volumes) &&
+        !has(variables.container.command) && !has(variables.pod.volumes) &&
+        variables.container.?env.orValue([]).all(entry, entry.name.startsWith('KUBERNETES_') && !has(entry.valueFrom)) &&
         !variables.pod.?automountServiceAccountToken.orValue(true) &&
         !variables.container.?securityContext.?allowPrivilegeEscalation.orValue(true)
     - name: createsActionJob
