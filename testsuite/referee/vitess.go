@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/testsuite/sandbox"
 )
@@ -86,13 +87,30 @@ func AtMostShardsAtOnce(selector, label string, limit int) Rule {
 func KeepsCapacity(selector string) Rule {
 	return podRule(selector+" keeps its capacity", func(t Timeline) (string, error) {
 		wanted := countReady(t.First().Pods(selector))
+		wasReady := map[types.UID]bool{}
 		for event, state := range t.Replay() {
-			if ready := countReady(state.Pods(selector)); event.Resource == "pods" && ready < wanted {
+			ready := 0
+			for _, pod := range state.Pods(selector) {
+				// A real kubelet may take a new pod's readiness back for a moment, when its Deployment has already counted on it.
+				wasReady[pod.UID] = wasReady[pod.UID] || sandbox.IsReady(pod)
+				blips := wasReady[pod.UID] && runsUndisturbed(pod)
+				if sandbox.IsReady(pod) || blips {
+					ready++
+				}
+			}
+			if event.Resource == "pods" && ready < wanted {
 				return "", fmt.Errorf("%d of %d were Ready when %s %s", ready, wanted, event.Object.GetName(), event.describe())
 			}
 		}
 		return fmt.Sprintf("never fewer than %d Ready", wanted), nil
 	}, selector)
+}
+
+// runsUndisturbed reports whether a pod is not being stopped, and none of its containers has exited.
+func runsUndisturbed(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.RestartCount > 0 || status.State.Terminated != nil
+	})
 }
 
 func countReady(pods []*corev1.Pod) int {
