@@ -52,14 +52,18 @@ func (g Guard) previewGate(ctx context.Context, stop guard.Stop, preview *rollou
 		preview.Refuse("%s: %v", silentGate, err)
 		return nil
 	}
-	// A workloads tier has no field to accept the loss with, and must be able to bring in the flag that ends it.
-	if stop.Template != nil && gate.Parse(commandLine(stop.Template.Spec.Containers, "vtgate")).Drains {
-		if !reached.config.Drains {
-			preview.Warn("the gates that run now will cut their clients' connections one last time")
-		}
-		return nil
+	remedies := gateRemedies{major: majorOfGates([]*corev1.Pod{stop.Pod})}
+	switch {
+	case reached.config.Drains:
+	case stop.Template == nil:
+		losses := lossChecker{preview: preview, tier: c.tier, remedies: remedies}
+		losses.checkDrains(map[string]gate.Config{"those of namespace " + stop.Pod.Namespace: reached.config})
+	// A workloads tier has no field to accept the loss with, so it takes the change that ends the loss for acceptance.
+	case gate.Parse(commandLine(stop.Template.Spec.Containers, "vtgate")).Drains:
+		preview.Warn("the gates that run now will cut their clients' connections one last time")
+	default:
+		preview.Refuse("the gates of namespace %s will cut their clients' connections as they stop; in this same change, %s",
+			stop.Pod.Namespace, remedies.describeDrain())
 	}
-	losses := lossChecker{preview: preview, tier: c.tier, remedies: gateRemedies{major: majorOfGates([]*corev1.Pod{stop.Pod})}}
-	losses.checkDrains(map[string]gate.Config{"those of namespace " + stop.Pod.Namespace: reached.config})
 	return nil
 }

@@ -68,6 +68,7 @@ func TestAGatesOnlyReplicaIsNotRestarted(t *testing.T) {
 		"another under the same alias":        {cells: "b a b", gate: near, regions: shard.Regions{{"a", "b"}}},
 		"which it does not watch":             {cells: "b a b", gate: "--cell=a", regions: shard.Regions{{"a", "b"}}, want: "refuses: REPLICA"},
 		"a gate for primaries":                {cells: "b a b", gate: near + " --allowed-tablet-types=primary"},
+		"one that is dead already":            {cells: "b a b", gate: near, edit: func(a *testShard) { a.pods[1].Hopeless = true }},
 		"one that is up to date":              {cells: "b a b", gate: near, edit: func(a *testShard) { a.replace(1) }},
 		"but has to take the primary's place": {cells: "a a b", gate: near, edit: func(a *testShard) { a.replace(1) }, want: "refuses: REPLICA"},
 		"its only rdonly tablet": {
@@ -100,6 +101,21 @@ func TestTheRemedyAppliesToEveryCellAndKeepsWhatItHas(t *testing.T) {
     "extraFlags": {"mysql-server-drain-onterm": "true", "onterm_timeout": "60s"}}},
   {"name": "tuned", "gateway": {"terminationGracePeriodSeconds": 300, "lifecycle": {"preStop": {"exec": {"command": ["own"]}}},
     "extraFlags": {"mysql-server-drain-onterm": "true", "onterm-timeout": "60s", "other": "kept"}}}]}`, string(rollout.Pack(after.Object["spec"])))
+}
+
+func TestTheRemedyForBuffersCoversEveryShardAndShortensNothing(t *testing.T) {
+	cluster := parse(t, `{kind: VitessCluster, spec: {cells: [{name: a, gateway: {extraFlags: {
+  buffer_keyspace_shards: other, buffer_window: 1s, buffer_max_failover_duration: 1m}}}]}}`, nil)
+	_, quoted, _ := strings.Cut(gateRemedies{spec: specOf(cluster)}.buffer(operatorsBuffer), " -p ")
+	after, err := patched(cluster, plan.Document(strings.Trim(quoted, "'")))
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{
+		"enable_buffer": "true", "buffer_keyspace_shards": "", "buffer_window": "10s", "buffer_max_failover_duration": "1m",
+	}, specOf(after).Cells[0].Gateway.ExtraFlags)
+}
+
+func TestAnAdvisedPatchIsOneWordOfTheShell(t *testing.T) {
+	require.Contains(t, tier{}.patchCommand(set("/a", "'; b")), `"value":"'\''; b"}]'`)
 }
 
 func TestWhichChangesReachTheGates(t *testing.T) {

@@ -1,6 +1,7 @@
 package vitess
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,7 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/activities/vitess/shard"
+	"stagger.dev/stagger/rollout"
 )
 
 // mysqlSeries is an entry of the rollback record: the series that a shard's tablets ran before the rollout touched it.
@@ -57,6 +60,38 @@ func (s *snapshot) runningSeries(pods []string, reading shard.Reading) []string 
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// noteOlderMySQL makes a rollback stop short if it would give a tablet an image that can't open its data. It goes by the tags alone,
+// and so also holds for a record that has no patch release. image is the one that the history's object has now.
+func (s *snapshot) noteOlderMySQL(history changes.History, image string) {
+	restored, present := seriesOfImage(restoredMySQL(history)), seriesOfImage(image)
+	if restored.Compare(present) >= 0 || s.irreversible != "" {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.tabletPods)) {
+		if pod := s.tabletPods[name]; mysqlImage(pod.Spec.Containers) == image && mysqlHasRun(pod) {
+			s.irreversible = fmt.Sprintf("pod %s has moved from MySQL %s to %s, whose data the earlier series can't open", name, restored, present)
+			return
+		}
+	}
+}
+
+// restoredMySQL returns the MySQL image that a rollback gives a VitessCluster or a StatefulSet, or "" if it leaves that alone.
+func restoredMySQL(history changes.History) (image string) {
+	type patch struct {
+		Spec struct {
+			Images   componentImages
+			Template corev1.PodTemplateSpec
+		}
+	}
+	for _, entry := range history.NotUndone() {
+		if entry.Back != nil {
+			back, _ := rollout.Unpack[patch]([]byte(entry.Back.Data))
+			image = cmp.Or(back.Spec.Images.of("mysqld"), mysqlImage(back.Spec.Template.Spec.Containers), image)
+		}
+	}
+	return image
 }
 
 // mysqlHasRun reports whether a pod has come as far as opening its data.

@@ -19,6 +19,7 @@ func (s *snapshot) addClusterChange(t tier, cluster *custom, history changes.His
 	s.change = s.dueWrites(t, changeable{object: cluster, history: history, patch: patch, pending: s.hasPendingChange()})
 	if t.Goal.Undo {
 		s.irreversible = s.lossInUndoing(cluster, history)
+		s.noteOlderMySQL(history, specOf(cluster).Images.of("mysqld"))
 	} else if changesTemplate(s.change) {
 		s.foresee(cluster, t.clusterPatch(cluster))
 	}

@@ -107,6 +107,9 @@ func (s *snapshot) addStatefulSet(t tier, state *apps.State, history changes.His
 		}
 		set.pods = append(set.pods, pod)
 	}
+	if t.Goal.Undo {
+		s.noteOlderMySQL(history, mysqlImage(state.Template.Spec.Containers))
+	}
 	return set
 }
 

@@ -63,20 +63,23 @@ func (r gateRemedies) buffer(length time.Duration) string {
 		{r.spelled("buffer-max-failover-duration"), length.String()},
 	}
 	if len(r.spec.Cells) == 0 {
-		return "first roll the gates alone, with " + commandLineOf(flags)
+		return "first roll the gates alone, with at least " + commandLineOf(flags) + " and no --buffer-keyspace-shards"
 	}
-	return "first roll the gates alone, after: " + r.patchEachGateway(flags, func(gateway) []operation { return nil })
+	return "first roll the gates alone, after: " + r.patchEachGateway(flags, func(g gateway) (further []operation) {
+		if name, limited := g.flagNamed("buffer-keyspace-shards"); limited {
+			further = append(further, set("/extraFlags/"+name, ""))
+		}
+		return further
+	})
 }
 
 // drain has the gates let their clients leave before they stop.
 func (r gateRemedies) drain() string {
 	const lastTime = "the gates that run now will still cut theirs, so accept it for that one roll"
-	flags := []gateFlag{{"mysql-server-drain-onterm", "true"}, {r.spelled("onterm-timeout"), drainTime}}
 	if len(r.spec.Cells) == 0 {
-		return fmt.Sprintf("mend it for good: give the gates %s, a preStop pause of %ss and terminationGracePeriodSeconds: %d (%s)",
-			commandLineOf(flags), pauseBeforeStop, graceSeconds, lastTime)
+		return "mend it for good: " + r.describeDrain() + " (" + lastTime + ")"
 	}
-	return "mend it for good (" + lastTime + "): " + r.patchEachGateway(flags, func(g gateway) (further []operation) {
+	return "mend it for good (" + lastTime + "): " + r.patchEachGateway(r.drainFlags(), func(g gateway) (further []operation) {
 		if g.TerminationGracePeriodSeconds < graceSeconds {
 			further = append(further, set("/terminationGracePeriodSeconds", graceSeconds))
 		}
@@ -86,6 +89,15 @@ func (r gateRemedies) drain() string {
 		}
 		return further
 	})
+}
+
+func (r gateRemedies) drainFlags() []gateFlag {
+	return []gateFlag{{"mysql-server-drain-onterm", "true"}, {r.spelled("onterm-timeout"), drainTime}}
+}
+
+func (r gateRemedies) describeDrain() string {
+	return fmt.Sprintf("give the gates %s, a preStop pause of %ss and terminationGracePeriodSeconds: %d",
+		commandLineOf(r.drainFlags()), pauseBeforeStop, graceSeconds)
 }
 
 // patchEachGateway returns the command that gives the gates of every cell some flags. further gives other changes to a cell's
@@ -105,26 +117,35 @@ func (r gateRemedies) patchEachGateway(flags []gateFlag, further func(gateway) [
 	return r.tier.patchCommand(patch...)
 }
 
-// setFlags keeps a gateway's other flags.
+// setFlags keeps a gateway's other flags, and any time that is longer already.
 func setFlags(g gateway, flags []gateFlag) (steps []operation) {
 	if g.ExtraFlags == nil {
 		steps = append(steps, set("/extraFlags", struct{}{}))
 	}
 	for _, flag := range flags {
-		// A flag that the gateway has in its other spelling is changed there, or both would be passed.
-		for _, present := range slices.Sorted(maps.Keys(g.ExtraFlags)) {
-			if gate.FlagName(present) == gate.FlagName(flag.name) {
-				flag.name = present
-			}
+		name, _ := g.flagNamed(flag.name)
+		present, _ := time.ParseDuration(g.ExtraFlags[name])
+		if wanted, err := time.ParseDuration(flag.value); err == nil && present >= wanted {
+			continue
 		}
-		steps = append(steps, set("/extraFlags/"+flag.name, flag.value))
+		steps = append(steps, set("/extraFlags/"+name, flag.value))
 	}
 	return steps
 }
 
+// flagNamed returns the spelling in which the gateway has a flag, or else the given one. With both, both would be passed.
+func (g gateway) flagNamed(flag string) (name string, found bool) {
+	for _, present := range slices.Sorted(maps.Keys(g.ExtraFlags)) {
+		if gate.FlagName(present) == gate.FlagName(flag) {
+			return present, true
+		}
+	}
+	return flag, false
+}
+
 // patchCommand returns the command that applies a JSON Patch to the VitessCluster.
 func (t tier) patchCommand(patch ...operation) string {
-	return fmt.Sprintf("kubectl -n %s patch %s --type json -p '%s'", t.namespace, t.clusterTarget(), rollout.Pack(patch))
+	return fmt.Sprintf("kubectl -n %s patch %s --type json -p %s", t.namespace, t.clusterTarget(), rollout.ShellWord(string(rollout.Pack(patch))))
 }
 
 func commandLineOf(flags []gateFlag) string {

@@ -34,7 +34,8 @@ func (s *starter) replace(ctx context.Context) (rollout.Outcome, error) {
 	if !callsForReplacement(s.group, decision, s.detail) {
 		return declined(whyNot(decision, s.detail.Shard))
 	}
-	if failure := tooOldFor(decision.Tablet, s.snap.nextMySQL[s.detail.Name]); failure != nil {
+	pod := s.snap.tabletPods[s.detail.Name]
+	if failure := tooOldFor(decision.Tablet, pod, s.snap.nextMySQL[s.detail.Name]); failure != nil {
 		return rollout.Outcome{}, failure
 	}
 	if !s.Goal.Undo {
@@ -42,7 +43,6 @@ func (s *starter) replace(ctx context.Context) (rollout.Outcome, error) {
 			return rollout.Outcome{}, err
 		}
 	}
-	pod := s.snap.tabletPods[s.detail.Name]
 	if s.operatorRestarts(s.group, decision) {
 		return rollout.Outcome{}, s.releaser().release(ctx, pod)
 	}

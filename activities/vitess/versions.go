@@ -66,9 +66,9 @@ func mayChangeSeries(version, image, next string) bool {
 	return !series.Exact() && next != image
 }
 
-// tooOldFor returns the failure for an image whose MySQL can't open a tablet's data, or nil.
-func tooOldFor(tablet shard.Tablet, image string) *rollout.Failure {
-	if seriesOfImage(image).Compare(shard.SeriesOf(tablet.Status.Version)) >= 0 {
+// tooOldFor returns the failure for a new image whose MySQL can't open a tablet's data, or nil.
+func tooOldFor(tablet shard.Tablet, pod *corev1.Pod, image string) *rollout.Failure {
+	if image == mysqlImage(pod.Spec.Containers) || seriesOfImage(image).Compare(shard.SeriesOf(tablet.Status.Version)) >= 0 {
 		return nil
 	}
 	return rollout.Fail("shard "+tablet.Shard.String(), "it has a tablet on MySQL %s, whose data %s can't open; "+
@@ -82,7 +82,7 @@ func refuseOlderMySQL(preview *rollout.Preview, a assessment, pods map[string]*c
 		if pod == nil {
 			continue
 		}
-		if failure := tooOldFor(tablet, cmp.Or(goalOf(pod, "mysqld"), goalOf(pod, "mysql"))); failure != nil {
+		if failure := tooOldFor(tablet, pod, cmp.Or(goalOf(pod, "mysqld"), goalOf(pod, "mysql"))); failure != nil {
 			preview.Refuse("%v", failure)
 			return
 		}

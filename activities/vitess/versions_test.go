@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/activities/vitess/shard"
 )
 
@@ -63,8 +64,28 @@ func TestNoTabletIsRestartedOnAMySQLThatCannotOpenItsData(t *testing.T) {
 	for change, fails := range map[[2]string]bool{
 		{"8.0.40", "mysql:8.0.30"}: true, {"8.4.2", "mysql:8.0"}: true, {"8.0.33", "mysql:8.0.32"}: true,
 		{"8.0.40", "mysql:8.0.35"}: false, {"8.0.40", "mysql:8.0"}: false, {"8.4.2", "mysql:stable"}: false, {"", "mysql:8.0.30"}: false,
+		{"8.0.40", "corp/mysql:1.4.2"}: false, {"8.0.40", "corp/mysql:5.1.0"}: false,
 	} {
-		require.Equal(t, fails, tooOldFor(shard.Tablet{Status: shard.Status{Version: change[0]}}, change[1]) != nil, change)
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "mysqld", Image: "corp/mysql:5.1.0"}}}}
+		require.Equal(t, fails, tooOldFor(shard.Tablet{Status: shard.Status{Version: change[0]}}, pod, change[1]) != nil, change)
+	}
+}
+
+func TestARollbackWritesNoImageThatIsTooOldWhateverItsRecordSaysOfSeries(t *testing.T) {
+	for back, irreversible := range map[string]bool{
+		`{"spec": {"images": {"mysqld": {"mysql80Compatible": "mysql:8.0.30"}}}}`:                         true,
+		`{"spec": {"template": {"spec": {"containers": [{"name": "mysqld", "image": "mysql:8.0.30"}]}}}}`: true,
+		`{"spec": {"images": {"mysqld": {"mysql80Compatible": "mysql:8.0.35"}}}}`:                         false,
+		`{"spec": {"images": {"vttablet": "vitess/lite:v23.0.0"}}}`:                                       false,
+	} {
+		s := newScene("a")
+		pod := s.snap.tabletPods["a1"]
+		pod.Spec.Containers = []corev1.Container{{Name: "mysqld", Image: "mysql:8.0.40"}}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "mysqld"}}
+		entry := changes.Entry{Back: &changes.Patch{Data: []byte(back)}}
+		entry.Purpose = changes.Change
+		s.snap.noteOlderMySQL(changes.History{Entries: []changes.Entry{entry}}, "mysql:8.0.40")
+		require.Equal(t, irreversible, s.snap.irreversible != "", back)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/types"
 
 	"stagger.dev/stagger/testsuite/sandbox"
 )
@@ -83,7 +82,7 @@ func AtMostShardsAtOnce(selector, label string, limit int) Rule {
 	}, selector)
 }
 
-// KeepsCapacity holds if the selector never had fewer Ready pods than at the start.
+// KeepsCapacity holds if the selector never had fewer Ready pods than at the start, blips of readiness aside.
 func KeepsCapacity(selector string) Rule {
 	return podRule(selector+" keeps its capacity", func(t Timeline) (string, error) {
 		wanted := countReady(t.First().Pods(selector))

@@ -22,7 +22,8 @@ func (s Shard) LoneReader(readsFrom func(cell string) bool, routed []Type) Type 
 		}
 		// A replica beside the primary takes its place, and then the old primary is the only replica.
 		isPromoted := kind == Replica && primary.Pod.Outdated && readsFrom(primary.Cell)
-		if readers[0].Pod.Outdated || isPromoted {
+		isRestarted := readers[0].Pod.Outdated && !readers[0].Pod.Hopeless
+		if isRestarted || isPromoted {
 			return kind
 		}
 	}

@@ -18,8 +18,9 @@ type Series struct {
 	patch int
 }
 
-// mysqlVersion matches MySQL's own tags and versions, and the flavors of vitess/lite: v24.0.0-mysql84.
-var mysqlVersion = regexp.MustCompile(`^(\d)\.(\d+)(?:\.(\d+))?|-(?:mysql|percona)(\d)(\d)$`)
+// mysqlVersion matches MySQL's own tags and versions, and the flavors of vitess/lite: v24.0.0-mysql84. A tag such as 1.4.2
+// is somebody's own.
+var mysqlVersion = regexp.MustCompile(`^([5-9])\.(\d+)(?:\.(\d+))?|-(?:mysql|percona)(\d)(\d)$`)
 
 // SeriesOf reads a version, an image's tag, or what String has written.
 func SeriesOf(version string) Series {

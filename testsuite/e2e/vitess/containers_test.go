@@ -93,7 +93,7 @@ func (s *realSite) killContainerAt(text string) {
 	})
 	s.await(killed)
 	require.NoError(s.t, err)
-	s.t.Logf("killed at %s; the reparent was still under way afterwards: %t", text, len(reparents) > 0)
+	require.NotEmpty(s.t, reparents, "the reparent was over before the kill at %s", text)
 }
 
 // processesWith searches the command lines in the test's own PID namespace, which has those of its nodes and no others.
