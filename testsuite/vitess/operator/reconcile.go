@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,6 +72,9 @@ type shardSpec struct {
 		Replicas int    `json:"replicas"`
 	} `json:"tabletPools"`
 }
+
+// mysqlVersion matches the tags that the operator takes for a version of MySQL.
+var mysqlVersion = regexp.MustCompile(`^\d+\.\d+\.\d+`)
 
 // GateSecret names the Secret whose every change the stand-in passes on to the gates at once, released or not.
 const GateSecret = "gate-users"
@@ -149,7 +153,7 @@ func (o *standIn) reconcileCell(ctx context.Context, cell *object, spec cellSpec
 		flags = append(flags, "--"+name+"="+spec.Gateway.ExtraFlags[name])
 	}
 	first := convert[shardSpec](o.get(shardKind, strings.TrimPrefix(slices.Max(shards), o.namespace+"/")).Object["spec"])
-	if _, tag, _ := strings.Cut(first.Images.Mysqld["mysql80Compatible"], ":"); strings.Contains(tag, ".") {
+	if _, tag, _ := strings.Cut(first.Images.Mysqld["mysql80Compatible"], ":"); mysqlVersion.MatchString(tag) {
 		flags = append(flags, "--mysql_server_version="+tag+"-Vitess")
 	}
 	annotations := map[string]string{"planetscale.com/secret-hash": "none"}
