@@ -20,6 +20,7 @@ type Activities struct {
 	KindOf func(plan.Tier) Kind
 	// Installation describes the Temporal namespace.
 	Installation func(context.Context) (Installation, error)
+	Departure    Departure
 }
 
 // Checker samples checks.

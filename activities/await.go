@@ -21,6 +21,7 @@ const (
 // await surveys whenever the cluster changes, until the engine has something to do or to report. It only reads.
 func (a *Activities) await(ctx context.Context, request rollout.AwaitRequest) (rollout.Sighting, error) {
 	if request.Monitoring {
+		a.Departure.noteCanary(request.Request)
 		return a.monitor(ctx, request.Request)
 	}
 	ctx, changed := cache.Observe(ctx)

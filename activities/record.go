@@ -121,6 +121,7 @@ func (a *Activities) verifiedCleanup(ctx context.Context, kind Kind, request rol
 	if err != nil {
 		return leftovers, err
 	}
+	a.Departure.noteCleanup(request)
 	// An outage that keeps the record from being judged must not fail a cleanup that has done its work.
 	_, err = countRecord(ctx, cluster, kind, request, true)
 	if _, lost := errors.AsType[kube.RecordLost](err); lost {

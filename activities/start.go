@@ -17,6 +17,7 @@ const startsAtOnce = 16
 func (a *Activities) start(ctx context.Context, request rollout.StartRequest) (rollout.Started, error) {
 	ctx, cancel := cancelOn(ctx, pulseOf(ctx).watch.Gap())
 	defer cancel()
+	defer a.Departure.noteStart(request.Request)()
 
 	turn := request.Turn
 	ctx, err := a.Locks.Fence(ctx, request.Owner, request.Cluster)

@@ -6,8 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/worker"
@@ -28,10 +26,7 @@ type Program struct {
 
 // Main runs the command in os.Args, and returns its exit code.
 func (p Program) Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// A second signal ends the process at once.
-	context.AfterFunc(ctx, stop)
+	ctx := untilSignal()
 	// The SDK would otherwise hash the whole executable before a worker starts.
 	worker.SetBinaryChecksum("stagger " + p.version())
 	return p.execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)

@@ -66,6 +66,10 @@ func (c *connection) show(ctx context.Context, o showOptions) error {
 	case err == nil:
 		return exit{exitOK, c.leave(o)}
 	case ctx.Err() != nil:
+		if last := c.windDown(ctx, o); last.State.Closed() {
+			c.screen.Print("\n" + c.report(last))
+			return exit{code: exitCode(last, o.wanted)}
+		}
 		return exit{exitInterrupted, c.leave(o)}
 	case errors.Is(waiting.Err(), context.DeadlineExceeded):
 		return exit{exitStillGoing, fmt.Sprintf("--wait-timeout has passed. %s", c.leave(o))}
@@ -142,11 +146,16 @@ func (c *connection) report(status rollout.Status) string {
 	return display.Report(status, frame)
 }
 
+// again is the command that continues a rollout.
+func (c *connection) again(o showOptions) string {
+	return cmp.Or(o.again, "stagger serve") + c.flags + o.command.again()
+}
+
 // leave disconnects from an open rollout, and says what becomes of it.
 func (c *connection) leave(o showOptions) string {
 	c.Close()
 	name := rollout.ShellWord(o.run.Name)
-	again := cmp.Or(o.again, "stagger serve") + c.flags + o.command.again()
+	again := c.again(o)
 	switch {
 	case c.Attended() && o.command.name != "":
 		return fmt.Sprintf("%s goes on, but waits wherever its command is still due. To continue: %s", o.run.Name, again)

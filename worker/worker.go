@@ -37,11 +37,12 @@ type Options struct {
 
 // Worker runs rollouts from one task queue.
 type Worker struct {
-	sdk      sdkworker.Worker
-	fleet    *kube.Fleet
-	commands *action.Supervisor
-	options  Options
-	failed   chan error
+	sdk       sdkworker.Worker
+	fleet     *kube.Fleet
+	commands  *action.Supervisor
+	departure *activities.Departure
+	options   Options
+	failed    chan error
 }
 
 // New prepares a worker. It connects to a cluster only when a rollout needs it.
@@ -81,7 +82,7 @@ func New(c client.Client, settings config.Settings, options Options) *Worker {
 	acts, commands := wire(settings, home.closed)
 	acts.Installation = home.describe
 	acts.Register(sdk)
-	return &Worker{sdk: sdk, fleet: acts.Fleet, commands: commands, options: options, failed: failed}
+	return &Worker{sdk: sdk, fleet: acts.Fleet, commands: commands, departure: &acts.Departure, options: options, failed: failed}
 }
 
 // wire returns the activities of one process, and the supervisor of their node actions. closed reports whether a workflow of
@@ -109,6 +110,9 @@ func (w *Worker) Start() error {
 	}
 	return nil
 }
+
+// Departure tells when the worker can stop with nothing left half done.
+func (w *Worker) Departure() *activities.Departure { return w.departure }
 
 // Failed delivers the error that made the worker give up, such as the deletion of its namespace.
 func (w *Worker) Failed() <-chan error { return w.failed }

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"go.temporal.io/sdk/client"
 
+	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/worker"
 )
@@ -167,6 +168,15 @@ func (e *election) stopWorker() {
 		e.worker.Stop()
 	}
 	e.worker, e.running = nil, idle
+}
+
+func (e *election) departure() *activities.Departure {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.worker == nil {
+		return nil
+	}
+	return e.worker.Departure()
 }
 
 // otherHolder describes the process that runs the full worker, if there is one and it is not this one.

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 
+	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/worker"
 	"stagger.dev/stagger/worker/encryption"
@@ -204,6 +205,14 @@ func (s *Session) Attended() bool { return s.election == nil || isLocked(s.elect
 
 // RunsWorker reports whether this command's worker is the one that moves rollouts.
 func (s *Session) RunsWorker() bool { return s.election != nil && s.election.workerLock.Locked() }
+
+// Departure is that of this command's worker, or nil unless that is the one that moves rollouts.
+func (s *Session) Departure() *activities.Departure {
+	if !s.RunsWorker() {
+		return nil
+	}
+	return s.election.departure()
+}
 
 // OtherWorker describes the other process whose worker runs the embedded server's rollouts, if there is one.
 func (s *Session) OtherWorker() (Holder, bool) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,7 @@ import (
 
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/gateway"
+	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/sandbox"
 )
@@ -46,6 +48,32 @@ func atMostly(t *testing.T) *fleet {
 	f.awaits("all")
 	require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
 	return f
+}
+
+func TestOneCtrlCLeavesNoCanaryUnwatchedAndASecondDoes(t *testing.T) {
+	t.Parallel()
+	interrupted := func(t *testing.T) (*fleet, *harness.Command) {
+		t.Parallel()
+		f := embedded(t)
+		f.eu1.deploy(site()...)
+		run := f.Start("run", f.Plan(mostly))
+		run.WaitLine("stagger approve")
+		run.Signal(syscall.SIGINT)
+		run.WaitLine("nothing else would watch the canary")
+		return f, run
+	}
+	t.Run("abort", func(t *testing.T) {
+		f, run := interrupted(t)
+		f.Run("abort", f.Name)
+		run.ExitCode()
+		f.eu1.requireWhole("app:1")
+	})
+	t.Run("again", func(t *testing.T) {
+		f, run := interrupted(t)
+		run.Signal(syscall.SIGINT)
+		run.ExitCode()
+		require.Equal(t, "25: 1×app:1 | 75: 3×app:2", f.eu1.serves())
+	})
 }
 
 func (m *member) scale(deployment string, replicas int) {

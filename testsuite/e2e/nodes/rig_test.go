@@ -51,7 +51,10 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	s := suite.Service(t)
+	return rigOf(t, suite.Service(t))
+}
+
+func rigOf(t *testing.T, s *harness.Stagger) *rig {
 	s.Setenv("STAGGER_LOCK_NAMESPACE", s.Namespace)
 	r := &rig{Stagger: s, t: t, site: clouds.Site{Cluster: s.Cluster, Name: s.Namespace, Boot: 100 * time.Millisecond}}
 	t.Cleanup(func() {

@@ -52,3 +52,34 @@ func TestAWorkerThatIsToldToStopSeesItsCommandOut(t *testing.T) {
 	assert.Len(t, runs(), 1)
 	r.requireClean()
 }
+
+func TestCtrlCBringsTheNodeInFlightBackAndBeginsNoOther(t *testing.T) {
+	t.Parallel()
+	r := rigOf(t, suite.Embedded(t))
+	cloud := r.metal()
+	r.pool(cloud, "p", "a", "b")
+	r.spare()
+	r.deploy()
+	cloud.Publish()
+	runs := r.script("true", "")
+	rebootNext := func(count int) {
+		r.until("a command", func() bool { return len(runs()) == count })
+		require.NoError(t, r.Cluster.RebootNode(t.Context(), r.cordons()[count-1]))
+	}
+
+	run := r.Start("run", r.plan())
+	r.until("the first command", func() bool { return len(runs()) == 1 })
+	run.Signal(syscall.SIGINT)
+	run.WaitLine("Staying until the nodes in flight are back")
+	rebootNext(1)
+	require.Contains(t, run.RequireExit(130).Stderr(), "is suspended")
+	require.Len(t, r.cordons(), 1)
+	for _, node := range r.nodes() {
+		require.False(t, node.Spec.Unschedulable, node.Name)
+	}
+
+	run = r.Start("run", r.plan())
+	rebootNext(2)
+	run.RequireExit(0)
+	r.requireClean()
+}

@@ -5,10 +5,11 @@ package vitess_test
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -78,8 +79,8 @@ func (s *realSite) deployWorker(nodes *realnodes.Cluster) {
 func (s *realSite) killContainerAt(text string) {
 	var workers []int
 	require.NoError(s.t, sandbox.Until(s.t.Context(), func(context.Context) error {
-		if workers = processesWith("stagger\x00worker\x00--log-format"); len(workers) != 1 {
-			return fmt.Errorf("%d containers run a worker", len(workers))
+		if workers = processesWith("stagger\x00worker\x00--log-format"); len(workers) == 0 {
+			return errors.New("no container runs a worker")
 		}
 		return nil
 	}))
@@ -88,7 +89,7 @@ func (s *realSite) killContainerAt(text string) {
 	killed := make(chan struct{})
 	s.vitess.WhenLogged(s.t.Context(), text, func() {
 		defer close(killed)
-		err = syscall.Kill(workers[0], syscall.SIGKILL)
+		err = syscall.Kill(slices.Min(workers), syscall.SIGKILL)
 		reparents = processesWith("\x00PlannedReparentShard\x00")
 	})
 	s.await(killed)
