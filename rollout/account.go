@@ -24,6 +24,8 @@ type Account struct {
 // Outline is where a cluster stands in a plan.
 type Outline struct {
 	Digest string `json:"digest"`
+	// Key is the plan's idempotency key, if it has one. A record keeps only a digest of it.
+	Key string `json:"key,omitempty"`
 	// Step is the index of the step that adds the cluster, and MaxParallelClusters is that step's.
 	Step                int `json:"step,omitempty"`
 	MaxParallelClusters int `json:"maxParallelClusters,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -39,8 +40,19 @@ func takesCommand(own cobra.PositionalArgs) cobra.PositionalArgs {
 		if _, err := exec.LookPath(words[0]); err != nil {
 			return fmt.Errorf("the command can't be run: %w", err)
 		}
-		return nil
+		return keepsWithholding(words)
 	}
+}
+
+// keepsWithholding refuses a Helm command that would replace the workloads whole, so that Kubernetes rolls them all at once.
+func keepsWithholding(words []string) error {
+	for _, flag := range []string{"--force", "--force-replace"} {
+		isGiven := slices.Contains(words, flag) || slices.Contains(words, flag+"=true")
+		if filepath.Base(words[0]) == "helm" && isGiven {
+			return fmt.Errorf("with %s, Helm would overwrite what holds the workloads back, and all would roll at once; leave that out", flag)
+		}
+	}
+	return nil
 }
 
 // commandOf returns what follows the `--` of a command line. One that comes before every argument only ends the flags.

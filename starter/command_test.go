@@ -21,3 +21,16 @@ func TestACommandThatWouldGoToAnotherClusterIsRefused(t *testing.T) {
 		assert.Equal(t, refused, err != nil, line)
 	}
 }
+
+func TestAHelmCommandThatWouldOverwriteTheWithholdingIsRefused(t *testing.T) {
+	for line, refused := range map[string]bool{
+		"helm upgrade shop . --force":               true,
+		"/bin/helm rollback shop 1 --force-replace": true,
+		"helm upgrade shop . --force=true":          true,
+		"helm upgrade shop . --force=false":         false,
+		"helm upgrade shop . --force-conflicts":     false,
+		"./deploy --force":                          false,
+	} {
+		assert.Equal(t, refused, keepsWithholding(strings.Fields(line)) != nil, line)
+	}
+}

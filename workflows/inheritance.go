@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 
+	"go.temporal.io/sdk/workflow"
+
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -116,12 +118,13 @@ func finishedWaves(survey rollout.Survey) []string {
 }
 
 // outlineOf says where a cluster stands in the plan, for its record. It is nil for a rollout that keeps no account.
-func outlineOf(state *rolloutState, at scope) *rollout.Outline {
+func outlineOf(ctx workflow.Context, state *rolloutState, at scope) *rollout.Outline {
 	if !state.Owner.Runner.Known() {
 		return nil
 	}
 	step := max(at.cluster.Step, 0)
 	outline := &rollout.Outline{Digest: state.Digest, Step: step, MaxParallelClusters: state.Route[step].MaxParallelClusters}
+	outline.Key = memo[string](ctx, rollout.MemoIdempotencyKey)
 	// The record keeps the names, and a large fleet's would fill the history.
 	if state.Back == nil && at.tier.Cursor.Replaced == 0 {
 		for _, cluster := range state.Clusters {

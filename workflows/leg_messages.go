@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"go.temporal.io/sdk/workflow"
+
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -68,7 +70,7 @@ type legReport struct {
 }
 
 // newLegInput returns the input of a tier's next leg. openLegs includes that leg.
-func newLegInput(state *rolloutState, at scope, mode legMode, openLegs int) legInput {
+func newLegInput(ctx workflow.Context, state *rolloutState, at scope, mode legMode, openLegs int) legInput {
 	const reportGapPerLeg, shortestReportGap = 250 * time.Millisecond, 500 * time.Millisecond
 	cursor := at.tier.Cursor
 	request := state.request(at)
@@ -87,7 +89,7 @@ func newLegInput(state *rolloutState, at scope, mode legMode, openLegs int) legI
 		Doubted:     at.cluster.Doubted,
 		LooksBack:   state.looksBack() && at.tier.withholding == "",
 		Alone:       len(state.Clusters) == 1 && !otherTierChanged,
-		Outline:     outlineOf(state, at),
+		Outline:     outlineOf(ctx, state, at),
 		ReportEvery: max(shortestReportGap, time.Duration(legsAtOnce)*reportGapPerLeg),
 	}
 	input.View.Name = request.Tier.Name

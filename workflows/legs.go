@@ -109,7 +109,7 @@ func (l *legs) runChild(ctx workflow.Context, id string, at scope, mode legMode)
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_TERMINATE,
 		StaticSummary:         legSummary(l.state, at, mode),
-	}), rollout.WorkflowTier, newLegInput(l.state, at, mode, len(l.open)))
+	}), rollout.WorkflowTier, newLegInput(ctx, l.state, at, mode, len(l.open)))
 	l.launching++
 	launched := child.GetChildWorkflowExecution().Get(lasting, nil) == nil
 	l.launching--

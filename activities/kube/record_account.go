@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -49,8 +50,30 @@ func (r Record) noteAuthor(ctx context.Context, next *corev1.ConfigMap) error {
 	if account == nil {
 		account = &rollout.Account{}
 	}
+	if by.outline.Key != "" {
+		by.outline.Key = keyDigest(by.outline.Key)
+	}
+	if !by.request.Goal.Undo && supersedes(by.outline, account) {
+		r.useKeyUp(next, account.Outline)
+	}
 	account.Note(by.request, by.outline)
 	return r.storeAccount(next, account)
+}
+
+// supersedes reports whether a plan takes the place of one that has a key and has not ended. The same plan with no key only
+// finishes that one.
+func supersedes(next rollout.Outline, account *rollout.Account) bool {
+	earlier := account.Outline
+	if account.Ended != "" || earlier.Key == "" || next.Key == earlier.Key {
+		return false
+	}
+	return next.Key != "" || next.Digest != earlier.Digest
+}
+
+// useKeyUp notes a superseded plan as aborted, so that a retry of its job doesn't roll it out over its successor.
+func (r Record) useKeyUp(next *corev1.ConfigMap, superseded rollout.Outline) {
+	ending := rollout.Ending{State: rollout.Aborted, PlanDigest: superseded.Digest, At: time.Now(), Key: superseded.Key}
+	storeList(next, keysAnnotation, append(listIn[usedKey](next, keysAnnotation), usedKey{ending, r.owner.ID}), maxKeys)
 }
 
 func (r Record) storeAccount(next *corev1.ConfigMap, account *rollout.Account) error {

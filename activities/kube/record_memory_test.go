@@ -45,6 +45,28 @@ func TestAKeyOutlastsLaterRolloutsAndARunThatChangesNothingLeavesTheAccount(t *t
 	assert.Nil(t, recall(t, cluster, "").Keyed)
 }
 
+func TestAPlanThatAnotherHasSupersededHasUsedItsKeyUp(t *testing.T) {
+	_, cluster, _ := setUp(t)
+	write := func(entry, digest, key string) {
+		ctx := kube.WithAuthor(t.Context(), rollout.Request{Owner: firstRun}, rollout.Outline{Digest: digest, Key: key})
+		_, err := kube.EntriesOf[int](cluster.Record(firstRun)).Put(ctx, entry, 1)
+		require.NoError(t, err)
+	}
+	write("a", "bad", "v1")
+	write("b", "bad", "v1")
+	require.Nil(t, recall(t, cluster, "v1").Keyed, "its own retry goes on")
+	assert.NotContains(t, recall(t, cluster, "").Account.Outline.Key, "v1")
+
+	write("c", "fix", "v2")
+	keyed := recall(t, cluster, "v1").Keyed
+	require.NotNil(t, keyed)
+	assert.Equal(t, rollout.Aborted, keyed.State)
+	assert.Equal(t, "bad", keyed.PlanDigest)
+
+	write("d", "fix", "")
+	assert.Nil(t, recall(t, cluster, "v2").Keyed, "the same plan with no key only finishes it")
+}
+
 func TestAnOustedInstallationCanNeitherAddToTheRecordNorCloseIt(t *testing.T) {
 	_, cluster, _ := setUp(t)
 	heir := rollout.Owner{Installation: "other", Name: firstRun.Name, ID: firstRun.ID}

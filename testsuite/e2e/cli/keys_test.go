@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"stagger.dev/stagger/testsuite/harness"
 	"stagger.dev/stagger/testsuite/referee"
 )
 
@@ -29,4 +30,21 @@ func TestAKeyThatOnlyTheClusterRemembersReplacesNoNewerRollout(t *testing.T) {
 	s.Run("approve", s.Name)
 	newer.RequireExit(0)
 	require.Equal(t, map[string]int{"app:3": 2}, images(t, s))
+}
+
+func TestTheRetryOfAHaltedJobDoesNotRollItsReleaseOutOverTheFix(t *testing.T) {
+	t.Parallel()
+	s := suite.Embedded(t)
+	ref := deploy(s)
+	job := func(image, key string) *harness.Command {
+		runner := s.NewRunner()
+		runner.Setenv("CI", "true")
+		return runner.Start("run", dbPlan(runner, image, ""), "--idempotency-key", key)
+	}
+	job("app:crash", "bad").RequireExit(3)
+	job("app:2", "fix").RequireExit(0)
+	fixed := ref.Mark(t)
+
+	require.Regexp(t, "Aborted.*already run with this idempotency key", job("app:crash", "bad").RequireExit(1).Output())
+	ref.Require(t, referee.NoDisruptionSince(pods, fixed))
 }
