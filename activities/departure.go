@@ -1,8 +1,10 @@
 package activities
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"stagger.dev/stagger/rollout"
 )
@@ -27,7 +29,7 @@ func idOf(request rollout.Request) tierID {
 // Exposure is what would be left alone if the worker stopped now.
 type Exposure struct{ Nodes, Canary bool }
 
-// Begin postpones all new moves, but those of a canary that stands. Moves in flight go on.
+// Begin postpones all new moves but a rollback's. Moves in flight go on.
 func (d *Departure) Begin() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -41,11 +43,18 @@ func (d *Departure) Exposure() Exposure {
 	return Exposure{Nodes: d.starts > 0 || len(d.nodes) > 0, Canary: len(d.canaries) > 0}
 }
 
-// postpones reports whether a tier's new moves are left for the next worker.
-func (d *Departure) postpones(request rollout.Request) bool {
+// Wait returns once nothing is exposed, or the context ends.
+func (d *Departure) Wait(ctx context.Context) {
+	for ctx.Err() == nil && d.Exposure() != (Exposure{}) {
+		sleep(ctx, 100*time.Millisecond, nil)
+	}
+}
+
+// postpones reports whether a leg's new moves are left for the next worker. Nothing holds a rollback up.
+func (d *Departure) postpones(turn rollout.Turn) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.begun && !d.canaries[idOf(request)]
+	return d.begun && !turn.RollingBack
 }
 
 // noteSurvey notes whether a tier still has nodes in flight.

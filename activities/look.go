@@ -46,7 +46,7 @@ func (a *Activities) sight(ctx context.Context, request rollout.Request, turn ro
 	sighting := turn.Sight(survey, request.Flights)
 	sighting.Recorded = recorded
 	a.Departure.noteSurvey(request, survey)
-	if len(sighting.Survey.Moves) > 0 && a.Departure.postpones(request) {
+	if len(sighting.Survey.Moves) > 0 && a.Departure.postpones(turn) {
 		postpone(&sighting.Survey, "the next `stagger run`, since this one is stopping", time.Minute)
 	}
 	if err := a.keepToCalendar(ctx, request, turn, &sighting.Survey); err != nil {

@@ -6,10 +6,10 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/session"
 )
 
 // errCtrlC is the cause of a context that SIGINT has ended.
@@ -31,32 +31,36 @@ func untilSignal() context.Context {
 	return ctx
 }
 
-// windDown follows Ctrl-C in the command that runs the only worker. It starts nothing new, and stays for as long as leaving would
-// strand a node or a canary. SIGTERM is not made to wait, since whoever sends that kills soon after. It returns the last status that it
-// has seen, if any.
-func (c *connection) windDown(ctx context.Context, o showOptions) (status rollout.Status) {
-	departure := c.Departure()
-	if departure == nil || !errors.Is(context.Cause(ctx), errCtrlC) {
-		return status
+// beginDeparture follows Ctrl-C in the command that runs the only worker, and has that start nothing new. It returns nil if the
+// command may leave at once, and otherwise why it stays. SIGTERM is not made to wait, since whoever sends that kills soon after.
+func beginDeparture(ctx context.Context, s *session.Session) (departure *activities.Departure, why string) {
+	if departure = s.Departure(); departure == nil || !errors.Is(context.Cause(ctx), errCtrlC) {
+		return nil, ""
 	}
 	departure.Begin()
 	switch exposure := departure.Exposure(); {
 	case exposure.Canary:
-		c.notice("Staying, since nothing else would watch the canary. `stagger abort %s%s` withdraws it.", rollout.ShellWord(o.run.Name), c.flags)
+		return departure, "Staying, since nothing else would watch the canary. It is taken no further, and `stagger abort` withdraws it."
 	case exposure.Nodes:
-		c.notice("Staying until the nodes in flight are back in service. No other is begun.")
-	default:
+		return departure, "Staying until the nodes in flight are back in service. No other is begun."
+	}
+	return nil, ""
+}
+
+// windDown shows a rollout for as long as leaving would strand a node or a canary. It returns the last status that it has seen, if any.
+func (c *connection) windDown(ctx context.Context, o showOptions) (status rollout.Status) {
+	departure, why := beginDeparture(ctx, c.Session)
+	if departure == nil {
 		return status
 	}
+	c.notice("%s", why)
 	c.notice("Ctrl-C again suspends the rollout as it is. To continue then: %s", c.again(o))
 
 	ctx, safe := context.WithCancel(context.WithoutCancel(ctx))
 	defer safe()
 	go func() {
 		defer safe()
-		for ctx.Err() == nil && departure.Exposure() != (activities.Exposure{}) {
-			time.Sleep(100 * time.Millisecond)
-		}
+		departure.Wait(ctx)
 	}()
 	watcher := c.screen.Watch(0, func() string { return c.Link(o.run.Name) })
 	defer watcher.Close()

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -37,6 +38,10 @@ Open rollouts go on, and other commands on the same state folder use this server
 		opened.ready()
 		logger.Info("Serving", "taskQueue", opened.settings.TaskQueue, "version", p.version())
 		<-cmd.Context().Done()
+		if departure, why := beginDeparture(cmd.Context(), opened.Session); departure != nil {
+			logger.Info(why + " Ctrl-C again stops at once.")
+			departure.Wait(context.WithoutCancel(cmd.Context()))
+		}
 		logger.Info("Stopping")
 		return nil
 	}

@@ -50,14 +50,20 @@ func (r Record) noteAuthor(ctx context.Context, next *corev1.ConfigMap) error {
 	if account == nil {
 		account = &rollout.Account{}
 	}
-	if by.outline.Key != "" {
-		by.outline.Key = keyDigest(by.outline.Key)
-	}
+	by.outline = withKeyDigest(by.outline)
 	if !by.request.Goal.Undo && supersedes(by.outline, account) {
 		r.useKeyUp(next, account.Outline)
 	}
 	account.Note(by.request, by.outline)
 	return r.storeAccount(next, account)
+}
+
+// withKeyDigest returns an outline as a record keeps it.
+func withKeyDigest(outline rollout.Outline) rollout.Outline {
+	if outline.Key != "" {
+		outline.Key = keyDigest(outline.Key)
+	}
+	return outline
 }
 
 // supersedes reports whether a plan takes the place of one that has a key and has not ended. The same plan with no key only

@@ -64,14 +64,23 @@ func (r Record) Conclude(ctx context.Context, ending rollout.Ending) error {
 		if err := r.oustedIn(next); err != nil {
 			return err
 		}
-		storeList(next, keysAnnotation, withEnding(listIn[usedKey](next, keysAnnotation), r.owner.ID, ending), maxKeys)
 		account := accountIn(next)
-		if account == nil || account.Owner.ID != r.owner.ID {
+		isOwn := account != nil && account.Owner.ID == r.owner.ID
+		// A successor that only finishes the earlier plan's change adds no entry, and so has not said that it supersedes it.
+		if isOwn && supersedes(outlineOfEnding(ending), account) {
+			r.useKeyUp(next, account.Outline)
+		}
+		storeList(next, keysAnnotation, withEnding(listIn[usedKey](next, keysAnnotation), r.owner.ID, ending), maxKeys)
+		if !isOwn {
 			return nil
 		}
 		account.Owner, account.Ended = r.owner, ending.State
 		return r.storeAccount(next, account)
 	})
+}
+
+func outlineOfEnding(ending rollout.Ending) rollout.Outline {
+	return withKeyDigest(rollout.Outline{Digest: ending.PlanDigest, Key: ending.Key})
 }
 
 // withEnding adds the key of a rollout that has closed. A rollback also changes what the earlier keys of its rollout report.

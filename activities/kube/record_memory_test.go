@@ -65,6 +65,10 @@ func TestAPlanThatAnotherHasSupersededHasUsedItsKeyUp(t *testing.T) {
 
 	write("d", "fix", "")
 	assert.Nil(t, recall(t, cluster, "v2").Keyed, "the same plan with no key only finishes it")
+
+	write("e", "same", "v3")
+	require.NoError(t, cluster.Record(firstRun).Conclude(t.Context(), rollout.Ending{State: rollout.Completed, PlanDigest: "same", Key: "v4"}))
+	assert.NotNil(t, recall(t, cluster, "v3").Keyed, "a successor that adds no entry")
 }
 
 func TestAnOustedInstallationCanNeitherAddToTheRecordNorCloseIt(t *testing.T) {

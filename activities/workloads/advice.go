@@ -138,10 +138,11 @@ func (p *preview) checkNodes(state *apps.State, future *apps.Workload) {
 	loss := fmt.Sprintf("with the change, %s leaves %d of its %s (%s), with no regard for zones or budgets",
 		state.Target, len(lost), rollout.Count(state.Desired, "node"), rollout.Enumerate(lost, 3))
 	switch {
+	case len(lost) == state.Desired:
+		p.Refuse("with the change, %s would run on none of its %s; %s, or if a move is meant, make it with kubectl",
+			state.Target, rollout.Count(state.Desired, "node"), check)
 	case p.spec.Strategy == plan.Watch:
 		p.Warn("%s", loss)
-	case len(lost) == state.Desired:
-		p.Refuse("with the change, %s would run on none of its %s; %s", state.Target, rollout.Count(state.Desired, "node"), check)
 	case future.Strategy == apps.OnDelete:
 		// Under Watch nothing would replace the pods that stay.
 		p.Refuse("%s; %s, or if that is meant, make that part of the change with kubectl first", loss, check)
