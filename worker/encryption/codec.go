@@ -3,6 +3,7 @@ package encryption
 import (
 	"crypto/rand"
 	"fmt"
+	"regexp"
 
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
@@ -39,8 +40,13 @@ func convertEach(payloads []*common.Payload, convert func(*common.Payload) (*com
 	return converted, nil
 }
 
+var ownKeyID = regexp.MustCompile(`^[0-9a-f]{12}$`)
+
+// isEncrypted reports whether this codec has made a payload. Another codec's is passed on, as any that can't be read: no key will
+// ever open it, so a workflow that waited for one would stand still for good.
 func isEncrypted(payload *common.Payload) bool {
-	return string(payload.GetMetadata()[converter.MetadataEncoding]) == encrypted
+	metadata := payload.GetMetadata()
+	return string(metadata[converter.MetadataEncoding]) == encrypted && ownKeyID.Match(metadata[keyIDHeader])
 }
 
 func (k Keys) encrypt(payload *common.Payload) (*common.Payload, error) {

@@ -176,3 +176,14 @@ func TestACommandMatchesAWorkerIfEachCanReadTheOther(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherCodecsPayloadIsPassedOn(t *testing.T) {
+	for _, id := range []string{"", "test"} {
+		foreign := []*common.Payload{{Metadata: map[string][]byte{"encoding": []byte("binary/encrypted"), "encryption-key-id": []byte(id)}}}
+		for _, keys := range []Keys{{}, keysOf(t, keyA)} {
+			decoded, err := keys.Decode(foreign)
+			require.NoError(t, err, id)
+			require.Equal(t, foreign, decoded, id)
+		}
+	}
+}
