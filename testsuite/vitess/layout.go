@@ -152,12 +152,9 @@ func (l Layout) deployment(name, component, cell string, replicas int32, args []
 		}))
 }
 
-// GateArgs is a gate's command line, with the buffer that vitess-operator gives it. A further flag overrides an earlier one.
+// GateArgs is a buffering gate's command line. The clusters that releases have recorded ran with it, so it must stay as it is.
 func GateArgs(cell string, watched, further []string) []string {
-	return append([]string{
-		"--cell=" + cell, "--cells_to_watch=" + strings.Join(watched, ","),
-		"--enable_buffer=true", "--buffer_max_failover_duration=10s", "--buffer_min_time_between_failovers=20s", "--buffer_size=1000",
-	}, further...)
+	return append([]string{"--cell=" + cell, "--cells_to_watch=" + strings.Join(watched, ","), "--enable_buffer=true"}, further...)
 }
 
 // Container builds a container of a Vitess server.

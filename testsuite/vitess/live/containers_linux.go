@@ -93,6 +93,7 @@ func (v *Vitess) asTheOperatorRuns(labels map[string]string, pod *corev1.PodSpec
 		server.Args = append(server.Args, cell, "--clusters_to_watch="+vitess.Keyspace+"/"+vitess.ShardOf(labels[v.Layout.Label("shard")]))
 	case "vtgate":
 		server.Args = append(server.Args, grpcPort, "--service_map=grpc-vtgateservice", "--tablet_types_to_wait=MASTER,REPLICA",
+			"--buffer_max_failover_duration=10s", "--buffer_min_time_between_failovers=20s", "--buffer_size=1000",
 			fmt.Sprint("--mysql_server_port=", vitess.MySQLPort))
 	case "vttablet":
 		server.Args = append(server.Args, grpcPort)

@@ -39,7 +39,7 @@ type cellSpec struct {
 	Gateway  struct {
 		Replicas       int32                     `json:"replicas"`
 		ExtraFlags     map[string]string         `json:"extraFlags"`
-		Strategy       appsv1.DeploymentStrategy `json:"strategy,omitzero"`
+		Strategy       appsv1.DeploymentStrategy `json:"strategy"`
 		Lifecycle      *corev1.Lifecycle         `json:"lifecycle,omitempty"`
 		GracePeriod    *int64                    `json:"terminationGracePeriodSeconds,omitempty"`
 		Authentication struct {
@@ -165,11 +165,12 @@ func (o *standIn) reconcileCell(ctx context.Context, cell *object, spec cellSpec
 	gates := o.deployment(cell, spec.Name, spec.Gateway.Replicas, container, annotations)
 	rolled := gates.spec.(appsv1.DeploymentSpec)
 	rolled.Strategy, rolled.Template.Spec.TerminationGracePeriodSeconds = spec.Gateway.Strategy, spec.Gateway.GracePeriod
-	written := convert[fields](rolled)
+	gates.spec = rolled
 	if cluster := o.get(clusterKind, vitess.ClusterName); cluster != nil && has(cluster, Version214) {
+		written := convert[fields](rolled)
 		delete(written, "strategy")
+		gates.spec = written
 	}
-	gates.spec = written
 	o.follow(ctx, cell, gates)
 	return nil
 }
