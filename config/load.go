@@ -35,6 +35,7 @@ func AddFlags(flags *pflag.FlagSet) {
 	usual := defaults()
 	flags.String("config", "", "settings file (STAGGER_CONFIG)")
 	flags.String("kubeconfig", "", "kubeconfig file (default: KUBECONFIG, else ~/.kube/config)")
+	flags.String("context", "", "kubeconfig context of the default cluster (default: the current context)")
 	flags.String("state-dir", usual.StateDir, "folder for the embedded server's data")
 	flags.String("task-queue", usual.TaskQueue, "Temporal task queue")
 	flags.String("lock-namespace", usual.LockNamespace, "namespace of locks, freezes and rollback records")
@@ -60,6 +61,7 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 	misread := root.Problems()
 	l.applyOverrides(root, reflect.ValueOf(&settings).Elem())
 	l.resolvePaths(root, reflect.ValueOf(&settings).Elem(), filepath.Dir(file))
+	settings.Context = l.context()
 	settings.validate(root)
 	if err := l.explain(file, root.Problems(), misread); err != nil {
 		return Settings{}, err
@@ -111,6 +113,18 @@ func (l *loader) override(path string) (value, source string, found bool) {
 		source = "--" + name
 	}
 	return l.viper.GetString(name), source, l.viper.IsSet(name)
+}
+
+// context reads --context. It refuses an empty one, as from an unset shell variable, which would mean the current context.
+func (l *loader) context() string {
+	flag := l.flags.Lookup("context")
+	if flag == nil || !flag.Changed {
+		return ""
+	}
+	if flag.Value.String() == "" {
+		l.failures = append(l.failures, errors.New("--context is empty; name a kubeconfig context, or leave the flag out"))
+	}
+	return flag.Value.String()
 }
 
 // applyOverrides sets each setting that has a flag or a variable. It covers every single value that is not inside a list.

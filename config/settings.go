@@ -8,6 +8,8 @@ type Settings struct {
 	Embedded  Embedded `mapstructure:"embedded"`
 	// Kubeconfig replaces the usual search for one.
 	Kubeconfig string `mapstructure:"kubeconfig"`
+	// Context stands in for the kubeconfig's current context. Only --context sets it, as with kubectl.
+	Context string `mapstructure:"-"`
 	// LockNamespace holds locks, freezes and rollback records. All who roll a cluster must use the same one.
 	LockNamespace string `mapstructure:"lockNamespace"`
 	// OmitLogs keeps the logs of pods out of failure reports, and so out of the history.

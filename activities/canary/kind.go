@@ -1,11 +1,9 @@
 package canary
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/kube"
@@ -31,7 +29,7 @@ type tier struct {
 
 func (k *Kind) connect(ctx context.Context, request rollout.Request) (*tier, error) {
 	cluster, err := k.fleet.Connect(ctx, request.Cluster)
-	namespace := cmp.Or(request.Tier.Workloads.Namespace, metav1.NamespaceDefault)
+	namespace := request.Tier.Workloads.EachNamespace()[0]
 	return &tier{Request: request, cluster: cluster, namespace: namespace}, err
 }
 

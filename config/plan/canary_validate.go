@@ -13,6 +13,12 @@ func (w *Workloads) validateCanary(at strict.Field) {
 			at.Key("names").Index(i).Refuse("only a Deployment can have a canary; give %s a tier of its own", strict.Quote(name))
 		}
 	}
+	if len(w.Namespaces) > 1 {
+		at.Key("namespaces").Refuse("must be one namespace under strategy Canary; give each namespace a tier of its own")
+	}
+	if w.All {
+		at.Key("all").Refuse("can't be combined with strategy Canary, since only a Deployment can have a canary; use selector or names")
+	}
 	hasChange := len(w.Images) > 0 || w.Patch != nil || w.Restart || w.Expect != nil
 	switch {
 	case len(w.Manifests) > 0:

@@ -45,8 +45,9 @@ func DecodeWithFiles(text []byte, read ReadFiles) (Plan, error) {
 // Encode writes the plan as JSON, which Decode reads back.
 func (p Plan) Encode() ([]byte, error) { return strict.Marshal(p) }
 
-// Digest identifies a decoded plan, whatever the form in which it was written.
+// Digest identifies a decoded plan, whatever the form in which it was written and whichever context it is run with.
 func (p Plan) Digest() string {
+	p.Destination = nil
 	// Only a NaN or a malformed Document fails to encode, and Decode lets neither through.
 	encoded, _ := p.Encode()
 	sum := sha256.Sum256(encoded)

@@ -18,8 +18,19 @@ type Plan struct {
 	Steps []Step `json:"steps,omitempty"`
 	// Command is set by `stagger run FILE -- COMMAND...`, and identifies that command. Don't write it.
 	Command string `json:"command,omitempty"`
+	// Destination is set by `--context`, and takes the place of the default cluster. Don't write it.
+	Destination *Destination `json:"destination,omitempty"`
 	// Tiers roll in order in each cluster.
 	Tiers []Tier `json:"tiers"`
+}
+
+// Destination is the cluster that `--context` has picked. It travels with the plan, since the worker may have another
+// kubeconfig than the command.
+type Destination struct {
+	// Context is the name of the kubeconfig context.
+	Context string `json:"context"`
+	// Identity is the UID of the kube-system namespace to which that context led the command.
+	Identity string `json:"identity,omitempty"`
 }
 
 // OnFailure is what a rollout does when something fails.

@@ -9,10 +9,14 @@ import (
 type Workloads struct {
 	// Namespace defaults to "default".
 	Namespace string `json:"namespace,omitempty"`
+	// Namespaces lists several namespaces, in place of one. The selector, the names or all apply in each of them.
+	Namespaces []string `json:"namespaces,omitempty"`
 	// Selector matches the workloads' own labels.
 	Selector string `json:"selector,omitempty"`
 	// Names holds kind/name pairs, such as statefulset/ingester-a.
 	Names []string `json:"names,omitempty"`
+	// All takes every workload in the namespaces, except those that another controller owns.
+	All bool `json:"all,omitempty"`
 
 	Images Images `json:"images,omitempty"`
 	// Patch is a strategic merge, or a JSON Patch if it is a list.
@@ -46,6 +50,17 @@ type Workloads struct {
 	// TrafficDelay is how long the gateways may take to follow that route once they have accepted it. It defaults to 30s.
 	TrafficDelay Duration `json:"trafficDelay,omitempty"`
 }
+
+// EachNamespace lists the namespaces in which the selector, the names or All apply. There is at least one.
+func (w *Workloads) EachNamespace() []string {
+	if len(w.Namespaces) > 0 {
+		return w.Namespaces
+	}
+	return []string{cmp.Or(w.Namespace, "default")}
+}
+
+// Searches reports whether the tier finds its workloads by listing a namespace.
+func (w *Workloads) Searches() bool { return w.Selector != "" || w.All }
 
 // MakesChange reports whether the tier writes a change itself.
 func (w *Workloads) MakesChange() bool {

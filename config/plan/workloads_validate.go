@@ -31,9 +31,11 @@ func (w *Workloads) validate(at strict.Field, lastTier bool) {
 
 // validateTargets checks which workloads the tier names. With manifests it need name none, since those bring their own.
 func (w *Workloads) validateTargets(at strict.Field) {
-	checkNamespace(at.Key("namespace"), w.Namespace)
+	w.validateNamespaces(at)
 	checkSelector(at.Key("selector"), w.Selector)
-	targets := []strict.Choice{strict.If("selector", at.Key("selector").Written()), strict.If("names", len(w.Names) > 0)}
+	targets := []strict.Choice{
+		strict.If("selector", at.Key("selector").Written()), strict.If("names", len(w.Names) > 0), strict.If("all", w.All),
+	}
 	if len(w.Manifests) > 0 {
 		at.AtMostOne(targets...)
 	} else {
@@ -43,6 +45,24 @@ func (w *Workloads) validateTargets(at strict.Field) {
 	for i, name := range w.Names {
 		w.Names[i] = checkWorkloadName(at.Key("names").Index(i), name)
 		seen.add(at.Key("names").Index(i), w.Names[i])
+	}
+}
+
+// validateNamespaces checks namespace and namespaces, of which a tier has at most one.
+func (w *Workloads) validateNamespaces(at strict.Field) {
+	list := at.Key("namespaces")
+	at.AtMostOne(strict.If("namespace", at.Key("namespace").Written()), strict.If("namespaces", list.Written()))
+	checkNamespace(at.Key("namespace"), w.Namespace)
+	switch {
+	case list.Written() && len(w.Namespaces) == 0:
+		list.Refuse("is empty; list the namespaces, such as [shop, payments]")
+	case list.Written() && len(w.Manifests) > 0:
+		list.Refuse("can't be combined with manifests, which need one namespace for the objects that name none; use namespace")
+	}
+	seen := unique{}
+	for i, namespace := range w.Namespaces {
+		checkNamespace(list.Index(i), namespace)
+		seen.add(list.Index(i), namespace)
 	}
 }
 
