@@ -40,6 +40,7 @@ func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bo
 	logLibrariesTo(logger)
 	opened, err := session.Open(cmd.Context(), session.Options{
 		Settings: settings, Embedded: p.Embedded, Create: create, Notices: cmd.ErrOrStderr(), Logger: logger,
+		OnFault: noticeFaults(cmd),
 	})
 	if err != nil {
 		return nil, err

@@ -36,6 +36,7 @@ func openService(cmd *cobra.Command, embedded session.Embedded, logger *slog.Log
 	}
 	s.Session, err = session.Open(cmd.Context(), session.Options{
 		Settings: settings, Embedded: embedded, Create: true, Notices: noticeLog{logger}, Logger: logger, Metrics: s.monitor.Metrics(),
+		OnFault: logFaults(logger),
 	})
 	if err != nil {
 		s.monitor.Close()

@@ -36,6 +36,9 @@ func environment() []string {
 // Print writes rendered text.
 func (s Screen) Print(text string) { _, _ = io.WriteString(s, text) }
 
+// IsLive reports whether Watch draws in place.
+func (s Screen) IsLive() bool { return s.terminal != nil }
+
 // Width is that of the terminal, or zero if there is none.
 func (s Screen) Width() int {
 	if s.terminal == nil {

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/worker/embedded/folder"
 	"stagger.dev/stagger/worker/encryption"
 )
 
@@ -99,8 +100,11 @@ func (c *Client) noWorker(queue string) error {
 		errNoWorker, queue, c.Name)
 }
 
-// failed words the error of a call, and marks an outage as ErrLost.
+// failed words the error of a call, and marks an outage as ErrLost. A state folder that can't be written is one, since it may pass.
 func (c *Client) failed(action string, err error) error {
+	if fault := folder.Reported(err); fault != nil {
+		return fmt.Errorf("%w the embedded server: %w", ErrLost, fault)
+	}
 	if isOutage(err) {
 		return fmt.Errorf("%w %s: %s: %w", ErrLost, c.Name, action, err)
 	}

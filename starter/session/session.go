@@ -2,7 +2,7 @@
 // folder, whose commands agree among themselves on who runs the worker.
 //
 // Begin with [Open]. A command then says with [Session.Take] which [Role] it needs, and election.go starts and stops its
-// worker to match.
+// worker to match. handover.go carries its calls on when the embedded server changes hands.
 package session
 
 import (
@@ -27,6 +27,7 @@ import (
 	"stagger.dev/stagger/activities"
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/worker"
+	"stagger.dev/stagger/worker/embedded/folder"
 	"stagger.dev/stagger/worker/encryption"
 )
 
@@ -59,6 +60,8 @@ type Options struct {
 	Create bool
 	// Notices are told which Temporal is used.
 	Notices io.Writer
+	// OnFault is told when the state folder can no longer be written, and with nil when it can again. It may be nil.
+	OnFault func(fault error)
 	// Logger is for the worker and the client. The embedded server logs to the state folder.
 	Logger *slog.Logger
 	// Metrics may be nil.
@@ -78,7 +81,9 @@ type Session struct {
 	// server and election are nil with a Temporal service.
 	server   Server
 	election *election
-	closed   sync.Once
+	// stopWatching ends watchFolder. It is nil if that does not run.
+	stopWatching context.CancelFunc
+	closed       sync.Once
 }
 
 // Open connects to the user's Temporal service if one is configured, and else to the embedded server.
@@ -129,21 +134,33 @@ func openEmbedded(ctx context.Context, keys *encryption.KeyFile, o Options) (*Se
 		Name: "the embedded server on " + o.Settings.StateDir, Namespace: client.DefaultNamespace,
 		Keys: keys, taskQueue: o.Settings.TaskQueue, server: server,
 	}
-	dial := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return server.Dial(ctx) })
+	hosts := &handover{server: server, interrupted: ctx.Done()}
 	s.Client, err = client.DialContext(ctx, client.Options{
 		HostPort:       "passthrough:///embedded",
 		Logger:         log.NewStructuredLogger(o.Logger),
 		MetricsHandler: o.Metrics,
 		ConnectionOptions: client.ConnectionOptions{
-			DialOptions:          []grpc.DialOption{dial, reconnectWithin(200 * time.Millisecond), grpc.WithChainUnaryInterceptor(keys.Interceptor())},
+			DialOptions: []grpc.DialOption{
+				grpc.WithContextDialer(hosts.dial), reconnectWithin(200 * time.Millisecond),
+				grpc.WithChainUnaryInterceptor(keys.Interceptor(), hosts.intercept),
+			},
 			GetSystemInfoTimeout: time.Minute,
 		},
 	})
+	if fault := folder.Reported(err); fault != nil {
+		return nil, fault
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s can't be reached: %w; see %s", s.Name, err, filepath.Join(o.Settings.StateDir, logName))
 	}
 	s.election = newElection(s.Client, o.Settings, o.Logger)
 	s.announce(o)
+	if o.OnFault != nil {
+		// The watch outlasts Ctrl-C, after which a command may stay for its moves.
+		var watching context.Context
+		watching, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
+		go s.watchFolder(watching, o.OnFault)
+	}
 	return s, nil
 }
 
@@ -197,7 +214,7 @@ func (s *Session) Take(role Role) error {
 			return err
 		}
 	}
-	return s.election.take(role)
+	return folder.Explain(s.election.settings.StateDir, s.election.take(role))
 }
 
 // Attended reports whether rollouts go on without this command. Ask before taking the role Moving, or after Close.
@@ -225,6 +242,9 @@ func (s *Session) OtherWorker() (Holder, bool) {
 // Close stops this command's worker and disconnects. It may be called twice.
 func (s *Session) Close() {
 	s.closed.Do(func() {
+		if s.stopWatching != nil {
+			s.stopWatching()
+		}
 		if s.election != nil {
 			s.election.leave()
 		}

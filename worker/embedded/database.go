@@ -61,7 +61,7 @@ func prepareDatabase(dir string) error {
 func upgrade(db *sql.DB, path string) error {
 	var tables int
 	if err := db.QueryRow(`SELECT count(*) FROM sqlite_schema`).Scan(&tables); err != nil {
-		return fmt.Errorf("%w; restore it from a copy, or use another state folder", err)
+		return err
 	}
 	if tables == 0 {
 		scripts, err := creation()

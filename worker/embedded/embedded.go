@@ -7,8 +7,9 @@
 // Only the folder's owner gets in. The ports for other tools ask the system who has connected, and Temporal's own ports
 // demand a credential that is kept in the folder (credential.go).
 //
-// Begin with [Join], and then start, which is what the host does: it prepares the database (database.go), takes its ports
-// (ports.go), and starts Temporal (temporal.go) and the web UI (ui.go).
+// Begin with [Join], and then start, which is what the host does: it inspects the folder (inspect.go), prepares the database
+// (database.go), takes its ports (ports.go), and starts Temporal (temporal.go) and the web UI (ui.go). From then on it watches
+// the folder (health.go).
 package embedded
 
 import (
@@ -25,6 +26,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"stagger.dev/stagger/config"
+	"stagger.dev/stagger/worker/embedded/folder"
 	"stagger.dev/stagger/worker/encryption"
 	"stagger.dev/stagger/worker/loopback"
 )
@@ -59,6 +61,8 @@ type Server struct {
 	logger *slog.Logger
 	// host is hostLock, and ready is readyLock.
 	host, ready *flock.Flock
+	// stop ends the process, once Join has returned and nobody is left to hand an error to.
+	stop func(cause error)
 
 	// mu is held during a takeover.
 	mu sync.Mutex
@@ -66,10 +70,11 @@ type Server struct {
 	failure error
 }
 
-// Exists reports whether a state folder has a database.
+// Exists reports whether a state folder has a database, or what is left of one.
 func Exists(stateDir string) bool {
 	_, err := os.Stat(filepath.Join(stateDir, databaseFile))
-	return !os.IsNotExist(err)
+	logSize, _ := sizeOf(stateDir, logFile)
+	return !os.IsNotExist(err) || logSize > 0
 }
 
 // Join creates the state folder if need be, and returns once its server runs, here or in another process. Until ctx
@@ -80,17 +85,17 @@ func Join(ctx context.Context, settings config.Settings, keys *encryption.KeyFil
 		err = os.MkdirAll(dir, 0o700)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("create the state folder: %w", err)
+		return nil, folder.Explain(dir, fmt.Errorf("create the state folder: %w", err))
 	}
 	s := &Server{
-		dir: dir, ports: settings.Embedded, keys: keys, logger: logger,
+		dir: dir, ports: settings.Embedded, keys: keys, logger: logger, stop: stopper(dir),
 		host: flock.New(filepath.Join(dir, hostLock)), ready: flock.New(filepath.Join(dir, readyLock)),
 	}
 	starting, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	at, err := s.locate(starting)
 	if err != nil {
-		return nil, err
+		return nil, folder.Explain(dir, err)
 	}
 	// A client would retry this failure for a minute, and then blame the connection.
 	if _, err := at.tlsConfig(); err != nil {
@@ -104,6 +109,10 @@ func Join(ctx context.Context, settings config.Settings, keys *encryption.KeyFil
 func (s *Server) Dial(ctx context.Context) (net.Conn, error) {
 	at, err := s.locate(ctx)
 	if err != nil {
+		if ctx.Err() == nil {
+			// The takeover has failed. A client would retry in silence, while this process kept the others from hosting.
+			s.stop(err)
+		}
 		return nil, err
 	}
 	return at.dialFrontend(ctx)
@@ -124,8 +133,7 @@ func (s *Server) standBy(ctx context.Context) {
 		case <-time.After(2 * lockPoll):
 		}
 		if err := s.takeOver(); err != nil {
-			s.logger.Error("The embedded server could not be taken over", "error", err)
-			return
+			s.stop(err)
 		}
 	}
 }
@@ -186,9 +194,18 @@ func (s *Server) takeOver() error {
 
 // start runs the server in this process.
 func (s *Server) start() error {
+	if err := inspect(s.dir); err != nil {
+		return err
+	}
 	if err := prepareDatabase(s.dir); err != nil {
 		return err
 	}
+	database, err := watchDatabase(s.dir)
+	if err != nil {
+		return err
+	}
+	health := &health{dir: s.dir, stop: s.stop}
+	go health.watch(database)
 	public, err := listen(s.ports.Port)
 	if err != nil {
 		return err
@@ -201,7 +218,7 @@ func (s *Server) start() error {
 	if at.Credential, err = newCredential(); err != nil {
 		return err
 	}
-	if at.Frontend, err = startTemporal(s.dir, at.Credential, s.logger); err != nil {
+	if at.Frontend, err = startTemporal(s.dir, at.Credential, health, s.logger); err != nil {
 		return fmt.Errorf("start the embedded server on %s: %w", s.dir, err)
 	}
 	go forward(loopback.OwnerOnly(public, s.logger), at)

@@ -4,14 +4,17 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
+	"time"
 
 	"go.temporal.io/server/common/log/tag"
 )
 
-// serverLog passes on the server's warnings and errors.
-type serverLog struct{ logger *slog.Logger }
+// serverLog passes on the server's warnings and errors. They are also the only sign that its database fails.
+type serverLog struct {
+	logger *slog.Logger
+	health *health
+}
 
 func (serverLog) Debug(string, ...tag.Tag)                 {}
 func (serverLog) Info(string, ...tag.Tag)                  {}
@@ -30,16 +33,31 @@ func (l serverLog) Panic(message string, tags ...tag.Tag) {
 	panic(message)
 }
 
-// Fatal must not return. To a command, that is losing Temporal, and it exits with the code for that.
+// Fatal must not return.
 func (l serverLog) Fatal(message string, tags ...tag.Tag) {
-	const temporalLost = 4
 	l.log(slog.LevelError, message, tags)
-	fmt.Fprintf(os.Stderr, "stagger: the embedded server failed: %s %v\nNothing is lost: run the command again.\n", message, attributes(tags))
-	os.Exit(temporalLost)
+	l.health.stop(fmt.Errorf("%s %v", message, attributes(tags)))
 }
 
 func (l serverLog) log(level slog.Level, message string, tags []tag.Tag) {
 	l.logger.LogAttrs(context.Background(), level, message, attributes(tags)...)
+	if failure := storeFailure(message, tags); failure != nil {
+		l.health.notice(failure, time.Now())
+	}
+}
+
+// storeFailure returns the error of a record in which one of Temporal's stores reports a failed operation, and else nil. Other
+// records may quote a workload's own log, and a full disk of which that tells is not ours.
+func storeFailure(message string, tags []tag.Tag) error {
+	if !strings.HasPrefix(message, "Operation failed with") {
+		return nil
+	}
+	for _, t := range tags {
+		if t.Key() == "error" {
+			return fmt.Errorf("%v", t.Value())
+		}
+	}
+	return nil
 }
 
 func attributes(tags []tag.Tag) []slog.Attr {

@@ -29,7 +29,7 @@ const (
 
 // startTemporal starts the services on free ports, and returns the frontend's address. Membership is static: nothing
 // gossips, and the database keeps no address that a restart would wait for.
-func startTemporal(dir string, demanded credential, logger *slog.Logger) (string, error) {
+func startTemporal(dir string, demanded credential, health *health, logger *slog.Logger) (string, error) {
 	mutualTLS, err := demanded.tlsConfig()
 	if err != nil {
 		return "", err
@@ -60,7 +60,8 @@ func startTemporal(dir string, demanded credential, logger *slog.Logger) (string
 		temporal.WithStaticHosts(hosts),
 		temporal.WithTLSConfigFactory(sameTLS{mutualTLS}),
 		temporal.WithDynamicConfigClient(tuning()),
-		temporal.WithLogger(serverLog{logger}),
+		temporal.WithLogger(serverLog{logger, health}),
+		temporal.WithChainedFrontendGrpcInterceptors(health.intercept),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
