@@ -245,8 +245,8 @@ func (c *connection) execute(ctx context.Context, command userCommand, environme
 	const grace = 30 * time.Second
 	process := exec.CommandContext(ctx, command.words[0], command.words[1:]...) //nolint:gosec // The user typed it.
 	process.Env = environment
-	process.Stdin, process.Stdout, process.Stderr = c.input, c.output, c.notices
+	process.Stdin = c.input
 	process.Cancel = func() error { return process.Process.Signal(syscall.SIGTERM) }
 	process.WaitDelay = grace
-	return process.Run()
+	return runRelayed(process, c.output, c.notices)
 }

@@ -27,6 +27,7 @@ type Program struct {
 // Main runs the command in os.Args, and returns its exit code.
 func (p Program) Main() int {
 	ctx := untilSignal()
+	surviveBrokenPipes()
 	// The SDK would otherwise hash the whole executable before a worker starts.
 	worker.SetBinaryChecksum("stagger " + p.version())
 	return p.execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
@@ -34,12 +35,16 @@ func (p Program) Main() int {
 
 // execute is Main for given arguments and streams.
 func (p Program) execute(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	output := newOutput(out, errOut, cancel)
 	root := p.root()
+	root.PersistentPreRun = output.begin
 	root.SetArgs(args)
 	root.SetIn(in)
-	root.SetOut(out)
-	root.SetErr(errOut)
-	code, message := conclude(ctx, root.ExecuteContext(ctx))
+	root.SetOut(output.stdout.writer())
+	root.SetErr(output.stderr.writer())
+	code, message := output.conclude(ctx, root.ExecuteContext(ctx))
 	if message != "" {
 		fmt.Fprintln(errOut, display.Lines(message))
 	}
@@ -71,10 +76,11 @@ commands use that service. Otherwise they use an embedded server on the state fo
 			root.AddCommand(command)
 		}
 	}
-	group("Rollouts", planCommand(), p.runCommand(), p.statusCommand(), p.autorollCommand())
-	group("Controls", p.approveCommand(), p.pauseCommand(), p.resumeCommand(), p.rollbackCommand(), p.abortCommand())
-	group("Clusters", freezeCommand(), unfreezeCommand(), locksCommand(), unlockCommand())
-	group("Services", p.serveCommand(), workerCommand(), codecCommand())
+	group("Rollouts", planCommand(), acting(p.runCommand()), p.statusCommand(), acting(p.autorollCommand()))
+	group("Controls", acting(p.approveCommand()), acting(p.pauseCommand()), acting(p.resumeCommand()),
+		acting(p.rollbackCommand()), acting(p.abortCommand()))
+	group("Clusters", acting(freezeCommand()), acting(unfreezeCommand()), locksCommand(), acting(unlockCommand()))
+	group("Services", acting(p.serveCommand()), acting(workerCommand()), acting(codecCommand()))
 	root.AddCommand(validateCommand(), schemaCommand(), p.versionCommand())
 	return root
 }
