@@ -15,6 +15,11 @@ func (a *Activities) load(ctx context.Context, request rollout.LoadRequest) (rol
 	if len(loaded.Problems) > 0 {
 		return loaded, nil
 	}
+	for _, itinerary := range loaded.Clusters {
+		if problem := a.strayed(ctx, itinerary.Cluster); problem != "" {
+			return rollout.Loaded{Problems: []string{problem}}, nil
+		}
+	}
 	err := a.introduce(ctx, &loaded)
 	return loaded, err
 }
@@ -36,17 +41,24 @@ func (a *Activities) Resolve(text []byte) rollout.Loaded {
 	if err != nil {
 		return rollout.Loaded{Problems: []string{err.Error()}}
 	}
-	steps := decoded.Steps
-	if len(steps) == 0 {
-		name, err := a.Fleet.Default()
-		if err != nil {
+	steps, destination := decoded.Steps, decoded.Destination
+	// The rollout's clusters say where it goes from here on, so its plan stays as the user wrote it.
+	decoded.Destination = nil
+	var picked rollout.Cluster
+	if len(steps) == 0 || destination != nil {
+		if picked, err = a.defaultCluster(destination); err != nil {
 			return rollout.Loaded{Problems: []string{err.Error()}}
 		}
-		steps = []plan.Step{{ExtendTo: []string{name}}}
+	}
+	if len(steps) == 0 {
+		steps = []plan.Step{{ExtendTo: []string{picked.Name}}}
 	}
 
 	loaded := rollout.Loaded{Plan: decoded, Digest: decoded.Digest()}
 	loaded.Route, loaded.Clusters, loaded.Problems = rollout.Chart(steps, decoded.Tiers, known)
+	if destination != nil {
+		loaded.Problems = append(loaded.Problems, keepTo(picked, loaded.Clusters)...)
+	}
 	for i, endpoint := range decoded.Notify {
 		if err := a.Notifier.Verify(endpoint); err != nil {
 			loaded.Problems = append(loaded.Problems, fmt.Sprintf("notify[%d]: %v", i, err))

@@ -96,12 +96,12 @@ func (a *Activities) Locate(request rollout.UndoRequest) (rollout.Located, error
 		return rollout.Located{First: known}, err
 	}
 	terms := request.Clusters
+	var picked rollout.Cluster
 	if len(terms) == 0 {
-		name, err := a.Fleet.Default()
-		if err != nil {
+		if picked, err = a.defaultCluster(request.Destination); err != nil {
 			return rollout.Located{}, err
 		}
-		terms = []string{name}
+		terms = []string{picked.Name}
 	}
 	chosen := map[string]bool{}
 	for _, term := range terms {
@@ -116,8 +116,9 @@ func (a *Activities) Locate(request rollout.UndoRequest) (rollout.Located, error
 	var located rollout.Located
 	for _, cluster := range known {
 		if chosen[cluster.Name] {
+			cluster.Identity = picked.Identity
 			located.First = append(located.First, cluster)
-		} else if len(request.Clusters) == 0 {
+		} else if len(request.Clusters) == 0 && request.Destination == nil {
 			located.Others = append(located.Others, cluster)
 		}
 	}

@@ -8,6 +8,8 @@ type AutorollStatus struct {
 	// Name is the name of the plan, and so of its rollouts.
 	Name       string `json:"name"`
 	PlanDigest string `json:"planDigest,omitempty"`
+	// Cluster is set if the plan has only one.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// Watching says that the plan has been accepted.
 	Watching bool   `json:"watching"`
 	Reason   string `json:"reason"`

@@ -1,5 +1,7 @@
 package rollout
 
+import "stagger.dev/stagger/config/plan"
+
 // RecallRequest asks what a cluster knows of earlier rollouts of a name. While another installation has one open there, the
 // activity waits until that has closed or may be taken over.
 type RecallRequest struct {
@@ -52,6 +54,8 @@ type UndoRequest struct {
 	// Clusters are the names or selectors to which it keeps. With none, it begins at the default cluster, and goes on to those
 	// that the record there names.
 	Clusters []string `json:"clusters,omitempty"`
+	// Destination is the cluster of --context, to which it then keeps.
+	Destination *plan.Destination `json:"destination,omitempty"`
 	// AllClusters stands for every cluster of the settings.
 	AllClusters bool    `json:"allClusters,omitempty"`
 	Control     Control `json:"control"`

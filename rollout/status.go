@@ -81,6 +81,8 @@ type StepStatus struct {
 // ClusterStatus is one cluster of the rollout.
 type ClusterStatus struct {
 	Name string `json:"name"`
+	// Identity is the UID of its kube-system namespace, once that is known.
+	Identity string `json:"identity,omitempty"`
 	// Step is the first step that reaches the cluster.
 	Step    string       `json:"step,omitempty"`
 	Skipped bool         `json:"skipped,omitempty"`

@@ -36,7 +36,7 @@ func (p Program) autorollStartCommand() *cobra.Command {
 	}
 	replace := cmd.Flags().Bool("replace", false, "first stop an autoroll of this name that has another plan")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		file, err := readPlan(cmd, args[0])
+		file, err := readPlanFor(cmd, args[0], userCommand{})
 		if err != nil {
 			return err
 		}
@@ -69,6 +69,9 @@ func (c *connection) startAutoroll(ctx context.Context, file planFile, replace b
 		return err
 	}
 	if run.Open {
+		if err := c.requireContext(ctx, run); err != nil {
+			return err
+		}
 		status, err := c.rollouts.Autoroll(ctx, run)
 		switch {
 		case err != nil:

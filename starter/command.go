@@ -221,6 +221,12 @@ func (c *connection) environmentFor(
 ) (environment []string, forget func(), err error) {
 	fleet := kube.NewFleet(c.settings)
 	defer fleet.Close()
+	if c.settings.Context != "" {
+		// The worker may have another name for the cluster. The identity shows that it is the same.
+		if turn.Cluster, err = fleet.Default(); err != nil {
+			return nil, nil, err
+		}
+	}
 	if _, err := fleet.Connect(ctx, rollout.Cluster{Name: turn.Cluster, Identity: turn.Identity}); err != nil {
 		return nil, nil, err
 	}

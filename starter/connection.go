@@ -38,8 +38,11 @@ type connection struct {
 func (p Program) connect(cmd *cobra.Command, settings config.Settings, create bool) (*connection, error) {
 	logger := session.FileLogger(settings.StateDir)
 	logLibrariesTo(logger)
+	// This command's worker serves other commands and rollouts too, so --context must not become its default cluster.
+	ofWorker := settings
+	ofWorker.Context = ""
 	opened, err := session.Open(cmd.Context(), session.Options{
-		Settings: settings, Embedded: p.Embedded, Create: create, Notices: cmd.ErrOrStderr(), Logger: logger,
+		Settings: ofWorker, Embedded: p.Embedded, Create: create, Notices: cmd.ErrOrStderr(), Logger: logger,
 		OnFault: noticeFaults(cmd),
 	})
 	if err != nil {
@@ -72,6 +75,9 @@ func (p Program) withLatestRun(cmd *cobra.Command, name string, act func(*connec
 	defer c.Close()
 	run, err := c.rollouts.Latest(cmd.Context(), name)
 	if err != nil {
+		return err
+	}
+	if err := c.requireContext(cmd.Context(), run); err != nil {
 		return err
 	}
 	return act(c, run)

@@ -27,6 +27,9 @@ func (c *connection) launch(ctx context.Context, file planFile, o runOptions) (r
 		}
 	}
 	if run.Open {
+		if err := c.requireContextOnceKnown(ctx, run); err != nil {
+			return run, false, err
+		}
 		c.allowTakeover(ctx, run, o.replace)
 		return run, false, c.attach(ctx, run, file, o)
 	}
@@ -46,6 +49,9 @@ func (c *connection) findKeyed(ctx context.Context, latest remote.Run, file plan
 	hadKey := func(run remote.Run) bool { return run.IdempotencyKey == key && !run.Refused() }
 	run, found, err := c.rollouts.Find(ctx, latest, hadKey)
 	if err != nil || !found || run.Open {
+		return run, false, err
+	}
+	if err := c.requireContext(ctx, run); err != nil {
 		return run, false, err
 	}
 	if run.PlanDigest != file.Digest() {
@@ -72,6 +78,9 @@ func (c *connection) attach(ctx context.Context, run remote.Run, file planFile, 
 		return err
 	}
 	run.PlanDigest = status.PlanDigest
+	if err := c.requireContext(ctx, run); err != nil {
+		return err
+	}
 	switch attachmentTo(status, file, o.replace) {
 	case refuseToAttach:
 		return otherPlanError(run)
@@ -80,6 +89,7 @@ func (c *connection) attach(ctx context.Context, run remote.Run, file planFile, 
 	case reattach:
 	}
 	c.notice("Reattaching to %s.", run.Name)
+	c.noticeOtherCluster(file, status)
 	if file.Command != "" {
 		c.notice("The command runs only where it has not succeeded yet. If its files have changed since, pass --replace.")
 	}

@@ -22,6 +22,9 @@ func (c *connection) list(ctx context.Context, o statusOptions) error {
 	if err != nil {
 		return err
 	}
+	if c.settings.Context != "" {
+		c.notice("The list has the rollouts of all clusters; --context does not narrow it.")
+	}
 	// The open rollouts come first.
 	anyOpen := len(runs) > 0 && runs[0].Open
 	if anyOpen && !c.Attended() {

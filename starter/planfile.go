@@ -39,6 +39,9 @@ func readPlan(cmd *cobra.Command, path string) (planFile, error) {
 	if problems, ok := errors.AsType[plan.Problems](err); ok {
 		return planFile{}, fmt.Errorf("%s has %s:\n%w", path, rollout.Count(len(problems), "problem"), err)
 	}
+	if decoded.Destination != nil {
+		return planFile{}, fmt.Errorf("%s has a field `destination`; remove it, and pick the cluster with --context", path)
+	}
 	if unread := manifests.refuseUnread(); unread != nil {
 		return planFile{}, fmt.Errorf("%s: %w", path, unread)
 	}
@@ -49,8 +52,16 @@ func readPlan(cmd *cobra.Command, path string) (planFile, error) {
 	return planFile{decoded, string(text)}, err
 }
 
-// readPlanFor reads a plan as it is run with a command, or with none.
+// readPlanFor reads a plan as it is run: with a command or with none, and in the cluster of --context.
 func readPlanFor(cmd *cobra.Command, path string, command userCommand) (planFile, error) {
+	file, err := readPlanWithCommand(cmd, path, command)
+	if err != nil {
+		return file, err
+	}
+	return withDestination(cmd, file)
+}
+
+func readPlanWithCommand(cmd *cobra.Command, path string, command userCommand) (planFile, error) {
 	file, err := readPlan(cmd, path)
 	switch {
 	case err != nil:

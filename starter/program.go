@@ -65,6 +65,8 @@ commands use that service. Otherwise they use an embedded server on the state fo
 		Version:       p.version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: checkContext,
 	}
 	root.SetVersionTemplate("stagger {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)

@@ -61,6 +61,9 @@ func (p Program) withRollback(cmd *cobra.Command, name string, o *recordOptions,
 		return fmt.Errorf("%s is open here, and rolls back in all its clusters: leave --cluster out", name)
 	}
 	c.undo, c.mayTakeOver = request, o.replace
+	if err := c.aimRollback(cmd.Context(), run); err != nil {
+		return err
+	}
 	return act(c, run)
 }
 

@@ -70,6 +70,9 @@ func (a *autoroll) load(ctx workflow.Context) error {
 	}
 	a.loaded = loaded
 	a.status = rollout.AutorollStatus{Name: loaded.Plan.Name, PlanDigest: loaded.Digest, Watching: true}
+	if len(loaded.Clusters) == 1 {
+		a.status.Cluster = new(loaded.Clusters[0].Cluster)
+	}
 	return nil
 }
 

@@ -63,6 +63,9 @@ func (r *replacer) replace(ctx workflow.Context, replacement rollout.Replacement
 	if next.refused() {
 		return rollout.Verdict{}, errors.New(strings.Join(next.Problems, "\n"))
 	}
+	if err := refuseAnotherDefault(ctx, &r.state.planRun, &next.planRun); err != nil {
+		return rollout.Verdict{}, err
+	}
 	earlier, err := earlierRunOf(ctx, r.state.Owner, &next.planRun, replacement.IdempotencyKey)
 	if err != nil {
 		return rollout.Verdict{}, err

@@ -105,6 +105,7 @@ func (q *detailQuota) keepNotes(notes []string) []string {
 // clusterStatus shows a tier of a superseded plan only once a rollback has come to it.
 func clusterStatus(state *rolloutState, cluster *clusterRun, closed bool) rollout.ClusterStatus {
 	status := rollout.ClusterStatus{Name: cluster.name(), Skipped: cluster.Skipped, Tiers: []rollout.TierStatus{}}
+	status.Identity = cluster.Cluster.Identity
 	if cluster.Step != beforeAll {
 		status.Step = state.Route[cluster.Step].Name
 	}

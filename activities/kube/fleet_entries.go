@@ -25,8 +25,12 @@ func (f *Fleet) List() ([]rollout.Cluster, error) {
 	return clusters, err
 }
 
-// Default names the cluster of a plan with no steps: the only one, else the current context, else the pod's own.
+// Default names the cluster of a plan with no steps: that of --context, else the only one, else the current context, else
+// the pod's own.
 func (f *Fleet) Default() (string, error) {
+	if f.settings.Context != "" {
+		return f.ofContext(f.settings.Context)
+	}
 	entries, err := f.entries()
 	switch {
 	case err != nil:
