@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -114,38 +112,6 @@ func prefixed(where string, findings []string) []string {
 		lines = append(lines, where+": "+finding)
 	}
 	return lines
-}
-
-// changes adds the diff of each change, or says where the same diff has been shown.
-func (f *forecast) changes(where string, changes []rollout.Change) {
-	for _, change := range changes {
-		target := rollout.Plain(change.Target)
-		diff := udiff.Unified(target, target, change.Before, change.After)
-		if first, shown := f.diffs[diff]; shown {
-			f.lines.add("  %s changes as in %s", target, first)
-			continue
-		}
-		if diff != "" {
-			f.diffs[diff] = where
-		}
-		for line := range strings.Lines(diff) {
-			f.lines.add("  %s", diffLine(rollout.Plain(strings.TrimSuffix(line, "\n"))))
-		}
-	}
-}
-
-func diffLine(line string) string {
-	switch {
-	case strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "+++ "):
-		return strong.of(line)
-	case strings.HasPrefix(line, "-"):
-		return bad.of(line)
-	case strings.HasPrefix(line, "+"):
-		return good.of(line)
-	case strings.HasPrefix(line, "@@"):
-		return busy.of(line)
-	}
-	return line
 }
 
 // namesPerLine keeps a line of node names within a terminal, however long a cloud makes them.
