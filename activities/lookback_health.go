@@ -30,7 +30,9 @@ func (t *tierHealth) judge(checkup rollout.Checkup, watched time.Duration) (roll
 	t.blindSince = nil
 	t.recheck = checkup.Recheck
 	// A wait names a pod, so a pod may be skipped also where its workload is the unit.
-	skipped := func(ailment rollout.Ailment) bool { return slices.Contains(t.request.Skip, ailment.Object.Name) }
+	skipped := func(ailment rollout.Ailment) bool {
+		return slices.Contains(rollout.SkipsIn(t.request.Skip, ailment.Object.Namespace), ailment.Object.Name)
+	}
 	checkup.Ailing = slices.DeleteFunc(checkup.Ailing, skipped)
 	assessment := t.downTimes.See(checkup, watched, t.request.Tier.Timeout())
 	awaited := assessment.Widespread

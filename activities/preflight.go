@@ -51,6 +51,7 @@ func (a *Activities) preflight(ctx context.Context, request rollout.PreflightReq
 		found.Tiers = append(found.Tiers, result)
 	}
 	a.warnOfKin(ctx, request, found.Tiers)
+	checkRecordRoom(ctx, cluster, request, &found)
 	return found
 }
 

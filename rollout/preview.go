@@ -26,6 +26,8 @@ type Preview struct {
 	Unrestrained []string `json:"-"`
 	// Kin lists what is deployed together with the workloads that the tier withholds, themselves included.
 	Kin []Kin `json:"-"`
+	// RecordBytes is how much the tier will add to the rollback record on its way to the change.
+	RecordBytes int `json:"-"`
 	// Revision is a digest of what the targets are meant to run. It changes when somebody edits one, and not when the
 	// plan's own change is made.
 	Revision string `json:"revision,omitempty"`

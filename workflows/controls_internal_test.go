@@ -57,6 +57,10 @@ func TestEachControlIsAcceptedOrRefusedAndDecidingChangesNothing(t *testing.T) {
 	type control = rollout.Control
 	closing := func(state *rolloutState) { state.outcome = rollout.Completed }
 	replacing := func(state *rolloutState) { state.replacement = &successor{} }
+	inTwoNamespaces := func(state *rolloutState) {
+		state.Plan.Tiers[0].Workloads = &plan.Workloads{Namespaces: []string{"shop", "mail"}}
+		state.Failures[0].Unit, state.Failures[0].Object = "shop/db-0", "pod/db-0"
+	}
 	for behaviour, test := range map[string]struct {
 		given   []change
 		verb    rollout.Verb
@@ -82,6 +86,9 @@ func TestEachControlIsAcceptedOrRefusedAndDecidingChangesNothing(t *testing.T) {
 		"a rollback to a finished step":   {nil, rollout.Rollback, control{ToStep: "one"}, "going back to step one", false, true},
 		"a rollback to the current step":  {nil, rollout.Rollback, control{ToStep: "two"}, "choose from one", true, false},
 		"a step that is being undone":     {[]change{goingBack}, rollout.Rollback, control{ToStep: "one"}, "no step to go back", true, false},
+
+		"a skip with its namespace": {[]change{halted, inTwoNamespaces}, rollout.Resume, control{SkipUnits: []string{"shop/db-0"}}, "without", false, true},
+		"a skip that lacks it":      {[]change{halted, inTwoNamespaces}, rollout.Resume, control{SkipUnits: []string{"db-0"}}, "NAMESPACE/db-0", true, false},
 
 		"the awaited approval":                {given: []change{atApproval}, verb: rollout.Approve, says: "approved next at tier db in eu", acts: true},
 		"an approval in a rollback":           {given: []change{atApproval, goingBack}, verb: rollout.Approve, says: "no approval", refused: true},

@@ -63,6 +63,9 @@ func (c *controls) skips(control rollout.Control) ([]func(), error) {
 			return nil, fmt.Errorf("nothing has failed on, or waits for, a unit named %q; the status names those that can be skipped", unit)
 		}
 		for _, at := range tiers {
+			if rollout.LacksNamespace(state.spec(at.tier).Workloads, unit) {
+				return nil, fmt.Errorf("the tier has several namespaces, so name the unit as NAMESPACE/%s", strings.TrimPrefix(unit, "pod/"))
+			}
 			skips = append(skips, func() {
 				at.tier.skipUnit(unit)
 				state.Skipped = appendFindings(state.Skipped, state.where(at), []string{unit + " " + skippedBy})

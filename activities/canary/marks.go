@@ -9,12 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"stagger.dev/stagger/activities/kube"
+	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/rollout"
 )
 
 const (
 	// contenderLabel has the contender's name. It is on the contender, its pods and both sides' Services.
-	contenderLabel = "stagger.dev/contender"
+	contenderLabel = apps.ContenderLabel
 	// versionAnnotation says which template the contender was given.
 	versionAnnotation = "stagger.dev/contender-version"
 	// baselineAnnotation repeats the baseline, for a rollout that finds a canary which a terminated one left.

@@ -29,9 +29,12 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 		return preview, err
 	}
 	if len(targets) == 0 {
-		return preview, t.matchesNothing()
+		refusal := t.matchesNothing()
+		refusal.Cause += apps.MatchesElsewhere(ctx, t.cluster, []string{t.namespace}, t.Tier.Workloads.Selector, apps.Deployment)
+		return preview, refusal
 	}
 	var accepted []*apps.Workload
+	var unprobed []string
 	for _, target := range targets {
 		s, err := t.read(ctx, target)
 		if err == nil {
@@ -39,10 +42,14 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (preview ro
 		}
 		if err == nil {
 			accepted = append(accepted, s.incumbent.Workload)
+			if s.unprobed {
+				unprobed = append(unprobed, target.String())
+			}
 		} else if outage := kube.RefuseIfPermanent(&preview, err); outage != nil {
 			return preview, outage
 		}
 	}
+	apps.WarnOfUnprobed(&preview, unprobed)
 	// A Deployment that was refused may be the one that has a container.
 	if len(accepted) == len(targets) {
 		apps.RefuseUnknownContainers(&preview, "images", t.Tier.Workloads.Images, accepted)
@@ -68,6 +75,9 @@ func (t *tier) needs() []kube.Need {
 // preview adds one Deployment to a preview. Its error is a refusal, or an outage.
 func (s *site) preview(ctx context.Context, preview *rollout.Preview) error {
 	if refusal := s.unfitIncumbent(); refusal != nil {
+		if s.incumbent == nil {
+			refusal.Cause += apps.ExistsElsewhere(ctx, s.cluster, []string{s.namespace}, s.target)
+		}
 		return refusal
 	}
 	// The revision is the Deployments' fingerprints in a row. Autoroll compares it across upgrades, so that must stay.
@@ -126,6 +136,7 @@ func (s *site) previewCanary(ctx context.Context, trial changes.Trial) error {
 	if err != nil {
 		return err
 	}
+	s.unprobed = model.Unprobed()
 	replicas, _ := trial.Before.Object["spec"].(fields)["replicas"].(int64)
 	scales := int64(*deploymentOf(model).Spec.Replicas) != replicas
 	pauses := deploymentOf(model).Spec.Paused && !s.incumbent.Paused()

@@ -35,6 +35,8 @@ type site struct {
 	base          baseline
 	baselineCount int
 	history       changes.History
+	// unprobed says that the preflight has found no readiness probe in the changed template.
+	unprobed bool
 }
 
 // read reads a site from the caches.

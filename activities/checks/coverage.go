@@ -144,7 +144,8 @@ func (in *inquiry) otherSeries(ctx context.Context, seen scraping, pods []string
 
 // missing names the changed pods of a workload that should be scraped and are not.
 func (s scraping) missing(w rolled.Workload, request rollout.CheckRequest) (names []string) {
-	if readsWorkload := len(podsIn(w, s.before, s.fresh)) > 0; !readsWorkload || slices.Contains(request.Change.Skip, w.Name) {
+	skipped := rollout.SkipsIn(request.Change.Skip, w.Namespace)
+	if readsWorkload := len(podsIn(w, s.before, s.fresh)) > 0; !readsWorkload || slices.Contains(skipped, w.Name) {
 		return nil
 	}
 	scraped := podsIn(w, s.fresh, s.up, s.others)
@@ -163,7 +164,7 @@ func (s scraping) missing(w rolled.Workload, request rollout.CheckRequest) (name
 		createdForChange := pod.Created.After(request.Change.Began.Add(-clockSlack)) && pod.Created.Before(request.Since.Add(clockSlack))
 		changed := pod.Updated && createdForChange
 		notOfTheJob := asManyAsBefore && !discovered[pod.Name]
-		excused := notOfTheJob || slices.Contains(request.Change.Skip, pod.Name)
+		excused := notOfTheJob || slices.Contains(skipped, pod.Name)
 		if changed && !scraped[pod.Name] && !excused {
 			names = append(names, pod.Name)
 		}

@@ -45,19 +45,26 @@ func (e Entries[T]) Put(ctx context.Context, key string, value T) (T, error) {
 
 // PutSparing is Put, but fails once the record is half full. The other half is for what a rollback writes.
 func (e Entries[T]) PutSparing(ctx context.Context, key string, value T) (T, error) {
-	return e.put(ctx, key, value, corev1.MaxSecretSize/2)
+	return e.put(ctx, key, value, RoomForChanges)
 }
 
-func (e Entries[T]) put(ctx context.Context, key string, value T, limit int) (T, error) {
+// pack compresses a value as the record stores it.
+func (e Entries[T]) pack(key string, value T) ([]byte, error) {
 	var packed bytes.Buffer
 	zipper := gzip.NewWriter(&packed)
 	if err := json.NewEncoder(zipper).Encode(entry[T]{key, value}); err != nil {
-		return value, e.record.fail("can't hold %s: %v", key, err)
+		return nil, e.record.fail("can't hold %s: %v", key, err)
 	}
-	if err := zipper.Close(); err != nil {
+	err := zipper.Close()
+	return packed.Bytes(), err
+}
+
+func (e Entries[T]) put(ctx context.Context, key string, value T, limit int) (T, error) {
+	packed, err := e.pack(key, value)
+	if err != nil {
 		return value, err
 	}
-	stored, err := e.record.add(ctx, storedKey(key), packed.Bytes(), limit)
+	stored, err := e.record.add(ctx, storedKey(key), packed, limit)
 	if err != nil {
 		return value, err
 	}

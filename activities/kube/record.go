@@ -157,11 +157,7 @@ func (r Record) with(stored *corev1.ConfigMap, key string, data []byte, limit in
 		next.BinaryData = map[string][]byte{}
 	}
 	next.BinaryData[key] = data
-	size := 0
-	for _, entry := range next.BinaryData {
-		size += len(entry)
-	}
-	if size > limit {
+	if sizeOf(next.BinaryData) > limit {
 		return nil, r.fail("would outgrow its share of the 1 MiB that a ConfigMap holds: split the plan into several")
 	}
 	return next, nil

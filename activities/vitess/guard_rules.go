@@ -35,7 +35,7 @@ func asVitessTier(stop guard.Stop) (rollout.Request, plan.Vitess) {
 		request.Goal = rollout.Goal{}
 	} else {
 		// A workloads tier takes the name of a pod with or without its kind.
-		for _, unit := range stop.Request.Skip {
+		for _, unit := range rollout.SkipsIn(stop.Request.Skip, stop.Pod.Namespace) {
 			request.Skip = append(request.Skip, strings.TrimPrefix(unit, "pod/"))
 		}
 	}

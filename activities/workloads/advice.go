@@ -8,54 +8,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
-	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
-	"stagger.dev/stagger/config/strict"
 	"stagger.dev/stagger/rollout"
 )
-
-// refuseSelector refuses a selector that matches nothing, and suggests a label that would.
-func (p *preview) refuseSelector(ctx context.Context) error {
-	all, err := apps.Select(ctx, p.cluster, p.namespace, labels.Everything())
-	terms := map[string]bool{}
-	for _, w := range all {
-		for key, value := range w.Object.GetLabels() {
-			terms[key+"="+value] = true
-		}
-	}
-	p.Refuse("the selector %q matches no workload's own labels in namespace %s%s", p.spec.Selector, p.namespace,
-		nearest(p.spec.Selector, slices.Sorted(maps.Keys(terms))))
-	return err
-}
-
-// refuseName refuses a workload that doesn't exist, and suggests one that does, first of all its namesake of another kind.
-func (p *preview) refuseName(ctx context.Context, target changes.Target) error {
-	all, err := apps.Select(ctx, p.cluster, target.Namespace, labels.Everything())
-	if kube.Permanent(err) != nil {
-		// A plan that names its workloads needs no permission for the other kinds.
-		all, err = apps.Select(ctx, p.cluster, target.Namespace, labels.Everything(), target.Kind)
-	}
-	var names []string
-	for _, w := range all {
-		names = append(names, w.Target.String())
-	}
-	if same := slices.IndexFunc(all, func(w *apps.Workload) bool { return w.Target.Name == target.Name }); same >= 0 {
-		names = names[same : same+1]
-	}
-	p.Refuse("%s does not exist in namespace %s%s", target, target.Namespace, nearest(target.String(), names))
-	return err
-}
-
-func nearest(word string, options []string) string {
-	if len(options) == 0 {
-		return "; check the namespace"
-	}
-	return "; " + strict.Hint(word, options)
-}
 
 // checkRules refuses what the plan, or an annotation, asks of a workload that can't give it.
 func (p *preview) checkRules(w *apps.Workload) {
@@ -113,9 +71,30 @@ func (p *preview) warnOfChange(state *apps.State, future *apps.Workload) {
 	if state.Desired == 0 {
 		p.Warn("%s has no pods, so nothing will show that its template works", name)
 	}
-	if len(p.spec.Images) > 0 && !hasAnyContainer(state.Workload, p.spec.Images) {
+	// Under all, most workloads are expected to have other containers.
+	if len(p.spec.Images) > 0 && !p.spec.All && !hasAnyContainer(state.Workload, p.spec.Images) {
 		p.Warn("%s has none of the containers that images names, so its template stays as it is", name)
 	}
+}
+
+// noteRoll notes what follows if a workload gets new pods. The state is nil for one that the tier creates.
+func (p *preview) noteRoll(state *apps.State, future *apps.Workload) {
+	ownChange := state == nil || templateDiffers(state.Workload, future)
+	othersChange := !ownChange && p.mayRollOthersChange(state)
+	if othersChange {
+		p.adopted = append(p.adopted, future.Target)
+	}
+	getsPods := ownChange || othersChange
+	hasNoPods := state != nil && state.Desired == 0
+	// The guard of a replicated system asks each new pod itself whether it is back.
+	if getsPods && !hasNoPods && future.Unprobed() && !declaresSystem(future) {
+		p.unprobed = append(p.unprobed, p.nameOf(future.Target))
+	}
+}
+
+// mayRollOthersChange reports whether a change of somebody else's is pending, or is still to come.
+func (p *preview) mayRollOthersChange(state *apps.State) bool {
+	return hasOldPods(state) || p.spec.Expect != nil || p.spec.Withhold
 }
 
 func hasAnyContainer(w *apps.Workload, images plan.Images) bool {

@@ -35,6 +35,7 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (checkup ro
 
 // examine adds to a checkup the pods of a workload that have the template which it got at a time.
 func (t *task) examine(checkup *rollout.Checkup, state *apps.State, since time.Time) {
+	state.Prefix = t.prefixOf(state.Target)
 	state.CountFallen(since)
 	if required, partial := t.required(state); partial && countUpdatedAndAvailable(state) >= required {
 		return
@@ -49,9 +50,9 @@ func (t *task) examine(checkup *rollout.Checkup, state *apps.State, since time.T
 		if !hasChange || notWaitedFor || t.skipsPod(state.Target, p) {
 			continue
 		}
-		unit := state.Target.String()
+		unit := t.nameOf(state.Target)
 		if t.drives(state.Workload) {
-			unit = unitOf(state.Target, p.Key)
+			unit = t.unitOf(state.Target, p.Key)
 		}
 		state.Examine(checkup, p, unit)
 	}

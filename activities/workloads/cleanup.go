@@ -41,7 +41,7 @@ func (t *tier) listChanged(ctx context.Context, leftovers *rollout.Leftovers) er
 		history := histories.Of(target)
 		switch {
 		case len(history.NotUndone()) > 0:
-			leftovers.Changed = append(leftovers.Changed, target.String())
+			leftovers.Changed = append(leftovers.Changed, t.nameOf(target))
 		case history.Spared():
 			spared := target.String() + " was created by the rollout and may hold data; delete it if it is not needed"
 			leftovers.Left = append(leftovers.Left, spared)
@@ -113,7 +113,7 @@ func (t *tier) lift(ctx context.Context, w *apps.Workload, leftovers *rollout.Le
 		return apps.ReleaseIdle(ctx, t.cluster, w)
 	}
 	if hasOldPods(state) || t.CommandOpen {
-		leftovers.Withheld = append(leftovers.Withheld, w.Target.String())
+		leftovers.Withheld = append(leftovers.Withheld, t.nameOf(w.Target))
 	}
 	return apps.Restrain(ctx, t.cluster, w.Target, restraint, t.holder())
 }

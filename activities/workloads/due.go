@@ -44,7 +44,10 @@ type member struct {
 
 // compare works out what a workload is due.
 func (t *task) compare(read workloadFacts) *member {
-	m := &member{workloadFacts: read, name: read.Target.String(), goal: t.Goal, pin: read.history.Pin(t.Goal)}
+	m := &member{workloadFacts: read, name: t.nameOf(read.Target), goal: t.Goal, pin: read.history.Pin(t.Goal)}
+	if m.state != nil {
+		m.state.Prefix = t.prefixOf(m.Target)
+	}
 	if m.state != nil && m.pin != nil {
 		m.state.CountFallen(m.pin.At)
 	}
@@ -118,7 +121,7 @@ func (t *task) strategySwitch(read workloadFacts) (*changes.Operation, *rollout.
 	made := read.history.Made(changes.Prepare)
 	switch {
 	case wanted != "" && made != nil && !made.Receipt.Lags(read.state.Object):
-		return nil, rollout.Fail(read.Target.String(),
+		return nil, rollout.Fail(t.nameOf(read.Target),
 			"is superseded: somebody switched it from %s back to %s; switch it again and resume", wanted, read.state.Strategy)
 	case wanted != "" || read.history.Unfinished(changes.Prepare):
 		return new(read.history.Next(changes.Prepare)), nil

@@ -140,7 +140,7 @@ func (t *podTally) heed(said answer, w *wave) bool {
 	t.survey.recheckIn(said.Recheck)
 	switch {
 	case said.failure != nil:
-		t.survey.failOnFreshRead(blame(said.failure, unitOf(t.Target, said.about.Key), said.about.Pod.Name))
+		t.survey.failOnFreshRead(blame(said.failure, t.survey.unitOf(t.Target, said.about.Key), said.about.Pod.Name))
 	case said.WaitsFor != "" && said.Patient:
 		w.blockPatiently(said.WaitsFor)
 	case said.WaitsFor != "":
@@ -181,7 +181,7 @@ func (s *survey) followPreparation(f *flight, m *member) progress {
 		// The new goal may not need the pod to stop. If it does, the guards are asked again.
 		return f.completed()
 	case said.failure != nil:
-		return f.waits("a failure to be put right").failing(findingOf(blame(said.failure, unitOf(m.Target, p.Key), p.Pod.Name)))
+		return f.waits("a failure to be put right").failing(findingOf(blame(said.failure, s.unitOf(m.Target, p.Key), p.Pod.Name)))
 	case said.outage:
 		// It may have been cut off, so it stays in flight whatever the goal.
 		return f.waits(said.WaitsFor)

@@ -5,13 +5,13 @@
 //
 // Begin with facts.go, which is what a survey reads, and decide in survey.go, which is what follows from that.
 //
-//   - Reading: tier.go and manifests.go find the targets, read.go reads them, and findings.go gathers evidence.
+//   - Reading: tier.go, targets.go and manifests.go find the targets, read.go reads them, and findings.go gathers evidence.
 //   - Deciding, with no cluster and no clock: due.go says what each workload is due, and flights.go follows the moves in
 //     flight. pods.go and offers.go deal pods out to waves and offer their moves, as guards.go and budgets.go allow.
 //     whole.go does that for a workload that is one unit, and support.go for the supporting objects. withhold.go says
 //     when Kubernetes is kept from rolling a workload, and systems.go what a set that declares a replicated system adds.
 //   - Acting: start.go writes to objects, stop.go stops pods, and cleanup.go lifts the restraints.
-//   - The preflight is preview.go, with its refusals and warnings in advice.go, preview_manifests.go and preview_withhold.go.
+//   - The preflight is preview.go, with its refusals and warnings in advice.go and the other preview_*.go files.
 package workloads
 
 import (

@@ -25,7 +25,7 @@ import (
 // with every activity while later zones wait for theirs.
 func (t *tier) manifests(ctx context.Context) ([]object, error) {
 	// A request that has no manifests and names no workload can only be one that was stripped of them.
-	namesNothing := t.spec.Selector == "" && len(t.spec.Names) == 0
+	namesNothing := !t.spec.Searches() && len(t.spec.Names) == 0
 	mayBeStored := t.memo.Stored.Equal(t.Began) || namesNothing || t.reads == fresh
 	if len(t.spec.Manifests) == 0 && !mayBeStored {
 		return nil, nil
@@ -160,7 +160,7 @@ func (t *tier) locate(manifest *unstructured.Unstructured, defined map[schema.Gr
 		namespaced = mapping.Scope.Name() == meta.RESTScopeNameNamespace
 	}
 	if namespaced {
-		target.Namespace = cmp.Or(manifest.GetNamespace(), t.namespace)
+		target.Namespace = cmp.Or(manifest.GetNamespace(), t.spec.EachNamespace()[0])
 	}
 	return target, nil
 }

@@ -47,18 +47,18 @@ type detail struct {
 	Follows bool `json:"follows,omitempty"`
 }
 
-func writeMove(operation changes.Operation, history changes.History) rollout.Move {
+func (t *task) writeMove(operation changes.Operation, history changes.History) rollout.Move {
 	return rollout.Move{
 		ID:      fmt.Sprintf("write %s #%d", operation.Target.Key(), operation.Index),
-		Summary: describe(operation, history),
+		Summary: t.describe(operation, history),
 		Object:  operation.Target.Object(),
 		Detail:  rollout.Pack(detail{Act: write, Target: operation.Target, Operation: &operation}),
 	}
 }
 
 // describe words an operation as the summary of a move.
-func describe(operation changes.Operation, history changes.History) string {
-	name := operation.Target.String()
+func (t *task) describe(operation changes.Operation, history changes.History) string {
+	name := t.nameOf(operation.Target)
 	switch {
 	case operation.Purpose == changes.Prepare:
 		return "Switch the strategy of " + name
@@ -98,14 +98,14 @@ func (t *task) podMove(m *member, p *apps.Place, how act, at site) rollout.Move 
 	own.Follows = m.due != nil
 	move := rollout.Move{
 		ID:      fmt.Sprintf("replace %s %s", p.Pod.Name, p.Pod.UID),
-		Summary: "Replace " + p.Pod.Name,
-		Unit:    unitOf(m.Target, p.Key),
+		Summary: "Replace " + m.state.Name(p),
+		Unit:    t.unitOf(m.Target, p.Key),
 		Object:  apps.PodObject(p.Pod),
 		Timeout: t.timeoutOf(m.state.Workload),
 		Detail:  rollout.Pack(own),
 	}
 	if how == repair {
-		move.Summary = "Replace the broken pod " + p.Pod.Name
+		move.Summary = "Replace the broken pod " + m.state.Name(p)
 		move.Mends = true
 	} else {
 		move.Disrupts = true
@@ -138,7 +138,7 @@ func (t *task) rollMove(m *member, count podCount) rollout.Move {
 		move.ID += fmt.Sprintf(" #%d", m.due.Index)
 	}
 	if m.rewrites() {
-		move.Summary = describe(*m.due, m.history)
+		move.Summary = t.describe(*m.due, m.history)
 	}
 	if m.rewrites() || m.releases() {
 		// A Deployment in a wave of its own is repaired whatever else is down. Its own maxUnavailable counts its broken pods.

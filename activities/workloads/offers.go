@@ -15,7 +15,7 @@ func (s *survey) offerWrite(m *member, operation changes.Operation) {
 	// A pod that restarts with the restored template would keep whatever configuration it found.
 	awaitsConfiguration := s.Goal.Undo && s.supportsWaitFor != ""
 	if !s.writing(m) && !awaitsConfiguration {
-		s.writes = append(s.writes, m.withUID(writeMove(operation, m.history)))
+		s.writes = append(s.writes, m.withUID(s.writeMove(operation, m.history)))
 	}
 }
 
@@ -66,7 +66,7 @@ func (t *podTally) offerIn(group *podGroup) {
 
 // offerChange offers the plan's change just in time: a workload is untouched until a wave with one of its pods has its turn.
 func (t *podTally) offerChange(group *podGroup) {
-	move := t.withUID(writeMove(*t.due, t.history))
+	move := t.withUID(t.survey.writeMove(*t.due, t.history))
 	move.ID += " in " + group.wave.Name
 	move.Mends = len(group.broken) > 0
 	group.wave.offer(move)

@@ -110,7 +110,7 @@ func (t *podTally) join(at site) *podGroup {
 func (t *podTally) countFlight(p *apps.Place, f *flight) {
 	w := t.join(f.Own.Site).wave
 	w.Count(rollout.UnitUnderWay)
-	w.NoteDown(unitOf(t.Target, p.Key) + " is being replaced")
+	w.NoteDown(t.survey.unitOf(t.Target, p.Key) + " is being replaced")
 	preparesRepair := f.Own.Act == prepare && f.Mends
 	if f.Own.Act == repair || preparesRepair {
 		t.down++
@@ -172,7 +172,7 @@ func (t *podTally) countDown(p *apps.Place, at int, group *podGroup, outdated bo
 	comesBack := at <= t.lowest
 	switch {
 	case !outdated && p.Updated && p.Hopeless != "" && t.createsGoalPods():
-		t.survey.fail(hopelessPod(t.member, p, unitOf(t.Target, p.Key)))
+		t.survey.fail(hopelessPod(t.member, p, t.survey.unitOf(t.Target, p.Key)))
 	case outdated && t.awaits == "" && comesBack && t.survey.broken(t.member, p):
 		group.broken = append(group.broken, at)
 		group.wave.Broken++

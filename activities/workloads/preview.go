@@ -24,6 +24,10 @@ type preview struct {
 	stops []guard.Stop
 	// existing are the workloads as they are now.
 	existing []*apps.Workload
+	// adopted are those for which the tier may roll somebody else's change, and unprobed names those that get new pods with no
+	// readiness probe.
+	adopted  []changes.Target
+	unprobed []string
 	revision rollout.RevisionDigest
 	// trials has the last dry run of each object. That of one which can't be tried has only its target.
 	trials []changes.Trial
@@ -38,7 +42,9 @@ func (k *Kind) Preview(ctx context.Context, request rollout.Request) (rollout.Pr
 		return rollout.Preview{}, err
 	}
 	p := &preview{tier: t, releases: map[helm.Release]helm.Rendered{}}
-	checks := []func(context.Context) error{p.checkReading, p.findTargets, p.checkTargets, p.findKin, p.checkWriting, p.askGuards, p.listOrder}
+	checks := []func(context.Context) error{
+		p.checkReading, p.findTargets, p.checkTargets, p.findKin, p.checkWriting, p.askGuards, p.listOrder, p.weighRecord,
+	}
 	for _, check := range checks {
 		err = kube.RefuseIfPermanent(&p.Preview, check(ctx))
 		if err != nil || len(p.Problems) > 0 {
@@ -55,7 +61,7 @@ func (p *preview) checkReading(ctx context.Context) (err error) {
 	for namespace, kinds := range p.kinds() {
 		needs = append(needs, apps.Needs(namespace, kinds...)...)
 	}
-	if p.spec.Selector != "" {
+	if p.spec.Searches() {
 		// Revisions are read only if the selector turns out to match a DaemonSet.
 		needs = slices.DeleteFunc(needs, func(n kube.Need) bool { return n.Resource == "controllerrevisions.apps" })
 	}
@@ -99,17 +105,6 @@ func templateDiffers(present, future *apps.Workload) bool {
 	return changes.Fingerprint(present.Object) != changes.Fingerprint(future.Object)
 }
 
-func (p *preview) findTargets(ctx context.Context) error {
-	if err := p.refresh(ctx); err != nil {
-		return err
-	}
-	selected, err := p.selected(ctx)
-	if err == nil && p.spec.Selector != "" && len(selected) == 0 {
-		return p.refuseSelector(ctx)
-	}
-	return err
-}
-
 // checkTargets goes on past an object that is refused, so that all problems are named at once.
 func (p *preview) checkTargets(ctx context.Context) error {
 	for _, o := range p.supportsInOrder() {
@@ -119,10 +114,11 @@ func (p *preview) checkTargets(ctx context.Context) error {
 		}
 	}
 	for _, o := range p.workloads {
-		if err := kube.RefuseIfPermanent(&p.Preview, p.checkWorkload(ctx, o)); err != nil {
+		if err := p.inNamespace(o.Target.Namespace, func() error { return p.checkWorkload(ctx, o) }); err != nil {
 			return err
 		}
 	}
+	apps.WarnOfUnprobed(&p.Preview, p.unprobed)
 	if err := p.adviseOnManifests(ctx); err != nil {
 		return err
 	}
@@ -165,6 +161,7 @@ func (p *preview) checkWorkload(ctx context.Context, o object) error {
 	}
 	p.revision.Add(o.Target.Key(), changes.Fingerprint(future.Object))
 	p.checkRules(future)
+	p.noteRoll(state, future)
 	if state == nil {
 		return nil
 	}
@@ -193,6 +190,9 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 			return nil, err
 		}
 		trial.Advise(edit, &p.Preview)
+		if trial.Differs() {
+			p.RecordBytes += p.ledger.Weigh(trial, edit)
+		}
 		// A dry run persists nothing, so the second doesn't show the switch of the first.
 		if err := copyStrategy(result.After, trial.After); err != nil {
 			return nil, err
@@ -203,7 +203,9 @@ func (p *preview) try(ctx context.Context, o object, w *apps.Workload) (*unstruc
 		p.trials = append(p.trials, result)
 	}
 	if result.After != nil && result.Differs() {
-		p.Changes = append(p.Changes, result.Change())
+		change := result.Change()
+		change.Target = p.nameOf(o.Target)
+		p.Changes = append(p.Changes, change)
 	}
 	return result.After, nil
 }

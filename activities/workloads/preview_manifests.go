@@ -45,6 +45,7 @@ func (p *preview) untriable(o object, err error) bool {
 	}
 	p.Changes = append(p.Changes, changes.Creation(o.Target, o.Manifest))
 	p.trials = append(p.trials, changes.Trial{Target: o.Target})
+	p.RecordBytes += p.ledger.Weigh(changes.Trial{Target: o.Target}, changes.Edit{})
 	return true
 }
 

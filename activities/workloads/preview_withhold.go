@@ -19,8 +19,9 @@ import (
 // checkRestraints refuses a workload that could not be withheld or driven as the plan asks, and notes which of the plan's
 // waves and holds it would keep to.
 func (p *preview) checkRestraints(ctx context.Context, state *apps.State, future *apps.Workload) error {
-	live, name := state.Workload, state.Target.String()
+	live, name := state.Workload, p.nameOf(state.Target)
 	if pending, found := state.PendingChange(ctx, p.cluster); found {
+		pending.Target = name
 		p.Pending = append(p.Pending, pending)
 	}
 	if p.rollsByItself(state, future) {
@@ -147,14 +148,23 @@ func (p *preview) findKin(ctx context.Context) error {
 	if len(releases) == 0 {
 		return nil
 	}
-	all, err := apps.Select(ctx, p.cluster, p.namespace, labels.Everything())
+	for _, namespace := range p.spec.EachNamespace() {
+		if err := p.findKinIn(ctx, namespace, releases); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *preview) findKinIn(ctx context.Context, namespace string, releases map[helm.Release]bool) error {
+	all, err := apps.Select(ctx, p.cluster, namespace, labels.Everything())
 	if kube.Permanent(err) != nil {
 		// A plan that names its workloads needs no permission for the other kinds.
 		return nil
 	}
 	for _, w := range all {
 		if release, _ := helm.Owning(w.Object); releases[release] && w.NeedsRestraint() {
-			p.Kin = append(p.Kin, rollout.Kin{Key: w.Target.Key(), Name: w.Target.String(), Release: release.Name})
+			p.Kin = append(p.Kin, rollout.Kin{Key: w.Target.Key(), Name: p.nameOf(w.Target), Release: release.Name})
 		}
 	}
 	return err

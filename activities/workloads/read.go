@@ -111,7 +111,7 @@ func (t *tier) unsynced(ctx context.Context, w *apps.Workload) (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("%s to be synced: container %s has the image %s, not %s",
-		w.Target, container, w.Images()[container], expected[container]), nil
+		t.nameOf(w.Target), container, w.Images()[container], expected[container]), nil
 }
 
 // stopOf is the question to the guards about a pod that the tier would replace.

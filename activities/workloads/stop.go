@@ -37,7 +37,7 @@ func (k *Kind) startOnPod(ctx context.Context, t *tier, move rollout.Move, own d
 	if gone := pod == nil || pod.UID != own.UID || pod.DeletionTimestamp != nil; gone || err != nil {
 		return rollout.Outcome{}, err
 	}
-	stop := podStop{guards: t.guards, Stop: t.stopOf(pod), unit: cmp.Or(move.Unit, unitOf(own.Target, own.Place))}
+	stop := podStop{guards: t.guards, Stop: t.stopOf(pod), unit: cmp.Or(move.Unit, t.unitOf(own.Target, own.Place))}
 	if own.Act == prepare {
 		inFlight := slices.ContainsFunc(t.Flights, func(f rollout.Flight) bool { return f.ID == move.ID })
 		return stop.prepare(ctx, inFlight, preparationShowsIn)

@@ -161,7 +161,7 @@ func (s *survey) undoSupports(objects []support) (waitsFor string) {
 
 func (s *survey) offerSupport(operation changes.Operation, history changes.History) {
 	if len(s.writes) < supportsAtOnce {
-		s.writes = append(s.writes, writeMove(operation, history))
+		s.writes = append(s.writes, s.writeMove(operation, history))
 	}
 }
 

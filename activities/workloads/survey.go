@@ -76,7 +76,7 @@ func (s *survey) tallyAll() {
 // checkTargets takes over the failures and the notes that the comparison of the workloads has found.
 func (s *survey) checkTargets() {
 	if s.noTargets && !s.Goal.Undo && s.Goal.Withhold == "" {
-		s.failOnFreshRead(rollout.Fail("", "the selector %q matches no workload in namespace %s", s.spec.Selector, s.namespace))
+		s.failOnFreshRead(rollout.Fail("", "%s", s.findsNothing(s.spec.EachNamespace()...)))
 	}
 	for _, m := range s.members {
 		s.byTarget[m.Target.Key()] = m
@@ -172,6 +172,9 @@ func (s *survey) failOnFreshRead(failure *rollout.Failure) {
 // failWorkload is failOnFreshRead for a failure that skipping the workload would get past.
 func (s *survey) failWorkload(m *member, failure *rollout.Failure) {
 	failure.Unit = m.name
+	if failure.Object == m.Target.String() {
+		failure.Object = m.name
+	}
 	s.failOnFreshRead(failure)
 }
 

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/changes"
 	"stagger.dev/stagger/config/plan"
@@ -17,15 +15,21 @@ import (
 // task is what is asked of a tier, and when. It is plain data, so its methods read no cluster and no clock.
 type task struct {
 	rollout.Request
-	spec      *plan.Workloads
-	namespace string
-	now       time.Time
+	spec *plan.Workloads
+	now  time.Time
 }
 
 func newTask(request rollout.Request, now time.Time) task {
-	spec := request.Tier.Workloads
-	return task{Request: request, spec: spec, namespace: cmp.Or(spec.Namespace, metav1.NamespaceDefault), now: now}
+	return task{Request: request, spec: request.Tier.Workloads, now: now}
 }
+
+// prefixOf is what comes before the name of an object and those of its pods: its namespace, if the tier has several.
+func (t *task) prefixOf(target changes.Target) string {
+	return rollout.NamePrefix(t.spec, target.Namespace)
+}
+
+// nameOf names an object for people, and for `resume --skip-unit`.
+func (t *task) nameOf(target changes.Target) string { return t.prefixOf(target) + target.String() }
 
 func (t *task) zoneLabel() string { return cmp.Or(t.spec.ZoneLabel, plan.DefaultZoneLabel) }
 
@@ -44,11 +48,13 @@ func (t *task) drives(w *apps.Workload) bool {
 }
 
 // skips reports whether a whole object is to be left alone.
-func (t *task) skips(target changes.Target) bool { return slices.Contains(t.Skip, target.String()) }
+func (t *task) skips(target changes.Target) bool {
+	return slices.Contains(rollout.SkipsIn(t.Skip, target.Namespace), target.String())
+}
 
 // skipsPod reports whether one pod of a workload is to be left alone. People may name its unit or the pod itself.
 func (t *task) skipsPod(workload changes.Target, p *apps.Place) bool {
-	for _, unit := range t.Skip {
+	for _, unit := range rollout.SkipsIn(t.Skip, workload.Namespace) {
 		unit = strings.TrimPrefix(unit, "pod/")
 		name, node, hasNode := strings.Cut(unit, "@")
 		byNode := hasNode && name == workload.Name && node == p.Key
@@ -63,9 +69,9 @@ func (t *task) skipsPod(workload changes.Target, p *apps.Place) bool {
 
 // unitOf names the pod of a place for `resume --skip-unit`. A DaemonSet's goes by its node, since each replacement has
 // another name.
-func unitOf(workload changes.Target, place string) string {
+func (t *task) unitOf(workload changes.Target, place string) string {
 	if workload.Kind == apps.DaemonSet {
-		return workload.Name + "@" + place
+		return t.prefixOf(workload) + workload.Name + "@" + place
 	}
-	return place
+	return t.prefixOf(workload) + place
 }

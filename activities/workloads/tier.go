@@ -1,12 +1,9 @@
 package workloads
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"stagger.dev/stagger/activities/guard"
 	"stagger.dev/stagger/activities/kube"
@@ -86,8 +83,8 @@ func (t *tier) resolve(ctx context.Context) (err error) {
 	if err := t.findAutoscalers(ctx, objects); err != nil {
 		return err
 	}
-	for _, name := range t.spec.Names {
-		objects = append(objects, object{Target: apps.Named(t.namespace, name)})
+	for _, target := range t.named() {
+		objects = append(objects, object{Target: target})
 	}
 	for _, workload := range selected {
 		objects = append(objects, object{Target: workload.Target})
@@ -129,20 +126,6 @@ func splitObjects(objects []object) (workloads, supports []object) {
 	return workloads, supports
 }
 
-// selected returns the workloads that the selector matches, by name.
-func (t *tier) selected(ctx context.Context) ([]*apps.Workload, error) {
-	if t.spec.Selector == "" {
-		return nil, nil
-	}
-	selector, err := labels.Parse(t.spec.Selector)
-	if err != nil {
-		return nil, rollout.Fail("", "the selector %q is not valid: %v", t.spec.Selector, err)
-	}
-	selected, err := apps.Select(ctx, t.cluster, t.namespace, selector)
-	slices.SortStableFunc(selected, func(a, b *apps.Workload) int { return cmp.Compare(a.Target.Name, b.Target.Name) })
-	return selected, err
-}
-
 // kinds returns the kinds of workload that the tier reads in each namespace.
 func (t *tier) kinds() map[string][]string {
 	kinds := map[string][]string{}
@@ -151,11 +134,13 @@ func (t *tier) kinds() map[string][]string {
 			kinds[target.Namespace] = append(kinds[target.Namespace], target.Kind)
 		}
 	}
-	if t.spec.Selector != "" {
-		kinds[t.namespace] = []string{apps.StatefulSet, apps.Deployment, apps.DaemonSet}
+	if t.spec.Searches() {
+		for _, namespace := range t.spec.EachNamespace() {
+			kinds[namespace] = []string{apps.StatefulSet, apps.Deployment, apps.DaemonSet}
+		}
 	}
-	for _, name := range t.spec.Names {
-		add(apps.Named(t.namespace, name))
+	for _, target := range t.named() {
+		add(target)
 	}
 	for _, workload := range t.workloads {
 		add(workload.Target)

@@ -42,10 +42,14 @@ func (s *survey) countPods(m *member) podCount {
 }
 
 // siteOfWhole is the zone that all pods of a workload are in. It is spread if they are in several, or if neither they nor
-// the template name one.
+// the template name one. A Deployment's pods may land anywhere with each roll, so it is also spread unless its template
+// pins it to a zone. That keeps the order of Deployments the same from run to run.
 func siteOfWhole(state *apps.State, zoneLabel string) site {
 	at := site{Zone: state.PinnedZone(zoneLabel)}
 	placed := at.Zone != ""
+	if !placed && state.Target.Kind == apps.Deployment {
+		return site{Spread: true}
+	}
 	for i := range state.Places {
 		node := state.Places[i].Node
 		if node == nil {

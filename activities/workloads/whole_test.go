@@ -13,9 +13,13 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-// singleton is a Deployment under Recreate in zone a, which has yet to get the change.
+// singleton is a Deployment under Recreate that is pinned to zone a, and has yet to get the change.
 func singleton(name, pods string) *fixture {
-	return rolled(name, apps.Recreate, pods).fresh(rolls).in("a")
+	return rolled(name, apps.Recreate, pods).fresh(rolls).in("a").and(pinnedTo("a"))
+}
+
+func pinnedTo(zone string) func(*fixture) {
+	return func(f *fixture) { f.state.Template.Spec.NodeSelector = map[string]string{plan.DefaultZoneLabel: zone} }
 }
 
 func TestWhichWorkloadsKubernetesMayRollNow(t *testing.T) {

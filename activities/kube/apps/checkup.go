@@ -41,7 +41,7 @@ func InspectChanged(
 	}
 	// What took the place of a superseded plan's change may be the very reason for the present plan.
 	if !inherited {
-		lost.Unit = target.String()
+		lost.Unit = rollout.NamePrefix(request.Tier.Workloads, target.Namespace) + target.String()
 		checkup.Lost = cmp.Or(checkup.Lost, lost)
 	}
 	return nil, since, nil

@@ -28,6 +28,8 @@ type State struct {
 	Stranded []string
 	// Trouble is why the controller can't create pods, where it says so.
 	Trouble string
+	// Prefix comes before the names of the workload and its pods in what is worded for people. See rollout.NamePrefix.
+	Prefix string
 
 	// fallen holds a DaemonSet's places on nodes that are not ready, less the stranded ones.
 	fallen []Place
@@ -50,14 +52,16 @@ type Place struct {
 func (s *State) Name(p *Place) string {
 	switch {
 	case p.Pod != nil:
-		return p.Pod.Name
+		return s.Prefix + p.Pod.Name
 	case s.Target.Kind == StatefulSet:
-		return p.Key
+		return s.Prefix + p.Key
 	case s.Target.Kind == DaemonSet:
-		return fmt.Sprintf("the pod of %s on node %s", s.Target, p.Key)
+		return fmt.Sprintf("the pod of %s on node %s", s.label(), p.Key)
 	}
-	return "a pod of " + s.Target.String()
+	return "a pod of " + s.label()
 }
+
+func (s *State) label() string { return s.Prefix + s.Target.String() }
 
 // Terminating reports whether the place's pod is on its way out.
 func (p *Place) Terminating() bool { return p.Pod != nil && p.Pod.DeletionTimestamp != nil }
@@ -72,7 +76,7 @@ func Revision(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevis
 // well after "waits for". A DaemonSet need not be available on nodes that joined after a time, unless that is zero.
 func (s *State) WaitsFor(joinedAfter time.Time) string {
 	if !s.Observed {
-		return "the controller to observe " + s.Target.String()
+		return "the controller to observe " + s.label()
 	}
 	ready, outdated := 0, 0
 	var slow *Place
@@ -93,11 +97,11 @@ func (s *State) WaitsFor(joinedAfter time.Time) string {
 	case ready >= s.Desired && outdated == 0:
 		return s.waitForLeaving()
 	case s.Trouble != "":
-		return fmt.Sprintf("pods of %s to be created: %s", s.Target, s.Trouble)
+		return fmt.Sprintf("pods of %s to be created: %s", s.label(), s.Trouble)
 	case slow != nil:
 		return fmt.Sprintf("%s to be available; it %s", s.Name(slow), slow.Why)
 	}
-	return fmt.Sprintf("%s of %s to be replaced", rollout.Count(outdated, "pod"), s.Target)
+	return fmt.Sprintf("%s of %s to be replaced", rollout.Count(outdated, "pod"), s.label())
 }
 
 // waitForLeaving waits until the old program has stopped. A node that is not ready may never say so, and is waited for
@@ -108,7 +112,7 @@ func (s *State) waitForLeaving() string {
 		mustStop := !p.Updated || s.Desired == 0 || s.Target.Kind == StatefulSet
 		givenUp := p.Unreachable() && s.Strategy != Recreate
 		if mustStop && !givenUp {
-			return p.Pod.Name + " to stop"
+			return s.Name(p) + " to stop"
 		}
 	}
 	return ""

@@ -32,6 +32,9 @@ const (
 	Recreate      = "Recreate"
 )
 
+// ContenderLabel marks the Deployment that is a canary, its pods and the Services of both sides. It has that Deployment's name.
+const ContenderLabel = "stagger.dev/contender"
+
 // Workload is what the three kinds have in common. It points into a shared cache, so never change it.
 type Workload struct {
 	// Object is a *appsv1.StatefulSet, a *appsv1.Deployment or a *appsv1.DaemonSet.

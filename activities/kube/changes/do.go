@@ -142,19 +142,25 @@ func (l Ledger) draftEdit(ctx context.Context, history History, entry Entry, edi
 	if err := trial.RefuseForGitOps(edit); err != nil {
 		return entry, nil, err
 	}
-	entry.Creates = trial.Before == nil || edit.Replace
-	entry.Rolls = trial.Rolls()
-	if edit.Replace && trial.Before != nil {
-		entry.Replaces = trial.Before.GetUID()
-	}
-	if entry.Creates {
-		return entry, trial.Before, nil
-	}
-	if entry.Back, err = between(entry.Target, trial.After, trial.Before); err != nil {
-		return entry, nil, err
-	}
-	entry.Forward, err = between(entry.Target, trial.Before, trial.After)
+	err = entry.describe(trial, edit)
 	return entry, trial.Before, err
+}
+
+// describe fills in what a dry run shows of an entry's edit.
+func (e *Entry) describe(trial Trial, edit Edit) (err error) {
+	e.Creates = trial.Before == nil || edit.Replace
+	e.Rolls = trial.Rolls()
+	if edit.Replace && trial.Before != nil {
+		e.Replaces = trial.Before.GetUID()
+	}
+	if e.Creates {
+		return nil
+	}
+	if e.Back, err = between(e.Target, trial.After, trial.Before); err != nil {
+		return err
+	}
+	e.Forward, err = between(e.Target, trial.Before, trial.After)
+	return err
 }
 
 // write carries an entry out, and returns the object as that leaves it.

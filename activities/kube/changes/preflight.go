@@ -16,6 +16,7 @@ func (l Ledger) Preflight(ctx context.Context, target Target, edit Edit, imagesO
 		return trial, false, err
 	}
 	preview.Changes = append(preview.Changes, trial.Change())
+	preview.RecordBytes += l.Weigh(trial, edit)
 	trial.Advise(edit, preview)
 	return trial, true, trial.RefuseForGitOps(edit)
 }
