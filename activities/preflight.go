@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"stagger.dev/stagger/activities/contain"
+	"stagger.dev/stagger/activities/summary"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -92,6 +93,7 @@ func (a *Activities) preflightTier(ctx context.Context, request rollout.Request)
 		return result, err
 	}
 	result.Unmade = len(result.Changes)
+	result.Summary = summary.Changes(result.Preview)
 	survey, err := kind.Survey(ctx, request)
 	result.Survey = rollout.Turn{}.Sight(survey, nil).Survey
 	result.Survey.Moves = result.Survey.Moves[:min(len(result.Survey.Moves), maxMoves)]

@@ -63,7 +63,7 @@ func (c *Cursor) countLanded(progress map[string]Progress) []Move {
 		}
 		landed = append(landed, flight.Move)
 		c.endStall()
-		if flight.Unit != "" {
+		if flight.Replaces() {
 			c.Replaced++
 		}
 	}
@@ -83,5 +83,6 @@ func (f *Flight) fail(failure Failure) Failure {
 	f.Failed = true
 	failure.Unit = cmp.Or(failure.Unit, f.Unit)
 	failure.Object = cmp.Or(failure.Object, f.Unit, f.Summary)
+	failure.Namespace = cmp.Or(failure.Namespace, f.Object.Namespace)
 	return failure
 }

@@ -15,6 +15,10 @@ type Failure struct {
 	Tier    string `json:"tier,omitempty"`
 	// Object is what failed: "pod/ingester-a-3".
 	Object string `json:"object,omitempty"`
+	// Namespace is the object's. Node and Images are set for a pod: where it runs, and the images of its failing containers.
+	Namespace string   `json:"namespace,omitempty"`
+	Node      string   `json:"node,omitempty"`
+	Images    []string `json:"images,omitempty"`
 	// Unit is the name that `resume --skip-unit` takes, if one unit is at fault.
 	Unit  string `json:"unit,omitempty"`
 	Cause string `json:"cause"`
@@ -44,6 +48,30 @@ func Fault(panicked string) *Failure { return &Failure{Cause: faultCause + panic
 
 // IsFault reports whether the failure comes from Fault. A nil failure does not.
 func (f *Failure) IsFault() bool { return f != nil && strings.Contains(f.Cause, faultCause) }
+
+// Whereabouts words what is known of the object beside its name: "namespace shop, node a-1, image app:2". It may be empty.
+func (f *Failure) Whereabouts() string {
+	var parts []string
+	if f.Namespace != "" {
+		parts = append(parts, "namespace "+f.Namespace)
+	}
+	if f.Node != "" {
+		parts = append(parts, "node "+f.Node)
+	}
+	for _, image := range f.Images {
+		parts = append(parts, "image "+image)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// InFull is the error with the object's whereabouts, cut to about limit bytes before those.
+func (f *Failure) InFull(limit int) string {
+	text := Clip(f.Error(), limit)
+	if where := f.Whereabouts(); where != "" {
+		text += " (" + where + ")"
+	}
+	return text
+}
 
 func (f *Failure) Error() string {
 	if f.Object == "" {

@@ -72,6 +72,8 @@ type TierPreflight struct {
 	Survey Survey `json:"survey"`
 	// Enforced is the survey without the preview's Unrestrained targets, if it has any. It is for `stagger plan`.
 	Enforced *Survey `json:"-"`
+	// Summary is the preview's Changes, Pending and Described in a few words.
+	Summary []TargetChange `json:"summary,omitempty"`
 	// Unmade counts the preview's Changes.
 	Unmade int `json:"unmade,omitempty"`
 	// Superseded says that somebody has edited a target since the rollout changed it.

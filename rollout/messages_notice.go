@@ -7,6 +7,7 @@ type Occasion string
 
 // The occasions for a notice.
 const (
+	OnStart    Occasion = "Started"
 	OnApproval Occasion = "ApprovalAwaited"
 	OnHalt     Occasion = "Halted"
 	OnEnd      Occasion = "Ended"
@@ -23,6 +24,9 @@ type Notice struct {
 	Approval string    `json:"approval,omitempty"`
 	Cluster  string    `json:"cluster,omitempty"`
 	Next     []string  `json:"next,omitempty"`
+	Authors
+	// Changes has the first few of the status, in the notice of the start and in that of a halt.
+	Changes []ChangeStatus `json:"changes,omitempty"`
 }
 
 // NotifyRequest asks for a notice to be sent to an endpoint in the settings.

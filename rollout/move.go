@@ -17,6 +17,8 @@ type Move struct {
 	Wave string `json:"wave,omitempty"`
 	// Unit names the unit that the move replaces, as `resume --skip-unit` takes it. It is empty for other moves.
 	Unit string `json:"unit,omitempty"`
+	// RestartsNothing says that the unit reaches the goal with the pods that it has, so that it doesn't count as replaced.
+	RestartsNothing bool `json:"restartsNothing,omitempty"`
 	// Disrupts marks a move that takes something healthy out of service. It waits for betweenUnits holds, and while a
 	// unit of another wave is down.
 	Disrupts bool `json:"disrupts,omitempty"`
@@ -42,6 +44,9 @@ type Move struct {
 	// kind, and never enters a history.
 	Fresh Opaque `json:"-"`
 }
+
+// Replaces reports whether the move counts as a unit replaced, once it has landed.
+func (m Move) Replaces() bool { return m.Unit != "" && !m.RestartsNothing }
 
 // weight is about how many bytes the move adds to a payload: as a flight, and once more as a brief or as progress.
 func (m Move) weight() int {

@@ -1,5 +1,7 @@
 package rollout
 
+import "time"
+
 // The names under which workflows, queries and updates are known to Temporal.
 const (
 	WorkflowRollout = "Rollout"
@@ -11,6 +13,10 @@ const (
 	QueryStatus = "status"
 	// QueryCheckpoint gives what a new run needs, as its second argument, to roll a closed rollout back.
 	QueryCheckpoint = "checkpoint"
+	// QueryPlan gives a StoredPlan.
+	QueryPlan = "plan"
+	// QueryUndoPreview takes the Control of a rollback, if it has one, and gives an UndoPreview.
+	QueryUndoPreview = "rollbackPreview"
 	// UpdateReplace takes a Replacement.
 	UpdateReplace = "replace"
 	// UpdateCommandBegins takes a CommandTurn and gives a CommandAttempt, which UpdateCommandReport takes back.
@@ -25,6 +31,9 @@ const (
 	// ErrorRefused is the type of the error with which a rollout ends when its plan or its preflight refuses it. Its
 	// details are the Status.
 	ErrorRefused = "Refused"
+
+	// ErrorTierFailed is the type of the error with which a Tier workflow ends when it has found a failure.
+	ErrorTierFailed = "TierFailed"
 
 	// ErrorFault is the type of the error of an activity that panicked, and of an Autoroll that ends for that.
 	ErrorFault = "Fault"
@@ -71,6 +80,10 @@ type Summary struct {
 	Reason     string `json:"reason"`
 	Changed    bool   `json:"changed"`
 	PlanDigest string `json:"planDigest,omitempty"`
+	// StartedAt is the rollout's own start, which a run that has continued as new doesn't show.
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	// Change is the first image that the rollout changes, or else its first change: "app:1 → app:2".
+	Change string `json:"change,omitempty"`
 }
 
 // Replacement supersedes the plan of an open rollout.
@@ -79,6 +92,8 @@ type Replacement struct {
 	Plan   string `json:"plan"`
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Runner is who sends it, if that is `stagger`.
+	Runner Runner `json:"runner,omitzero"`
 	// IdempotencyKey takes the place of the one in the memo.
 	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 }

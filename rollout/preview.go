@@ -15,6 +15,10 @@ type Preview struct {
 	// Changes has one entry for each object that is still to be changed. `stagger plan` shows them, and the engine counts them
 	// to tell a lost rollback record from one that was never begun. They never enter a history.
 	Changes []Change `json:"-"`
+	// Described has what the tier will roll and no diff shows, such as outdated nodes. It is for the status.
+	Described []TargetChange `json:"-"`
+	// WayBack is for the preview of a rollback.
+	WayBack WayBack `json:"wayBack,omitzero"`
 	// Notes say what the tier will meet, such as the members of a database. They are for `stagger plan`.
 	Notes []string `json:"-"`
 	// Units names, for some tier kinds, the units of each wave. `stagger plan` shows them. They never enter a history.
@@ -51,6 +55,15 @@ func (p *Preview) Warn(format string, args ...any) {
 	}
 }
 
+// WarnOfNoWayBack adds a warning of something that would keep a rollback from undoing the tier.
+func (p *Preview) WarnOfNoWayBack(warning string) {
+	const maxDoubts = 3
+	p.Warn("%s", warning)
+	if len(p.WayBack.Doubts) < maxDoubts && !slices.Contains(p.WayBack.Doubts, warning) {
+		p.WayBack.Doubts = append(p.WayBack.Doubts, warning)
+	}
+}
+
 // Note adds a note, unless it has been given already.
 func (p *Preview) Note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, note) {
@@ -75,6 +88,8 @@ func (d *RevisionDigest) String() string {
 // Change is the difference that a plan makes to one object.
 type Change struct {
 	Target string
+	// Namespace is empty for a target that has none.
+	Namespace string
 	// Before and After are YAML. Before is empty for a new object.
 	Before, After string
 }

@@ -33,6 +33,11 @@ type Status struct {
 	PlanDigest string    `json:"planDigest,omitempty"`
 	StartedAt  time.Time `json:"startedAt"`
 	EndedAt    time.Time `json:"endedAt,omitzero"`
+	// Since is when an open rollout came into its state.
+	Since time.Time `json:"since,omitzero"`
+	Authors
+	// Changes says what the targets go from and to, as the preflight or the end of the user's command found it.
+	Changes []ChangeStatus `json:"changes,omitempty"`
 	// Changed says that a move has been started.
 	Changed bool `json:"changed"`
 	// Finishing says that the rollout is paused or halted, and is still leading moves in flight to their end.
@@ -93,9 +98,12 @@ type ClusterStatus struct {
 type TierStatus struct {
 	Name  string `json:"name"`
 	Phase Phase  `json:"phase"`
-	Units int    `json:"units"`
-	Done  int    `json:"done"`
-	// Replaced counts the units that this rollout has replaced, in both directions.
+	// Failed says that a failure of the tier has halted the rollout.
+	Failed bool `json:"failed,omitempty"`
+	// Units and Done count toward the tier's goal. Once it is being undone, they count only the units that carried the change.
+	Units int `json:"units"`
+	Done  int `json:"done"`
+	// Replaced counts the units whose pods or nodes this rollout has replaced, in both directions.
 	Replaced int `json:"replaced"`
 	// Wave is the wave being worked on.
 	Wave string `json:"wave,omitempty"`

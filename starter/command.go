@@ -197,6 +197,7 @@ func (c *connection) awaitStock(ctx context.Context, o showOptions) {
 		atWork := status.State == rollout.Running || status.State == rollout.RollingBack
 		return !atWork || turnIn(status) != nil
 	})
+	c.remember(status)
 	if status.State == rollout.Halted {
 		c.screen.Print("\n" + c.report(status))
 	}

@@ -26,6 +26,8 @@ type connection struct {
 	// input and output are the plain standard streams, for the user's command.
 	input  io.Reader
 	output io.Writer
+	// seen is the last status of the rollout that the command has stayed with.
+	seen rollout.Status
 	// flags repeats the settings on the command line, for a command that is to find the same state.
 	flags string
 	// undo says where a rollback that goes by the clusters' records looks for them, and mayTakeOver is its --replace.
@@ -67,13 +69,16 @@ func (p Program) withLatestRun(cmd *cobra.Command, name string, act func(*connec
 	}
 	c, err := p.connect(cmd, settings, false)
 	if errors.Is(err, session.ErrNoState) {
-		return fmt.Errorf("no rollout named %s is known: %w", name, err)
+		return unknownHere(cmd.Context(), settings, name, fmt.Errorf("no rollout named %s is known: %w", name, err))
 	}
 	if err != nil {
 		return err
 	}
 	defer c.Close()
 	run, err := c.rollouts.Latest(cmd.Context(), name)
+	if errors.Is(err, remote.ErrNotFound) {
+		return unknownHere(cmd.Context(), settings, name, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -81,6 +86,13 @@ func (p Program) withLatestRun(cmd *cobra.Command, name string, act func(*connec
 		return err
 	}
 	return act(c, run)
+}
+
+// attribute says who asks for the runs that this command starts, and why.
+func (c *connection) attribute(by, reason string) {
+	runner := c.rollouts.Runner
+	runner.By, runner.Reason = by, reason
+	c.rollouts.Runner = runner.Clipped()
 }
 
 // requireQueue refuses an open rollout of the embedded server that this command's worker would never be asked about.

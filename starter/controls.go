@@ -50,8 +50,10 @@ If the rollout has closed, this undoes the latest one of that name that changed 
 If this Temporal knows none, as on a new CI runner, it goes by the rollback records in the clusters.
 
 With a COMMAND, such as helm rollback, the workloads are withheld, the command is run here, once for
-each cluster that the rollout changed, and its revert is rolled in order.`
-	cmd.Example = "  stagger rollback shop-v42\n  stagger rollback shop-v42 --to-step canary\n  stagger rollback shop -- helm rollback shop 41"
+each cluster that the rollout changed, and its revert is rolled in order.
+
+--dry-run shows what would be undone, in which order, and what would not. It changes nothing.`
+	cmd.Example = "  stagger rollback shop-v42 --dry-run\n  stagger rollback shop-v42 --to-step canary\n  stagger rollback shop -- helm rollback shop 41"
 	cmd.Flags().StringVar(&control.ToStep, "to-step", "", "go back only to the end of this step, and pause there")
 	return cmd
 }
@@ -90,7 +92,7 @@ func (p Program) controlCommand(verb rollout.Verb) (*cobra.Command, *rollout.Con
 	if verb == rollout.Rollback {
 		options := recordFlags(cmd)
 		withRun = func(cmd *cobra.Command, name string, act func(*connection, remote.Run) error) error {
-			return p.withRollback(cmd, name, options, act)
+			return p.withRollback(cmd, name, options, *control, act)
 		}
 	}
 	return cmd, control
@@ -98,8 +100,8 @@ func (p Program) controlCommand(verb rollout.Verb) (*cobra.Command, *rollout.Con
 
 // attributionFlags declares --by and --reason.
 func attributionFlags(cmd *cobra.Command, by, reason *string) {
-	cmd.Flags().StringVar(by, "by", "", "who to record in the audit trail (default: your user name)")
-	cmd.Flags().StringVar(reason, "reason", "", "why, for the audit trail")
+	cmd.Flags().StringVar(by, "by", "", "who to record (default: your user name)")
+	cmd.Flags().StringVar(reason, "reason", "", "why, for the record")
 }
 
 // sender is who to record in the audit trail: by if it is given, and else the user.
@@ -114,8 +116,8 @@ func sender(by string) string {
 // being paused. If nobody else would carry the control out, the command then stays to do so.
 func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.Verb, control rollout.Control, command userCommand) error {
 	name := run.Name
-	if plan, ok := remote.Autorolled(name); ok {
-		return fmt.Errorf("%s is an autoroll: `stagger autoroll stop %s` ends it, and `stagger %s %[2]s` is for its rollout", name, plan, verb)
+	if err := refuseAutoroll(name, verb); err != nil {
+		return err
 	}
 	if !run.Open && verb != rollout.Rollback {
 		return fmt.Errorf("%s has ended as %s, so there is nothing to %s", name, run.State, verb)
@@ -147,6 +149,13 @@ func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.V
 	return c.show(ctx, o)
 }
 
+func refuseAutoroll(name string, verb rollout.Verb) error {
+	if plan, ok := remote.Autorolled(name); ok {
+		return fmt.Errorf("%s is an autoroll: `stagger autoroll stop %s` ends it, and `stagger %s %[2]s` is for its rollout", name, plan, verb)
+	}
+	return nil
+}
+
 // endWantedBy is the state in which a rollout has to end for a control to count as a success.
 func endWantedBy(verb rollout.Verb) rollout.State {
 	switch verb {
@@ -168,6 +177,7 @@ func (c *connection) deliver(ctx context.Context, run remote.Run, verb rollout.V
 	switch {
 	case !run.Open:
 		c.undo.Control = control
+		c.attribute(control.By, control.Reason)
 		run, err = c.rollouts.Undo(ctx, run, c.undo)
 		verdict.Message = "rolling back"
 	case !hasReadPlan && !c.Attended():

@@ -2,6 +2,7 @@ package starter
 
 import (
 	"encoding/json"
+	"io"
 	"strings"
 	"testing"
 	"unicode"
@@ -28,7 +29,7 @@ func TestJSONHasNoCharacterThatPlainTextWouldReplaceAndKeepsItsValue(t *testing.
 	for name, write := range map[string]func(*strings.Builder) error{
 		"a document": func(out *strings.Builder) error { return printJSON(out, run) },
 		"a watched list": func(out *strings.Builder) error {
-			return statusOptions{json: out, watch: true}.printList(display.NewScreen(out), []remote.Run{run})
+			return statusOptions{json: out, watch: true}.printList(display.NewScreen(out), io.Discard, []remote.Run{run}, "")
 		},
 		"a log": func(out *strings.Builder) error {
 			cmd := &cobra.Command{}

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,6 +91,9 @@ func (c *connection) attach(ctx context.Context, run remote.Run, file planFile, 
 	}
 	c.notice("Reattaching to %s.", run.Name)
 	c.noticeOtherCluster(file, status)
+	if o.by != "" || o.reason != "" {
+		c.notice("--by and --reason are not recorded again. %s.", cmp.Or(append(status.Lines(), "It was started without them")...))
+	}
 	if file.Command != "" {
 		c.notice("The command runs only where it has not succeeded yet. If its files have changed since, pass --replace.")
 	}
@@ -136,13 +140,16 @@ func otherPlanError(run remote.Run) error {
 
 // replace gives an open rollout the command's plan.
 func (c *connection) replace(ctx context.Context, run remote.Run, file planFile, o runOptions) error {
-	replacement := rollout.Replacement{Plan: file.text, By: sender(o.by), Reason: o.reason, IdempotencyKey: o.idempotencyKey}
+	replacement := rollout.Replacement{
+		Plan: file.text, By: sender(o.by), Reason: o.reason, IdempotencyKey: o.idempotencyKey, Runner: c.rollouts.Runner,
+	}
 	verdict, err := c.rollouts.Replace(ctx, run, replacement)
 	if err != nil {
 		return exitIfUnsure(ctx, run.Name, err)
 	}
 	if ended := verdict.Repeats; ended != "" {
-		code := exitCode(rollout.Status{State: ended}, rollout.Completed)
+		c.seen = rollout.Status{Name: run.Name, State: ended, Reason: verdict.Message}
+		code := exitCode(c.seen, rollout.Completed)
 		return exit{code, fmt.Sprintf("%s ended as %s: %s. The open rollout of that name goes on.", run.Name, ended, verdict.Message)}
 	}
 	c.notice("%s: %s.", run.Name, verdict.Message)

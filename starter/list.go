@@ -2,11 +2,18 @@ package starter
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"time"
 
+	"github.com/spf13/cobra"
+
+	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
+	"stagger.dev/stagger/starter/session"
 )
 
 const (
@@ -16,7 +23,24 @@ const (
 	listPoll = 2 * time.Second
 )
 
-// list is `stagger status` with no name.
+// listRollouts is `stagger status` with no name.
+func (p Program) listRollouts(cmd *cobra.Command, o statusOptions) error {
+	settings, err := config.Load(cmd.Flags())
+	if err != nil {
+		return err
+	}
+	c, err := p.connect(cmd, settings, false)
+	switch {
+	case errors.Is(err, session.ErrNoState):
+		fmt.Fprintf(cmd.ErrOrStderr(), "Using the embedded server: %s.\n", err)
+		return o.printList(display.NewScreen(cmd.OutOrStdout()), cmd.ErrOrStderr(), nil, lockHolders(cmd.Context(), settings, ""))
+	case err != nil:
+		return err
+	}
+	defer c.Close()
+	return c.list(cmd.Context(), o)
+}
+
 func (c *connection) list(ctx context.Context, o statusOptions) error {
 	runs, err := c.rollouts.List(ctx, listedClosed)
 	if err != nil {
@@ -30,7 +54,13 @@ func (c *connection) list(ctx context.Context, o statusOptions) error {
 	if anyOpen && !c.Attended() {
 		c.notice("Open rollouts are suspended: nothing moves until `stagger run` or `stagger serve`.")
 	}
-	if err := o.printList(c.screen, runs); err != nil || !o.watch {
+	// Whoever has no rollout of their own open may be looking for somebody else's.
+	var elsewhere string
+	mayLackSome := len(runs) == 0 || c.IsEmbedded()
+	if mayLackSome && !anyOpen {
+		elsewhere = lockHolders(ctx, c.settings, "")
+	}
+	if err := o.printList(c.screen, c.notices, runs, elsewhere); err != nil || !o.watch {
 		return err
 	}
 	return c.watchList(ctx, runs, o)
@@ -74,10 +104,16 @@ func changedRuns(before, now []remote.Run) (changed []remote.Run) {
 }
 
 // printList prints a table or a JSON array. For a watch the JSON is one run a line, as the changes that follow are.
-func (o statusOptions) printList(screen display.Screen, runs []remote.Run) error {
+// elsewhere describes the rollouts that only the cluster knows of.
+func (o statusOptions) printList(screen display.Screen, notices io.Writer, runs []remote.Run, elsewhere string) error {
+	if o.json != nil {
+		fmt.Fprint(notices, elsewhere)
+	}
 	switch {
+	case o.json == nil && len(runs) == 0 && elsewhere != "":
+		screen.Print(elsewhere)
 	case o.json == nil:
-		screen.Print(display.List(runs, time.Now()))
+		screen.Print(display.List(runs, time.Now()) + elsewhere)
 	case !o.watch:
 		// No rollouts must read [], not null.
 		return printJSON(o.json, append([]remote.Run{}, runs...))

@@ -78,7 +78,7 @@ commands use that service. Otherwise they use an embedded server on the state fo
 			root.AddCommand(command)
 		}
 	}
-	group("Rollouts", initCommand(), planCommand(), acting(p.runCommand()), p.statusCommand(), acting(p.autorollCommand()))
+	group("Rollouts", initCommand(), planCommand(), acting(p.runCommand()), p.statusCommand(), p.historyCommand(), acting(p.autorollCommand()))
 	group("Controls", acting(p.approveCommand()), acting(p.pauseCommand()), acting(p.resumeCommand()),
 		acting(p.rollbackCommand()), acting(p.abortCommand()))
 	group("Clusters", acting(freezeCommand()), acting(unfreezeCommand()), locksCommand(), acting(unlockCommand()))

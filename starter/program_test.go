@@ -32,6 +32,7 @@ func stagger(t *testing.T, stdin string, args ...string) (code int, stdout, stde
 		}
 	}
 	t.Setenv("HOME", t.TempDir())
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	var out, errOut strings.Builder
 	code = Program{Version: "v1.2.3"}.execute(t.Context(), args, strings.NewReader(stdin), &out, &errOut)
 	return code, out.String(), errOut.String()
@@ -53,6 +54,10 @@ func TestBadUsageExitsWith2AndSaysWhatIsWrong(t *testing.T) {
 		"run - --encryption-key-file nope": "read encryption.keyFile: no such file",
 		"stauts":                           "status",
 		"status -o yaml":                   "use one of text, json",
+		"status -o plan":                   "takes a NAME",
+		"history":                          "NAME is missing",
+		"history shop --limit 0":           "at least 1",
+		"rollback shop -o json":            "goes with --dry-run",
 		"pause shop --to-step a":           "unknown flag: --to-step",
 		"autoroll":                         "start or stop is missing",
 		"autoroll begin":                   `unknown command "begin"`,

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
 	"stagger.dev/stagger/starter/session"
 )
@@ -20,6 +22,7 @@ type runOptions struct {
 	idempotencyKey  string
 	by, reason      string
 	command         userCommand
+	format          *string
 }
 
 func (p Program) runCommand() *cobra.Command {
@@ -33,7 +36,10 @@ With a COMMAND, such as helm upgrade, the plan's workloads are withheld, the com
 once for each cluster in its turn, and what it changed is rolled in the plan's order.
 
 While the rollout is open, running the same plan again reattaches. Once it has closed, the name
-starts afresh, unless --idempotency-key matches. --by and --reason are recorded only with --replace.
+starts afresh, unless --idempotency-key matches.
+
+The rollout records who started it: your user and host, in CI the job and its commit, and --by and --reason.
+With -o json, the last status goes to standard output, and everything else to standard error.
 
 Exit codes:
     0  completed
@@ -43,7 +49,7 @@ Exit codes:
     4  still going: --wait-timeout passed, or Temporal or the workers were lost
    70  halted on timeouts alone
   130  interrupted`,
-		Example: `  stagger run plan.yaml
+		Example: `  stagger run plan.yaml --reason "fix for the checkout timeouts"
   stagger run plan.yaml -- helm upgrade shop ./chart
   stagger run plan.yaml --idempotency-key "$GIT_SHA" --wait-timeout 30m
   stagger run fixed.yaml --replace --reason "the right image"`,
@@ -60,6 +66,7 @@ Exit codes:
 	flags.BoolVar(&o.replace, "replace", false, "supersede an open rollout of this name that has another plan, or whose embedded server has stopped")
 	flags.StringVar(&o.idempotencyKey, "idempotency-key", "", "report the rollout of this name that had this key, instead of starting another")
 	attributionFlags(cmd, &o.by, &o.reason)
+	o.format = outputFlag(cmd)
 	return cmd
 }
 
@@ -88,16 +95,31 @@ func (p Program) run(cmd *cobra.Command, path string, o runOptions) error {
 		return err
 	}
 	defer c.Close()
+	c.attribute(o.by, o.reason)
+	if *o.format == "text" {
+		return c.launchAndShow(cmd.Context(), path, file, o)
+	}
+	// Standard output is for the one document.
+	c.screen, c.output = display.NewScreen(cmd.ErrOrStderr()), cmd.ErrOrStderr()
+	err = c.launchAndShow(cmd.Context(), path, file, o)
+	if c.seen.State == "" {
+		return err
+	}
+	return errors.Join(err, printJSON(cmd.OutOrStdout(), c.seen))
+}
+
+// launchAndShow starts the rollout of a plan or joins it, and stays with it.
+func (c *connection) launchAndShow(ctx context.Context, path string, file planFile, o runOptions) (err error) {
 	show := showOptions{wanted: rollout.Completed, timeout: o.waitTimeout, detach: o.detach, again: o.again(path), command: o.command}
 	for {
-		show.run, show.fresh, err = c.launch(cmd.Context(), file, o)
+		show.run, show.fresh, err = c.launch(ctx, file, o)
 		switch {
 		case errors.Is(err, remote.ErrOpen):
 			// The loser of a race to start the name comes round again, and finds it open.
 		case err != nil:
 			return err
 		default:
-			return c.show(cmd.Context(), show)
+			return c.show(ctx, show)
 		}
 	}
 }

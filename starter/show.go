@@ -66,9 +66,9 @@ func (c *connection) show(ctx context.Context, o showOptions) error {
 	case err == nil:
 		return exit{exitOK, c.leave(o)}
 	case ctx.Err() != nil:
-		if last := c.windDown(ctx, o); last.State.Closed() {
-			c.screen.Print("\n" + c.report(last))
-			return exit{code: exitCode(last, o.wanted)}
+		if c.remember(c.windDown(ctx, o)); c.seen.State.Closed() {
+			c.screen.Print("\n" + c.report(c.seen))
+			return exit{code: exitCode(c.seen, o.wanted)}
 		}
 		return exit{exitInterrupted, c.leave(o)}
 	case errors.Is(waiting.Err(), context.DeadlineExceeded):
@@ -89,6 +89,7 @@ func (c *connection) follow(ctx, waiting context.Context, o showOptions, watcher
 			return status.State == rollout.Halted || mayDetach || inVain || o.command.isDue(status)
 		})
 		watcher.Close()
+		c.remember(status)
 		turn := turnIn(status)
 		switch {
 		case err != nil || turn == nil || status.State == rollout.Halted:
@@ -104,6 +105,13 @@ func (c *connection) follow(ctx, waiting context.Context, o showOptions, watcher
 	}
 }
 
+// remember keeps a status as the last that the command has seen, unless it has seen none this time.
+func (c *connection) remember(status rollout.Status) {
+	if status.State != "" {
+		c.seen = status
+	}
+}
+
 // finishMoves keeps the only worker running for a while after a halt, since moves that are left in flight keep their locks
 // and their half-drained nodes. It reports whether a control has ended the halt meanwhile.
 func (c *connection) finishMoves(ctx context.Context, run remote.Run) (goesOn bool) {
@@ -114,6 +122,7 @@ func (c *connection) finishMoves(ctx context.Context, run remote.Run) (goesOn bo
 	status, err := c.rollouts.Follow(ctx, run, silentFollower{}, func(status rollout.Status) bool {
 		return !status.Finishing || status.State != rollout.Halted
 	})
+	c.remember(status)
 	if err != nil {
 		c.notice("Moves are still in flight. They go on with the next control, or with `stagger serve%s`.", c.flags)
 	}
@@ -140,8 +149,11 @@ func underWay(status rollout.Status) bool {
 // report renders a whole status. It leaves out the link to a web UI that ends with this command.
 func (c *connection) report(status rollout.Status) string {
 	frame := display.Frame{Width: c.screen.Width(), Now: time.Now()}
-	if session.Served(c.settings) {
+	switch {
+	case session.Served(c.settings):
 		frame.Link = c.Link(status.Name)
+	case c.IsEmbedded() && status.State == rollout.Halted:
+		frame.Link = "is up while `stagger serve" + c.flags + "` runs; `stagger status` then has the link"
 	}
 	return display.Report(status, frame)
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"stagger.dev/stagger/config"
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
-	"stagger.dev/stagger/starter/session"
 )
 
 // statusOptions are the flags of `stagger status`.
@@ -31,35 +28,26 @@ func (p Program) statusCommand() *cobra.Command {
 		Long:  "Show one rollout, or with autoroll/NAME an autoroll, or list all. This never makes a suspended rollout move.",
 		Example: `  stagger status
   stagger status shop-v42 --watch
-  stagger status shop-v42 -o json | jq -r .state`,
+  stagger status shop-v42 -o json | jq -r .state
+  stagger status shop-v42 -o plan > plan.yaml`,
 		Args:              takes(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	format := outputFlag(cmd)
+	format := choiceFlag(cmd, "output", "o", "format of the output; plan prints the rollout's plan", "text", "json", "plan")
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing it until it closes; with -o json, one document a line")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *format == "json" {
 			o.json = cmd.OutOrStdout()
 		}
-		if len(args) > 0 {
-			return p.withLatestRun(cmd, args[0], func(c *connection, run remote.Run) error {
-				return c.status(cmd.Context(), run, o)
-			})
+		switch printsPlan := *format == "plan"; {
+		case printsPlan && len(args) == 0, printsPlan && o.watch:
+			return usageError(cmd, errors.New("-o plan takes a NAME, and no --watch"))
+		case printsPlan:
+			return p.withLatestRun(cmd, args[0], func(c *connection, run remote.Run) error { return c.printPlan(cmd.Context(), run) })
+		case len(args) > 0:
+			return p.withLatestRun(cmd, args[0], func(c *connection, run remote.Run) error { return c.status(cmd.Context(), run, o) })
 		}
-		settings, err := config.Load(cmd.Flags())
-		if err != nil {
-			return err
-		}
-		c, err := p.connect(cmd, settings, false)
-		switch {
-		case errors.Is(err, session.ErrNoState):
-			fmt.Fprintf(cmd.ErrOrStderr(), "Using the embedded server: %s.\n", err)
-			return o.printList(display.NewScreen(cmd.OutOrStdout()), nil)
-		case err != nil:
-			return err
-		}
-		defer c.Close()
-		return c.list(cmd.Context(), o)
+		return p.listRollouts(cmd, o)
 	}
 	return cmd
 }
@@ -81,6 +69,10 @@ func (c *connection) status(ctx context.Context, run remote.Run, o statusOptions
 	}
 	if run.Open && !c.Attended() {
 		c.notice("%s is suspended: nothing moves until `stagger run` with its plan, or `stagger serve`.", name)
+	}
+	if !run.Open && c.IsEmbedded() {
+		// The name may have been run since from another state folder, as by a CI job.
+		defer c.tellOfHolders(ctx, name)
 	}
 	switch {
 	case o.watch && o.json != nil:

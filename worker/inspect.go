@@ -2,8 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,25 +62,4 @@ func warnOfLocks(ctx context.Context, acts *activities.Activities, request rollo
 			}
 		}
 	}
-}
-
-// RequireRecord fails unless one of the clusters at which a rollback would begin has a record that describes a rollout of a name.
-func RequireRecord(ctx context.Context, settings config.Settings, name string, request rollout.UndoRequest) error {
-	acts, _ := wire(settings, nil)
-	defer acts.Fleet.Close()
-	located, err := acts.Locate(request)
-	failures := []error{err}
-	var searched []string
-	for _, cluster := range located.First {
-		asked := rollout.ClusterRequest{Owner: rollout.Owner{Name: name}, Cluster: cluster}
-		recalled, err := acts.ReadRecord(ctx, rollout.RecallRequest{ClusterRequest: asked})
-		if recalled.Account != nil {
-			return nil
-		}
-		failures, searched = append(failures, err), append(searched, cluster.Name)
-	}
-	if err := errors.Join(failures...); err != nil {
-		return fmt.Errorf("no rollout named %s is known here, and its rollback record can't be looked for: %w", name, err)
-	}
-	return errors.New(rollout.NoRecord(name, searched))
 }

@@ -16,8 +16,8 @@ func TestARunnerIsDescribedFromItsCISystemsVariables(t *testing.T) {
 		"a laptop":      {nil, rollout.Runner{}},
 		"CI turned off": {map[string]string{"CI": "False"}, rollout.Runner{}},
 		"GitLab": {
-			map[string]string{"CI": "true", "CI_JOB_URL": "https://gitlab.example/j/7", "GITLAB_USER_LOGIN": "ada"},
-			rollout.Runner{CI: true, Job: "https://gitlab.example/j/7", User: "ada"},
+			map[string]string{"CI": "true", "CI_JOB_URL": "https://gitlab.example/j/7", "GITLAB_USER_LOGIN": "ada", "CI_COMMIT_SHA": "4f2a"},
+			rollout.Runner{CI: true, Job: "https://gitlab.example/j/7", User: "ada", Commit: "4f2a"},
 		},
 		"GitHub": {
 			map[string]string{"CI": "true", "GITHUB_SERVER_URL": "https://github.example", "GITHUB_REPOSITORY": "a/b", "GITHUB_RUN_ID": "7"},

@@ -138,6 +138,9 @@ func (a *autoroll) start(ctx workflow.Context) {
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
 		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_ABANDON,
 		StaticSummary:         "Started by autoroll",
+		Memo: map[string]any{
+			rollout.MemoRunner: rollout.Runner{By: rollout.AutorollID(a.loaded.Plan.Name), Reason: "a change was pending"},
+		},
 	}), rollout.WorkflowRollout, a.input)
 	var started workflow.Execution
 	if err := child.GetChildWorkflowExecution().Get(lasting, &started); err != nil {

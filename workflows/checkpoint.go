@@ -17,6 +17,12 @@ type checkpoint struct {
 	planRun
 	// Arrival is set until the rollout knows what its clusters say of its name.
 	Arrival *arrival `json:"arrival,omitempty"`
+	// ReplacedBy gave the present plan, if that is not the first.
+	ReplacedBy rollout.Runner `json:"replacedBy,omitzero"`
+	// Announced says that the notice of the start has been queued.
+	Announced bool `json:"announced,omitempty"`
+	// Entered is the state that was last published, and when it began.
+	Entered stateEntry `json:"entered,omitzero"`
 	// TakenOver says who has taken the rollout over from this installation.
 	TakenOver string `json:"takenOver,omitempty"`
 
@@ -42,6 +48,17 @@ type checkpoint struct {
 	Left     []string                `json:"left,omitempty"`
 	// Outbox has the notices that have yet to be sent.
 	Outbox []rollout.NotifyRequest `json:"outbox,omitempty"`
+}
+
+// stateEntry is when a rollout came into a state.
+type stateEntry struct {
+	State rollout.State `json:"state"`
+	At    time.Time     `json:"at"`
+}
+
+// authors says whose rollout it is.
+func (c *checkpoint) authors() rollout.Authors {
+	return rollout.Authors{StartedBy: c.Owner.Runner, ReplacedBy: c.ReplacedBy}
 }
 
 // rollbackGoal is how far a rollback goes.

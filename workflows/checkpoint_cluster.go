@@ -80,6 +80,9 @@ type tierRun struct {
 	Unneeded bool   `json:"unneeded,omitempty"`
 	// Unmade is how many objects the preflight found the tier had yet to change.
 	Unmade int `json:"unmade,omitempty"`
+	// Changes and WayBack are what the preflight found that the tier changes, and about undoing that. They are for people.
+	Changes []rollout.TargetChange `json:"changes,omitempty"`
+	WayBack rollout.WayBack        `json:"wayBack,omitzero"`
 	// Reached says that the cluster is at the goal. Holds may still be due.
 	Reached bool           `json:"reached,omitempty"`
 	Cursor  rollout.Cursor `json:"cursor,omitzero"`
@@ -122,6 +125,10 @@ type tierRun struct {
 
 // aim gives the tier a goal, and forgets how far it had come toward the last.
 func (t *tierRun) aim(goal rollout.Goal) {
+	if goal.Undo && !t.Goal.Undo {
+		// A rollback counts from nothing, and only what it undoes.
+		t.View.Units, t.View.Done, t.View.Waves = 0, 0, nil
+	}
 	t.Phase = rollout.Active
 	t.Goal = goal
 	t.Reached = false

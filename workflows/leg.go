@@ -3,6 +3,7 @@ package workflows
 import (
 	"time"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"stagger.dev/stagger/rollout"
@@ -38,6 +39,11 @@ func runTier(ctx workflow.Context, input legInput) (legResult, error) {
 	l.yields.ReceiveAsync(nil)
 	l.result.Cursor = l.Cursor
 	l.result.Report = l.reporter.take(ctx)
+	if l.FailsOnFailure && len(l.result.Failures) > 0 && ctx.Err() == nil {
+		// The web UI draws a workflow that returns a result as a success.
+		cause := l.result.Failures[0].InFull(maxLine)
+		return legResult{}, temporal.NewNonRetryableApplicationError(cause, rollout.ErrorTierFailed, nil, l.result)
+	}
 	// Somebody may cancel a leg by hand. The root must learn of that, or it would start the next at once.
 	return l.result, ctx.Err()
 }
@@ -137,10 +143,12 @@ func (l *leg) absorb(ctx workflow.Context, sighting rollout.Sighting) bool {
 	if l.Cursor.Patient() {
 		l.Doubted = true
 	}
-	l.reporter.show(sighting)
+	l.reporter.show(sighting, landed)
 	for _, move := range landed {
-		if move.Unit != "" {
+		if move.Replaces() {
 			countReplaced(ctx, l.Request.Tier.Kind())
+		}
+		if move.Unit != "" {
 			l.reporter.note(ctx, "Done: "+move.Summary)
 		}
 	}

@@ -40,6 +40,8 @@ type legInput struct {
 	Doubted bool `json:"doubted,omitempty"`
 	// Outline is as in rollout.StartRequest.
 	Outline *rollout.Outline `json:"outline,omitempty"`
+	// FailsOnFailure has a leg that finds a failure end as a failed workflow, as those of release 4a7444d did not.
+	FailsOnFailure bool `json:"failsOnFailure,omitempty"`
 	// ReportEvery spaces the progress signals, so that many legs at once don't flood the root's history.
 	ReportEvery time.Duration `json:"reportEvery"`
 }
@@ -91,6 +93,8 @@ func newLegInput(ctx workflow.Context, state *rolloutState, at scope, mode legMo
 		Alone:       len(state.Clusters) == 1 && !otherTierChanged,
 		Outline:     outlineOf(ctx, state, at),
 		ReportEvery: max(shortestReportGap, time.Duration(legsAtOnce)*reportGapPerLeg),
+
+		FailsOnFailure: true,
 	}
 	input.View.Name = request.Tier.Name
 	switch {

@@ -36,16 +36,50 @@ func (r *reporter) note(ctx workflow.Context, text string) {
 	r.events = latest(append(r.events, event), maxEvents)
 }
 
-// show takes a sighting into the view. A blind one leaves the counts as they were.
-func (r *reporter) show(sighting rollout.Sighting) {
+// show takes a sighting into the view, with the moves that it has seen land. A blind one leaves the counts as they were.
+func (r *reporter) show(sighting rollout.Sighting, landed []rollout.Move) {
 	r.seen = cmp.Or(sighting.View, noDigest)
 	if sighting.View != "" {
 		r.surveyed = true
 	}
-	if !sighting.Blind {
-		r.leg.View = viewOf(r.leg.View.Name, sighting.Survey)
-		r.leg.View.Wave = sighting.Wave
+	if sighting.Blind {
+		return
 	}
+	survey := sighting.Survey
+	if r.leg.Request.Goal.Undo {
+		survey.Waves = wavesToUndo(survey.Waves, r.leg.View.Waves, landed)
+	}
+	r.leg.View = viewOf(r.leg.View.Name, survey)
+	r.leg.View.Wave = sighting.Wave
+}
+
+// wavesToUndo counts, of each wave, only the units that a rollback has undone or has yet to. To a survey, a unit that never
+// got the change is done too. shown has the counts before the moves that have landed.
+func wavesToUndo(surveyed []rollout.Wave, shown []rollout.WaveStatus, landed []rollout.Move) []rollout.Wave {
+	undone, left := map[string]int{}, map[string]int{}
+	var names []string
+	for _, wave := range surveyed {
+		left[wave.Name] = wave.Units - wave.Done
+		names = append(names, wave.Name)
+	}
+	// A wave may be gone from the survey once its units have been undone.
+	count := func(wave string, units int) {
+		undone[wave] += units
+		if _, known := left[wave]; !known {
+			left[wave], names = 0, append(names, wave)
+		}
+	}
+	for _, wave := range shown {
+		count(wave.Name, wave.Done)
+	}
+	for _, move := range where(landed, func(move rollout.Move) bool { return move.Unit != "" }) {
+		count(move.Wave, 1)
+	}
+	var waves []rollout.Wave
+	for _, name := range where(names, func(name string) bool { return undone[name]+left[name] > 0 }) {
+		waves = append(waves, rollout.Wave{Name: name, Units: undone[name] + left[name], Done: undone[name]})
+	}
+	return waves
 }
 
 // viewOf is what the status shows of a survey.

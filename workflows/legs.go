@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -121,6 +122,11 @@ func (l *legs) runChild(ctx workflow.Context, id string, at scope, mode legMode)
 	}
 	var result legResult
 	err := child.Get(lasting, &result)
+	// A leg that has found a failure hands its result back in its error.
+	var failed *temporal.ApplicationError
+	if errors.As(err, &failed) && failed.Type() == rollout.ErrorTierFailed {
+		err = failed.Details(&result)
+	}
 	return result, err
 }
 

@@ -18,7 +18,7 @@ type notices struct {
 // queue adds a notice for each of the plan's endpoints. Nothing waits for it to be sent. A full outbox drops only
 // notices of approvals.
 func (n *notices) queue(ctx workflow.Context, notice rollout.Notice) {
-	const maxQueued = 50
+	const maxQueued, maxChanges = 50, 5
 	state := n.state
 	if len(state.Plan.Notify) == 0 {
 		return
@@ -27,10 +27,23 @@ func (n *notices) queue(ctx workflow.Context, notice rollout.Notice) {
 	notice.At = workflow.Now(ctx)
 	notice.State, notice.Reason = deriveState(state)
 	notice.Next = nextCommands(state, notice.State)
+	notice.Authors = state.authors()
+	if notice.Event == rollout.OnStart || notice.Event == rollout.OnHalt {
+		notice.Changes = first(changeStatuses(&state.planRun, state.Clusters), maxChanges)
+	}
 	for _, endpoint := range state.Plan.Notify {
 		if len(state.Outbox) < maxQueued || notice.Event != rollout.OnApproval {
 			state.Outbox = append(state.Outbox, rollout.NotifyRequest{Endpoint: endpoint, Notice: notice})
 		}
+	}
+}
+
+// announceStart queues the notice of the start, once the preflight has passed. A rollout of release 4a7444d has no runner, and
+// sends none.
+func (n *notices) announceStart(ctx workflow.Context) {
+	if !n.state.Announced && n.state.Owner.Runner.Known() {
+		n.state.Announced = true
+		n.queue(ctx, rollout.Notice{Event: rollout.OnStart})
 	}
 }
 

@@ -23,7 +23,11 @@ func (p *publisher) run(ctx workflow.Context) {
 	for until(ctx, func() bool { return p.journal.stale }) {
 		p.journal.stale = false
 		status := statusOf(p.state, detailedClusters(&p.state.planRun))
-		workflow.SetCurrentDetails(ctx, details(status, len(p.state.Clusters)-len(status.Clusters)))
+		if p.state.Entered.State != status.State {
+			p.state.Entered = stateEntry{State: status.State, At: workflow.Now(ctx)}
+			status.Since = p.state.Entered.At
+		}
+		workflow.SetCurrentDetails(ctx, details(p.state, status))
 		p.publishSummary(ctx, status)
 
 		switch {
@@ -38,7 +42,10 @@ func (p *publisher) run(ctx workflow.Context) {
 
 // publishSummary writes the memo and the search attribute, if they would change.
 func (p *publisher) publishSummary(ctx workflow.Context, status rollout.Status) {
-	summary := rollout.Summary{State: status.State, Reason: status.Reason, Changed: status.Changed, PlanDigest: status.PlanDigest}
+	summary := rollout.Summary{
+		State: status.State, Reason: status.Reason, Changed: status.Changed, PlanDigest: status.PlanDigest,
+		StartedAt: status.StartedAt, Change: headline(&p.state.planRun),
+	}
 	if status.State == rollout.Running || status.State == rollout.RollingBack {
 		// The reason changes with every unit, and each change of the memo is an event in the history.
 		summary.Reason = heading(p.state)

@@ -84,6 +84,8 @@ func (r *replacer) replace(ctx workflow.Context, replacement rollout.Replacement
 	if err != nil {
 		return verdict, err
 	}
+	replacement.Runner.By, replacement.Runner.Reason = replacement.By, replacement.Reason
+	r.state.ReplacedBy = replacement.Runner.Clipped()
 	return verdict, workflow.UpsertMemo(ctx, map[string]any{rollout.MemoIdempotencyKey: replacement.IdempotencyKey})
 }
 
@@ -182,6 +184,7 @@ func keepForRollback(cluster *clusterRun, index int, tier *tierRun) {
 	marked := tier.Marked || len(tier.StillWithheld) > 0
 	former := &tierRun{
 		Index: index, Former: true, Phase: rollout.Done, Marked: marked, Carrying: tier.Carrying, Unmade: tier.Unmade,
+		Changes: tier.Changes, WayBack: tier.WayBack,
 		Cursor: rollout.Cursor{Touched: true, Memo: tier.Cursor.Memo, Recorded: tier.Cursor.Recorded},
 	}
 	i := slices.IndexFunc(cluster.Former, func(other *tierRun) bool { return other.Index == index })
@@ -189,6 +192,8 @@ func keepForRollback(cluster *clusterRun, index int, tier *tierRun) {
 		cluster.Former = append(cluster.Former, former)
 		return
 	}
+	// The rollback goes to what ran before the first of the two.
+	former.Changes = cluster.Former[i].Changes
 	former.Marked = former.Marked || cluster.Former[i].Marked
 	cluster.Former[i] = former
 }

@@ -57,15 +57,18 @@ func (r *rollback) pauseAtStep(ctx workflow.Context, step int) {
 	r.journal.note(ctx, scope{}, "Paused "+state.Why)
 }
 
-// goals lists the tiers of a cluster that the rollback concerns, with the goal of each. Only a rollback of everything
-// concerns those of superseded plans.
 func (r *rollback) goals(cluster *clusterRun) ([]*tierRun, []rollout.Goal) {
-	toStep := r.state.Back.ToStep
+	return goalsBack(&r.state.planRun, r.state.Back.ToStep, cluster)
+}
+
+// goalsBack lists the tiers of a cluster that a rollback to a step concerns, with the goal of each. Only a rollback of
+// everything concerns those of superseded plans.
+func goalsBack(run *planRun, toStep int, cluster *clusterRun) ([]*tierRun, []rollout.Goal) {
 	if toStep == beforeAll {
 		tiers := cluster.all()
 		return tiers, slices.Repeat([]rollout.Goal{{Undo: true}}, len(tiers))
 	}
-	return cluster.Tiers, r.state.Route.Goals(toStep, cluster.name(), r.state.specs(cluster))
+	return cluster.Tiers, run.Route.Goals(toStep, cluster.name(), run.specs(cluster))
 }
 
 // undoesAll reports whether the rollback takes a cluster back to where it was before the rollout.

@@ -56,6 +56,7 @@ func reopen(closed *checkpoint, terminated bool) {
 		cursor.Flights = nil
 	}
 	closed.StartedAt = time.Time{}
+	closed.Entered = stateEntry{}
 	closed.Aborting = false
 	closed.Failures = nil
 	closed.Events = nil

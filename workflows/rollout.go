@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -25,7 +26,7 @@ func runRollout(cancellable workflow.Context, input converter.RawValue, carried 
 	}
 	if carried == nil {
 		r.state.planRun = r.preflight.loadPlan(ctx, planText(input))
-		r.journal.note(ctx, scope{}, "Started")
+		r.journal.note(ctx, scope{}, cmp.Or(append(r.state.authors().Lines(), "Started")...))
 	}
 	r.state.loaded = true
 
@@ -85,6 +86,7 @@ func (r *root) pass(ctx workflow.Context) {
 	case !state.allChecked():
 		r.preflight.checkClusters(interruptible, &state.planRun, startPatience)
 	default:
+		r.notices.announceStart(ctx)
 		r.forward.run(interruptible)
 	}
 }

@@ -90,10 +90,25 @@ func (r *root) serve(ctx, cancellable workflow.Context) error {
 func (r *root) serveQueries(ctx workflow.Context) error {
 	status := func() (rollout.Status, error) { return fullStatus(r.state), nil }
 	reopen := func(control *rollout.Control) (checkpoint, error) { return checkpointToUndo(r.state, control) }
+	undoPreview := func(control *rollout.Control) (rollout.UndoPreview, error) { return previewUndo(r.state, control) }
+	stored := func() (rollout.StoredPlan, error) { return storedPlan(r.state) }
 	return errors.Join(
+		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryUndoPreview, undoPreview,
+			workflow.QueryHandlerOptions{Description: "What a rollback would undo, in which order, and what it would not."}),
+		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryPlan, stored,
+			workflow.QueryHandlerOptions{Description: "The plan that the rollout runs."}),
 		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryStatus, status,
 			workflow.QueryHandlerOptions{Description: "Where the rollout stands, what it waits for, and what to type next."}),
 		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryCheckpoint, reopen,
 			workflow.QueryHandlerOptions{Description: "What `stagger rollback` needs to undo this rollout after it has closed."}),
 	)
+}
+
+// storedPlan answers the plan query.
+func storedPlan(state *rolloutState) (rollout.StoredPlan, error) {
+	if state.Plan.APIVersion == "" {
+		return rollout.StoredPlan{}, errors.New("this run has no plan: it has not read one, or goes by the clusters' records")
+	}
+	text, err := state.Plan.Encode()
+	return rollout.StoredPlan{Plan: text, Digest: state.Digest}, err
 }

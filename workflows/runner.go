@@ -9,13 +9,19 @@ import (
 
 // This file has what a rollout tells its clusters of itself: who runs it, that it is alive, and how it has closed.
 
-// introduce notes who runs the rollout. On a Temporal service that is whoever started it, and not the worker.
+// introduce notes who runs the rollout. That is whoever started it, as the memo has them. Only one user can reach an embedded
+// server, so there its worker's runner stands in for a memo that names none.
 func (s *rolloutState) introduce(ctx workflow.Context, loaded rollout.Loaded) {
-	s.Owner.Installation, s.Owner.Runner = loaded.Installation, loaded.Runner
-	if loaded.Runner.Hosting == rollout.Service {
-		s.Owner.Runner = memo[rollout.Runner](ctx, rollout.MemoRunner)
-		s.Owner.Runner.Hosting = rollout.Service
+	runner, host := memo[rollout.Runner](ctx, rollout.MemoRunner).Clipped(), loaded.Runner
+	runner.Hosting = host.Hosting
+	if host.Hosting == rollout.Embedded {
+		// Whether the server may be taken over goes by where it runs.
+		runner.CI = host.CI
+		if runner.Host == "" {
+			runner.User, runner.Host, runner.Job, runner.Commit = host.User, host.Host, host.Job, host.Commit
+		}
 	}
+	s.Owner.Installation, s.Owner.Runner = loaded.Installation, runner
 }
 
 // memo reads a field of the workflow's memo. One that is missing or unreadable is the zero value.

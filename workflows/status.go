@@ -24,12 +24,17 @@ func statusOf(state *rolloutState, clusters []*clusterRun) rollout.Status {
 	status := rollout.Status{
 		Name: state.Owner.Name, ID: state.Owner.ID, PlanDigest: state.Digest,
 		StartedAt: state.StartedAt, EndedAt: state.endedAt, Changed: state.Changed,
+		Authors: state.authors(), Changes: changeStatuses(&state.planRun, clusters),
 		Problems: state.Problems, Warnings: state.Warnings, Failures: state.Failures,
 		Steps: stepStatuses(state), Controls: state.Controls, Events: state.Events, Skipped: state.Skipped, Left: state.Left,
 	}
 	status.State, status.Reason = deriveState(state)
 	status.Next = nextCommands(state, status.State)
-	if !status.State.Closed() {
+	if !status.State.Closed() && state.Entered.State == status.State {
+		status.Since = state.Entered.At
+	}
+	// No hold passes while the rollout is halted.
+	if !status.State.Closed() && status.State != rollout.Halted {
 		status.Holds = first(slices.Concat(commandHolds(state), holdStatuses(&state.planRun)), maxShownHolds)
 	}
 	if state.Paused || state.Halted {
@@ -123,10 +128,29 @@ func clusterStatus(state *rolloutState, cluster *clusterRun, closed bool) rollou
 			view.InFlight, view.MoreInFlight = nil, 0
 			view.WaitsFor, view.Next, view.Wave = "", "", ""
 		}
+		view = withoutStaleWaits(view, tier)
+		view.Failed = state.Halted && slices.ContainsFunc(state.Failures, func(failure rollout.Failure) bool {
+			return failure.Cluster == cluster.name() && failure.Tier == state.spec(tier).Name
+		})
 		view.WaitsFor = cmp.Or(lookBackWait(state, scope{cluster, tier}), view.WaitsFor)
 		status.Tiers = append(status.Tiers, view)
 	}
 	return status
+}
+
+// withoutStaleWaits takes out of a view what nobody watches any more: the moves that have failed, and the wait of a leg that has ended.
+func withoutStaleWaits(view rollout.TierStatus, tier *tierRun) rollout.TierStatus {
+	if tier.leg != nil && tier.leg.mode == starting {
+		return view
+	}
+	view.WaitsFor, view.Next = "", ""
+	view.InFlight = where(view.InFlight, func(move rollout.MoveStatus) bool {
+		return !slices.ContainsFunc(tier.Cursor.Flights, func(flight rollout.Flight) bool { return flight.Failed && flight.Summary == move.Summary })
+	})
+	if tier.leg == nil && !tier.Cursor.Flying() {
+		view.InFlight, view.MoreInFlight = nil, 0
+	}
+	return view
 }
 
 func stepStatuses(state *rolloutState) []rollout.StepStatus {

@@ -9,6 +9,8 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
+// This file writes the Markdown that the web UI shows as current details. Its panel is narrow, so there are lists and no tables.
+
 // detailedClusters picks those that the details show. They are written anew in nearly every workflow task, so their cost
 // must not grow with the fleet.
 func detailedClusters(run *planRun) []*clusterRun {
@@ -21,111 +23,203 @@ func detailedClusters(run *planRun) []*clusterRun {
 	}), maxDetailedClusters)
 }
 
-// details is the Markdown that the web UI shows as a rollout's current details. hidden counts the clusters that the status
-// leaves out.
-func details(status rollout.Status, hidden int) string {
-	const maxRows = 40
-	var rows, moves []string
-	for _, cluster := range status.Clusters {
-		if len(rows) >= maxRows {
-			hidden++
-			continue
-		}
-		for _, tier := range cluster.Tiers {
-			rows = append(rows, tierRows(cluster.Name, tier)...)
-			moves = append(moves, waits(tier)...)
-		}
-	}
-	var awaited, failures, events []string
+// details describes a rollout, with what matters most to whoever is on call first. The status has only detailedClusters.
+func details(state *rolloutState, status rollout.Status) string {
+	var awaited, events []string
 	for _, hold := range status.Holds {
 		awaited = append(awaited, hold.WaitsFor+holdLocation(hold))
-	}
-	for _, failure := range status.Failures {
-		failures = append(failures, locate(failure))
 	}
 	for _, event := range latest(status.Events, 8) {
 		events = append(events, event.At.UTC().Format("15:04:05 UTC ")+event.Text)
 	}
-
-	page := fmt.Sprintf("**%s**: %s\n", status.State, rollout.Markdown(status.Reason))
-	if len(rows) > 0 {
-		page += "\n| Cluster | Tier | Wave | Progress | Units |\n| :-- | :-- | :-- | :-- | :-- |\n" + strings.Join(rows, "")
-	}
-	if hidden > 0 {
-		page += fmt.Sprintf("\nNot shown: %s.\n", rollout.Count(hidden, "cluster"))
-	}
-	return page + section("Failures", failures) + section("Waiting for", awaited) + section("In flight", moves) +
-		nextSection(status.Next) + section("Warnings", status.Warnings) + section("Latest", events)
+	return stateDetails(status) + failureDetails(status.Failures) + nextSection(status.Next) +
+		progressDetails(status.Clusters, len(state.Clusters)) + section("Waiting for", awaited) +
+		changeDetails(status.Changes) + undoDetails(state, status) + section("Warnings", status.Warnings) + section("Latest", events)
 }
 
-// tierDetails is the same for a Tier workflow.
-func tierDetails(tier rollout.TierStatus) string {
-	return fmt.Sprintf("**%s**: %s %d of %d\n", rollout.Markdown(tier.Name), progressBar(tier.Done, tier.Units), tier.Done, tier.Units) +
-		section("In flight", waits(tier))
+func stateDetails(status rollout.Status) string {
+	title := string(status.State)
+	if status.State == rollout.Halted {
+		title = "⛔ " + title
+	}
+	text := "## " + title + "\n\n"
+	if !status.Since.IsZero() && status.State != rollout.Running {
+		text += "Since " + status.Since.UTC().Format("2006-01-02 15:04:05 UTC") + ".\n\n"
+	}
+	// The failures that follow say it in full.
+	if status.State != rollout.Halted {
+		text += rollout.Markdown(status.Reason) + "\n\n"
+	}
+	for _, line := range status.Lines() {
+		text += rollout.Markdown(line) + "\n\n"
+	}
+	return text
 }
 
-// tierRows is a row for the tier and, while it is active, one for each wave or only for the current one of many.
-func tierRows(cluster string, tier rollout.TierStatus) []string {
-	const maxWaves = 8
-	row := func(cluster, name, wave string, done, units int) string {
-		cells := []string{rollout.Markdown(cluster), name, rollout.Markdown(wave), progressBar(done, units), fmt.Sprintf("%d of %d", done, units)}
-		// The web UI gives cells no padding.
-		return "| " + strings.Join(cells, "\u2003 | ") + " |\n"
-	}
-	name := fmt.Sprintf("**%s** (%s)", rollout.Markdown(tier.Name), tier.Phase)
-	rows := []string{row(cluster, name, "", tier.Done, tier.Units)}
-	if tier.Phase != rollout.Active || len(tier.Waves) < 2 {
-		return rows
-	}
-	for _, wave := range tier.Waves {
-		if len(tier.Waves) <= maxWaves || wave.Name == tier.Wave {
-			rows = append(rows, row("", "", wave.Name, wave.Done, wave.Units))
+func failureDetails(failures []rollout.Failure) string {
+	const maxFailures, maxEvidence = 3, 5
+	text := ""
+	for _, failure := range first(failures, maxFailures) {
+		text += item(0, rollout.Markdown(locate(failure)))
+		for _, line := range latest(failure.Evidence, maxEvidence) {
+			text += item(1, code(line))
 		}
 	}
-	return rows
+	return titled("Failed", text)
 }
 
-// waits says what a tier and its moves in flight wait for.
-func waits(tier rollout.TierStatus) []string {
-	var lines []string
+// progressDetails draws the tiers of some clusters, of so many in all.
+func progressDetails(clusters []rollout.ClusterStatus, total int) string {
+	const maxTiers = 40
+	text, tiers, shown := "", 0, 0
+	for _, cluster := range clusters {
+		if tiers >= maxTiers {
+			break
+		}
+		tiers, shown = tiers+len(cluster.Tiers), shown+1
+		lines := ""
+		for _, tier := range cluster.Tiers {
+			lines += tierItems(tier)
+		}
+		text += titled("Progress in "+rollout.Markdown(cluster.Name), lines)
+	}
+	if total > shown {
+		text += fmt.Sprintf("\nNot shown: %s.\n", rollout.Count(total-shown, "cluster"))
+	}
+	return text
+}
+
+// tierDetails describes a Tier workflow.
+func tierDetails(tier rollout.TierStatus) string {
+	tier.Phase = rollout.Active
+	return tierItems(tier)
+}
+
+// tierItems is a line for the tier and, while it is active, one for each move and each wave, or only the current wave of many.
+func tierItems(tier rollout.TierStatus) string {
+	const maxWaves = 8
+	phase := string(tier.Phase)
+	if tier.Failed {
+		phase = "⛔ Failed"
+	}
+	text := item(0, fmt.Sprintf("**%s** %s<br>%s", rollout.Markdown(tier.Name), phase, progressBar(tier.Done, tier.Units)))
+	if tier.Phase != rollout.Active {
+		return text
+	}
+	for _, wave := range tier.Waves {
+		isShown := len(tier.Waves) <= maxWaves || wave.Name == tier.Wave
+		if isShown && len(tier.Waves) > 1 {
+			text += item(1, progressBar(wave.Done, wave.Units)+" "+rollout.Markdown(wave.Name))
+		}
+	}
 	for _, move := range tier.InFlight {
-		lines = append(lines, move.Summary+": waits for "+cmp.Or(move.WaitsFor, "the first sign of it"))
+		text += item(1, rollout.Markdown(move.Summary+": waits for "+cmp.Or(move.WaitsFor, "the first sign of it")))
 	}
 	if tier.WaitsFor != "" {
-		lines = append(lines, tier.Name+" waits for "+tier.WaitsFor)
+		text += item(1, "Waits for "+rollout.Markdown(tier.WaitsFor))
 	}
-	return lines
+	return text
 }
 
 func progressBar(done, total int) string {
-	const width = 12
+	const width = 8
 	filled := 0
 	if total > 0 {
 		filled = min(max(done, 0), total) * width / total
 	}
-	return strings.Repeat("■", filled) + strings.Repeat("□", width-filled)
+	return fmt.Sprintf("%s%s\u00a0%d/%d", strings.Repeat("■", filled), strings.Repeat("□", width-filled), done, total)
 }
 
-// nextSection sets the commands as code, or the web UI would turn the hyphens of a flag into a dash.
+func changeDetails(changes []rollout.ChangeStatus) string {
+	const maxChanges = 8
+	text := ""
+	for _, change := range first(changes, maxChanges) {
+		text += changeItems(0, change.TargetChange)
+	}
+	if len(changes) > maxChanges {
+		text += item(0, "The query `status` has the others.")
+	}
+	return titled("The change", text)
+}
+
+func changeItems(depth int, change rollout.TargetChange) string {
+	text := item(depth, rollout.Markdown(change.Subject()))
+	for _, line := range change.Lines() {
+		text += item(depth+1, rollout.Markdown(line))
+	}
+	return text
+}
+
+// undoDetails says what a rollback would do, while the rollout stands still for a person to decide.
+func undoDetails(state *rolloutState, status rollout.Status) string {
+	const maxTiers = 8
+	standsStill := status.State == rollout.Halted || status.State == rollout.Paused
+	if !standsStill || state.Back != nil {
+		return ""
+	}
+	preview := previewOf(&state.checkpoint, rollbackGoal{ToStep: beforeAll}, state.Clusters)
+	text := ""
+	for _, undone := range first(preview.Undone, maxTiers) {
+		text += undoItems("Undo ", undone)
+	}
+	for _, left := range first(preview.Left, maxTiers) {
+		left.Changes = nil
+		text += undoItems("**Not** undo ", left)
+	}
+	if len(preview.Undone) > maxTiers || len(preview.Left) > maxTiers {
+		text += item(0, "The query `"+rollout.QueryUndoPreview+"` has the rest.")
+	}
+	if text == "" {
+		text = item(0, "Find nothing to undo")
+	}
+	for _, note := range preview.Notes {
+		text += item(0, withCode(note))
+	}
+	return titled("A rollback would, in this order", text)
+}
+
+func undoItems(verb string, undo rollout.TierUndo) string {
+	const maxChanges = 3
+	text := item(0, verb+rollout.Markdown(undo.Where()))
+	for _, change := range first(undo.Changes, maxChanges) {
+		text += item(1, rollout.Markdown(change.Subject()+": "+strings.Join(change.Lines(), "; ")))
+	}
+	for _, remark := range undo.Remarks {
+		text += item(1, rollout.Markdown(remark))
+	}
+	return text
+}
+
+// withCode keeps the hyphens of a flag, which the web UI would turn into a dash.
+func withCode(text string) string { return strings.ReplaceAll(rollout.Markdown(text), "--", "`--`") }
+
+// nextSection sets the commands as code, so that they can be copied.
 func nextSection(lines []string) string {
 	text := ""
 	for _, line := range lines {
-		text += "- `" + strings.ReplaceAll(rollout.Plain(line), "`", "'") + "`\n"
+		text += item(0, code(line))
 	}
-	if text == "" {
-		return ""
-	}
-	return "\n**Next**\n\n" + text
+	return titled("Next", text)
 }
+
+func code(text string) string { return "`" + strings.ReplaceAll(rollout.Plain(text), "`", "'") + "`" }
 
 func section(title string, lines []string) string {
 	const maxLines = 12
-	if len(lines) == 0 {
+	text := ""
+	for _, line := range first(lines, maxLines) {
+		text += item(0, rollout.Markdown(line))
+	}
+	return titled(title, text)
+}
+
+// item is one line of a list. Its text is Markdown already.
+func item(depth int, text string) string { return strings.Repeat("    ", depth) + "- " + text + "\n" }
+
+// titled puts a title above a list, unless that is empty.
+func titled(title, items string) string {
+	if items == "" {
 		return ""
 	}
-	text := "\n**" + title + "**\n\n"
-	for _, line := range first(lines, maxLines) {
-		text += "- " + rollout.Markdown(line) + "\n"
-	}
-	return text
+	return "\n**" + title + "**\n\n" + items
 }

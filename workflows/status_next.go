@@ -12,15 +12,23 @@ func nextCommands(state *rolloutState, shown rollout.State) []string {
 	name := state.Owner.Name
 	switch {
 	case shown == rollout.Aborted && state.Changed && state.TakenOver == "":
-		return []string{command(rollout.Rollback, name)}
+		return []string{rollbackLine(state)}
 	case shown.Closed():
 		return nil
 	case shown == rollout.Paused:
-		return []string{command(rollout.Resume, name), command(rollout.Rollback, name), command(rollout.Abort, name)}
+		return []string{command(rollout.Resume, name), rollbackLine(state), command(rollout.Abort, name)}
 	case shown == rollout.Halted:
 		return commandsAfterHalt(state)
 	}
 	return slices.Concat(commandLines(state), revertLines(state), approveCommands(state))
+}
+
+// rollbackLine is the line that undoes the rollout. What the user's command has changed takes another command to revert.
+func rollbackLine(state *rolloutState) string {
+	if slices.ContainsFunc(state.Clusters, func(cluster *clusterRun) bool { return cluster.Commanded }) {
+		return revertLine(&state.checkpoint)
+	}
+	return command(rollout.Rollback, state.Owner.Name)
 }
 
 // commandLines has the line that runs the user's command again, while that is due and is not known to be running.
@@ -53,7 +61,7 @@ func commandsAfterHalt(state *rolloutState) []string {
 	name, failure := state.Owner.Name, state.Failures[0]
 	var next []string
 	if state.Back == nil {
-		next = append(next, command(rollout.Rollback, name))
+		next = append(next, command(rollout.Rollback, name, "--dry-run"), rollbackLine(state))
 	}
 	next = append(next, command(rollout.Resume, name))
 	switch {

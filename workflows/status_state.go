@@ -144,7 +144,7 @@ func endReason(state *rolloutState) string {
 	for _, at := range state.allTiers() {
 		replaced += at.tier.Cursor.Replaced
 	}
-	text := rollout.Count(replaced, "unit") + " replaced"
+	text := replacedText(replaced)
 	if len(state.Clusters) > 1 {
 		text += " in " + rollout.Count(len(state.reached()), "cluster")
 	}
@@ -154,7 +154,15 @@ func endReason(state *rolloutState) string {
 	return text
 }
 
+// replacedText says how many units a change has restarted.
+func replacedText(replaced int) string {
+	if replaced == 0 {
+		return "changed, with nothing restarted"
+	}
+	return rollout.Count(replaced, "unit") + " replaced"
+}
+
 // locate describes a failure with where it happened.
 func locate(failure rollout.Failure) string {
-	return rollout.Clip(clusterAndTier(failure.Cluster, failure.Tier)+": "+failure.Error(), 2*maxLine)
+	return clusterAndTier(failure.Cluster, failure.Tier) + ": " + failure.InFull(2*maxLine)
 }

@@ -84,7 +84,7 @@ func (s *steering) fail(ctx workflow.Context, at scope, failures ...rollout.Fail
 		failure.Superseded = failure.Superseded || hasNewerChange(state, at)
 		if len(state.Failures) < maxFailures {
 			state.Failures = append(state.Failures, failure)
-			s.journal.note(ctx, at, "Failed: "+failure.Error())
+			s.journal.note(ctx, at, "Failed: "+failure.InFull(maxLine))
 		}
 	}
 	if rollsBackByItself(state) {

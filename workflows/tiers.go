@@ -59,7 +59,7 @@ func (d *tierDriver) arrive(ctx workflow.Context, at scope) {
 		d.journal.note(ctx, at, "Nothing to roll")
 	default:
 		tier.Phase = rollout.Done
-		d.journal.note(ctx, at, "Complete: "+rollout.Count(tier.Cursor.Replaced, "unit")+" replaced")
+		d.journal.note(ctx, at, "Complete: "+replacedText(tier.Cursor.Replaced))
 	}
 	if len(d.state.Clusters) > maxDetailedClusters {
 		tier.View.Waves = nil

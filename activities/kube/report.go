@@ -49,7 +49,32 @@ func (c *Cluster) Explain(ctx context.Context, pod *corev1.Pod, related ...metav
 	if err := reads.Wait(); err != nil {
 		parts = append(parts, []string{err.Error()})
 	}
-	return &rollout.Failure{Object: "pod/" + pod.Name, Cause: rollout.Clip(rollout.Plain(cause), maxCause), Evidence: slices.Concat(parts...)}
+	return &rollout.Failure{
+		Object: "pod/" + pod.Name, Namespace: pod.Namespace, Node: pod.Spec.NodeName, Images: suspectImages(pod),
+		Cause: rollout.Clip(rollout.Plain(cause), maxCause), Evidence: slices.Concat(parts...),
+	}
+}
+
+// suspectImages returns the first images of a pod's containers that are not ready, or of all if each one is.
+func suspectImages(pod *corev1.Pod) []string {
+	const maxImages = 3
+	ready := map[string]bool{}
+	for _, status := range containerStatuses(pod) {
+		ready[status.Name] = status.Ready
+	}
+	var suspect, all []string
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		image := rollout.Clip(container.Image, maxLineBytes)
+		all = append(all, image)
+		if !ready[container.Name] {
+			suspect = append(suspect, image)
+		}
+	}
+	if len(suspect) == 0 {
+		suspect = all
+	}
+	suspect = slices.Compact(suspect)
+	return suspect[:min(len(suspect), maxImages)]
 }
 
 // ExplainOverdue is Explain for a pod that has not become available in the time allowed.

@@ -11,7 +11,7 @@ import (
 // describe names a rollout to another one, with who runs it.
 func describe(owner rollout.Owner, me Holder) string {
 	text := holderOf(owner).seenBy(me)
-	if who := owner.Runner.String(); who != "" {
+	if who := owner.Runner.WithReason(); who != "" {
 		text += " (" + who + ")"
 	}
 	return text

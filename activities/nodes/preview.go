@@ -112,6 +112,7 @@ func (v *view) previewGroups(preview *rollout.Preview) (due []string) {
 		if g.Change != nil {
 			preview.Changes = append(preview.Changes, *g.Change)
 		}
+		g.describe(preview)
 		for _, warning := range v.warnings(g) {
 			preview.Warnings = append(preview.Warnings, g.name+": "+warning)
 		}
@@ -119,6 +120,28 @@ func (v *view) previewGroups(preview *rollout.Preview) (due []string) {
 	preview.Revision = revision.String()
 	preview.Units = v.unitsByWave()
 	return v.dueNodes(preview)
+}
+
+// describe tells the status what happens to the group's nodes, and whether a rollback could undo that.
+func (g *group) describe(preview *rollout.Preview) {
+	due := g.count((*unit).waiting)
+	if due == 0 {
+		return
+	}
+	action := "replace "
+	switch {
+	case g.Mode.KeepsNode():
+		action = "drain and run the node action on "
+	case g.Mode.SpansTwoPools():
+		action = "move the pods off "
+	}
+	preview.Described = append(preview.Described, rollout.TargetChange{Targets: []string{g.name}, Action: action + rollout.Count(due, "node")})
+	switch {
+	case g.Irreversible != "":
+		preview.WayBack.None = cmp.Or(preview.WayBack.None, g.name+": "+g.Irreversible)
+	case len(preview.WayBack.Doubts) == 0:
+		preview.WayBack.Doubts = []string{"a pool goes back only if its provider still has the one version that its nodes ran before"}
+	}
 }
 
 // unitsByWave names the units that are due in each wave, pool by pool and in their turn.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,6 +74,8 @@ type slackMessage struct {
 func slackMessageOf(notice rollout.Notice) slackMessage {
 	headline := "Rollout " + notice.Rollout
 	switch notice.Event {
+	case rollout.OnStart:
+		headline += " started"
 	case rollout.OnApproval:
 		headline += " awaits approval " + notice.Approval
 	case rollout.OnHalt:
@@ -86,10 +89,17 @@ func slackMessageOf(notice rollout.Notice) slackMessage {
 	// Slack takes <...> for a mention or a link even with markup off.
 	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	var lines []string
-	for _, line := range append([]string{headline, notice.Reason}, notice.Next...) {
+	for _, line := range slices.Concat([]string{headline, notice.Reason}, notice.Lines(), changeLines(notice), notice.Next) {
 		if line != "" {
 			lines = append(lines, escape.Replace(rollout.Clip(rollout.Plain(line), 2000)))
 		}
 	}
 	return slackMessage{Text: strings.Join(lines, "\n")}
+}
+
+func changeLines(notice rollout.Notice) (lines []string) {
+	for _, change := range notice.Changes {
+		lines = append(lines, change.Subject()+": "+strings.Join(change.Lines(), "; "))
+	}
+	return lines
 }

@@ -52,7 +52,7 @@ func (g *Guard) previewStep(s *replicated, view quorum.View, stop guard.Stop, pr
 		case step.Impossible != "":
 			preview.Refuse("%s %s", going, step.Impossible)
 		case step.Irreversible != "":
-			preview.Warn("%s is irreversible once %s; a rollback then stops short of this tier", going, step.Irreversible)
+			preview.WarnOfNoWayBack(going + " is irreversible once " + step.Irreversible + "; a rollback then stops short of this tier")
 		}
 	}
 }

@@ -109,6 +109,9 @@ func (p *previewer) checkChange(ctx context.Context) (err error) {
 	checkSnapshot(&p.Preview, p.tier, p.snap, p.goal)
 	pods, err := vitessPods(ctx, p.connection, p.snap)
 	checkVersions(&p.Preview, pods, p.goal.imageOf)
+	if len(p.Changes) == 0 {
+		describeImages(&p.Preview, p.namespace, pods, p.goal.imageOf)
+	}
 	return err
 }
 

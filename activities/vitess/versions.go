@@ -114,7 +114,9 @@ func checkVersions(preview *rollout.Preview, pods []*corev1.Pod, goalOf imageGoa
 		checkMajor(preview, goal, slices.Sorted(maps.Keys(running)))
 	}
 	delete(mysqlWarnings, "")
-	preview.Warnings = append(preview.Warnings, slices.Sorted(maps.Keys(mysqlWarnings))...)
+	for _, warning := range slices.Sorted(maps.Keys(mysqlWarnings)) {
+		preview.WarnOfNoWayBack(warning)
+	}
 }
 
 func checkMajor(preview *rollout.Preview, goal string, running []string) {

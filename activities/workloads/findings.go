@@ -61,8 +61,10 @@ func (t *tier) explain(ctx context.Context, f *finding) *rollout.Failure {
 	case f.pod != nil:
 		return t.explainPod(ctx, f)
 	case f.workload != nil:
+		failure.Namespace = f.workload.Target.Namespace
 		failure.Evidence = t.cluster.Events(ctx, t.related(ctx, f.workload)...)
 	case f.support != nil:
+		failure.Namespace = f.support.GetNamespace()
 		failure.Evidence = t.supportEvidence(ctx, f.support)
 	}
 	return &failure

@@ -134,6 +134,7 @@ func (t *task) rollMove(m *member, count podCount) rollout.Move {
 		Mends:   count.hasBroken(),
 		Detail:  rollout.Pack(detail{Act: roll, Target: m.Target, Operation: m.due, Releases: m.releases(), Site: count.site}),
 	})
+	move.RestartsNothing = count.outdated == 0
 	if m.due != nil {
 		move.ID += fmt.Sprintf(" #%d", m.due.Index)
 	}

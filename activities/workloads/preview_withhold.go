@@ -12,6 +12,7 @@ import (
 	"stagger.dev/stagger/activities/kube"
 	"stagger.dev/stagger/activities/kube/apps"
 	"stagger.dev/stagger/activities/kube/helm"
+	"stagger.dev/stagger/activities/summary"
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
@@ -24,6 +25,7 @@ func (p *preview) checkRestraints(ctx context.Context, state *apps.State, future
 		pending.Target = name
 		p.Pending = append(p.Pending, pending)
 	}
+	p.describeExpected(live)
 	if p.rollsByItself(state, future) {
 		p.Unrestrained = append(p.Unrestrained, name)
 	}
@@ -42,6 +44,16 @@ func (p *preview) checkRestraints(ctx context.Context, state *apps.State, future
 		return err
 	}
 	return p.checkDriving(ctx, live)
+}
+
+// describeExpected tells the status of the images that a workload is yet to be given by somebody else.
+func (p *preview) describeExpected(w *apps.Workload) {
+	if p.spec.Expect == nil {
+		return
+	}
+	if change, differs := summary.ExpectedImages(w.Target.Namespace, w.Target.String(), w.Images(), p.spec.Expect.Images); differs {
+		p.Described = append(p.Described, change)
+	}
 }
 
 // checkNewStrategy refuses a change to a set's strategy that would take the replacement of its pods out of Stagger's hands.

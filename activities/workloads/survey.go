@@ -171,7 +171,7 @@ func (s *survey) failOnFreshRead(failure *rollout.Failure) {
 
 // failWorkload is failOnFreshRead for a failure that skipping the workload would get past.
 func (s *survey) failWorkload(m *member, failure *rollout.Failure) {
-	failure.Unit = m.name
+	failure.Unit, failure.Namespace = m.name, m.Target.Namespace
 	if failure.Object == m.Target.String() {
 		failure.Object = m.name
 	}

@@ -93,7 +93,7 @@ func (d detail) cluster(cluster rollout.ClusterStatus) []row {
 	for _, tier := range cluster.Tiers {
 		active := tier.Phase == rollout.Active
 		if active || d.resting || !isAtWork(cluster) {
-			rows = append(rows, row{label: symbol(tier.Phase) + " " + prefix + rollout.Plain(tier.Name), done: tier.Done, units: tier.Units})
+			rows = append(rows, row{label: tierSymbol(tier) + " " + prefix + rollout.Plain(tier.Name), done: tier.Done, units: tier.Units})
 		}
 		if active {
 			rows = append(rows, d.inside(tier)...)

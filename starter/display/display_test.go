@@ -18,7 +18,7 @@ import (
 	"stagger.dev/stagger/starter/remote"
 )
 
-const link = "http://127.0.0.1:8233/namespaces/default/workflows/shop-v42"
+const link = "http://127.0.0.1:8233/rollouts/shop-v42"
 
 func TestProgressIsDrawnAsInTheGoldenFiles(t *testing.T) {
 	window := Frame{Width: 80, Height: 24, Now: now, Link: link}
@@ -49,6 +49,19 @@ func TestProgressFitsAnyWindow(t *testing.T) {
 
 func TestTheCommandToTypeOutlastsTheBarsInASmallWindow(t *testing.T) {
 	require.Contains(t, progress(fleet(80), Frame{Width: 80, Height: 10, Now: now}).String(), "stagger approve shop-v42 first-zone --cluster c-120")
+}
+
+func TestNoCommandIsCutOffAt80By24(t *testing.T) {
+	status := fleet(80)
+	status.State, status.Reason = rollout.Halted, strings.Repeat("a very long cause ", 100)
+	status.Next = []string{
+		"stagger rollback shop-v42 --dry-run", "stagger rollback shop-v42", "stagger resume shop-v42",
+		"stagger resume shop-v42 --skip-unit ingester-b-2", "stagger abort shop-v42",
+	}
+	// The live display keeps two of the 24 lines for itself.
+	drawn := ansi.Strip(progress(status, Frame{Width: 80, Height: 22, Now: now, Link: link}).String())
+	require.Contains(t, drawn, "shop-v42  Halted")
+	require.Contains(t, drawn, "Next\n  "+strings.Join(status.Next, "\n  ")+"\n")
 }
 
 func TestTheTimeLeftFollowsThePaceSoFar(t *testing.T) {

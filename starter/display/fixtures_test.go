@@ -53,9 +53,16 @@ func running() rollout.Status {
 func halted() rollout.Status {
 	status := running()
 	status.State, status.Reason = rollout.Halted, "cluster eu-1, tier ingesters: pod/ingester-b-2: container app is crash-looping"
-	status.Clusters[0].Tiers[0].InFlight = nil
+	status.Clusters[0].Tiers[0].InFlight, status.Clusters[0].Tiers[0].Failed = nil, true
+	status.Since = now.Add(-20 * time.Second)
+	status.StartedBy = rollout.Runner{By: "deploy-bot", Reason: "release 42", User: "runner", Host: "ci-7", CI: true, Commit: "4f2a91c0d3e7b6a5"}
+	status.Changes = []rollout.ChangeStatus{{Tier: "ingesters", Clusters: []string{"eu-1"}, TargetChange: rollout.TargetChange{
+		Namespace: "shop", Targets: []string{"statefulset/ingester-a", "statefulset/ingester-b"},
+		Fields: []rollout.FieldChange{{Field: "containers[app].image", From: "app:1", To: "app:2"}, {Field: "containers[app].args"}},
+	}}}
 	status.Failures = []rollout.Failure{{
 		Cluster: "eu-1", Tier: "ingesters", Object: "pod/ingester-b-2", Cause: "container app is crash-looping",
+		Namespace: "shop", Node: "node-b-1", Images: []string{"app:2"},
 		Evidence: []string{"last exit code 1", "log: panic: no such table"},
 	}}
 	status.Next = []string{"stagger rollback shop-v42", "stagger resume shop-v42 --skip-unit ingester-b-2"}

@@ -22,8 +22,7 @@ type forecast struct {
 	follows bool
 }
 
-// Forecast says what a plan would do, given one preflight for each of its clusters, and whether it would be refused.
-func Forecast(loaded rollout.Loaded, preflights []rollout.Preflight) (text string, refused bool) {
+func forecastOf(loaded rollout.Loaded, preflights []rollout.Preflight) forecast {
 	f := forecast{problems: slices.Clone(loaded.Problems), diffs: map[string]string{}}
 	if len(loaded.Problems) == 0 {
 		f.lines = append(page{strong.of("Plan " + rollout.Plain(loaded.Plan.Name))}, outline(loaded)...)
@@ -32,6 +31,12 @@ func Forecast(loaded rollout.Loaded, preflights []rollout.Preflight) (text strin
 		}
 		f.lines.add("")
 	}
+	return f
+}
+
+// Forecast says what a plan would do, given one preflight for each of its clusters, and whether it would be refused.
+func Forecast(loaded rollout.Loaded, preflights []rollout.Preflight) (text string, refused bool) {
+	f := forecastOf(loaded, preflights)
 	f.lines.section(caution.of("Warnings"), f.warnings)
 	f.lines.section(bad.of("Problems"), f.problems)
 	switch {

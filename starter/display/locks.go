@@ -2,6 +2,7 @@ package display
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -50,13 +51,42 @@ func holders(clusters []ClusterLocks) page {
 				continue
 			}
 			name := lock.Holders[0].Rollout
-			who := cmp.Or(lock.Runner.String(), "a Temporal service")
+			who := cmp.Or(lock.Runner.WithReason(), "a Temporal service")
 			if line := rollout.Plain(name + " is run by " + who + "; " + locks.Advice(name, lock.Runner) + "."); !slices.Contains(lines, line) {
 				lines = append(lines, line)
 			}
 		}
 	}
 	return lines
+}
+
+// Elsewhere describes the holders of some targets' locks, to somebody whose Temporal doesn't have them open. It is plain text, and
+// empty if there are none.
+func Elsewhere(cluster ClusterLocks, now time.Time) string {
+	held := map[locks.Holder][]locks.Lock{}
+	var order []locks.Holder
+	for _, lock := range cluster.Locks {
+		holder := lock.Holders[0]
+		if held[holder] == nil {
+			order = append(order, holder)
+		}
+		held[holder] = append(held[holder], lock)
+	}
+	var lines page
+	for _, holder := range order {
+		oldest := slices.MinFunc(held[holder], func(a, b locks.Lock) int { return a.Since.Compare(b.Since) })
+		var targets []string
+		for _, lock := range held[holder] {
+			targets = append(targets, lock.Target)
+		}
+		title := fmt.Sprintf("%s is not open here, but has held locks in cluster %s for %s:", holder.Rollout, cluster.Cluster, roughly(now.Sub(oldest.Since)))
+		lines.section(rollout.Plain(title), slices.Concat(rollout.Authors{StartedBy: oldest.Runner}.Lines(), []string{
+			"Locks " + rollout.Enumerate(targets, 5),
+			"Its status is with the Temporal or the state folder that runs it, installation " + holder.Installation + ".",
+			"`stagger rollback " + rollout.ShellWord(holder.Rollout) + " --dry-run` reads its record here; " + locks.Advice(holder.Rollout, oldest.Runner) + ".",
+		}))
+	}
+	return lines.String()
 }
 
 // LockName says what a lock is for.

@@ -19,14 +19,18 @@ type Frame struct {
 	Link string
 }
 
-// progress draws a status with as much detail as fits. What needs a person, holds and commands, is given up last.
+// progress draws a status with as much detail as fits. The commands that could follow are given up last.
 func progress(status rollout.Status, frame Frame) page {
 	height := frame.Height
 	if height <= 0 {
 		height = math.MaxInt
 	}
-	head := frame.wrap(heading(status, frame.Now))
 	foot := frame.wrap(footing(status, frame))
+	if len(foot) >= height {
+		foot = frame.wrap(nextCommands(status))
+	}
+	head := frame.wrap(heading(status, frame.Now))
+	head = head[:min(len(head), max(1, height-len(foot)))]
 	room := max(0, height-len(head)-len(foot))
 	body := clustersWithin(status, frame.Width, room)
 	if len(body) > room && room > 0 {
@@ -61,6 +65,8 @@ func heading(status rollout.Status, now time.Time) page {
 	case status.StartedAt.IsZero():
 	case !status.EndedAt.IsZero():
 		timing = "after " + roughly(status.EndedAt.Sub(status.StartedAt))
+	case standsStill(status):
+		timing = "since " + moment(status.Since, now) + ", " + roughly(now.Sub(status.Since)) + " ago"
 	default:
 		timing = roughly(now.Sub(status.StartedAt)) + " so far"
 		if left, ok := timeLeft(status, now); ok {
@@ -95,13 +101,39 @@ func footing(status rollout.Status, frame Frame) page {
 		holds = append(holds, holdText(hold, frame.Now))
 	}
 	lines.section(caution.of("Holds"), capped(holds, limit))
-	if status.State != rollout.Running || len(status.Holds) > 0 {
-		lines.section(strong.of("Next"), capped(status.Next, limit))
-	}
+	lines = append(lines, nextCommands(status)...)
 	if frame.Link != "" {
 		lines.add("%s %s", faint.of("Web UI"), frame.Link)
 	}
 	return lines
+}
+
+func nextCommands(status rollout.Status) (lines page) {
+	if status.State != rollout.Running || len(status.Holds) > 0 {
+		lines.section(strong.of("Next"), status.Next)
+	}
+	return lines
+}
+
+// standsStill reports whether a rollout is known to have been halted or paused since some time.
+func standsStill(status rollout.Status) bool {
+	stopped := status.State == rollout.Halted || status.State == rollout.Paused
+	return stopped && !status.Since.IsZero()
+}
+
+// moment words a time, with its date unless that is today's.
+func moment(at, now time.Time) string {
+	if at.Local().Format(time.DateOnly) == now.Local().Format(time.DateOnly) {
+		return at.Local().Format(time.TimeOnly)
+	}
+	return at.Local().Format(time.DateTime)
+}
+
+func tierSymbol(tier rollout.TierStatus) string {
+	if tier.Failed {
+		return bad.of("✗")
+	}
+	return symbol(tier.Phase)
 }
 
 // symbol tells phases apart without colour.

@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -27,9 +28,16 @@ func Report(status rollout.Status, frame Frame) string {
 	if len(status.Clusters) > restingLimit {
 		room = fleetLines
 	}
-	lines := append(heading(status, frame.Now), clustersWithin(status, frame.Width, room)...)
+	lines := heading(status, frame.Now)
+	for _, line := range status.Lines() {
+		lines.add("%s", line)
+	}
+	lines = slices.Concat(lines, changes(status), clustersWithin(status, frame.Width, room))
 	for _, failure := range status.Failures {
 		lines.add("%s %s", bad.of("Failed:"), joined(": ", joined("/", failure.Cluster, failure.Tier), failure.Object, failure.Cause))
+		if where := failure.Whereabouts(); where != "" {
+			lines.add("  in %s", rollout.Plain(where))
+		}
 		for _, evidence := range failure.Evidence {
 			lines.add("  %s %s", faint.of("|"), rollout.Plain(evidence))
 		}
@@ -87,6 +95,26 @@ func List(runs []remote.Run, now time.Time) string {
 		}
 		state := toneOf(run.State).of(rollout.Plain(string(run.State)))
 		rows = append(rows, []string{rollout.Plain(run.Name), state, ended, rollout.Clip(rollout.Plain(run.Reason), 200)})
+	}
+	return table(rows).String()
+}
+
+// History is a table of the rollouts of one name.
+func History(runs []remote.Run, now time.Time) string {
+	rows := [][]string{{"STARTED", "STATE", "TOOK", "CHANGE", "BY"}}
+	for _, run := range runs {
+		took := roughly(now.Sub(run.StartedAt)) + " so far"
+		if !run.EndedAt.IsZero() {
+			took = roughly(run.EndedAt.Sub(run.StartedAt))
+		}
+		change := cmp.Or(run.Change, "-")
+		if !run.Open && !run.Changed {
+			change = "none"
+		}
+		rows = append(rows, []string{
+			run.StartedAt.Local().Format(time.DateTime), toneOf(run.State).of(rollout.Plain(string(run.State))), took,
+			rollout.Plain(change), cmp.Or(run.StartedBy.WithReason(), "-"),
+		})
 	}
 	return table(rows).String()
 }

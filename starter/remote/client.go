@@ -50,7 +50,7 @@ type Client struct {
 	TaskQueue string
 	// OwnWorker says that a worker is certain to run, or about to, so that silence means a slow one.
 	OwnWorker bool
-	// Runner is who runs the command. The locks of the rollouts that it starts on a Temporal service say so.
+	// Runner is who runs the command. The status and the locks of the rollouts that it starts say so.
 	Runner rollout.Runner
 	// Keys are those with which Temporal, the client, encrypts.
 	Keys *encryption.KeyFile

@@ -27,12 +27,13 @@ type Run struct {
 	Name string `json:"name"`
 	rollout.Summary
 	EndedAt time.Time `json:"endedAt,omitzero"`
+	// StartedBy started this run, which for the rollback of a closed rollout is not who started that.
+	StartedBy rollout.Runner `json:"startedBy,omitzero"`
 
-	StartedAt      time.Time `json:"-"`
-	ID             string    `json:"-"`
-	TaskQueue      string    `json:"-"`
-	IdempotencyKey string    `json:"-"`
-	Open           bool      `json:"-"`
+	ID             string `json:"-"`
+	TaskQueue      string `json:"-"`
+	IdempotencyKey string `json:"-"`
+	Open           bool   `json:"-"`
 
 	// events is the length of the run's history.
 	events int64
@@ -46,9 +47,9 @@ func runOf(info *workflow.WorkflowExecutionInfo) Run {
 	status := info.GetStatus()
 	run := Run{
 		Name: info.GetExecution().GetWorkflowId(), ID: info.GetExecution().GetRunId(), TaskQueue: info.GetTaskQueue(),
-		Summary:   rollout.Summary{State: rollout.Running, Reason: "waiting for a worker"},
-		StartedAt: info.GetStartTime().AsTime(), events: info.GetHistoryLength(),
-		Open: status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
+		Summary: rollout.Summary{State: rollout.Running, Reason: "waiting for a worker", StartedAt: info.GetStartTime().AsTime()},
+		events:  info.GetHistoryLength(),
+		Open:    status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING || status == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW,
 	}
 	if plan, ok := Autorolled(run.Name); ok {
 		run.Reason = "runs " + plan + " whenever its targets have a pending change"
@@ -58,6 +59,7 @@ func runOf(info *workflow.WorkflowExecutionInfo) Run {
 	decoder := converter.GetDefaultDataConverter()
 	_ = decoder.FromPayload(memo[rollout.MemoSummary], &run.Summary)
 	_ = decoder.FromPayload(memo[rollout.MemoIdempotencyKey], &run.IdempotencyKey)
+	_ = decoder.FromPayload(memo[rollout.MemoRunner], &run.StartedBy)
 	if !run.Open {
 		run.EndedAt = info.GetCloseTime().AsTime()
 		if !run.State.Closed() {

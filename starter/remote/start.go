@@ -81,7 +81,8 @@ func (c *Client) start(ctx context.Context, like Run, summary string, args ...an
 	case err != nil:
 		return Run{}, c.failed("start "+like.Name, err)
 	}
-	run := Run{Name: like.Name, ID: started.GetRunID(), TaskQueue: like.TaskQueue, StartedAt: time.Now(), Open: true}
+	run := Run{Name: like.Name, ID: started.GetRunID(), TaskQueue: like.TaskQueue, Open: true, StartedBy: c.Runner}
+	run.StartedAt = time.Now()
 	return run, c.confirm(ctx, run)
 }
 

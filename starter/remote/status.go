@@ -105,6 +105,7 @@ func (c *Client) statusOfTerminated(ctx context.Context, run Run, cause error) r
 	status := rollout.Status{
 		Name: run.Name, State: rollout.Aborted, Reason: "the workflow ended: " + cause.Error(),
 		PlanDigest: run.PlanDigest, StartedAt: run.StartedAt, EndedAt: run.EndedAt, Changed: run.Changed,
+		Authors: rollout.Authors{StartedBy: run.StartedBy},
 	}
 	events := c.Temporal.GetWorkflowHistory(ctx, run.Name, run.ID, false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
 	if events.HasNext() {

@@ -201,7 +201,7 @@ func (s *Session) Link(name string) string {
 	if ui == "" {
 		return ""
 	}
-	return ui + "/namespaces/" + s.Namespace + "/workflows/" + url.PathEscape(name)
+	return ui + "/rollouts/" + url.PathEscape(name)
 }
 
 // Take gives this command a role until Close. With a Temporal service it does nothing, since the workers are the user's.

@@ -14,6 +14,8 @@ import (
 	"github.com/temporalio/ui-server/v2/server/csrf"
 	"github.com/temporalio/ui-server/v2/server/route"
 	"github.com/temporalio/ui-server/v2/ui"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 
 	"stagger.dev/stagger/worker/encryption"
 	"stagger.dev/stagger/worker/loopback"
@@ -24,7 +26,7 @@ const codecPath = "/codec"
 
 // serveUI serves Temporal's web UI. Most commands end with nobody having opened it, so the first request sets it up.
 func serveUI(listener net.Listener, frontend string, keys *encryption.KeyFile, logger *slog.Logger) {
-	routes := sync.OnceValues(func() (http.Handler, error) { return uiRoutes(frontend, keys) })
+	routes := sync.OnceValues(func() (http.Handler, error) { return uiRoutes(frontend, keys, logger) })
 	server := http.Server{
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
@@ -41,7 +43,7 @@ func serveUI(listener net.Listener, frontend string, keys *encryption.KeyFile, l
 }
 
 // uiRoutes assembles ui-server's routes. Its own server takes neither a listener nor a check of every request.
-func uiRoutes(frontend string, keys *encryption.KeyFile) (http.Handler, error) {
+func uiRoutes(frontend string, keys *encryption.KeyFile, logger *slog.Logger) (http.Handler, error) {
 	var codec config.Codec
 	if keys.IsSet() {
 		// With no host in it, the browser stays on the origin at which it has opened the UI.
@@ -61,6 +63,10 @@ func uiRoutes(frontend string, keys *encryption.KeyFile) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	temporal, err := client.NewLazyClient(client.Options{HostPort: frontend, Namespace: namespace, Logger: log.NewStructuredLogger(logger)})
+	if err != nil {
+		return nil, err
+	}
 	const secureCookie = false
 	router := echo.New()
 	router.Use(
@@ -75,6 +81,7 @@ func uiRoutes(frontend string, keys *encryption.KeyFile) (http.Handler, error) {
 	// The codec checks origins itself. The router would demand a CSRF token, which no client of a codec sends.
 	both := http.NewServeMux()
 	both.Handle(codecPath+"/", encryption.Endpoint(keys, nil))
+	both.Handle("GET /rollouts/{name}", openRollout(temporal))
 	both.Handle("/", router)
 	return both, route.SetUIRoutes(router, "", assets)
 }

@@ -28,7 +28,7 @@ func (s *State) PendingChange(ctx context.Context, c *kube.Cluster) (rollout.Cha
 	// Both were JSON a moment ago.
 	before, _ := yaml.Marshal(old)
 	after, _ := yaml.Marshal(s.Template)
-	return rollout.Change{Target: s.Target.String(), Before: string(before), After: string(after)}, true
+	return rollout.Change{Target: s.Target.String(), Namespace: s.Target.Namespace, Before: string(before), After: string(after)}, true
 }
 
 // templateOf returns the template from which one of the workload's pods was made, or nil.

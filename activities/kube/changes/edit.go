@@ -95,7 +95,7 @@ func (t Trial) Rolls() bool { return Fingerprint(t.Before) != Fingerprint(t.Afte
 
 // Change is the difference, for `stagger plan`.
 func (t Trial) Change() rollout.Change {
-	return rollout.Change{Target: t.Target.String(), Before: declaredYAML(t.Before), After: declaredYAML(t.After)}
+	return rollout.Change{Target: t.Target.String(), Namespace: t.Target.Namespace, Before: declaredYAML(t.Before), After: declaredYAML(t.After)}
 }
 
 // gitOpsRefusal returns the refusal of an edit that writes fields which Argo CD or Flux manages, or nil.
@@ -120,7 +120,7 @@ func vanished(target Target) *rollout.Failure {
 func Creation(target Target, manifest plan.Document) rollout.Change {
 	var object unstructured.Unstructured
 	if object.UnmarshalJSON(manifest) != nil {
-		return rollout.Change{Target: target.String(), After: string(manifest)}
+		return rollout.Change{Target: target.String(), Namespace: target.Namespace, After: string(manifest)}
 	}
 	return Trial{Target: target, After: &object}.Change()
 }

@@ -202,6 +202,10 @@ func TestNotificationsArriveAndADeadEndpointHoldsNothingUp(t *testing.T) {
 	f.launch("notify: [dead, plain, chat]\n" + inEU1 + strings.Replace(ingesterTier, "app:2", "app:crash", 1) + "    before: [{approval: go}]\n")
 
 	var notice rollout.Notice
+	require.NoError(t, json.Unmarshal([]byte(plain.await(t, `"event":"Started"`)), &notice))
+	require.NotEmpty(t, notice.StartedBy.Host)
+	require.Equal(t, "app:crash", notice.Changes[0].Fields[0].To)
+	require.Regexp(t, `Started by \S+@.*app:1 → app:crash`, slack.await(t, `"text":"Rollout `+f.Name+" started"))
 	require.NoError(t, json.Unmarshal([]byte(plain.await(t, `"event":"ApprovalAwaited"`)), &notice))
 	require.Equal(t, []string{"stagger approve " + f.Name + " go"}, notice.Next)
 	slack.await(t, `"text":"Rollout `+f.Name+" awaits approval go")

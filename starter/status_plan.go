@@ -1,0 +1,82 @@
+package starter
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/remote"
+)
+
+// printPlan is `stagger status NAME -o plan`.
+func (c *connection) printPlan(ctx context.Context, run remote.Run) error {
+	if name, isAutoroll := remote.Autorolled(run.Name); isAutoroll {
+		return fmt.Errorf("%s is an autoroll: `stagger status %s -o plan` prints the plan of its latest rollout", run.Name, name)
+	}
+	if err := c.ensureAnswers(run); err != nil {
+		return err
+	}
+	stored, err := c.rollouts.Plan(ctx, run)
+	if err != nil {
+		return err
+	}
+	text, err := planYAML(stored)
+	if err == nil {
+		c.screen.Print(text)
+	}
+	return err
+}
+
+// planYAML writes a stored plan as a file that `stagger run` takes for the same plan. Comments and layout are not stored.
+func planYAML(stored rollout.StoredPlan) (string, error) {
+	var given plan.Plan
+	if err := json.Unmarshal(stored.Plan, &given); err != nil {
+		return "", fmt.Errorf("read the stored plan: %w", err)
+	}
+	if given.Digest() != stored.Digest {
+		dropFilledIn(given)
+	}
+	var text strings.Builder
+	if given.Command != "" {
+		fmt.Fprintf(&text, "# It is run with a command: stagger run PLAN -- %s ...\n", rollout.Plain(rollout.CommandProgram(given.Command)))
+		given.Command = ""
+	}
+	encoded, err := given.Encode()
+	if err != nil {
+		return "", err
+	}
+	// JSON is YAML, and a node keeps the order of its fields.
+	var document yaml.Node
+	if err := yaml.Unmarshal(encoded, &document); err != nil {
+		return "", err
+	}
+	unfold(&document)
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err = encoder.Encode(&document)
+	return text.String(), err
+}
+
+// dropFilledIn takes out the requiredRollout that a worker gives to each tier that something follows.
+func dropFilledIn(stored plan.Plan) {
+	for _, tier := range stored.Tiers {
+		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "full" {
+			tier.Workloads.RequiredRollout = ""
+		}
+	}
+}
+
+// unfold turns JSON's braces and quotes into YAML's plain style. A string stays quoted if it isn't safe to print.
+func unfold(node *yaml.Node) {
+	if node.Value == rollout.Plain(node.Value) {
+		node.Style = 0
+	}
+	for _, child := range node.Content {
+		unfold(child)
+	}
+}

@@ -1,0 +1,38 @@
+package starter
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
+)
+
+func TestAPrintedPlanIsThePlanThatWasGiven(t *testing.T) {
+	given, err := plan.Decode([]byte(`apiVersion: stagger/v1
+name: shop
+tiers:
+  - name: db
+    workloads:
+      selector: app=db
+      maxUnavailable: 25%
+      patch: {metadata: {annotations: {a: "true", b: "007", c: "two\nlines", d: "\u001b[2J", e: "no"}}}
+    afterFirstWave: [{soak: 10m}]
+  - name: web
+    workloads: {names: [deployment/web], images: {app: "app:2"}}
+`))
+	require.NoError(t, err)
+	digest := given.Digest()
+	given.Tiers[0].Workloads.RequiredRollout = "full"
+	filledIn, err := given.Encode()
+	require.NoError(t, err)
+
+	text, err := planYAML(rollout.StoredPlan{Plan: filledIn, Digest: digest})
+	require.NoError(t, err)
+	require.Contains(t, text, "apiVersion: stagger/v1\nname: shop\ntiers:\n  - name: db\n")
+	require.NotContains(t, text, "\x1b")
+	printed, err := plan.Decode([]byte(text))
+	require.NoError(t, err, text)
+	require.Equal(t, digest, printed.Digest(), text)
+}
