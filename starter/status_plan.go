@@ -10,6 +10,7 @@ import (
 
 	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
+	"stagger.dev/stagger/starter/display"
 	"stagger.dev/stagger/starter/remote"
 )
 
@@ -38,9 +39,7 @@ func planYAML(stored rollout.StoredPlan) (string, error) {
 	if err := json.Unmarshal(stored.Plan, &given); err != nil {
 		return "", fmt.Errorf("read the stored plan: %w", err)
 	}
-	if given.Digest() != stored.Digest {
-		dropFilledIn(given)
-	}
+	dropFilledIn(given, stored.Digest)
 	var text strings.Builder
 	if given.Command != "" {
 		fmt.Fprintf(&text, "# It is run with a command: stagger run PLAN -- %s ...\n", rollout.Plain(rollout.CommandProgram(given.Command)))
@@ -55,28 +54,46 @@ func planYAML(stored rollout.StoredPlan) (string, error) {
 	if err := yaml.Unmarshal(encoded, &document); err != nil {
 		return "", err
 	}
-	unfold(&document)
-	encoder := yaml.NewEncoder(&text)
+	if err := unfold(&document); err != nil {
+		return "", err
+	}
+	encoder := yaml.NewEncoder(display.EscapeJSON(&text))
 	encoder.SetIndent(2)
 	err = encoder.Encode(&document)
 	return text.String(), err
 }
 
-// dropFilledIn takes out the requiredRollout that a worker gives to each tier that something follows.
-func dropFilledIn(stored plan.Plan) {
+// dropFilledIn takes out the requiredRollout that a worker gives to each tier that something follows, until the plan has the digest
+// of the one that was given. If it never has, some of them were the user's own, and all stay.
+func dropFilledIn(stored plan.Plan, digest string) {
+	var dropped []*plan.Workloads
 	for _, tier := range stored.Tiers {
-		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "full" {
+		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "full" && stored.Digest() != digest {
 			tier.Workloads.RequiredRollout = ""
+			dropped = append(dropped, tier.Workloads)
+		}
+	}
+	if stored.Digest() != digest {
+		for _, workloads := range dropped {
+			workloads.RequiredRollout = "full"
 		}
 	}
 }
 
-// unfold turns JSON's braces and quotes into YAML's plain style. A string stays quoted if it isn't safe to print.
-func unfold(node *yaml.Node) {
-	if node.Value == rollout.Plain(node.Value) {
-		node.Style = 0
+// unfold turns JSON's braces and quotes into YAML's usual style. A string that isn't safe to print keeps its double quotes, within
+// which it can be escaped.
+func unfold(node *yaml.Node) error {
+	if node.Tag == "!!str" {
+		if oneLine := strings.ReplaceAll(node.Value, "\n", ""); oneLine != rollout.Plain(oneLine) {
+			return nil
+		}
+		return node.Encode(node.Value)
 	}
+	node.Style = 0
 	for _, child := range node.Content {
-		unfold(child)
+		if err := unfold(child); err != nil {
+			return err
+		}
 	}
+	return nil
 }

@@ -17,7 +17,7 @@ tiers:
     workloads:
       selector: app=db
       maxUnavailable: 25%
-      patch: {metadata: {annotations: {a: "true", b: "007", c: "two\nlines", d: "\u001b[2J", e: "no"}}}
+      patch: {metadata: {annotations: {a: "true", b: "007", c: "two\nlines", d: "\u001b[2J", e: "no", f: "a\u202eb"}}}
     afterFirstWave: [{soak: 10m}]
   - name: web
     workloads: {names: [deployment/web], images: {app: "app:2"}}
@@ -32,6 +32,7 @@ tiers:
 	require.NoError(t, err)
 	require.Contains(t, text, "apiVersion: stagger/v1\nname: shop\ntiers:\n  - name: db\n")
 	require.NotContains(t, text, "\x1b")
+	require.NotContains(t, text, "\u202e")
 	printed, err := plan.Decode([]byte(text))
 	require.NoError(t, err, text)
 	require.Equal(t, digest, printed.Digest(), text)
