@@ -49,6 +49,9 @@ func (c *connection) previewUndo(ctx context.Context, name string, request rollo
 	if err == nil {
 		err = c.ensureAnswers(run)
 	}
+	if err == nil {
+		err = c.aimRollback(ctx, run)
+	}
 	if err != nil {
 		return rollout.UndoPreview{}, err
 	}

@@ -41,6 +41,10 @@ func planYAML(stored rollout.StoredPlan) (string, error) {
 	}
 	dropFilledIn(given, stored.Digest)
 	var text strings.Builder
+	if given.Destination != nil {
+		fmt.Fprintf(&text, "# It is run with --context %s\n", rollout.Plain(rollout.ShellWord(given.Destination.Context)))
+		given.Destination = nil
+	}
 	if given.Command != "" {
 		fmt.Fprintf(&text, "# It is run with a command: stagger run PLAN -- %s ...\n", rollout.Plain(rollout.CommandProgram(given.Command)))
 		given.Command = ""

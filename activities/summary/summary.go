@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"stagger.dev/stagger/rollout"
 )
@@ -72,7 +73,7 @@ func compareAll(preview rollout.Preview) []rollout.TargetChange {
 }
 
 func summaryOf(change rollout.Change, found map[string]difference) rollout.TargetChange {
-	summary := rollout.TargetChange{Namespace: change.Namespace, Targets: []string{change.Target}}
+	summary := rollout.TargetChange{Namespace: change.Namespace, Targets: []string{withoutNamespace(change)}}
 	isNew := change.Before == ""
 	if isNew {
 		summary.Action = rollout.Created
@@ -91,6 +92,14 @@ func summaryOf(change rollout.Change, found map[string]difference) rollout.Targe
 		}
 	}
 	return summary
+}
+
+// withoutNamespace is the target as KIND/NAME. A tier of several namespaces puts the namespace before that.
+func withoutNamespace(change rollout.Change) string {
+	if name, found := strings.CutPrefix(change.Target, change.Namespace+"/"); found && strings.Contains(name, "/") {
+		return name
+	}
+	return change.Target
 }
 
 func (d difference) shownAs(field string) rollout.FieldChange {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/taskqueue/v1"
@@ -103,6 +104,9 @@ func (s scene) save(further, workflowID string) {
 
 // anonymise removes the host's name, which the SDK puts in identities and in the names of sticky queues.
 func anonymise(run *history.History) error {
+	host, _ := os.Hostname()
+	// A rollout says who started it.
+	otherHost := strings.NewReplacer("@"+host, "@recorder", `"host":"`+host+`"`, `"host":"recorder"`)
 	return protorange.Range(run.ProtoReflect(), func(path protopath.Values) error {
 		message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 		if !ok {
@@ -110,6 +114,9 @@ func anonymise(run *history.History) error {
 		}
 		if identity := message.Descriptor().Fields().ByName("identity"); identity != nil {
 			message.Clear(identity)
+		}
+		if payload, ok := message.Interface().(*common.Payload); ok {
+			payload.Data = []byte(otherHost.Replace(string(payload.GetData())))
 		}
 		if queue, ok := message.Interface().(*taskqueue.TaskQueue); ok && queue.GetKind() == enums.TASK_QUEUE_KIND_STICKY {
 			queue.Name = "sticky"

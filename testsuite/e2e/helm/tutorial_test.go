@@ -38,11 +38,15 @@ func TestTheTutorialsCommandsUpgradeZoneByZoneAndRollABadUpgradeBack(t *testing.
 	upgraded := ref.Mark(t)
 
 	status := r.followThrough("stagger status").Output()
-	for _, text := range []string{"Halted", "db-a-1", "crash-looping"} {
+	for _, text := range []string{"Halted", "db-a-1", "crash-looping", "try the new cache", "db:v2 → example.com/shop/db:crash"} {
 		require.Contains(t, status, text)
 	}
 
+	require.Regexp(t, `1\. stateless.* none of its pods has the change.* 2\. stateful.*db:crash → example.com/shop/db:v2.* -- helm rollback`,
+		flat(r.followThrough("--dry-run").Output()))
+
 	require.Contains(t, r.followThrough("helm rollback").Output(), "RolledBack")
+	require.Regexp(t, "RolledBack.* Completed", flat(r.followThrough("stagger history").Stdout()))
 	for len(r.lines) > 0 {
 		r.followNext()
 	}
