@@ -32,8 +32,8 @@ func details(state *rolloutState, status rollout.Status) string {
 	for _, event := range latest(status.Events, 8) {
 		events = append(events, event.At.UTC().Format("15:04:05 UTC ")+event.Text)
 	}
-	return stateDetails(status) + failureDetails(status.Failures) + nextSection(status.Next) +
-		progressDetails(status.Clusters, len(state.Clusters)) + section("Waiting for", awaited) +
+	return stateDetails(status) + failureDetails(status.Failures) + section("Waiting for", awaited) +
+		progressDetails(status.Clusters, len(state.Clusters)) + nextSection(status.Next) +
 		changeDetails(status.Changes) + undoDetails(state, status) + section("Warnings", status.Warnings) + section("Latest", events)
 }
 
@@ -42,18 +42,18 @@ func stateDetails(status rollout.Status) string {
 	if status.State == rollout.Halted {
 		title = "⛔ " + title
 	}
-	text := "## " + title + "\n\n"
 	if !status.Since.IsZero() && status.State != rollout.Running {
-		text += "Since " + status.Since.UTC().Format("2006-01-02 15:04:05 UTC") + ".\n\n"
+		title += " since " + status.Since.UTC().Format("Jan 2, 15:04:05 UTC")
 	}
+	var lines []string
 	// The failures that follow say it in full.
 	if status.State != rollout.Halted {
-		text += rollout.Markdown(status.Reason) + "\n\n"
+		lines = append(lines, rollout.Markdown(status.Reason))
 	}
 	for _, line := range status.Lines() {
-		text += rollout.Markdown(line) + "\n\n"
+		lines = append(lines, rollout.Markdown(line))
 	}
-	return text
+	return "### " + title + "\n\n" + strings.Join(lines, "<br>") + "\n"
 }
 
 func failureDetails(failures []rollout.Failure) string {
@@ -92,7 +92,7 @@ func progressDetails(clusters []rollout.ClusterStatus, total int) string {
 // tierDetails describes a Tier workflow.
 func tierDetails(tier rollout.TierStatus) string {
 	tier.Phase = rollout.Active
-	return tierItems(tier)
+	return titled("Progress", tierItems(tier))
 }
 
 // tierItems is a line for the tier and, while it is active, one for each move and each wave, or only the current wave of many.
@@ -102,7 +102,7 @@ func tierItems(tier rollout.TierStatus) string {
 	if tier.Failed {
 		phase = "⛔ Failed"
 	}
-	text := item(0, fmt.Sprintf("**%s** %s<br>%s", rollout.Markdown(tier.Name), phase, progressBar(tier.Done, tier.Units)))
+	text := item(0, fmt.Sprintf("%s **%s** %s", progressBar(tier.Done, tier.Units), rollout.Markdown(tier.Name), phase))
 	if tier.Phase != rollout.Active {
 		return text
 	}
@@ -213,13 +213,19 @@ func section(title string, lines []string) string {
 	return titled(title, text)
 }
 
-// item is one line of a list. Its text is Markdown already.
-func item(depth int, text string) string { return strings.Repeat("    ", depth) + "- " + text + "\n" }
+// item is one line of a list, whose text is Markdown already. The web UI runs a nested list into one line, so a line of a greater
+// depth is an indented part of the item before it.
+func item(depth int, text string) string {
+	if depth == 0 {
+		return "\n- " + text
+	}
+	return "<br>" + strings.Repeat("\u2003", depth+1) + text
+}
 
 // titled puts a title above a list, unless that is empty.
 func titled(title, items string) string {
 	if items == "" {
 		return ""
 	}
-	return "\n**" + title + "**\n\n" + items
+	return "\n**" + title + "**\n" + items + "\n"
 }
