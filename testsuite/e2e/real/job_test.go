@@ -25,8 +25,8 @@ const (
 	perZone   = 3
 )
 
-// readmePlan is the README's first rollout.
-const readmePlan = `
+// guidePlan is that of docs/guides/new-image.md.
+const guidePlan = `
 tiers:
   - name: ingesters
     workloads: {namespace: $NAMESPACE, selector: app=ingester, images: {app: "app:2"}, strategy: OnDelete, maxUnavailable: 2}
@@ -36,7 +36,7 @@ tiers:
     workloads: {namespace: $NAMESPACE, names: [deployment/api], images: {app: "app:2"}}
 `
 
-// A job is the README's, on real nodes. New pods fail their probe until the test opens the gate, so the rollout stands
+// A job is that guide's, on real nodes. New pods fail their probe until the test opens the gate, so the rollout stands
 // still with its budget spent.
 type job struct {
 	*harness.Stagger
@@ -67,7 +67,7 @@ func newJob(t *testing.T) *job {
 	return j
 }
 
-func (j *job) run() *harness.Command { return j.Start("run", j.Plan(readmePlan)) }
+func (j *job) run() *harness.Command { return j.Start("run", j.Plan(guidePlan)) }
 
 func (j *job) waitAtTheGate() {
 	waitPods(j.t, j.Stagger, ingesters, 2, sandbox.Runs("app:2"), func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
