@@ -93,6 +93,7 @@ func (a *Activities) preflightTier(ctx context.Context, request rollout.Request)
 		return result, err
 	}
 	result.Unmade = len(result.Changes)
+	result.WayBack.Known = true
 	result.Summary = summary.Changes(result.Preview)
 	survey, err := kind.Survey(ctx, request)
 	result.Survey = rollout.Turn{}.Sight(survey, nil).Survey

@@ -81,6 +81,24 @@ func (c TargetChange) Reversed() TargetChange {
 	return c
 }
 
+// Abridged cuts a list down to some entries with some targets each. The last entry then stands for all the rest.
+func Abridged(changes []TargetChange, maxEntries, maxTargets int) []TargetChange {
+	kept := slices.Clone(changes)
+	if len(changes) > maxEntries {
+		rest := TargetChange{Action: "changed too; `stagger plan` has the details"}
+		for _, change := range changes[maxEntries-1:] {
+			rest.Targets = append(rest.Targets, change.Targets...)
+			rest.MoreTargets += change.MoreTargets
+		}
+		kept = append(kept[:maxEntries-1], rest)
+	}
+	for i, change := range kept {
+		named := min(len(change.Targets), maxTargets)
+		kept[i].Targets, kept[i].MoreTargets = change.Targets[:named], change.MoreTargets+len(change.Targets)-named
+	}
+	return kept
+}
+
 // The actions that a comparison of two objects finds.
 const (
 	Created   = "created"

@@ -15,7 +15,7 @@ const (
 	QueryCheckpoint = "checkpoint"
 	// QueryPlan gives a StoredPlan.
 	QueryPlan = "plan"
-	// QueryUndoPreview takes the Control of a rollback, if it has one, and gives an UndoPreview.
+	// QueryUndoPreview may take the Control of a rollback, and whether the workflow has closed. It gives an UndoPreview.
 	QueryUndoPreview = "rollbackPreview"
 	// UpdateReplace takes a Replacement.
 	UpdateReplace = "replace"
@@ -82,7 +82,7 @@ type Summary struct {
 	PlanDigest string `json:"planDigest,omitempty"`
 	// StartedAt is the rollout's own start, which a run that has continued as new doesn't show.
 	StartedAt time.Time `json:"startedAt,omitzero"`
-	// Change is the first image that the rollout changes, or else its first change: "app:1 → app:2".
+	// Change has the rollout's first changes in a few words: "app:1 → app:2".
 	Change string `json:"change,omitempty"`
 }
 

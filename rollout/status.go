@@ -100,6 +100,8 @@ type TierStatus struct {
 	Phase Phase  `json:"phase"`
 	// Failed says that a failure of the tier has halted the rollout.
 	Failed bool `json:"failed,omitempty"`
+	// Irreversible says that a rollback will stop short of the tier, as far as that is known.
+	Irreversible bool `json:"irreversible,omitempty"`
 	// Units and Done count toward the tier's goal. Once it is being undone, they count only the units that carried the change.
 	Units int `json:"units"`
 	Done  int `json:"done"`
@@ -148,6 +150,9 @@ type HoldStatus struct {
 	Command  *CommandTurn `json:"command,omitempty"`
 	WaitsFor string       `json:"waitsFor"`
 }
+
+// ControlEvent begins the text of the event of a control.
+const ControlEvent = "Control "
 
 // Event is one line of a rollout's story.
 type Event struct {

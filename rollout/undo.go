@@ -3,7 +3,7 @@ package rollout
 // UndoPreview is what a rollback would do if it began now. Its text may come from a plan or a cluster.
 type UndoPreview struct {
 	Name string `json:"name"`
-	// Undone lists the tiers that would be undone, in their order. An entry of several clusters stands where the first has its turn.
+	// Undone lists the tiers that would be undone, in their order. Clusters of one step that have a tier alike share its entry.
 	Undone []TierUndo `json:"undone,omitempty"`
 	// Left lists the tiers that carry the change and would keep it.
 	Left []TierUndo `json:"left,omitempty"`
@@ -29,6 +29,8 @@ func (u TierUndo) Where() string {
 
 // WayBack is what a preflight has found out about undoing a tier.
 type WayBack struct {
+	// Known is false where no preflight has told: for a rollout of release 4a7444d, or one that only the records know.
+	Known bool `json:"known,omitempty"`
 	// None says why the tier can't be undone once one of its units has been replaced.
 	None string `json:"none,omitempty"`
 	// Doubts say what would make it irreversible. Only the tier's turn in a rollback tells whether that has happened.
@@ -40,4 +42,6 @@ type StoredPlan struct {
 	// Plan is JSON, with what the worker has filled in. Digest is that of the plan as it was given.
 	Plan   Opaque `json:"plan"`
 	Digest string `json:"digest"`
+	// Cluster is where a plan without steps has run.
+	Cluster string `json:"cluster,omitempty"`
 }

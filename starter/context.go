@@ -69,11 +69,9 @@ func withDestination(cmd *cobra.Command, file planFile) (planFile, error) {
 		return file, err
 	}
 	logLibrariesTo(slog.New(slog.DiscardHandler))
-	picked, err := contextCluster(cmd.Context(), settings)
-	if err != nil {
+	if file.Destination, err = destinationOf(cmd.Context(), settings); err != nil {
 		return file, err
 	}
-	file.Destination = &plan.Destination{Context: settings.Context, Identity: picked.Identity}
 	text, err := file.Encode()
 	file.text = string(text)
 	return file, err
@@ -117,11 +115,26 @@ func (c *connection) aimRollback(ctx context.Context, latest remote.Run) error {
 	case err != nil:
 		return err
 	case found:
-		return c.requireContext(ctx, changed)
+		err := c.requireContext(ctx, changed)
+		if other, ok := errors.AsType[otherClusterError](err); ok {
+			// The usual advice, to leave the flag out, would undo the wrong cluster.
+			return fmt.Errorf("the latest rollout of %s is in cluster %s, and --context picks %s; to undo an earlier one there, "+
+				"give --cluster %[3]s in place of --context", other.rollout, other.cluster, other.picked)
+		}
+		return err
 	}
-	picked, err := contextCluster(ctx, c.settings)
-	c.undo.Destination = &plan.Destination{Context: c.settings.Context, Identity: picked.Identity}
+	c.undo.Destination, err = destinationOf(ctx, c.settings)
 	return err
+}
+
+// destinationOf returns the cluster of --context, or nil without that flag.
+func destinationOf(ctx context.Context, settings config.Settings) (destination *plan.Destination, err error) {
+	if settings.Context != "" {
+		var picked rollout.Cluster
+		picked, err = contextCluster(ctx, settings)
+		destination = &plan.Destination{Context: settings.Context, Identity: picked.Identity}
+	}
+	return destination, err
 }
 
 // clustersOf returns the clusters of a rollout, or the only one of an autoroll. It moves nothing.
@@ -168,8 +181,15 @@ func objectionToContext(name string, clusters []rollout.Cluster, picked rollout.
 	case clusters[0].Name == picked.Name:
 		return fmt.Errorf("%s is in another cluster named %s than the one to which --context leads; %s", name, picked.Name, advice)
 	}
-	return fmt.Errorf("%s is in cluster %s, and --context picks %s; %s, or use another name for a rollout in %[3]s",
-		name, clusters[0].Name, picked.Name, advice)
+	return otherClusterError{rollout: name, cluster: clusters[0].Name, picked: picked.Name}
+}
+
+// otherClusterError says that a rollout's one cluster is not that of --context.
+type otherClusterError struct{ rollout, cluster, picked string }
+
+func (e otherClusterError) Error() string {
+	return fmt.Sprintf("%s is in cluster %s, and --context picks %s; leave --context out to act on it there, or use another name "+
+		"for a rollout in %[3]s", e.rollout, e.cluster, e.picked)
 }
 
 // sameCluster goes by the identities, and by the names only if one of those is not known.
@@ -183,7 +203,12 @@ func sameCluster(a, b rollout.Cluster) bool {
 // noticeOtherCluster tells whoever reattaches without --context that the rollout is not in their default cluster.
 func (c *connection) noticeOtherCluster(file planFile, status rollout.Status) {
 	goesByDefault := c.settings.Context == "" && len(file.Steps) == 0
-	if !goesByDefault || !c.IsEmbedded() || len(status.Clusters) != 1 {
+	if !goesByDefault || len(status.Clusters) != 1 {
+		return
+	}
+	if !c.IsEmbedded() {
+		// Which cluster is the workers' default is not known here.
+		c.notice("It rolls cluster %s.", status.Clusters[0].Name)
 		return
 	}
 	fleet := kube.NewFleet(c.settings)

@@ -142,7 +142,7 @@ func (c *connection) control(ctx context.Context, run remote.Run, verb rollout.V
 	if err := c.Take(session.Moving); err != nil {
 		return err
 	}
-	o := showOptions{run: run, wanted: endWantedBy(verb), command: command}
+	o := showOptions{run: run, followsControl: true, wanted: endWantedBy(verb), command: command}
 	if command.name != "" {
 		o.again = "stagger rollback " + rollout.ShellWord(name)
 	}

@@ -73,7 +73,7 @@ func newOutput(out, errOut io.Writer, endWatch context.CancelCauseFunc) *output 
 }
 
 // begin learns which command is about to run.
-func (o *output) begin(cmd *cobra.Command, _ []string) {
+func (o *output) begin(cmd *cobra.Command) {
 	o.purpose.Store(int32(purposeOf(cmd)))
 	go o.stdout.watchReader(cmd.Context())
 }

@@ -58,7 +58,7 @@ func begun(t *testing.T, line string, out, errOut io.Writer) (*output, context.C
 	ctx, cancel := context.WithCancelCause(t.Context())
 	cmd.SetContext(ctx)
 	o := newOutput(out, errOut, cancel)
-	o.begin(cmd, nil)
+	o.begin(cmd)
 	return o, ctx
 }
 

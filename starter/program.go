@@ -39,7 +39,10 @@ func (p Program) execute(ctx context.Context, args []string, in io.Reader, out, 
 	defer cancel(nil)
 	output := newOutput(out, errOut, cancel)
 	root := p.root()
-	root.PersistentPreRun = output.begin
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		output.begin(cmd)
+		return checkContext(cmd, args)
+	}
 	root.SetArgs(args)
 	root.SetIn(in)
 	root.SetOut(output.stdout.writer())
@@ -65,8 +68,6 @@ commands use that service. Otherwise they use an embedded server on the state fo
 		Version:       p.version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-
-		PersistentPreRunE: checkContext,
 	}
 	root.SetVersionTemplate("stagger {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)

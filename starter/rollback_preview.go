@@ -29,7 +29,9 @@ func (p Program) dryRunRollback(cmd *cobra.Command, name string, request rollout
 	}
 	if errors.Is(err, session.ErrNoState) || errors.Is(err, remote.ErrOnlyRecords) {
 		logLibrariesTo(slog.New(slog.DiscardHandler))
-		preview, err = worker.PreviewUndo(cmd.Context(), settings, name, request)
+		if request.Destination, err = destinationOf(cmd.Context(), settings); err == nil {
+			preview, err = worker.PreviewUndo(cmd.Context(), settings, name, request)
+		}
 	}
 	switch {
 	case err != nil:

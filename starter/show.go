@@ -24,6 +24,8 @@ type showOptions struct {
 	run remote.Run
 	// fresh says that this command started it.
 	fresh bool
+	// followsControl says that this command has just sent it a control.
+	followsControl bool
 	// wanted is the end that counts as success.
 	wanted rollout.State
 	// timeout is --wait-timeout. Zero means none.
@@ -45,8 +47,11 @@ func (c *connection) show(ctx context.Context, o showOptions) error {
 		defer cancel()
 	}
 	backlog := recentEvents
-	if o.fresh {
+	switch {
+	case o.fresh:
 		backlog = math.MaxInt32
+	case o.followsControl:
+		backlog = display.SinceControl
 	}
 	status, err := c.follow(ctx, waiting, o, c.screen.Watch(backlog, func() string { return c.Link(o.run.Name) }))
 	if ended, ok := errors.AsType[exit](err); ok {

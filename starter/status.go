@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -67,7 +68,9 @@ func (c *connection) status(ctx context.Context, run remote.Run, o statusOptions
 	if err != nil {
 		return err
 	}
-	if run.Open && !c.Attended() {
+	// A halted or paused rollout would stand still anyway.
+	wouldMove := status.Finishing || !slices.Contains([]rollout.State{rollout.Halted, rollout.Paused}, status.State)
+	if run.Open && wouldMove && !c.Attended() {
 		c.notice("%s is suspended: nothing moves until `stagger run` with its plan, or `stagger serve`.", name)
 	}
 	if !run.Open && c.IsEmbedded() {

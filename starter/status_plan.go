@@ -41,9 +41,8 @@ func planYAML(stored rollout.StoredPlan) (string, error) {
 	}
 	dropFilledIn(given, stored.Digest)
 	var text strings.Builder
-	if given.Destination != nil {
-		fmt.Fprintf(&text, "# It is run with --context %s\n", rollout.Plain(rollout.ShellWord(given.Destination.Context)))
-		given.Destination = nil
+	if stored.Cluster != "" {
+		fmt.Fprintf(&text, "# It ran in cluster %s. Without --context, it rolls whichever cluster is the default.\n", rollout.Plain(stored.Cluster))
 	}
 	if given.Command != "" {
 		fmt.Fprintf(&text, "# It is run with a command: stagger run PLAN -- %s ...\n", rollout.Plain(rollout.CommandProgram(given.Command)))

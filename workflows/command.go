@@ -123,7 +123,7 @@ func (c *commands) count(ctx workflow.Context, cluster *clusterRun) {
 	for i, found := range tiers {
 		tier := cluster.Tiers[i]
 		tier.View = viewOf(state.spec(tier).Name, found.Survey)
-		tier.Changes, tier.WayBack = withLater(tier.Changes, found.Summary), found.WayBack
+		tier.Changes, tier.WayBack = state.keptOf(withLater(tier.Changes, found.Summary)), found.WayBack
 		if tier.Begun != nil {
 			tier.Begun.Waves = finishedWaves(found.Survey)
 		}

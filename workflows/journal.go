@@ -50,7 +50,7 @@ func (j *journal) audit(ctx workflow.Context, record rollout.ControlRecord) {
 	if record.Refused {
 		verdict = "refused: " + verdict
 	}
-	j.note(ctx, scope{}, fmt.Sprintf("Control %s %s: %s", record.Verb, attribution(record.Control), verdict))
+	j.note(ctx, scope{}, fmt.Sprintf("%s%s %s: %s", rollout.ControlEvent, record.Verb, attribution(record.Control), verdict))
 }
 
 // appendControl keeps the latest controls, and fewer if they are long. Refused ones make way first, so that a stream of

@@ -159,7 +159,7 @@ func takePreflight(run *planRun, cluster *clusterRun, found rollout.Preflight) {
 		tier.Revision = result.Revision
 		tier.Unneeded = result.Survey.Done
 		tier.Unmade = result.Unmade
-		tier.Changes, tier.WayBack = result.Summary, result.WayBack
+		tier.Changes, tier.WayBack = run.keptOf(result.Summary), result.WayBack
 		tier.superseded, tier.finishedWaves = result.Superseded, finishedWaves(result.Survey)
 		tier.unsynced = result.Survey.Unsynced(run.spec(tier))
 		if len(run.Clusters) > maxDetailedClusters {

@@ -184,7 +184,7 @@ func keepForRollback(cluster *clusterRun, index int, tier *tierRun) {
 	marked := tier.Marked || len(tier.StillWithheld) > 0
 	former := &tierRun{
 		Index: index, Former: true, Phase: rollout.Done, Marked: marked, Carrying: tier.Carrying, Unmade: tier.Unmade,
-		Changes: tier.Changes, WayBack: tier.WayBack,
+		Changes: tier.Changes, WayBack: tier.WayBack, View: rollout.TierStatus{Replaced: tier.Cursor.Replaced},
 		Cursor: rollout.Cursor{Touched: true, Memo: tier.Cursor.Memo, Recorded: tier.Cursor.Recorded},
 	}
 	i := slices.IndexFunc(cluster.Former, func(other *tierRun) bool { return other.Index == index })

@@ -12,12 +12,13 @@ import (
 
 // This file says what a rollback would do. It follows rollback.go, from the checkpoint alone, and asks no cluster.
 
-// previewUndo answers the query for what a rollback with a control would do.
-func previewUndo(state *rolloutState, control *rollout.Control) (rollout.UndoPreview, error) {
+// previewUndo answers the query for what a rollback with a control would do. A workflow that was terminated can't know that
+// it has closed, so the asker says so.
+func previewUndo(state *rolloutState, control *rollout.Control, closed bool) (rollout.UndoPreview, error) {
 	if control == nil {
 		control = &rollout.Control{}
 	}
-	isClosed := !state.endedAt.IsZero()
+	isClosed := closed || !state.endedAt.IsZero()
 	switch {
 	case state.TakenOver != "":
 		return rollout.UndoPreview{}, errors.New("another run has taken the rollout over, so only the records know what it has changed; " +
@@ -28,6 +29,8 @@ func previewUndo(state *rolloutState, control *rollout.Control) (rollout.UndoPre
 			return rollout.UndoPreview{}, err
 		}
 		return previewOf(&undo, *undo.Back, undo.Clusters), nil
+	case state.ending():
+		return rollout.UndoPreview{}, errors.New("the rollout is ending; try again once it has closed")
 	}
 	goal, err := rollbackGoalOf(&state.checkpoint, *control)
 	if err != nil {
@@ -41,17 +44,35 @@ type undoPreview struct {
 	rollout.UndoPreview
 	run  *checkpoint
 	goal rollbackGoal
+	// undoneFrom and leftFrom are the first entries of those lists that the tier at hand may share.
+	undoneFrom, leftFrom int
+	// restoresConfiguration says that an undone tier has supporting objects.
+	restoresConfiguration bool
 }
 
 // previewOf goes through some clusters in the order of a rollback.
 func previewOf(c *checkpoint, goal rollbackGoal, clusters []*clusterRun) rollout.UndoPreview {
 	p := &undoPreview{UndoPreview: rollout.UndoPreview{Name: c.Owner.Name}, run: c, goal: goal}
 	for step := len(c.Route) - 1; step >= beforeAll; step-- {
+		undoneBefore, leftBefore := len(p.Undone), len(p.Left)
 		for _, cluster := range slices.Backward(clusters) {
 			if cluster.Step == step {
+				p.undoneFrom, p.leftFrom = undoneBefore, leftBefore
 				p.addCluster(cluster)
 			}
 		}
+	}
+	p.addNotes(clusters)
+	return p.UndoPreview
+}
+
+func (p *undoPreview) addNotes(clusters []*clusterRun) {
+	c, goal := p.run, p.goal
+	if slices.ContainsFunc(p.Undone, func(tier rollout.TierUndo) bool { return len(tier.Clusters) > 1 }) {
+		p.Notes = append(p.Notes, "Clusters that share a line belong to one step. Each goes through its own tiers in this order.")
+	}
+	if p.restoresConfiguration {
+		p.Notes = append(p.Notes, "In each cluster, supporting objects such as ConfigMaps are restored before any pod is restarted.")
 	}
 	if goal.ToStep != beforeAll {
 		p.Notes = append(p.Notes, "The rollout then pauses at the end of step "+c.Route[goal.ToStep].Name+".")
@@ -62,7 +83,6 @@ func previewOf(c *checkpoint, goal rollbackGoal, clusters []*clusterRun) rollout
 	if slices.ContainsFunc(clusters, func(cluster *clusterRun) bool { return cluster.Commanded }) {
 		p.Notes = append(p.Notes, commandNote(c, goal))
 	}
-	return p.UndoPreview
 }
 
 // commandNote says who reverts a change that the user's command has made.
@@ -71,7 +91,7 @@ func commandNote(c *checkpoint, goal rollbackGoal) string {
 		return rollout.CommandProgram(goal.Command) + " runs first in each changed cluster, and the pods follow what it writes. " +
 			"The values above hold if it goes back to what ran before this rollout."
 	}
-	return "A command made the change, and only a command or a person can revert it. Give one after --, as in: " + revertLine(c)
+	return "The command after -- made the change, and Stagger can't revert it alone. To undo all of it, give a command that does: " + revertLine(c)
 }
 
 // revertLine is the line that rolls back the change of a command.
@@ -104,16 +124,24 @@ func (p *undoPreview) addCluster(cluster *clusterRun) {
 		switch irreversible := whyIrreversible(spec, tier); {
 		case whyLeft != "":
 			entry.Remarks = []string{whyLeft}
-			p.Left = addAlike(p.Left, entry)
+			p.leave(entry)
+		case isOnlyWritten(cluster, tier) && p.goal.Command == "":
+			entry.Remarks = []string{"none of its pods has the change yet, and its workloads stay withheld until somebody reverts them"}
+			p.leave(entry)
 		case irreversible != "":
 			entry.Remarks = []string{irreversible}
-			p.Left = addAlike(p.Left, entry)
+			p.leave(entry)
 			whyLeft = "it comes before the irreversible tier " + spec.Name
 		default:
 			entry.Changes, entry.Remarks = reversed(tier.Changes), p.remarksOn(spec, tier, goals[i])
-			p.Undone = addAlike(p.Undone, entry)
+			p.Undone, p.undoneFrom = addAlike(p.Undone, p.undoneFrom, entry)
+			p.restoresConfiguration = p.restoresConfiguration || spec.Traits().HasConfiguration
 		}
 	}
+}
+
+func (p *undoPreview) leave(entry rollout.TierUndo) {
+	p.Left, p.leftFrom = addAlike(p.Left, p.leftFrom, entry)
 }
 
 // hasSomethingToUndo reports whether a tier has a change in its pods, or waiting for them.
@@ -155,7 +183,10 @@ func (p *undoPreview) remarksOn(spec plan.Tier, tier *tierRun, goal rollout.Goal
 		remarks = append(remarks, "the canary goes back only to its share at that step")
 	}
 	if isChangedByOthers(spec) && p.goal.Command == "" {
-		remarks = append(remarks, "Stagger did not make this change, so it waits for somebody to revert it, and then rolls the pods back")
+		remarks = append(remarks, "another tool wrote this change, so the rollback waits until it is reverted, and then rolls the pods back")
+	}
+	if !tier.WayBack.Known && spec.Traits().MayBeIrreversible {
+		remarks = append(remarks, "may stop here: "+unknownWayBack(spec))
 	}
 	for _, doubt := range tier.WayBack.Doubts {
 		remarks = append(remarks, "may stop here: "+doubt)
@@ -164,6 +195,14 @@ func (p *undoPreview) remarksOn(spec plan.Tier, tier *tierRun, goal rollout.Goal
 		remarks = append(remarks, "stops here if a node has been replaced by then: "+tier.WayBack.None)
 	}
 	return remarks
+}
+
+// unknownWayBack says what could stop the rollback of a tier whose preflight is not at hand.
+func unknownWayBack(spec plan.Tier) string {
+	if spec.NodePools != nil {
+		return "nodes of Karpenter and nodes that were changed in place never go back, and other pools only to a version that they still have"
+	}
+	return "nothing here shows whether a database in this tier has moved to a data format that its earlier version can't read"
 }
 
 func isChangedByOthers(spec plan.Tier) bool {
@@ -189,25 +228,20 @@ func reversed(changes []rollout.TargetChange) (undone []rollout.TargetChange) {
 	return undone
 }
 
-// addAlike adds a tier to a list. If an earlier cluster has the same entry, the two share it.
-func addAlike(list []rollout.TierUndo, entry rollout.TierUndo) []rollout.TierUndo {
+// addAlike adds a tier to a list, or its cluster to an entry at from or later that is alike. It also returns the index after that entry,
+// from which the cluster's next tier may share one.
+func addAlike(list []rollout.TierUndo, from int, entry rollout.TierUndo) ([]rollout.TierUndo, int) {
 	const maxDetailed = 50
+	at := slices.IndexFunc(list[from:], func(earlier rollout.TierUndo) bool {
+		earlier.Clusters = entry.Clusters
+		return earlier.Tier == entry.Tier && reflect.DeepEqual(earlier, entry)
+	})
+	if at >= 0 {
+		list[from+at].Clusters = append(list[from+at].Clusters, entry.Clusters...)
+		return list, from + at + 1
+	}
 	if len(list) >= maxDetailed {
 		entry.Changes = nil
 	}
-	// The list must keep the order of each cluster, so only what follows its last entry can be shared.
-	from := 0
-	for i, earlier := range list {
-		if slices.Contains(earlier.Clusters, entry.Clusters[0]) {
-			from = i + 1
-		}
-	}
-	for i, earlier := range list[from:] {
-		earlier.Clusters = entry.Clusters
-		if reflect.DeepEqual(earlier, entry) {
-			list[from+i].Clusters = append(list[from+i].Clusters, entry.Clusters...)
-			return list
-		}
-	}
-	return append(list, entry)
+	return append(list, entry), len(list) + 1
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"stagger.dev/stagger/config/plan"
 	"stagger.dev/stagger/rollout"
 )
 
@@ -15,6 +16,7 @@ func allRolled(state *rolloutState) {
 		at.tier.Phase, at.tier.Cursor = rollout.Done, rollout.Cursor{Touched: true, Replaced: 1}
 		at.tier.Changes = []rollout.TargetChange{{Targets: []string{"x"}, Fields: []rollout.FieldChange{{Field: "image", From: "v1", To: "v2"}}}}
 	}
+	state.Changed, state.Clusters[0].Locked, state.Clusters[1].Locked = true, true, true
 	state.Route[0].Adds, state.Route[1].Adds = []string{"eu"}, []string{"us"}
 }
 
@@ -32,17 +34,27 @@ func TestThePreviewOfARollbackTellsWhatIsUndoneFromWhatIsLeft(t *testing.T) {
 		toStep       string
 		undone, left []string
 	}{
-		"the newest cluster and the last tier go first": {given: paused, undone: []string{"web in us, eu", "db in us, eu"}},
+		"the newest cluster and the last tier go first": {given: paused, undone: []string{"web in us", "db in us", "web in eu", "db in eu"}},
+		"clusters of one step share their entries": {
+			given: func(state *rolloutState) { state.Clusters[1].Step = 0 }, undone: []string{"web in us, eu", "db in us, eu"},
+		},
+		"what a command has only written stays without a command": {
+			given: func(state *rolloutState) {
+				state.Clusters[1].Commanded = true
+				usWeb(state).Phase, usWeb(state).Cursor = rollout.Pending, rollout.Cursor{}
+			},
+			undone: []string{"db in us", "web in eu", "db in eu"}, left: []string{"web in us"},
+		},
 		"a tier that never began is not named": {
 			given:  func(state *rolloutState) { *usWeb(state) = tierRun{Index: 1, Phase: rollout.Pending} },
 			undone: []string{"db in us", "web in eu", "db in eu"},
 		},
 		"an irreversible tier keeps those before it": {
-			given: func(state *rolloutState) { state.Plan.Tiers[1].Irreversible = true }, left: []string{"web in us, eu", "db in us, eu"},
+			given: func(state *rolloutState) { state.Plan.Tiers[1].Irreversible = true }, left: []string{"web in us", "db in us", "web in eu", "db in eu"},
 		},
 		"a pool with no earlier version is irreversible": {
 			given:  func(state *rolloutState) { euDB(state).WayBack.None = "no earlier version" },
-			undone: []string{"web in us, eu", "db in us"}, left: []string{"db in eu"},
+			undone: []string{"web in us", "db in us", "web in eu"}, left: []string{"db in eu"},
 		},
 		"a skipped cluster is left": {
 			given:  func(state *rolloutState) { state.Clusters[1].Skipped = true },
@@ -52,7 +64,7 @@ func TestThePreviewOfARollbackTellsWhatIsUndoneFromWhatIsLeft(t *testing.T) {
 	} {
 		state := midRollout(allRolled, test.given)
 		before := rollout.Pack(state.checkpoint)
-		preview, err := previewUndo(state, &rollout.Control{ToStep: test.toStep})
+		preview, err := previewUndo(state, &rollout.Control{ToStep: test.toStep}, false)
 		require.NoError(t, err, behaviour)
 		assert.Equal(t, test.undone, placesOf(preview.Undone), behaviour)
 		assert.Equal(t, test.left, placesOf(preview.Left), behaviour)
@@ -61,9 +73,26 @@ func TestThePreviewOfARollbackTellsWhatIsUndoneFromWhatIsLeft(t *testing.T) {
 }
 
 func TestThePreviewOfARollbackGoesFromTheNewValueToTheOld(t *testing.T) {
-	preview, err := previewUndo(midRollout(allRolled), nil)
+	preview, err := previewUndo(midRollout(allRolled), nil, false)
 	require.NoError(t, err)
 	require.Equal(t, []string{"image: v2 → v1"}, preview.Undone[0].Changes[0].Lines())
+}
+
+func TestThePreviewPromisesNothingOfAPoolThatNoPreflightHasSeen(t *testing.T) {
+	preview, err := previewUndo(midRollout(allRolled, func(state *rolloutState) { state.Plan.Tiers[1].NodePools = &plan.NodePools{} }), nil, false)
+	require.NoError(t, err)
+	require.Contains(t, preview.Undone[0].Remarks[0], "may stop here: nodes of Karpenter")
+}
+
+func TestTheRollbackOfATerminatedRolloutReachesItsSkippedClusters(t *testing.T) {
+	preview, err := previewUndo(midRollout(allRolled, func(state *rolloutState) { state.Clusters[1].Skipped = true }), nil, true)
+	require.NoError(t, err)
+	require.Empty(t, preview.Left)
+}
+
+func TestATargetThatIsFinishedKeepsItsChangeAfterALaterPreflight(t *testing.T) {
+	known, later := []rollout.TargetChange{{Targets: []string{"a", "b"}}}, []rollout.TargetChange{{Targets: []string{"b"}, Action: "later"}}
+	require.Equal(t, []rollout.TargetChange{{Targets: []string{"a"}}, later[0]}, withLater(known, later))
 }
 
 func TestAHaltAwaitsNothingThatNobodyWatches(t *testing.T) {

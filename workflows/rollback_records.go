@@ -119,7 +119,7 @@ func objectionToUndo(name string, found []recollection, request rollout.UndoRequ
 		return rollout.NoRecord(name, searched)
 	case request.Control.ToStep != "":
 		return "the records of " + name + " don't have its steps; roll back without --to-step"
-	case len(missing) > 0 && len(request.Clusters) == 0:
+	case len(missing) > 0 && len(request.Clusters) == 0 && request.Destination == nil:
 		return fmt.Sprintf("%s also ran in cluster %s, which the settings lack; add it, or %s", name, missing[0], keepTo)
 	case !slices.ContainsFunc(found, func(r recollection) bool { return r.needsUndo(account) }):
 		return name + " has been rolled back already"

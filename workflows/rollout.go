@@ -93,10 +93,20 @@ func (r *root) pass(ctx workflow.Context) {
 
 // rest lets the moves in flight finish, and then waits for a control. It adds nothing to the history as it waits.
 func (r *root) rest(ctx workflow.Context) {
+	r.markHalt(ctx)
 	awaitWithdrawals := r.canaries.lookAfter(ctx)
 	defer awaitWithdrawals()
 	r.legs.finishMoves(ctx)
 	untilCancelled(ctx)
+}
+
+// markHalt puts the halt at the top of the web UI's timeline, which is where that opens a workflow. It is a timer that nothing waits
+// for, since the timeline has no other line for text. A rollout of release 4a7444d has no runner, and sets none.
+func (r *root) markHalt(ctx workflow.Context) {
+	if r.state.Halted && r.state.Owner.Runner.Known() {
+		title := "⛔ HALTED, see the tab User Metadata: " + r.state.Failures[0].Error()
+		workflow.NewTimerWithOptions(ctx, longest, workflow.TimerOptions{Summary: summary(title)})
+	}
 }
 
 // close cleans up in every cluster, announces the end, and answers the last controls.

@@ -90,7 +90,9 @@ func (r *root) serve(ctx, cancellable workflow.Context) error {
 func (r *root) serveQueries(ctx workflow.Context) error {
 	status := func() (rollout.Status, error) { return fullStatus(r.state), nil }
 	reopen := func(control *rollout.Control) (checkpoint, error) { return checkpointToUndo(r.state, control) }
-	undoPreview := func(control *rollout.Control) (rollout.UndoPreview, error) { return previewUndo(r.state, control) }
+	undoPreview := func(control *rollout.Control, closed bool) (rollout.UndoPreview, error) {
+		return previewUndo(r.state, control, closed)
+	}
 	stored := func() (rollout.StoredPlan, error) { return storedPlan(r.state) }
 	return errors.Join(
 		workflow.SetQueryHandlerWithOptions(ctx, rollout.QueryUndoPreview, undoPreview,
@@ -110,5 +112,9 @@ func storedPlan(state *rolloutState) (rollout.StoredPlan, error) {
 		return rollout.StoredPlan{}, errors.New("this run has no plan: it has not read one, or goes by the clusters' records")
 	}
 	text, err := state.Plan.Encode()
-	return rollout.StoredPlan{Plan: text, Digest: state.Digest}, err
+	stored := rollout.StoredPlan{Plan: text, Digest: state.Digest}
+	if len(state.Plan.Steps) == 0 && len(state.Clusters) > 0 {
+		stored.Cluster = state.Clusters[0].name()
+	}
+	return stored, err
 }

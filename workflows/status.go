@@ -129,6 +129,7 @@ func clusterStatus(state *rolloutState, cluster *clusterRun, closed bool) rollou
 			view.WaitsFor, view.Next, view.Wave = "", "", ""
 		}
 		view = withoutStaleWaits(view, tier)
+		view.Irreversible = whyIrreversible(state.spec(tier), tier) != ""
 		view.Failed = state.Halted && slices.ContainsFunc(state.Failures, func(failure rollout.Failure) bool {
 			return failure.Cluster == cluster.name() && failure.Tier == state.spec(tier).Name
 		})

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -34,29 +35,41 @@ func changeStatuses(run *planRun, clusters []*clusterRun) []rollout.ChangeStatus
 
 // headline is the change in a few words, for a list of rollouts. It goes by the first cluster, so that it changes seldom.
 func headline(run *planRun) string {
-	const maxHeadline = 200
-	changes := changeStatuses(run, first(run.Clusters, 1))
-	for _, change := range changes {
+	const maxNamed, maxHeadline = 2, 300
+	var phrases []string
+	for _, change := range changeStatuses(run, first(run.Clusters, 1)) {
+		phrase := cmp.Or(change.Lines()...)
 		if len(change.Fields) > 0 && change.Fields[0].HasValues() {
-			return rollout.Clip(change.Fields[0].Values(), maxHeadline)
+			phrase = change.Fields[0].Values()
+		}
+		if phrase != "" && !slices.Contains(phrases, phrase) {
+			phrases = append(phrases, phrase)
 		}
 	}
-	for _, change := range changes {
-		if lines := change.Lines(); len(lines) > 0 {
-			return rollout.Clip(lines[0], maxHeadline)
-		}
+	return rollout.Clip(rollout.Enumerate(phrases, maxNamed), maxHeadline)
+}
+
+// keptOf returns what the checkpoint keeps of a tier's changes. A large fleet keeps few, since each cluster has its own copy.
+func (p *planRun) keptOf(changes []rollout.TargetChange) []rollout.TargetChange {
+	const maxGroups, maxTargets = 3, 5
+	if len(p.Clusters) <= maxDetailedClusters {
+		return changes
 	}
-	return ""
+	return rollout.Abridged(changes, maxGroups, maxTargets)
 }
 
 // withLater adds what a later preflight has found to what is known of a tier. The later one leaves out the targets whose pods all
 // have the change by then, so those keep their entries.
-func withLater(known, later []rollout.TargetChange) []rollout.TargetChange {
-	isFoundAgain := func(earlier rollout.TargetChange) bool {
-		return slices.ContainsFunc(later, func(change rollout.TargetChange) bool {
-			sharesATarget := slices.ContainsFunc(change.Targets, func(name string) bool { return slices.Contains(earlier.Targets, name) })
-			return change.Namespace == earlier.Namespace && sharesATarget
+func withLater(known, later []rollout.TargetChange) (changes []rollout.TargetChange) {
+	for _, earlier := range known {
+		earlier.Targets = where(earlier.Targets, func(name string) bool {
+			return !slices.ContainsFunc(later, func(change rollout.TargetChange) bool {
+				return change.Namespace == earlier.Namespace && slices.Contains(change.Targets, name)
+			})
 		})
+		if len(earlier.Targets) > 0 {
+			changes = append(changes, earlier)
+		}
 	}
-	return append(slices.DeleteFunc(slices.Clone(known), isFoundAgain), later...)
+	return append(changes, later...)
 }

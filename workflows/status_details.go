@@ -102,6 +102,9 @@ func tierItems(tier rollout.TierStatus) string {
 	if tier.Failed {
 		phase = "⛔ Failed"
 	}
+	if tier.Irreversible {
+		phase += ", irreversible"
+	}
 	text := item(0, fmt.Sprintf("%s **%s** %s", progressBar(tier.Done, tier.Units), rollout.Markdown(tier.Name), phase))
 	if tier.Phase != rollout.Active {
 		return text
@@ -134,7 +137,7 @@ func changeDetails(changes []rollout.ChangeStatus) string {
 	const maxChanges = 8
 	text := ""
 	for _, change := range first(changes, maxChanges) {
-		text += changeItems(0, change.TargetChange)
+		text += changeItems(change)
 	}
 	if len(changes) > maxChanges {
 		text += item(0, "The query `status` has the others.")
@@ -142,10 +145,10 @@ func changeDetails(changes []rollout.ChangeStatus) string {
 	return titled("The change", text)
 }
 
-func changeItems(depth int, change rollout.TargetChange) string {
-	text := item(depth, rollout.Markdown(change.Subject()))
+func changeItems(change rollout.ChangeStatus) string {
+	text := item(0, "**"+rollout.Markdown(change.Tier)+"**: "+rollout.Markdown(change.Subject()))
 	for _, line := range change.Lines() {
-		text += item(depth+1, rollout.Markdown(line))
+		text += item(1, rollout.Markdown(line))
 	}
 	return text
 }
@@ -157,7 +160,8 @@ func undoDetails(state *rolloutState, status rollout.Status) string {
 	if !standsStill || state.Back != nil {
 		return ""
 	}
-	preview := previewOf(&state.checkpoint, rollbackGoal{ToStep: beforeAll}, state.Clusters)
+	entered := state.clustersWhere((*clusterRun).mayHaveLocks)
+	preview := previewOf(&state.checkpoint, rollbackGoal{ToStep: beforeAll}, latest(entered, maxDetailedClusters))
 	text := ""
 	for _, undone := range first(preview.Undone, maxTiers) {
 		text += undoItems("Undo ", undone)
@@ -166,7 +170,7 @@ func undoDetails(state *rolloutState, status rollout.Status) string {
 		left.Changes = nil
 		text += undoItems("**Not** undo ", left)
 	}
-	if len(preview.Undone) > maxTiers || len(preview.Left) > maxTiers {
+	if len(entered) > maxDetailedClusters || len(preview.Undone) > maxTiers || len(preview.Left) > maxTiers {
 		text += item(0, "The query `"+rollout.QueryUndoPreview+"` has the rest.")
 	}
 	if text == "" {

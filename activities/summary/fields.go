@@ -63,14 +63,18 @@ func (f field) name() string {
 func (f field) kind() fieldKind {
 	key, parent := f.step(0), f.step(1)
 	isFreeForm := func(step string) bool {
-		return slices.Contains([]string{"data", "binaryData", "env", "extraEnv", "extraFlags", "annotations"}, step)
+		name, _, _ := strings.Cut(step, "[")
+		return slices.Contains([]string{"data", "binaryData", "env", "extraEnv", "extraFlags", "annotations"}, name)
 	}
+	// A VitessCluster has its images under the names of its programs, and those of MySQL one step further down.
+	namesVitessProgram := strings.HasPrefix(key, "vt") || strings.HasPrefix(key, "mysql")
+	isVitessImage := namesVitessProgram && slices.Contains([]string{parent, f.step(2)}, "images")
 	switch {
 	case strings.HasSuffix(key, "/restartedAt"):
 		return restart
 	case slices.ContainsFunc(f.path, isFreeForm):
 		return private
-	case key == "image", parent == "images", f.step(2) == "images":
+	case key == "image", isVitessImage && !slices.Contains(f.path, "values"):
 		return image
 	case slices.Contains([]string{"replicas", "version", "cordoned"}, key):
 		return harmless

@@ -30,15 +30,7 @@ func Changes(preview rollout.Preview) []rollout.TargetChange {
 	for _, change := range slices.Concat(compareAll(preview), preview.Described) {
 		groups = addTo(groups, change)
 	}
-	if len(groups) <= maxGroups {
-		return groups
-	}
-	rest := rollout.TargetChange{Action: "changed too; `stagger plan` has the details"}
-	for _, group := range groups[maxGroups-1:] {
-		rest.Targets = append(rest.Targets, group.Targets...)
-		rest.MoreTargets += group.MoreTargets
-	}
-	return append(groups[:maxGroups-1], withFewTargets(rest))
+	return rollout.Abridged(groups, maxGroups, maxTargets)
 }
 
 // Change sums up one diff.
@@ -120,16 +112,8 @@ func addTo(groups []rollout.TargetChange, change rollout.TargetChange) []rollout
 	if at < 0 {
 		return append(groups, change)
 	}
-	groups[at].Targets = slices.Concat(groups[at].Targets, change.Targets)
-	groups[at] = withFewTargets(groups[at])
+	groups[at].Targets = append(groups[at].Targets, change.Targets...)
 	return groups
-}
-
-func withFewTargets(group rollout.TargetChange) rollout.TargetChange {
-	named := min(len(group.Targets), maxTargets)
-	group.MoreTargets += len(group.Targets) - named
-	group.Targets = group.Targets[:named]
-	return group
 }
 
 // ExpectedImages describes the wait for images that somebody else is to write. present has those of now, as far as they are known.

@@ -35,6 +35,8 @@ func TestWhatADiffIsSummedUpAs(t *testing.T) {
 			workload("image: app:1, args: [a], resources: {limits: {cpu: 1}}"), workload("image: app:2, args: [b], resources: {limits: {cpu: 2}}"),
 			[]string{"containers[app].image: app:1 → app:2", "containers[app].resources.limits.cpu: 1 → 2", "containers[app].args changes"},
 		},
+		"a VitessCluster": {"spec: {images: {vttablet: a, mysqld: {mysql80Compatible: b}}}", "spec: {images: {vttablet: c, mysqld: {mysql80Compatible: d}}}",
+			[]string{"images.mysqld.mysql80Compatible: b → d", "images.vttablet: a → c"}},
 		"many fields": {"data: {}", "data: {a: 1, b: 1, c: 1, d: 1, e: 1, f: 1}", []string{
 			"data.a changes", "data.b changes", "data.c changes", "data.d changes", "and 2 more fields",
 		}},
@@ -49,6 +51,7 @@ func TestNoValueThatCouldBeASecretIsKept(t *testing.T) {
 		workload("env: [{name: PASSWORD, value: %s}]"), workload("env: [{name: image, value: %s}]"), workload("args: [--token, %s]"),
 		workload("readinessProbe: {httpGet: {httpHeaders: [{name: version, value: %s}]}}"),
 		"data: {image: %s}", "metadata: {annotations: {version: %s}}", "spec: {password: %s}",
+		"spec: {values: {images: {registry: {password: %s}}}}", workload("env: [{name: A, image: %s}]"),
 		"spec: {image: {pullPassword: %s}}", "spec: {resources: [{name: db, password: %s}]}",
 	} {
 		change := summary.Change(rollout.Change{Before: fmt.Sprintf(shape, "hunter1"), After: fmt.Sprintf(shape, "hunter2")})

@@ -93,13 +93,20 @@ func (d detail) cluster(cluster rollout.ClusterStatus) []row {
 	for _, tier := range cluster.Tiers {
 		active := tier.Phase == rollout.Active
 		if active || d.resting || !isAtWork(cluster) {
-			rows = append(rows, row{label: tierSymbol(tier) + " " + prefix + rollout.Plain(tier.Name), done: tier.Done, units: tier.Units})
+			rows = append(rows, row{label: tierSymbol(tier) + " " + prefix + tierName(tier), done: tier.Done, units: tier.Units})
 		}
 		if active {
 			rows = append(rows, d.inside(tier)...)
 		}
 	}
 	return rows
+}
+
+func tierName(tier rollout.TierStatus) string {
+	if tier.Irreversible {
+		return rollout.Plain(tier.Name) + " " + caution.of("(irreversible)")
+	}
+	return rollout.Plain(tier.Name)
 }
 
 // inside draws the waves around the one being worked on, and the moves in flight.

@@ -11,6 +11,9 @@ func changes(status rollout.Status) page {
 		return nil
 	}
 	lines := page{"Change"}
+	if status.State == rollout.RolledBack || status.State == rollout.RollingBack {
+		lines = page{"Change that the rollback takes back"}
+	}
 	for _, change := range status.Changes[:min(len(status.Changes), maxChanges)] {
 		where := change.Tier
 		if len(status.Clusters) > 1 {

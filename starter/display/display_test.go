@@ -90,6 +90,12 @@ func withEvents(status rollout.Status, first, last int) rollout.Status {
 	return status
 }
 
+func TestAfterAControlNoEarlierEventIsTold(t *testing.T) {
+	status := rollout.Status{Events: []rollout.Event{{Seq: 1, Text: "Failed: a pod"}, {Seq: 2, Text: "Control rollback by ada"}, {Seq: 3, Text: "Restore db"}}}
+	log := eventLog{backlog: SinceControl}
+	require.Regexp(t, `^\S+ Control rollback by ada\n\S+ Restore db\n$`, ansi.Strip(log.news(status).String()))
+}
+
 func TestPipedOutputTellsEachEventOnceAndRemindsOfWhatIsAwaited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder

@@ -1,10 +1,16 @@
 package display
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"stagger.dev/stagger/rollout"
 )
+
+// SinceControl is a backlog that tells the events since the latest control. Earlier ones, such as the failure that a rollback
+// answers, would pass for its outcome.
+const SinceControl = -1
 
 // eventLog turns a series of statuses into lines, and tells each event once.
 type eventLog struct {
@@ -23,6 +29,9 @@ func (l *eventLog) news(status rollout.Status) page {
 	}
 	if !l.begun {
 		l.begun = true
+		if l.backlog == SinceControl {
+			l.backlog = sinceControl(events)
+		}
 		l.told = max(events[0].Seq-1, events[len(events)-1].Seq-l.backlog)
 	}
 	var lines page
@@ -37,6 +46,16 @@ func (l *eventLog) news(status rollout.Status) page {
 		l.told = event.Seq
 	}
 	return lines
+}
+
+// sinceControl counts the latest events, back to that of a control, or all of them if none is.
+func sinceControl(events []rollout.Event) int {
+	for i, event := range slices.Backward(events) {
+		if strings.HasPrefix(event.Text, rollout.ControlEvent) {
+			return len(events) - i
+		}
+	}
+	return len(events)
 }
 
 func clock(at time.Time) string { return faint.of(at.Local().Format(time.TimeOnly)) }

@@ -26,7 +26,7 @@ func (c *Client) History(ctx context.Context, latest Run, limit int) ([]Run, err
 
 // Plan reads the plan that a rollout runs, or ran last.
 func (c *Client) Plan(ctx context.Context, run Run) (rollout.StoredPlan, error) {
-	return inquire[rollout.StoredPlan](ctx, c, run, rollout.QueryPlan, nil)
+	return inquire[rollout.StoredPlan](ctx, c, run, rollout.QueryPlan)
 }
 
 // PreviewUndo says what a rollback would do. It asks the run to which the rollback would go.
@@ -38,21 +38,17 @@ func (c *Client) PreviewUndo(ctx context.Context, latest Run, request rollout.Un
 	case !found || request.NamesClusters():
 		return rollout.UndoPreview{}, ErrOnlyRecords
 	}
-	return inquire[rollout.UndoPreview](ctx, c, run, rollout.QueryUndoPreview, &request.Control)
+	return inquire[rollout.UndoPreview](ctx, c, run, rollout.QueryUndoPreview, request.Control, !run.Open)
 }
 
 // inquire sends a query that only reads, to an open rollout or a closed one.
-func inquire[T any](ctx context.Context, c *Client, run Run, kind string, control *rollout.Control) (result T, err error) {
+func inquire[T any](ctx context.Context, c *Client, run Run, kind string, args ...any) (result T, err error) {
 	if err := c.RequireWorker(ctx, run.TaskQueue); err != nil {
 		return result, err
 	}
 	if run.Open {
 		// An open rollout continues as new, so it is asked by name.
 		run.ID = ""
-	}
-	var args []any
-	if control != nil {
-		args = append(args, control)
 	}
 	answer, err := c.query(ctx, run, kind, args...)
 	if err != nil {

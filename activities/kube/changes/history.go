@@ -14,6 +14,8 @@ type History struct {
 
 	tier  string
 	began time.Time
+	// prefix is the rollout.NamePrefix of the target in its tier.
+	prefix string
 }
 
 // Next returns the operation that makes an entry, or that finishes one whose write has an unknown outcome.

@@ -80,7 +80,10 @@ func (l Ledger) assemble(lines map[string]line) Histories {
 
 // Of returns the history of an object, which is empty if the rollout has not touched it.
 func (h Histories) Of(target Target) History {
-	return History{Target: target, Entries: h.byKey[target.Key()], tier: h.request.Tier.Name, began: h.request.Began}
+	return History{
+		Target: target, Entries: h.byKey[target.Key()], tier: h.request.Tier.Name, began: h.request.Began,
+		prefix: rollout.NamePrefix(h.request.Tier.Workloads, target.Namespace),
+	}
 }
 
 // Targets returns the objects that a tier of this name has touched, under this plan or one that it replaced.

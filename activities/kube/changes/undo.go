@@ -42,7 +42,7 @@ func draftUndo(history History, entry Entry, live *unstructured.Unstructured) (E
 		if undone.Receipt != nil && contested(entry.Target, again, restored) && contested(entry.Target, back, restored) {
 			failure := rollout.Fail(entry.Target.String(),
 				"is superseded: %s, and a rollback would overwrite that; put it back by hand, or skip it", editedBy(entry.Target, live))
-			failure.Unit = entry.Target.String()
+			failure.Unit, failure.Namespace = history.unit(), entry.Target.Namespace
 			return entry, failure
 		}
 		restored = back

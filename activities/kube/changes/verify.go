@@ -37,7 +37,7 @@ func (l Ledger) carrying(ctx context.Context, judged func(History) bool) ([]stri
 	for _, target := range histories.Targets() {
 		history := histories.Of(target)
 		edits := history.toBeAbsent()
-		if len(edits) == 0 || !judged(history) || slices.Contains(l.request.Skip, target.String()) {
+		if len(edits) == 0 || !judged(history) || slices.Contains(rollout.SkipsIn(l.request.Skip, target.Namespace), target.String()) {
 			continue
 		}
 		live, err := target.Get(ctx, l.cluster)
@@ -49,10 +49,15 @@ func (l Ledger) carrying(ctx context.Context, judged func(History) bool) ([]stri
 			return nil, err
 		}
 		if has {
-			carrying = append(carrying, target.String())
+			carrying = append(carrying, history.unit())
 		}
 	}
 	return carrying, nil
+}
+
+// unit names the object as `resume --skip-unit` takes it.
+func (h History) unit() string {
+	return h.prefix + h.Target.String()
 }
 
 // toBeAbsent returns the changes, newest first, that an object must not show once this tier is rolled back: those that

@@ -92,3 +92,9 @@ func TestAnUndoKeepsTheReplicasAndNeverOverwritesSomebodyElsesTemplate(t *testin
 	_, err = history.AfterUndo(undo, deployment("app:7", 3))
 	require.ErrorContains(t, err, "a rollback would overwrite that")
 }
+
+func TestAnObjectThatHaltsARollbackIsNamedAsASkipTakesIt(t *testing.T) {
+	several := plan.Tier{Workloads: &plan.Workloads{Namespaces: []string{"shop", "mail"}}}
+	history := Histories{request: rollout.Request{Tier: several}}.Of(Target{Kind: "Deployment", Namespace: "shop", Name: "web"})
+	require.Equal(t, "shop/deployment/web", history.unit())
+}

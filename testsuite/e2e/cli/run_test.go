@@ -40,7 +40,7 @@ func TestAHaltIsReportedUntilAnotherPlanReplacesIt(t *testing.T) {
 	s.Worker()
 	for range 2 {
 		report := s.Start("run", dbPlan(s, "app:crash", "")).RequireExit(3).Stdout()
-		require.Regexp(t, `Failed: \S+/db: pod/\S*db-\d: .+\n  \| `, report)
+		require.Regexp(t, `Failed: \S+/db: pod/\S*db-\d: .+\n  in namespace .+\n  \| `, report)
 		require.Contains(t, report, "stagger rollback "+s.Name)
 	}
 	require.Contains(t, s.Start("run", dbPlan(s, "app:2", "")).RequireExit(2).Stderr(), "open (Halted) with another plan")

@@ -48,7 +48,7 @@ func TestTheTemporalCLIAloneRunsARollout(t *testing.T) {
 			require.Equal(t, rollout.Paused, status.State)
 			require.True(t, status.Controls[1].Refused)
 			require.Equal(t, "oncall", status.Controls[2].By)
-			require.Contains(t, workflowCLI(s, "metadata"), "| Cluster | Tier | Wave |")
+			require.Contains(t, workflowCLI(s, "metadata"), "**Progress in ")
 
 			require.Contains(t, workflowCLI(s, "update", "execute", "--name", "resume"), "resumed")
 			require.Contains(t, workflowCLI(s, "result"), `"Completed"`)

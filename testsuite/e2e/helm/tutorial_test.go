@@ -42,7 +42,7 @@ func TestTheTutorialsCommandsUpgradeZoneByZoneAndRollABadUpgradeBack(t *testing.
 		require.Contains(t, status, text)
 	}
 
-	require.Regexp(t, `1\. stateless.* none of its pods has the change.* 2\. stateful.*db:crash → example.com/shop/db:v2.* -- helm rollback`,
+	require.Regexp(t, `1\. stateful.*db:crash → example.com/shop/db:v2.* would not undo: - stateless.* -- helm rollback`,
 		flat(r.followThrough("--dry-run").Output()))
 
 	require.Contains(t, r.followThrough("helm rollback").Output(), "RolledBack")
