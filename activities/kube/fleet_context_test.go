@@ -26,8 +26,8 @@ func TestAContextPicksTheDefaultClusterOrIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "us", name, "the context counts, not the cluster's name")
 
-	_, err = defaultOf("anohter")
-	require.ErrorContains(t, err, `no context "anohter"; it has another, current`)
+	_, err = defaultOf("anotter")
+	require.ErrorContains(t, err, `no context "anotter"; it has another, current`)
 	_, err = defaultOf("another", config.Cluster{Name: "only", Context: "current"})
 	require.ErrorContains(t, err, `no cluster in the settings has the context "another"; they have current`)
 }

@@ -6,6 +6,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"stagger.dev/stagger/config/plan"
+	"stagger.dev/stagger/rollout"
 )
 
 var web = Target{Group: "apps", Version: "v1", Resource: "deployments", Kind: "Deployment", Name: "web"}
