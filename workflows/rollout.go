@@ -104,8 +104,8 @@ func (r *root) rest(ctx workflow.Context) {
 // for, since the timeline has no other line for text. A rollout of release 4a7444d has no runner, and sets none.
 func (r *root) markHalt(ctx workflow.Context) {
 	if r.state.Halted && r.state.Owner.Runner.Known() {
-		title := "⛔ HALTED, see the tab User Metadata: " + r.state.Failures[0].Error()
-		workflow.NewTimerWithOptions(ctx, longest, workflow.TimerOptions{Summary: summary(title)})
+		// The timeline cuts a long title off.
+		workflow.NewTimerWithOptions(ctx, longest, workflow.TimerOptions{Summary: "⛔ HALTED: see User Metadata"})
 	}
 }
 
