@@ -38,6 +38,17 @@ type ChangeStatus struct {
 	TargetChange
 }
 
+// Equal reports whether two changes have the same targets, and do the same to them.
+func (c TargetChange) Equal(other TargetChange) bool {
+	return c.DoesTheSame(other) && slices.Equal(c.Targets, other.Targets) && c.MoreTargets == other.MoreTargets
+}
+
+// DoesTheSame reports whether two changes differ in nothing but their targets.
+func (c TargetChange) DoesTheSame(other TargetChange) bool {
+	sameFields := slices.Equal(c.Fields, other.Fields) && c.MoreFields == other.MoreFields
+	return c.Namespace == other.Namespace && c.Action == other.Action && sameFields
+}
+
 // Subject names the targets: "statefulset/db in namespace shop".
 func (c TargetChange) Subject() string {
 	const maxNamed = 5

@@ -3,7 +3,6 @@ package workflows
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"stagger.dev/stagger/config/plan"
@@ -233,8 +232,8 @@ func reversed(changes []rollout.TargetChange) (undone []rollout.TargetChange) {
 func addAlike(list []rollout.TierUndo, from int, entry rollout.TierUndo) ([]rollout.TierUndo, int) {
 	const maxDetailed = 50
 	at := slices.IndexFunc(list[from:], func(earlier rollout.TierUndo) bool {
-		earlier.Clusters = entry.Clusters
-		return earlier.Tier == entry.Tier && reflect.DeepEqual(earlier, entry)
+		sameChanges := slices.EqualFunc(earlier.Changes, entry.Changes, rollout.TargetChange.Equal)
+		return earlier.Tier == entry.Tier && sameChanges && slices.Equal(earlier.Remarks, entry.Remarks)
 	})
 	if at >= 0 {
 		list[from+at].Clusters = append(list[from+at].Clusters, entry.Clusters...)

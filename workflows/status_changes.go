@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 
 	"stagger.dev/stagger/rollout"
@@ -17,7 +16,7 @@ func changeStatuses(run *planRun, clusters []*clusterRun) []rollout.ChangeStatus
 			name := run.spec(tier).Name
 			for _, change := range tier.Changes {
 				at := slices.IndexFunc(changes, func(known rollout.ChangeStatus) bool {
-					return known.Tier == name && reflect.DeepEqual(known.TargetChange, change)
+					return known.Tier == name && known.Equal(change)
 				})
 				switch {
 				case at >= 0 && len(changes[at].Clusters) < maxNamed:

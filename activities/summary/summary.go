@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -104,11 +103,7 @@ func (d difference) shownAs(field string) rollout.FieldChange {
 
 // addTo adds a change to the group that has the same one, or as a new group.
 func addTo(groups []rollout.TargetChange, change rollout.TargetChange) []rollout.TargetChange {
-	alike := func(group rollout.TargetChange) bool {
-		group.Targets, group.MoreTargets = change.Targets, change.MoreTargets
-		return reflect.DeepEqual(group, change)
-	}
-	at := slices.IndexFunc(groups, alike)
+	at := slices.IndexFunc(groups, change.DoesTheSame)
 	if at < 0 {
 		return append(groups, change)
 	}
