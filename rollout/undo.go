@@ -1,5 +1,7 @@
 package rollout
 
+import "stagger.dev/stagger/config/plan"
+
 // UndoPreview is what a rollback would do if it began now. Its text may come from a plan or a cluster.
 type UndoPreview struct {
 	Name string `json:"name"`
@@ -39,9 +41,9 @@ type WayBack struct {
 
 // StoredPlan answers the plan query.
 type StoredPlan struct {
-	// Plan is JSON, with what the worker has filled in. Digest is that of the plan as it was given.
-	Plan   Opaque `json:"plan"`
-	Digest string `json:"digest"`
+	// Plan has what the worker has filled in. Digest is that of the plan as it was given.
+	Plan   plan.Plan `json:"plan"`
+	Digest string    `json:"digest"`
 	// Cluster is where a plan without steps has run.
 	Cluster string `json:"cluster,omitempty"`
 }

@@ -2,7 +2,6 @@ package starter
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -35,10 +34,7 @@ func (c *connection) printPlan(ctx context.Context, run remote.Run) error {
 
 // planYAML writes a stored plan as a file that `stagger run` takes for the same plan. Comments and layout are not stored.
 func planYAML(stored rollout.StoredPlan) (string, error) {
-	var given plan.Plan
-	if err := json.Unmarshal(stored.Plan, &given); err != nil {
-		return "", fmt.Errorf("read the stored plan: %w", err)
-	}
+	given := stored.Plan
 	dropFilledIn(given, stored.Digest)
 	var text strings.Builder
 	if stored.Cluster != "" {
@@ -71,16 +67,25 @@ func planYAML(stored rollout.StoredPlan) (string, error) {
 func dropFilledIn(stored plan.Plan, digest string) {
 	var dropped []*plan.Workloads
 	for _, tier := range stored.Tiers {
-		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "full" && stored.Digest() != digest {
+		if tier.Workloads != nil && tier.Workloads.RequiredRollout == "full" && digestOnceRead(stored) != digest {
 			tier.Workloads.RequiredRollout = ""
 			dropped = append(dropped, tier.Workloads)
 		}
 	}
-	if stored.Digest() != digest {
+	if digestOnceRead(stored) != digest {
 		for _, workloads := range dropped {
 			workloads.RequiredRollout = "full"
 		}
 	}
+}
+
+// digestOnceRead is the digest that a plan has after it has been written and read again. On its way through Temporal, the JSON of
+// its patches and manifests may have been escaped differently.
+func digestOnceRead(stored plan.Plan) string {
+	// A plan that fails here has no digest to match.
+	text, _ := stored.Encode()
+	read, _ := plan.Decode(text)
+	return read.Digest()
 }
 
 // unfold turns JSON's braces and quotes into YAML's usual style. A string that isn't safe to print keeps its double quotes, within

@@ -17,7 +17,7 @@ tiers:
     workloads:
       selector: app=db
       maxUnavailable: 25%
-      patch: {metadata: {annotations: {a: "true", b: "007", c: "two\nlines", d: "\u001b[2J", e: "no", f: "a\u202eb"}}}
+      patch: {metadata: {annotations: {a: "true", b: "007", c: "two\nlines", d: "\u001b[2J", e: "no", g: "<&>", f: "a\u202eb"}}}
     afterFirstWave: [{soak: 10m}]
   - name: web
     workloads: {names: [deployment/web], images: {app: "app:2"}}
@@ -25,10 +25,10 @@ tiers:
 	require.NoError(t, err)
 	digest := given.Digest()
 	given.Tiers[0].Workloads.RequiredRollout = "full"
-	filledIn, err := given.Encode()
+	answer, err := rollout.Unpack[rollout.StoredPlan](rollout.Pack(rollout.StoredPlan{Plan: given, Digest: digest}))
 	require.NoError(t, err)
 
-	text, err := planYAML(rollout.StoredPlan{Plan: filledIn, Digest: digest})
+	text, err := planYAML(answer)
 	require.NoError(t, err)
 	require.Contains(t, text, "apiVersion: stagger/v1\nname: shop\ntiers:\n  - name: db\n")
 	require.NotContains(t, text, "\x1b")

@@ -111,10 +111,9 @@ func storedPlan(state *rolloutState) (rollout.StoredPlan, error) {
 	if state.Plan.APIVersion == "" {
 		return rollout.StoredPlan{}, errors.New("this run has no plan: it has not read one, or goes by the clusters' records")
 	}
-	text, err := state.Plan.Encode()
-	stored := rollout.StoredPlan{Plan: text, Digest: state.Digest}
+	stored := rollout.StoredPlan{Plan: state.Plan, Digest: state.Digest}
 	if len(state.Plan.Steps) == 0 && len(state.Clusters) > 0 {
 		stored.Cluster = state.Clusters[0].name()
 	}
-	return stored, err
+	return stored, nil
 }
