@@ -29,6 +29,7 @@ func (a *Activities) lookBack(ctx context.Context, request rollout.LookBackReque
 	pulse := pulseOf(ctx)
 	tiers := make([]tierHealth, len(request.Tiers))
 	for i, tier := range request.Tiers {
+		tier.Confirming = request.Confirming
 		tiers[i] = tierHealth{request: tier, confirming: request.Confirming}
 	}
 	for {

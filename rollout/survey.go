@@ -54,6 +54,8 @@ type Request struct {
 	Monitoring bool `json:"guarding,omitempty"`
 	// Inherits tells a checkup that what superseded plans changed in this tier is now this plan's to answer for.
 	Inherits bool `json:"inherits,omitempty"`
+	// Confirming tells a checkup that the rollout goes on if all is well, so that no answer from before the checkup will do.
+	Confirming bool `json:"-"`
 	// Renewing tells a cleanup that the same tier goes on afterwards, for a newer change, and is cleaned up again at its end.
 	Renewing bool `json:"renewing,omitempty"`
 	// Autorolled says that an autoroll watches the tier, so that what it withholds stays withheld for the next change.

@@ -19,6 +19,9 @@ func (k *Kind) Checkup(ctx context.Context, request rollout.Request) (rollout.Ch
 	if err != nil {
 		return rollout.Checkup{}, err
 	}
+	if request.Confirming {
+		c.topology.beginDecision()
+	}
 	snap, err := c.source().read(ctx)
 	if err != nil {
 		return rollout.Checkup{}, err

@@ -39,7 +39,7 @@ const (
 // topology asks vtctld and the gates on behalf of one request. It reuses the session's answers while they are young enough.
 type topology struct {
 	session *session
-	// decidingSince is zero, or when a decision to disrupt began.
+	// decidingSince is zero, or when a decision to disrupt, or to go on, began.
 	decidingSince time.Time
 }
 
