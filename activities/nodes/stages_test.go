@@ -195,6 +195,35 @@ func TestAMoveWaitsForItsWorkloads(t *testing.T) {
 	})
 }
 
+func TestAPodWhoseMachineIsGoneCountsForNoRecovery(t *testing.T) {
+	other := current("new-1", "a")
+	lingering := old("a1", "a").Node
+	namesake := current("a1", "a", func(m *pool.Member) { m.Node.UID = "another" }).Node
+	for name, c := range map[string]struct {
+		scene scene
+		// strays are nodes of no member.
+		strays []*corev1.Node
+		podOn  string
+		went   bool
+	}{
+		"it is not scheduled yet":            {podOn: ""},
+		"it runs on another node":            {podOn: "new-1"},
+		"its node is deleted":                {podOn: "a1", went: true},
+		"its node outlasts the machine":      {strays: []*corev1.Node{lingering}, podOn: "a1", went: true},
+		"a new node has the old one's name":  {strays: []*corev1.Node{namesake}, podOn: "a1"},
+		"its node is retired and still runs": {scene: scene{members: members(old("a1", "a", retired))}, podOn: "a1"},
+		"its node is rebooted": {
+			scene: scene{members: members(current("a1", "a", rebooted)), group: pool.Group{Mode: pool.InPlace}}, podOn: "a1",
+		},
+	} {
+		f := replacing("a1")
+		c.scene.members, c.scene.flights = append(c.scene.members, other), flights(f)
+		v := c.scene.view()
+		v.nodes = pool.IndexNodes(append(c.strays, v.nodes.All...)...)
+		assert.Equal(t, c.went, v.wentWithNode(f, &corev1.Pod{Spec: corev1.PodSpec{NodeName: c.podOn}}), name)
+	}
+}
+
 func TestTheMovesThatReplaceNoNode(t *testing.T) {
 	move := func(own detail, edits ...func(*flight)) *flight {
 		return replacing("", append(edits, func(f *flight) { f.detail = own })...)

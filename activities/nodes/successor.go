@@ -155,6 +155,21 @@ func (v *view) awaitWorkloads(f *flight) finding {
 	return finding{needs: workloadRecovery}
 }
 
+// wentWithNode reports whether a pod's node is gone, or is the one whose machine the flight has removed. Such a pod can
+// read as Ready for another minute, since it has no kubelet to say otherwise.
+func (v *view) wentWithNode(f *flight, pod *corev1.Pod) bool {
+	if pod.Spec.NodeName == "" {
+		return false
+	}
+	node := v.nodes.ByName[pod.Spec.NodeName]
+	if node == nil {
+		return true
+	}
+	g, u := v.subjectOf(f)
+	machineRemoved := u == nil && !g.Mode.KeepsNode()
+	return machineRemoved && string(node.UID) == f.Object.UID
+}
+
 // followRecovery judges a move by its workloads. If it returns a culprit, the move fails with a report on that pod.
 func (v *view) followRecovery(f *flight, recovery drain.Recovery) (progress rollout.Progress, culprit *corev1.Pod) {
 	v.recheckIn(recovery.Recheck)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -118,7 +119,8 @@ func (s *session) readReservation(ctx context.Context, f *flight) (rollout.Progr
 }
 
 func (s *session) readRecovery(ctx context.Context, f *flight) (rollout.Progress, error) {
-	recovery, err := s.drain.Recovered(ctx, f.Workloads, f.Since)
+	wentWithNode := func(pod *corev1.Pod) bool { return s.wentWithNode(f, pod) }
+	recovery, err := s.drain.Recovered(ctx, f.Workloads, f.Since, wentWithNode)
 	if err != nil {
 		return rollout.Progress{}, err
 	}

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -115,11 +116,12 @@ func bulkOf(pods []*corev1.Pod) int {
 }
 
 // Recovered judges the workloads of a node whose drain ended at the given time. A workload has recovered once it has as
-// many available pods as before and, if it is a StatefulSet, the guards say that its new pods have rejoined.
-func (d *Drain) Recovered(ctx context.Context, workloads []Workload, since time.Time) (Recovery, error) {
+// many available pods as before and, if it is a StatefulSet, the guards say that its new pods have rejoined. A pod that
+// wentWithNode doesn't count, whatever its status says.
+func (d *Drain) Recovered(ctx context.Context, workloads []Workload, since time.Time, wentWithNode func(*corev1.Pod) bool) (Recovery, error) {
 	var all Recovery
 	for _, workload := range workloads {
-		one, err := d.recovered(ctx, workload, since)
+		one, err := d.recovered(ctx, workload, since, wentWithNode)
 		if err != nil || one.Hopeless != nil {
 			return one, err
 		}
@@ -128,7 +130,7 @@ func (d *Drain) Recovered(ctx context.Context, workloads []Workload, since time.
 	return all, nil
 }
 
-func (d *Drain) recovered(ctx context.Context, workload Workload, since time.Time) (Recovery, error) {
+func (d *Drain) recovered(ctx context.Context, workload Workload, since time.Time, wentWithNode func(*corev1.Pod) bool) (Recovery, error) {
 	controller, err := d.ownerNow(ctx, workload)
 	if err != nil || !controller.exists() {
 		return Recovery{}, err
@@ -137,6 +139,7 @@ func (d *Drain) recovered(ctx context.Context, workload Workload, since time.Tim
 	if err != nil {
 		return Recovery{}, err
 	}
+	pods = slices.DeleteFunc(pods, wentWithNode)
 	now := time.Now()
 	if recovery := workload.recovery(controller, pods, since, now); recovery.WaitsFor != "" {
 		return recovery, nil
