@@ -185,7 +185,7 @@ func (p *pools) rules(r *run, status rollout.Status) []referee.Rule {
 			return r.seen().Judge(referee.NoLitter(r.Name))[0].Broken
 		}))
 	}
-	rules := append(p.tenantRules(status), p.retiredOnce(status.State == rollout.Completed))
+	rules := append(p.tenantRules(r, status), p.retiredOnce(status.State == rollout.Completed))
 	if p.dud != nil {
 		rules = append(rules, sparesHealthyNodes(p.stake()))
 	}
@@ -204,8 +204,18 @@ func (p *pools) rules(r *run, status rollout.Status) []referee.Rule {
 	return append(rules, referee.NodesWithinBudget(clouds.PoolLabel, p.budget()))
 }
 
-func (p *pools) tenantRules(status rollout.Status) []referee.Rule {
-	rules := []referee.Rule{referee.DrainedFirst("app, app!=" + agent), putBack(status)}
+// drainedUnder returns the rule for drains, given the faults that struck. After a restart of the API server, the scheduler
+// can go on for a minute with the nodes as it last saw them, and so bind a pod to a cordoned node at any moment.
+func drainedUnder(applied []faultKind) referee.Rule {
+	const tenants = "app, app!=" + agent
+	if slices.Contains(applied, restartAPI) {
+		return referee.EmptiedFirst(tenants)
+	}
+	return referee.DrainedFirst(tenants)
+}
+
+func (p *pools) tenantRules(r *run, status rollout.Status) []referee.Rule {
+	rules := []referee.Rule{drainedUnder(r.applied), putBack(status)}
 	if p.members != nil {
 		rules = append(rules, p.members.unharmed())
 	}
@@ -227,7 +237,7 @@ func (p *pools) stake() stake {
 	}
 }
 
-// removeListedNodes does what a migration with no action leaves to its user. DrainedFirst then judges those nodes too.
+// removeListedNodes does what a migration with no action leaves to its user. The rule for drains then judges those nodes too.
 func (p *pools) removeListedNodes(r *run, status rollout.Status) {
 	left := strings.Join(status.Left, "\n")
 	for _, node := range r.seen().Last().Objects("nodes") {

@@ -149,6 +149,37 @@ func TestAWorkloadEndsAsItBeganUnlessItIsWithheldAndListed(t *testing.T) {
 	require.ErrorContains(t, newTale().add("statefulsets", sandbox.StatefulSet("t1", 2)).breaks(putBack(rollout.Status{})), "t1 had")
 }
 
+func TestOnlyARestartOfTheAPIServerExcusesAPodThatCameToAnEmptiedNode(t *testing.T) {
+	node := func(cordoned bool, boot string) func(*tale) {
+		return func(s *tale) {
+			s.add("nodes", &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: "n"}, Spec: corev1.NodeSpec{Unschedulable: cordoned},
+				Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{BootID: boot}},
+			})
+		}
+	}
+	serving, cordoned, rebooted := node(false, "1"), node(true, "1"), node(true, "2")
+	podComes := func(s *tale) {
+		pod := s.latest["t1-0"].(*corev1.Pod).DeepCopy()
+		pod.Spec.NodeName = "n"
+		s.add("pods", pod)
+	}
+	judge := func(struck faultKind, steps ...func(*tale)) error {
+		s := newTale()
+		for _, step := range steps {
+			step(s)
+		}
+		return s.breaks(drainedUnder([]faultKind{struck}))
+	}
+	const never = "had never been both cordoned and empty"
+	require.NoError(t, judge(killWorker, serving, cordoned, rebooted))
+	require.ErrorContains(t, judge(killWorker, serving, cordoned, podComes, rebooted), "n went with t1-0 on it")
+	require.NoError(t, judge(restartAPI, serving, cordoned, podComes, rebooted))
+	require.ErrorContains(t, judge(restartAPI, serving, podComes, cordoned, rebooted), never)
+	require.ErrorContains(t, judge(restartAPI, cordoned, serving, podComes, cordoned, rebooted), never)
+	require.ErrorContains(t, judge(restartAPI, serving, rebooted), never)
+}
+
 // threeMembers returns a system in sync, whose leader is db-0.
 func threeMembers() *members {
 	m := newMembers(0, 0)

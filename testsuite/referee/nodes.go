@@ -100,25 +100,65 @@ func DrainedFirst(selector string) Rule {
 	return podRule("nodes drained of "+selector+" before they went", func(t Timeline) (string, error) {
 		gone := 0
 		for event, state := range t.Replay() {
-			before, ok := event.Previous.(*corev1.Node)
-			if !ok {
+			node := event.nodeThatWent()
+			if node == nil {
 				continue
 			}
-			if !event.Deleted && before.Status.NodeInfo.BootID == event.Object.(*corev1.Node).Status.NodeInfo.BootID {
-				continue
+			if !node.Spec.Unschedulable {
+				return "", fmt.Errorf("%s went without a cordon", node.Name)
 			}
-			if !before.Spec.Unschedulable {
-				return "", fmt.Errorf("%s went without a cordon", before.Name)
-			}
-			for _, pod := range state.Pods(selector) {
-				if pod.Spec.NodeName == before.Name {
-					return "", fmt.Errorf("%s went with %s on it", before.Name, pod.Name)
-				}
+			if pod := state.podOn(node.Name, selector); pod != nil {
+				return "", fmt.Errorf("%s went with %s on it", node.Name, pod.Name)
 			}
 			gone++
 		}
 		return fmt.Sprintf("%d nodes", gone), nil
 	}, selector)
+}
+
+// EmptiedFirst is DrainedFirst under a scheduler that may ignore a cordon. It allows the pods that were bound to a cordoned
+// node after that had been empty.
+func EmptiedFirst(selector string) Rule {
+	return podRule("nodes emptied of "+selector+" before they went", func(t Timeline) (string, error) {
+		gone := 0
+		emptied := map[string]bool{}
+		for event, state := range t.Replay() {
+			if node := event.nodeThatWent(); node != nil {
+				if !emptied[node.Name] {
+					return "", fmt.Errorf("%s went, and had never been both cordoned and empty", node.Name)
+				}
+				gone++
+			}
+			for _, object := range state.Objects("nodes") {
+				node := object.(*corev1.Node)
+				isOrWasEmpty := emptied[node.Name] || state.podOn(node.Name, selector) == nil
+				emptied[node.Name] = node.Spec.Unschedulable && isOrWasEmpty
+			}
+		}
+		return fmt.Sprintf("%d nodes", gone), nil
+	}, selector)
+}
+
+// nodeThatWent returns the node that an event removes or reboots, as it was before. For any other event it returns nil.
+func (e Event) nodeThatWent() *corev1.Node {
+	before, ok := e.Previous.(*corev1.Node)
+	if !ok {
+		return nil
+	}
+	if e.Deleted || before.Status.NodeInfo.BootID != e.Object.(*corev1.Node).Status.NodeInfo.BootID {
+		return before
+	}
+	return nil
+}
+
+// podOn returns a pod of the selector that is bound to a node, or nil.
+func (s *State) podOn(node, selector string) *corev1.Pod {
+	for _, pod := range s.Pods(selector) {
+		if pod.Spec.NodeName == node {
+			return pod
+		}
+	}
+	return nil
 }
 
 // NodesAndPodsApart holds if no node was cordoned while a pod of the selector was down, and no such pod was disrupted
