@@ -25,7 +25,7 @@ type recorder struct {
 	resource string
 	source   cache.ListerWatcherWithContext
 	// position is where the watch resumes.
-	position string
+	position Moment
 
 	mu     sync.Mutex
 	events []Event
@@ -91,8 +91,8 @@ func dynamicSource(c *sandbox.Cluster, resource schema.GroupVersionResource, nam
 func (r *recorder) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := r.follow(ctx)
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-			err = r.relist(ctx, false)
+		if isTooOld(err) {
+			err = r.closeGap(ctx)
 		}
 		if err != nil {
 			time.Sleep(50 * time.Millisecond)
@@ -101,7 +101,7 @@ func (r *recorder) run(ctx context.Context) {
 }
 
 func (r *recorder) follow(ctx context.Context) error {
-	w, err := r.source.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: r.position})
+	w, err := r.source.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: r.position.resourceVersion()})
 	if err != nil {
 		return err
 	}
@@ -111,9 +111,9 @@ func (r *recorder) follow(ctx context.Context) error {
 		if !ok || change.Type == watch.Error {
 			return apierrors.FromObject(change.Object)
 		}
-		r.position = object.GetResourceVersion()
+		r.position = momentOf(object.GetResourceVersion())
 		r.mu.Lock()
-		r.add(Event{Moment: momentOf(r.position), Object: object, Deleted: change.Type == watch.Deleted})
+		r.add(Event{Moment: r.position, Object: object, Deleted: change.Type == watch.Deleted})
 		r.mu.Unlock()
 	}
 	return fmt.Errorf("the watch of %s ended", r.resource)
@@ -130,62 +130,9 @@ func (r *recorder) add(event Event) {
 	}
 }
 
-// A listing is the objects of a resource at a moment.
-type listing struct {
-	version string
-	objects []metav1.Object
-	has     map[types.UID]bool
-}
-
-func (r *recorder) list(ctx context.Context) (listing, error) {
-	list, err := r.source.ListWithContext(ctx, metav1.ListOptions{})
-	if err != nil {
-		return listing{}, fmt.Errorf("list %s: %w", r.resource, err)
-	}
-	l := listing{version: list.(metav1.ListInterface).GetResourceVersion(), has: map[types.UID]bool{}}
-	return l, meta.EachListItem(list, func(item runtime.Object) error {
-		object := item.(metav1.Object)
-		l.objects, l.has[object.GetUID()] = append(l.objects, object), true
-		return nil
-	})
-}
-
-// relist records the difference between what was last seen and what is there now.
-func (r *recorder) relist(ctx context.Context, initial bool) error {
-	l, err := r.list(ctx)
-	if err != nil {
-		return err
-	}
-	r.position = l.version
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for uid, object := range r.live {
-		if !l.has[uid] {
-			gone := object.(runtime.Object).DeepCopyObject().(metav1.Object)
-			r.add(Event{Moment: l.goneBy(object), Object: gone, Deleted: true})
-		}
-	}
-	for _, object := range l.objects {
-		if moment := momentOf(object.GetResourceVersion()); moment > r.latest[object.GetUID()] {
-			r.add(Event{Moment: moment, Object: object, Initial: initial})
-		}
-	}
-	return nil
-}
-
-// goneBy dates a deletion that was not seen: before the successor of the same name, if there is one.
-func (l listing) goneBy(object metav1.Object) Moment {
-	for _, other := range l.objects {
-		if keyOf(other) == keyOf(object) {
-			return momentOf(other.GetResourceVersion())
-		}
-	}
-	return momentOf(l.version)
-}
-
 // catchUp returns the events, once they account for a fresh listing.
 func (r *recorder) catchUp(ctx context.Context) ([]Event, error) {
-	l, err := r.list(ctx)
+	l, err := r.list(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +146,7 @@ func (r *recorder) catchUp(ctx context.Context) ([]Event, error) {
 			}
 		}
 		for uid, object := range r.live {
-			if !l.has[uid] && r.latest[uid] <= momentOf(l.version) {
+			if !l.has[uid] && r.latest[uid] <= l.moment {
 				return fmt.Errorf("the referee has not seen %s %s go", r.resource, keyOf(object))
 			}
 		}

@@ -32,7 +32,7 @@ type Referee struct {
 func Start(ctx context.Context, cluster *sandbox.Cluster, namespace string, further ...schema.GroupVersionResource) (*Referee, error) {
 	r := &Referee{cluster: cluster, recorders: recorders(cluster, namespace, further)}
 	for _, recorder := range r.recorders {
-		if err := recorder.relist(ctx, true); err != nil {
+		if err := recorder.begin(ctx); err != nil {
 			return nil, fmt.Errorf("start the referee: %w", err)
 		}
 	}

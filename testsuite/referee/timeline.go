@@ -23,6 +23,8 @@ func momentOf(resourceVersion string) Moment {
 	return Moment(n)
 }
 
+func (m Moment) resourceVersion() string { return strconv.FormatInt(int64(m), 10) }
+
 // An Event is one change to one object.
 type Event struct {
 	Moment Moment
