@@ -1,6 +1,7 @@
 package apps
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -105,17 +106,17 @@ func toleratedIfReady(runsOn nodeRule, node *corev1.Node) bool {
 	return tolerated
 }
 
-// daemonRevision returns the hash of the present template, or "" while the cache has no revision with it.
+// daemonRevision returns the hash of the newest revision with the present template, or "" while the cache has none.
+// That need not be the newest of all: a controller whose own cache lags misnumbers a revision, and doesn't come back to it.
 func daemonRevision(set *appsv1.DaemonSet, revisions []*appsv1.ControllerRevision) string {
-	if len(revisions) == 0 {
-		return ""
+	newestFirst := func(a, b *appsv1.ControllerRevision) int { return cmp.Compare(b.Revision, a.Revision) }
+	for _, revision := range slices.SortedFunc(slices.Values(revisions), newestFirst) {
+		var stored appsv1.DaemonSet
+		if json.Unmarshal(revision.Data.Raw, &stored) == nil && equality.Semantic.DeepEqual(&stored.Spec.Template, &set.Spec.Template) {
+			return revision.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
+		}
 	}
-	newest := slices.MaxFunc(revisions, func(a, b *appsv1.ControllerRevision) int { return int(a.Revision - b.Revision) })
-	var stored appsv1.DaemonSet
-	if json.Unmarshal(newest.Data.Raw, &stored) != nil || !equality.Semantic.DeepEqual(&stored.Spec.Template, &set.Spec.Template) {
-		return ""
-	}
-	return newest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
+	return ""
 }
 
 // daemonNode names the node of a DaemonSet's pod. Until the pod is scheduled, only its affinity does.

@@ -104,6 +104,20 @@ func TestADaemonSetIsNotObservedUntilItsTemplateHasARevision(t *testing.T) {
 	require.False(t, apps.Judge(apps.Of(set), objects, now).Observed)
 }
 
+func TestADaemonSetsRevisionIsFoundByItsTemplateWhateverItsNumber(t *testing.T) {
+	for name, number := range map[string]int64{"the other is older": 1, "the two have one number": 2, "the other is newer": 3} {
+		set, objects := daemons(node("n"), pod("new", "new", on("n")))
+		other := &appsv1.ControllerRevision{Revision: number}
+		other.Labels = map[string]string{appsv1.DefaultDaemonSetUniqueLabelKey: "old"}
+		other.Data.Raw = rollout.Pack(appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{Template: template("old")}})
+		objects.Revisions = append([]*appsv1.ControllerRevision{other}, objects.Revisions...)
+
+		state := apps.Judge(apps.Of(set), objects, now)
+		require.True(t, state.Observed, name)
+		require.Equal(t, "n:new", places(state.Places), name)
+	}
+}
+
 func TestANodeThatJoinedAfterTheChangeIsNotWaitedFor(t *testing.T) {
 	const missing = "the pod of daemonset/agent on node n to be available; it is missing"
 	state := judgeDaemons(node("n"))
