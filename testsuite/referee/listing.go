@@ -68,7 +68,7 @@ func (r *recorder) retrace(ctx context.Context, to listing) error {
 			ResourceVersion: middle.resourceVersion(), ResourceVersionMatch: metav1.ResourceVersionMatchExact,
 		})
 		if isTooOld(err) {
-			// etcd keeps five minutes of revisions, so the watch was still running at this one.
+			// etcd keeps at least five minutes of revisions. Assume that the watch saw anything older.
 			r.position = middle
 			continue
 		}

@@ -25,7 +25,8 @@ func TestAGapIsClosedWithTheEventsThatAWatchSaw(t *testing.T) {
 
 	require.NoError(t, cluster.SetImage(ctx, namespace, "statefulset/db", "app:2"))
 	require.NoError(t, cluster.Client.AppsV1().Deployments(namespace).Delete(ctx, "api", metav1.DeleteOptions{}))
-	require.NoError(t, cluster.WaitReady(ctx, namespace))
+	_, err := cluster.WaitPods(ctx, namespace, "app=db", 2, sandbox.IsReady, sandbox.Runs("app:2"))
+	require.NoError(t, err)
 	ended := watching.Mark(t)
 	for _, recorder := range absent.recorders {
 		require.NoError(t, recorder.closeGap(ctx))

@@ -107,7 +107,7 @@ func toleratedIfReady(runsOn nodeRule, node *corev1.Node) bool {
 }
 
 // daemonRevision returns the hash of the newest revision with the present template, or "" while the cache has none.
-// That need not be the newest of all: a controller whose own cache lags misnumbers a revision, and doesn't come back to it.
+// That need not be the newest of all: a controller whose own cache lags misnumbers a revision, until something else wakes it.
 func daemonRevision(set *appsv1.DaemonSet, revisions []*appsv1.ControllerRevision) string {
 	newestFirst := func(a, b *appsv1.ControllerRevision) int { return cmp.Compare(b.Revision, a.Revision) }
 	for _, revision := range slices.SortedFunc(slices.Values(revisions), newestFirst) {
