@@ -31,6 +31,19 @@ type Recalled struct {
 	Entries int      `json:"entries,omitempty"`
 	// Rivals are to be taken over.
 	Rivals []Rival `json:"rivals,omitempty"`
+	// Barred are those that the asking installation has taken over, as far as the record remembers.
+	Barred []Barred `json:"barred,omitempty"`
+}
+
+// Barred is a rollout with which an installation may not go on.
+type Barred struct {
+	Installation string `json:"installation"`
+	ID           string `json:"id"`
+}
+
+// Is reports whether it is this owner that is barred.
+func (b Barred) Is(owner Owner) bool {
+	return b.Installation == owner.Installation && b.ID == owner.ID
 }
 
 // Rival is an open rollout of the same name in another installation.

@@ -12,11 +12,11 @@ import (
 
 // This file turns the accounts in the clusters' records into the state of a rollout.
 
-// unfinishedAccount returns the newest account of a rollout that another installation has left open, or nil. One that has our own
-// ID was ours already in an earlier try.
-func unfinishedAccount(found []recollection, me rollout.Owner) *rollout.Account {
+// unfinishedAccount returns the newest account of a rollout that another installation has left open, or nil. One that has the
+// given ID was ours already in an earlier try.
+func unfinishedAccount(found []recollection, installation, id string) *rollout.Account {
 	return newestAccount(found, func(account *rollout.Account) bool {
-		toBeContinued := account.Owner.Installation != me.Installation || account.Owner.ID == me.ID
+		toBeContinued := account.Owner.Installation != installation || account.Owner.ID == id
 		return account.Ended == "" && toBeContinued
 	})
 }

@@ -41,7 +41,8 @@ func (t *takeover) undoFromRecords(ctx workflow.Context) {
 	account := newestAccount(found, anyAccount)
 	state.Owner.ID = account.Owner.ID
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if !t.take(ctx, where(found, func(r recollection) bool { return r.needsUndo(account) || len(r.Rivals) > 0 })) {
+	isToBeTaken := func(r recollection) bool { return r.needsUndo(account) || len(r.Rivals) > 0 || r.cluster.Locked }
+	if !t.take(ctx, where(found, isToBeTaken)) {
 		return
 	}
 	state.planRun = planToUndo(state.Owner.Name, account, found)

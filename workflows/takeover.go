@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -33,6 +34,8 @@ type arrival struct {
 	FailedTries map[string]int `json:"failedTries,omitempty"`
 	// Ousting are the rivals that the last try set out to oust.
 	Ousting []rollout.Owner `json:"ousting,omitempty"`
+	// TakingAs is the ID under which it did so. A record of that ID is to be continued, though it may name our installation by now.
+	TakingAs string `json:"takingAs,omitempty"`
 }
 
 // preflightRound is what the clusters are being checked as.
@@ -60,7 +63,7 @@ func (t *takeover) run(ctx workflow.Context) {
 	if ctx.Err() != nil || t.reportKey(ctx, found) {
 		return
 	}
-	earlier := unfinishedAccount(found, state.Owner)
+	earlier := unfinishedAccount(found, state.Owner.Installation, cmp.Or(state.Arrival.TakingAs, state.Owner.ID))
 	if !t.check(ctx, earlier) {
 		return
 	}
@@ -206,12 +209,11 @@ func (t *takeover) beginRound(round preflightRound) {
 // take bars the rivals from every cluster, and takes their locks and records. It reports false if that must be tried again.
 func (t *takeover) take(ctx workflow.Context, found []recollection) bool {
 	state := t.state
-	ousted := rivalsOf(found)
-	if len(ousted) == 0 {
-		// A try that was cut off may have taken a rival's locks, and so hidden it, before the other clusters had barred it.
-		ousted = where(state.Arrival.Ousting, func(rival rollout.Owner) bool { return rival.ID == state.Owner.ID })
-	}
-	state.Arrival.Ousting = ousted
+	// A try that was cut off may have taken a rival's locks, and so hidden it, before the other clusters had barred it.
+	visible := rivalsOf(found)
+	hidden := where(state.Arrival.Ousting, func(rival rollout.Owner) bool { return isBarred(rival, found) && !slices.Contains(visible, rival) })
+	ousted := slices.Concat(visible, hidden)
+	state.Arrival.Ousting, state.Arrival.TakingAs = ousted, state.Owner.ID
 	if len(ousted) == 0 && state.Arrival.Undo == nil {
 		return true
 	}
@@ -292,6 +294,13 @@ func (t *takeover) cleanUpSuperseded(ctx workflow.Context, began time.Time) {
 		return true
 	})
 	state.Began = began
+}
+
+// isBarred reports whether we have barred a rival in any cluster. A takeover does that before it takes any lock.
+func isBarred(rival rollout.Owner, found []recollection) bool {
+	return slices.ContainsFunc(found, func(r recollection) bool {
+		return slices.ContainsFunc(r.Barred, func(barred rollout.Barred) bool { return barred.Is(rival) })
+	})
 }
 
 // rivalsOf lists the rivals of all clusters, each once.

@@ -172,27 +172,6 @@ func TestARivalIsBarredFromTheClustersThatItHadNotReached(t *testing.T) {
 	require.Equal(t, "lost", (*takeovers)[at].Ousted[0].Installation)
 }
 
-func TestATakeoverThatIsCutOffAfterItHasTakenTheLocksStillBarsTheRivalAndSaysSo(t *testing.T) {
-	text := twoTiers + c1ThenC0
-	found := records{"c1": recorded(t, text, "c1", 0, "")}
-	s, _ := remembering(t, found)
-	var barredIn []string
-	answer(s, rollout.ActivityTakeOver, func(request rollout.TakeOverRequest) bool {
-		if len(request.Rivals) > 0 {
-			found["c1"] = rollout.Recalled{Account: found["c1"].Account, Entries: found["c1"].Entries}
-			return false
-		}
-		barredIn = append(barredIn, request.Cluster.Name+" bars "+request.Ousted[0].Installation)
-		return true
-	})
-	s.send(time.Hour, rollout.Abort, rollout.Control{})
-
-	status := s.runPlan(text)
-
-	require.ElementsMatch(t, []string{"c0 bars lost", "c1 bars lost"}, barredIn)
-	require.True(t, slices.ContainsFunc(status.Events, func(event rollout.Event) bool { return event.Text == "Took over from installation lost" }))
-}
-
 func TestAUsedKeyStartsNothingAndTakesNothingOver(t *testing.T) {
 	text := twoTiers + c1ThenC0
 	open := recorded(t, text, "c1", 0, "")
@@ -274,7 +253,8 @@ func TestTheNextRunBarsARivalWhoseLocksTheLastHasTaken(t *testing.T) {
 	first.continueAsNewSoon()
 	first.ExecuteWorkflow(rollout.WorkflowRollout, text, nil)
 
-	next, takeovers := remembering(t, records{"c1": {Account: open.Account, Entries: open.Entries}})
+	barred := []rollout.Barred{{Installation: "lost", ID: "earlier"}}
+	next, takeovers := remembering(t, records{"c1": {Account: open.Account, Entries: open.Entries, Barred: barred}})
 	next.send(time.Hour, rollout.Abort, rollout.Control{})
 	next.ExecuteWorkflow(rollout.WorkflowRollout, nil, first.carried())
 

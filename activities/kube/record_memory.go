@@ -32,13 +32,9 @@ type usedKey struct {
 
 // takeover bars an installation from going on with a rollout.
 type takeover struct {
-	Installation string         `json:"installation"`
-	ID           string         `json:"id"`
-	By           rollout.Runner `json:"by"`
-}
-
-func (t takeover) bars(owner rollout.Owner) bool {
-	return t.Installation == owner.Installation && t.ID == owner.ID
+	rollout.Barred
+	By             rollout.Runner `json:"by"`
+	ByInstallation string         `json:"byInstallation"`
 }
 
 // Recall reads, live, what the record of the name says, whichever rollout it belongs to. The key may be empty.
@@ -48,6 +44,11 @@ func (r Record) Recall(ctx context.Context, idempotencyKey string) (rollout.Reca
 		return rollout.Recalled{}, err
 	}
 	recalled := rollout.Recalled{Account: accountIn(stored), Entries: len(stored.BinaryData)}
+	for _, t := range listIn[takeover](stored, takeoversAnnotation) {
+		if t.ByInstallation == r.owner.Installation {
+			recalled.Barred = append(recalled.Barred, t.Barred)
+		}
+	}
 	wanted := keyDigest(idempotencyKey)
 	for _, used := range listIn[usedKey](stored, keysAnnotation) {
 		if used.Key == wanted {
@@ -102,10 +103,11 @@ func withEnding(keys []usedKey, id string, ending rollout.Ending) []usedKey {
 func (r Record) Oust(ctx context.Context, rivals []rollout.Owner) error {
 	return r.annotate(ctx, func(next *corev1.ConfigMap) error {
 		takeovers := slices.DeleteFunc(listIn[takeover](next, takeoversAnnotation), func(t takeover) bool {
-			return t.bars(r.owner) || slices.ContainsFunc(rivals, t.bars)
+			return t.Is(r.owner) || slices.ContainsFunc(rivals, t.Is)
 		})
 		for _, rival := range rivals {
-			takeovers = append(takeovers, takeover{rival.Installation, rival.ID, r.owner.Runner})
+			barred := rollout.Barred{Installation: rival.Installation, ID: rival.ID}
+			takeovers = append(takeovers, takeover{barred, r.owner.Runner, r.owner.Installation})
 		}
 		storeList(next, takeoversAnnotation, takeovers, maxTakeovers)
 		account := accountIn(next)
@@ -128,7 +130,7 @@ func (r Record) RequireNotOusted(ctx context.Context) error {
 
 func (r Record) oustedIn(stored *corev1.ConfigMap) error {
 	for _, t := range listIn[takeover](stored, takeoversAnnotation) {
-		if t.bars(r.owner) {
+		if t.Is(r.owner) {
 			return rollout.TakenOver(t.By)
 		}
 	}

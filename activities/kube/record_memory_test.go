@@ -81,10 +81,12 @@ func TestAnOustedInstallationCanNeitherAddToTheRecordNorCloseIt(t *testing.T) {
 	require.ErrorContains(t, cluster.Record(firstRun).Conclude(t.Context(), rollout.Ending{State: rollout.Aborted}), "has taken the rollout over")
 	require.NoError(t, change(t, cluster, heir, "web"))
 	assert.Equal(t, 2, recall(t, cluster, "").Entries)
+	assert.Empty(t, recall(t, cluster, "").Barred, "an installation recalls only whom it has barred itself")
 
 	// It may take the rollout back.
 	require.NoError(t, cluster.Record(firstRun).Oust(t.Context(), []rollout.Owner{heir}))
 	require.NoError(t, change(t, cluster, firstRun, "cache"))
+	assert.Equal(t, []rollout.Barred{{Installation: "other", ID: heir.ID}}, recall(t, cluster, "").Barred)
 }
 
 func TestARecordThatBeganWithoutAnAccountNeverGetsAPartialOne(t *testing.T) {
