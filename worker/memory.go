@@ -36,12 +36,14 @@ const usualGrowth = 100
 
 // growthOf returns the percentage by which a heap with so many bytes in use may grow before the next collection.
 func growthOf(live uint64) int {
-	const small, large = 32 << 20, 48 << 20
+	const small, medium, large = 32 << 20, 48 << 20, 56 << 20
 	switch {
 	case live < small:
 		return usualGrowth
-	case live < large:
+	case live < medium:
 		return 70
+	case live < large:
+		return 50
 	}
-	return 50
+	return 30
 }
