@@ -41,8 +41,7 @@ func (t *takeover) undoFromRecords(ctx workflow.Context) {
 	account := newestAccount(found, anyAccount)
 	state.Owner.ID = account.Owner.ID
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	isToBeTaken := func(r recollection) bool { return r.needsUndo(account) || len(r.Rivals) > 0 || r.cluster.Locked }
-	if !t.take(ctx, where(found, isToBeTaken)) {
+	if !t.take(ctx, t.toTakeForUndo(account, found)) {
 		return
 	}
 	state.planRun = planToUndo(state.Owner.Name, account, found)
@@ -53,6 +52,18 @@ func (t *takeover) undoFromRecords(ctx workflow.Context) {
 	state.turnBack(rollbackGoal{ToStep: beforeAll, Command: request.Control.Command}, attribution(request.Control))
 	state.Paused, state.Changed, state.Arrival = paused, true, nil
 	t.journal.audit(ctx, rollout.ControlRecord{Verb: rollout.Rollback, Control: request.Control, Verdict: "rolling back from the records"})
+}
+
+// toTakeForUndo picks the clusters that a rollback takes over: those that have something to undo or locks to get, and those to which a
+// rival would go on if it woke.
+func (t *takeover) toTakeForUndo(account *rollout.Account, found []recollection) []recollection {
+	hasRival := len(rivalsOf(found)) > 0 || len(t.state.Arrival.Ousting) > 0
+	return where(found, func(r recollection) bool {
+		hasLocks := len(r.Rivals) > 0 || r.cluster.Locked
+		stillToCome := !r.isOf(account.Owner.ID) && slices.Contains(account.Outline.Clusters, r.cluster.name())
+		rivalMayCome := hasRival && stillToCome
+		return r.needsUndo(account) || hasLocks || rivalMayCome
+	})
 }
 
 // followRecords recalls the first clusters, and then those that the newest account names, until it names no more.

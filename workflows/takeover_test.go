@@ -172,6 +172,39 @@ func TestARivalIsBarredFromTheClustersThatItHadNotReached(t *testing.T) {
 	require.Equal(t, "lost", (*takeovers)[at].Ousted[0].Installation)
 }
 
+func TestARollbackFromRecordsBarsARivalFromTheClustersThatItHadNotReached(t *testing.T) {
+	text := twoTiers + c1ThenC0
+	open := recorded(t, text, "c0", 0, "")
+	narrow := recorded(t, text, "c0", 0, "")
+	narrow.Account.Outline.Clusters = []string{"c0"}
+	for name, c := range map[string]struct {
+		found   records
+		takenIn []string
+	}{
+		"c1 is still to come":     {records{"c0": open}, []string{"c0", "c1"}},
+		"c1 is not in the plan":   {records{"c0": narrow}, []string{"c0"}},
+		"c1 has been rolled back": {records{"c0": open, "c1": recorded(t, text, "c1", 1, rollout.RolledBack)}, []string{"c0"}},
+		"there is no rival":       {records{"c0": recorded(t, text, "c0", 0, rollout.Aborted)}, []string{"c0"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, takeovers := remembering(t, c.found)
+			answer(s, rollout.ActivityLocate, func(rollout.UndoRequest) rollout.Located {
+				return rollout.Located{Loaded: rollout.Loaded{Installation: "ours"}, First: []rollout.Cluster{{Name: "c0"}, {Name: "c1"}}}
+			})
+
+			undoFromRecords(s)
+
+			require.Equal(t, []string{"c0/web", "c0/db"}, undone(s.result()))
+			var takenIn []string
+			for _, request := range *takeovers {
+				takenIn = append(takenIn, request.Cluster.Name)
+				require.Len(t, request.Ousted, len(c.found["c0"].Rivals))
+			}
+			require.Equal(t, c.takenIn, takenIn)
+		})
+	}
+}
+
 func TestAUsedKeyStartsNothingAndTakesNothingOver(t *testing.T) {
 	text := twoTiers + c1ThenC0
 	open := recorded(t, text, "c1", 0, "")
