@@ -92,6 +92,7 @@ func TestOnlyStatesThatWaitingCannotMendAreHopeless(t *testing.T) {
 		"a missing repository":            {waiting("ErrImagePull", "repository does not exist"), "can't pull its image: container app: ErrImagePull: repository does not exist"},
 		"a gap in the node's own store":   {waiting("ErrImagePull", "content digest sha256:1: not found"), ""},
 		"a slow registry":                 {waiting("ErrImagePull", "i/o timeout"), ""},
+		"a kubelet that limits its pulls": {waiting("ErrImagePull", "pull QPS exceeded"), ""},
 		"a back-off that gives no reason": {waiting("ImagePullBackOff", "Back-off pulling image"), ""},
 		"a missing Secret":                {waiting("CreateContainerConfigError", "no secret"), "can't be started: container app: CreateContainerConfigError: no secret"},
 		"a slow cache of Secrets":         {waiting("CreateContainerConfigError", "failed to sync secret cache"), ""},

@@ -121,6 +121,7 @@ func TestTheSimulatedKubeletGoesThroughTheStatesOfTheRealOne(t *testing.T) {
 	all := scenarios()
 	for _, s := range all {
 		c.create(s)
+		c.awaitPull(s)
 	}
 	for _, s := range all {
 		c.compare(s, 0)
@@ -167,6 +168,22 @@ func (c *comparison) create(s scenario) {
 		pod.Spec.NodeName = node
 		require.NoError(c.t, c.cluster.Create(c.t.Context(), c.namespace, pod))
 	}
+}
+
+// awaitPull waits until the real kubelet has tried to pull a scenario's image. A kubelet refuses pulls that come in a burst of more
+// than ten, and the stand-in has no such limit.
+func (c *comparison) awaitPull(s scenario) {
+	isPastPull := func(status corev1.ContainerStatus) bool {
+		waiting := status.State.Waiting
+		return waiting == nil || !slices.Contains([]string{"ContainerCreating", "PodInitializing"}, waiting.Reason)
+	}
+	require.NoError(c.t, sandbox.Until(c.t.Context(), func(ctx context.Context) error {
+		pod, err := c.cluster.Client.CoreV1().Pods(c.namespace).Get(ctx, s.name+"-"+realNode, metav1.GetOptions{})
+		if err == nil && !slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), isPastPull) {
+			return fmt.Errorf("the image of %s has not been pulled", s.name)
+		}
+		return err
+	}))
 }
 
 func (c *comparison) delete(s scenario) {
