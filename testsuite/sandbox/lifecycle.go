@@ -72,7 +72,7 @@ func (a *agent) sync(ctx context.Context, key string) error {
 		return a.report(ctx, pod, l, lost)
 	case pod.DeletionTimestamp != nil:
 		return a.terminate(ctx, key, pod, l, o)
-	case finished(pod):
+	case HasEnded(pod):
 		l.container.stop()
 		return nil
 	default:
@@ -97,10 +97,6 @@ func (l *life) follow(pod *corev1.Pod, o orders) {
 }
 
 func (s podState) isStarting() bool { return s.stage <= initialized || s.stage == rebooted }
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
 
 func hasProbe(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
@@ -172,7 +168,7 @@ func (a *agent) terminate(ctx context.Context, key string, pod *corev1.Pod, l *l
 		l.stopping = time.Now()
 	}
 	held := o.script.HoldStop && !o.mayStop
-	mayEnd := finished(pod)
+	mayEnd := HasEnded(pod)
 	if !mayEnd && !held {
 		mayEnd = a.due(key, l.stopping.Add(o.script.Stop.draw(a.seed, "stop "+pod.Name)))
 	}
@@ -180,7 +176,7 @@ func (a *agent) terminate(ctx context.Context, key string, pod *corev1.Pod, l *l
 		l.container.stop()
 	}
 	hasStopped := mayEnd && !l.container.state().alive
-	if !finished(pod) && l.state.stage != unseen {
+	if !HasEnded(pod) && l.state.stage != unseen {
 		// A probe may also fail in the instant between a container's exit and the kubelet's next look.
 		probedAfterExit := hasStopped && hasProbe(pod)
 		l.state = l.state.stopping(o.script.UnreadyWhileTerminating || probedAfterExit)
@@ -192,7 +188,7 @@ func (a *agent) terminate(ctx context.Context, key string, pod *corev1.Pod, l *l
 		return nil
 	}
 	// A kubelet gives every pod a final phase before it lets the pod go.
-	if !finished(pod) {
+	if !HasEnded(pod) {
 		l.state = l.state.stopped(time.Now())
 		if err := a.report(ctx, pod, l, l.state); err != nil {
 			return err

@@ -49,6 +49,14 @@ func IsReady(pod *corev1.Pod) bool {
 // IsTerminating reports whether a pod has been deleted or evicted.
 func IsTerminating(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
 
+// HasEnded reports whether all of a pod's containers have stopped for good.
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// HasNotEnded picks the pods that a finished roll answers for. A real kubelet removes an old pod only some time after its end.
+func HasNotEnded(pod *corev1.Pod) bool { return !HasEnded(pod) }
+
 // Runs returns a condition that holds for pods with a container of the image.
 func Runs(image string) func(*corev1.Pod) bool {
 	return func(pod *corev1.Pod) bool {
@@ -88,7 +96,7 @@ func (c *Cluster) WaitReady(ctx context.Context, namespace string) error {
 		if err := c.workloadsAvailable(ctx, namespace); err != nil {
 			return err
 		}
-		waiting, err := c.Pods(ctx, namespace, "", func(pod *corev1.Pod) bool { return !IsReady(pod) && !finished(pod) })
+		waiting, err := c.Pods(ctx, namespace, "", func(pod *corev1.Pod) bool { return !IsReady(pod) && !HasEnded(pod) })
 		if err != nil {
 			return err
 		}

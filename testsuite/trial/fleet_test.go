@@ -125,13 +125,10 @@ func (f *fleet) bootIDs(ref *referee.Referee) map[string]string {
 	return ids
 }
 
-// requireUpgraded checks the image of each pod that has not ended. An old pod stays listed for a moment after its end.
+// requireUpgraded checks the image of each pod that has not ended.
 func (f *fleet) requireUpgraded() {
-	hasNotEnded := func(pod *corev1.Pod) bool {
-		return pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded
-	}
 	for _, u := range upgrades {
-		pods, err := f.Cluster.Pods(f.t.Context(), f.Namespace, u.selector, hasNotEnded)
+		pods, err := f.Cluster.Pods(f.t.Context(), f.Namespace, u.selector, sandbox.HasNotEnded)
 		require.NoError(f.t, err)
 		require.NotEmpty(f.t, pods, u.workload)
 		for _, pod := range pods {

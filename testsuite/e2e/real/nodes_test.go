@@ -26,9 +26,7 @@ func runOnce(t *testing.T, name string, image realnodes.Image, options ...sandbo
 	pod := sandbox.Pod("once", append(options, sandbox.Image(name))...)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	require.NoError(t, nodes.Create(t.Context(), namespace, pod))
-	_, err := nodes.WaitPods(t.Context(), namespace, "", 1, func(pod *corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
+	_, err := nodes.WaitPods(t.Context(), namespace, "", 1, sandbox.HasEnded)
 	require.NoError(t, err)
 	log, err := nodes.Client.CoreV1().Pods(namespace).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context())
 	require.NoError(t, err)

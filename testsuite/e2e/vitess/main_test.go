@@ -109,11 +109,11 @@ func (s *site) inShard(name string) string {
 	return fmt.Sprintf("%s,%s=%s", s.tablets, s.layout.Label("shard"), vitess.SafeName(name))
 }
 
-// requireRuns fails unless every tablet and gate is Ready with an image.
+// requireRuns fails unless every tablet and gate that has not ended is Ready with an image.
 func (s *site) requireRuns(image string) {
 	s.t.Helper()
 	for _, selector := range []string{s.tablets, s.gates} {
-		pods, err := s.Cluster.Pods(s.t.Context(), s.Namespace, selector)
+		pods, err := s.Cluster.Pods(s.t.Context(), s.Namespace, selector, sandbox.HasNotEnded)
 		require.NoError(s.t, err)
 		require.NotEmpty(s.t, pods)
 		for _, pod := range pods {
