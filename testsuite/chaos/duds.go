@@ -1,14 +1,18 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/clouds"
 	"stagger.dev/stagger/testsuite/referee"
+	"stagger.dev/stagger/testsuite/sandbox"
 )
 
 const (
@@ -69,11 +73,27 @@ func (d *dud) answerHalt(r *run, status rollout.Status) bool {
 		r.resumeAfter(status)
 	case timedOut && d.timeouts < maxTimeouts:
 		d.timeouts++
+		r.awaitScheduler()
 		r.resumeAfter(status)
 	default:
 		return false
 	}
 	return true
+}
+
+// awaitScheduler waits until the scheduler has placed or refused every pod of the run. Its watch backs off further with each restart
+// of the API server, so it can miss new pods for longer than all of a dud's timeouts together.
+func (r *run) awaitScheduler() {
+	isUnseen := func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName == "" && len(pod.Status.Conditions) == 0 && !sandbox.IsTerminating(pod)
+	}
+	r.persist(func(ctx context.Context) error {
+		unseen, err := r.Cluster.Pods(ctx, r.Namespace, "", isUnseen)
+		if len(unseen) > 0 {
+			return fmt.Errorf("the scheduler has not looked at pod %s", unseen[0].Name)
+		}
+		return err
+	})
 }
 
 // A stake is what a rollout may give up to find out whether new machines work: so many nodes in each of so many pools.
