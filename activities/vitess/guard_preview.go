@@ -49,8 +49,7 @@ func (g Guard) previewGate(ctx context.Context, stop guard.Stop, preview *rollou
 	}
 	reached, err := c.topology.reachGate(ctx, stop.Pod)
 	if err != nil {
-		preview.Refuse("%s: %v", silentGate, err)
-		return nil
+		return silentGate(err)
 	}
 	remedies := gateRemedies{major: majorOfGates([]*corev1.Pod{stop.Pod})}
 	switch {

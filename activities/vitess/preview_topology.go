@@ -2,6 +2,7 @@ package vitess
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,7 +13,10 @@ import (
 	"stagger.dev/stagger/rollout"
 )
 
-const silentGate = "a gate does not answer on its port web, where Stagger reads its flags and which tablets it sees"
+// silentGate describes a gate that could not be asked. That is an outage to wait out, since the gate or the way to it may be back soon.
+func silentGate(cause error) error {
+	return fmt.Errorf("a gate does not answer on its port web, where Stagger reads its flags and which tablets it sees: %w", cause)
+}
 
 // checkTopology compares what vtctld and the gates say with the cluster.
 func (p *previewer) checkTopology(ctx context.Context) error {
@@ -26,8 +30,7 @@ func (p *previewer) checkTopology(ctx context.Context) error {
 	}
 	for i, a := range all {
 		if a.silence != nil {
-			p.Refuse("%s: %v", silentGate, a.silence)
-			return nil
+			return silentGate(a.silence)
 		}
 		checkShard(&p.Preview, p.snap.groups[i], a)
 		refuseOlderMySQL(&p.Preview, a, p.snap.tabletPods, p.goal.imageOf)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"vitess.io/vitess/go/vt/proto/topodata"
@@ -63,6 +64,8 @@ type Vitess struct {
 	calls     map[string]int
 	traffic   Traffic
 	faults    map[string][]Fault
+
+	gatesAreSilent atomic.Bool
 }
 
 // Traffic is what has been asked of vtctld and of the gates' web ports.

@@ -38,7 +38,13 @@ func (v *Vitess) runGate(ctx context.Context, c *sandbox.Container) error {
 	return sandbox.ServeHTTP(vitess.WebPort, func(*sandbox.Container) http.Handler { return pages })(ctx, c)
 }
 
+// SilenceGates has the gates cut off every request to their web port, or answer again.
+func (v *Vitess) SilenceGates(silent bool) { v.gatesAreSilent.Store(silent) }
+
 func (v *Vitess) answer(w http.ResponseWriter, page any) {
+	if v.gatesAreSilent.Load() {
+		panic(http.ErrAbortHandler)
+	}
 	body, _ := json.Marshal(page)
 	v.mu.Lock()
 	v.traffic.GateCalls++
