@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"stagger.dev/stagger/rollout"
 	"stagger.dev/stagger/testsuite/referee"
 	"stagger.dev/stagger/testsuite/vitess"
 	"stagger.dev/stagger/testsuite/vitess/fake"
@@ -60,6 +62,29 @@ func TestThePreflightRefusesToStopTheLastAckerAndWarnsOfWhatMayFail(t *testing.T
 	shown := s.Run("plan", accepting).Output()
 	for _, warning := range []string{"writes will stop", "don't buffer", "commerce.move is running", "REPLICA reads in cell zone1", "above --onterm-timeout"} {
 		require.Contains(t, shown, warning)
+	}
+}
+
+func TestThePreflightWaitsOutAGateThatDoesNotAnswer(t *testing.T) {
+	for tier, plan := range map[string]func(*site) string{
+		"vitess": func(s *site) string { return s.plan(next, next) },
+		"workloads": func(s *site) string {
+			return s.Plan(`tiers: [{name: gates, workloads: {namespace: $NAMESPACE, names: [deployment/vtgate-zone1], images: {vtgate: "` + next + `"}}}]`)
+		},
+	} {
+		t.Run(tier, func(t *testing.T) {
+			s := install(t, vitess.Layout{})
+			s.fake.SilenceGates(true)
+			s.requireRefused(plan(s), "a gate does not answer")
+
+			s.Worker()
+			s.Start("run", plan(s))
+			isOutage := func(event rollout.Event) bool { return strings.Contains(event.Text, "for an outage to end") }
+			s.follow(func(status rollout.Status) bool { return slices.ContainsFunc(status.Events, isOutage) })
+			s.fake.SilenceGates(false)
+
+			s.reach(rollout.Completed)
+		})
 	}
 }
 
